@@ -17,23 +17,36 @@ if TYPE_CHECKING:
     from synth.engine.report import Report
 
 __all__ = [
+    "audit",
     "balance",
+    "cost",
+    "dedup",
     "export",
+    "filter",
     "gap",
     "generate",
     "info",
     "ingest",
     "keywords",
     "kws",
+    "label_errors",
     "loader",
+    "mine",
     "mix",
     "open",
+    "pseudo_label",
+    "query",
     "realism",
+    "regurgitation",
     "replay",
     "review",
+    "reweight",
     "run",
+    "select",
     "split",
+    "spotter",
     "stage",
+    "stream",
     "sweep",
     "trace",
     "ui",
@@ -137,6 +150,73 @@ def loader(source: Data, batch_size: int = 64, **options: Any) -> DataLoader[Any
     from synth.loading.loader import make_loader
 
     return make_loader(open(source), batch_size, **options)
+
+
+def dedup(source: Data, *, out: PathLike, against: Data | None = None, **options: Any) -> Dataset:
+    """Drop exact and near copies, or rows that match another set."""
+    return _dataset("dedup", source=source, out=out, against=against, **options)
+
+
+def regurgitation(source: Data, *, real: Data | None = None, out: PathLike, **options: Any) -> Dataset:
+    """Find and drop generated samples that copy training samples."""
+    return _dataset("regurgitation", source=source, real=real, out=out, **options)
+
+
+def filter(source: Data, *, out: PathLike, **options: Any) -> Dataset:
+    """Drop rows by rule, by concept, or for a poor caption."""
+    return _dataset("filter", source=source, out=out, **options)
+
+
+def audit(before: Data, after: Data, **options: Any) -> Report:
+    """Show how a filter shifted words and labels."""
+    return _report("audit", before=before, after=after, **options)
+
+
+def reweight(source: Data, *, out: PathLike, **options: Any) -> Dataset:
+    """Weight the rows that a filter kept, to undo its bias."""
+    return _dataset("reweight", source=source, out=out, **options)
+
+
+def select(
+    source: Data, *, out: PathLike, method: str | None = None, keep: float | None = None, **options: Any
+) -> Dataset:
+    """Keep the part of a set that is most worth training on."""
+    return _dataset("select", source=source, out=out, method=method, keep=keep, **options)
+
+
+def label_errors(source: Data, *, out: PathLike, **options: Any) -> Dataset:
+    """Rank suspect labels and outliers for review."""
+    return _dataset("label-errors", source=source, out=out, **options)
+
+
+def query(source: Data, *, out: PathLike, **options: Any) -> Dataset:
+    """Pick the next rows to label."""
+    return _dataset("query", source=source, out=out, **options)
+
+
+def pseudo_label(source: Data, *, out: PathLike, **options: Any) -> Dataset:
+    """Label rows by a model, where it is confident."""
+    return _dataset("pseudo-label", source=source, out=out, **options)
+
+
+def cost(source: Data | None = None, **options: Any) -> Report:
+    """Say whether selection paid off, and what binds."""
+    return _report("cost", source=source, **options)
+
+
+def spotter(source: Data, *, out: PathLike, **options: Any) -> Report:
+    """Train a small keyword model, and export it as ONNX."""
+    return _report("spotter", source=source, out=out, **options)
+
+
+def stream(model: PathLike, **options: Any) -> Report:
+    """Measure missed keywords against false alarms an hour."""
+    return _report("stream", model=model, **options)
+
+
+def mine(model: PathLike, *, out: PathLike, **options: Any) -> Dataset:
+    """Collect what a keyword model wrongly fires on."""
+    return _dataset("mine", model=model, out=out, **options)
 
 
 def balance(source: Data, *, out: PathLike, per_class: int | None = None, **options: Any) -> Dataset:

@@ -60,9 +60,9 @@ def _dispatch(arguments: list[str]) -> int:
 
 def _overview() -> str:
     commands = {"generate", *registry.registered(registry.COMMANDS)}
-    ours = [name for name in vars(api) if name in commands]
-    lines = [_line(name, getattr(api, name).__doc__) for name in ours]
-    lines += [_line(name, "(a plug-in)") for name in sorted(commands - {*ours})]
+    functions = {name.replace("_", "-"): function for name, function in vars(api).items()}
+    lines = [_line(name, function.__doc__) for name, function in functions.items() if name in commands]
+    lines += [_line(name, "(a plug-in)") for name in sorted(commands - {*functions})]
     return "\n".join(
         [
             "usage: synth COMMAND [options]\n",
