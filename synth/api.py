@@ -33,6 +33,7 @@ __all__ = [
     "loader",
     "mine",
     "mix",
+    "not_keyword",
     "open",
     "pseudo_label",
     "query",
@@ -217,6 +218,11 @@ def stream(model: PathLike, **options: Any) -> Report:
 def mine(model: PathLike, *, out: PathLike, **options: Any) -> Dataset:
     """Collect what a keyword model wrongly fires on."""
     return _dataset("mine", model=model, out=out, **options)
+
+
+def not_keyword(source: Data, *, words: Sequence[str], out: PathLike, **options: Any) -> Dataset:
+    """Drop the clips that may hold a keyword."""
+    return _dataset("not-keyword", source=source, words=words, out=out, **options)
 
 
 def balance(source: Data, *, out: PathLike, per_class: int | None = None, **options: Any) -> Dataset:

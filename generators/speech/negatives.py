@@ -40,9 +40,9 @@ def negatives(keywords: list[str], language: str, seed: int) -> dict[str, list[s
                 yield text
 
     phrases = [plain(keyword) for keyword in keywords]
-    near = [islice(safe(_near(phrase, language, seed)), NEAR_PER_KEYWORD) for phrase in phrases]
+    close = [islice(safe(near(phrase, language, seed)), NEAR_PER_KEYWORD) for phrase in phrases]
     found = {
-        "near": [*dict.fromkeys(text for texts in near for text in texts)],
+        "near": [*dict.fromkeys(text for texts in close for text in texts)],
         "part": [*safe(run for phrase in phrases for run in _runs(phrase))],
         "other": [*safe(_everyday(phrases, language, seed))],
     }
@@ -68,7 +68,7 @@ def _everyday(phrases: list[str], language: str, seed: int) -> Iterator[str]:
         yield " ".join(words[word] for word in chosen[: len(phrases[i % len(phrases)].split())])
 
 
-def _near(phrase: str, language: str, seed: int) -> Iterator[str]:
+def near(phrase: str, language: str, seed: int) -> Iterator[str]:
     """The phrase with one word changed, closest first: by one phoneme, by two, then by a letter."""
     words = phrase.split()
     for distance in (1, 2, 0) if language == "en" else (0,):

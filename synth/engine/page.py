@@ -18,6 +18,8 @@ table { border-collapse: collapse; font-variant-numeric: tabular-nums; overflow-
 th, td { text-align: left; padding: .25rem 1.4rem .25rem 0; border-bottom: 1px solid #e8eaed }
 th { border-color: #a6adb4 }
 .gallery { display: grid; grid-template-columns: repeat(auto-fill, minmax(165px, 1fr)); gap: 1rem }
+.paired { grid-template-columns: repeat(auto-fill, minmax(min(340px, 100%), 1fr)) }
+.pair { display: grid; grid-template-columns: 1fr 1fr; gap: .5rem; padding: .5rem; border: 1px solid #e8eaed }
 figure { margin: 0; font-size: .85rem } audio { width: 100% } code, li { color: #57606a }
 figure img { width: 100%; height: 140px; object-fit: contain; background: #f6f8fa }
 """
@@ -62,8 +64,11 @@ def _chart(chart: Chart) -> str:
 
 
 def _gallery(gallery: Gallery) -> str:
-    exhibits = "".join(map(_exhibit, gallery.exhibits))
-    return f'<h2>{escape(gallery.title)}</h2><div class="gallery">{exhibits}</div>'
+    shown, kind = [*map(_exhibit, gallery.exhibits)], "gallery"
+    if gallery.paired:
+        shown = [f'<div class="pair">{"".join(shown[i : i + 2])}</div>' for i in range(0, len(shown), 2)]
+        kind += " paired"
+    return f'<h2>{escape(gallery.title)}</h2><div class="{kind}">{"".join(shown)}</div>'
 
 
 def _exhibit(exhibit: Exhibit) -> str:

@@ -16,6 +16,7 @@ from synth.data.files import write_whole
 from synth.data.record import Record
 from synth.engine import registry
 from synth.engine.inputs import open_dataset
+from synth.engine.measure import PAGE
 from synth.engine.options import LocalPath, Options, Role, Scope, typed_path
 from synth.engine.output import adopt, claimed, link_files, remove_unused
 from synth.engine.recipe_file import locate, read_yaml
@@ -79,6 +80,8 @@ def run_recipe(recipe: Recipe, run: Run, shared: dict[str, Any]) -> Dataset:
             result = stage.run(Run(place, run.processes, step.name))
             if isinstance(result, Dataset):
                 datasets[step.name] = result
+                if own := result.record.reports.get(step.stage):
+                    reports[step.name] = own
             else:
                 reports[step.name] = result.model_dump(mode="json")
         last = [*datasets.values()][-1]
@@ -120,6 +123,10 @@ def _publish(last: Dataset, out: Path, recipe: dict[str, Any], job: str, reports
     adopt(out, last.lineage[:-1])
     link_files(last, out, out)
     write_whole(out / "recipe.yaml", yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True).encode())
+    if (last.path / PAGE).exists():
+        write_whole(out / PAGE, (last.path / PAGE).read_bytes())
+    else:
+        (out / PAGE).unlink(missing_ok=True)
     last.record.model_copy(update={"recipe": recipe | {"job": job}, "reports": reports}).write(out)
     remove_unused(Dataset(out))
 
@@ -141,6 +148,8 @@ class RunRecipe(Stage):
 
     recipe: Annotated[Path, Role.POSITIONAL]
     """A YAML file, or the name of a ready recipe. Paths in it start from its folder."""
+    source: LocalPath | None = Field(None, alias="from")
+    """What the first stage reads, in place of what the recipe names."""
 
     def run(self, run: Run) -> Dataset:
         path = locate(self.recipe)
@@ -149,6 +158,9 @@ class RunRecipe(Stage):
             recipe = Recipe.build({"name": path.stem} | given, Scope(folder=path.parent))
         except SynthError as error:
             raise SynthError(f"{path}: {error}") from None
+        if self.source:
+            first = {k: v for k, v in recipe.stages[0].items() if k.lower() not in ("from", "source")}
+            recipe.stages[0] = first | {"from": str(self.source)}
         return run_recipe(recipe, Run(run.out or recipe.out, run.processes), _given(self))
 
 

@@ -50,6 +50,8 @@ def data_address(media_type: str, data: bytes) -> str:
 class Gallery(BaseModel):
     title: str
     exhibits: list[Exhibit]
+    paired: bool = False
+    """Whether they belong side by side, two by two."""
 
 
 class Report(BaseModel):

@@ -1,0 +1,87 @@
+"""Speech recognition by a CTC model, which can score any text: an invented word too."""
+
+import json
+import unicodedata
+from dataclasses import dataclass
+
+import numpy as np
+
+from synth.data.columns import Array
+from synth.errors import SynthError
+from synth.models.pretrained import Pretrained
+
+DEFAULT_MODEL = "facebook/wav2vec2-base-960h"
+"""English only."""
+RATE, GAP = 16_000, "|"
+MARGIN, STEP = RATE // 10, RATE // 8
+"""Clips are padded to a few lengths, since the CPU's kernels are compiled for each."""
+
+
+@dataclass(frozen=True)
+class Heard:
+    odds: Array
+    """`[frames, symbols]`: log-odds against each frame's likeliest symbol."""
+    symbols: dict[str, int]
+    blank: int
+
+    @property
+    def transcript(self) -> str:
+        letters = {number: symbol for symbol, number in self.symbols.items() if len(symbol) == 1}
+        best = self.odds.argmax(1)
+        said = "".join(letters.get(number, "") for number in best[np.diff(best, prepend=-1) != 0])
+        return " ".join(said.replace(GAP, " ").split())
+
+    def score(self, text: str) -> float:
+        """Log-odds, a letter, of the text against the best transcript. 0 is a perfect match."""
+        return self._aligned(text, anywhere=False)
+
+    def score_within(self, text: str) -> float:
+        """Like `score`, with any speech before and after the text."""
+        return self._aligned(text, anywhere=True)
+
+    def can_spell(self, text: str) -> bool:
+        letters = _letters(text)
+        return bool(letters) and all(letter in self.symbols for letter in letters)
+
+    def _aligned(self, text: str, anywhere: bool) -> float:
+        """Viterbi over the letters and the blanks between them. Gaps between words count as blanks."""
+        letters = [self.symbols[letter] for letter in _letters(text) if letter in self.symbols]
+        states = np.full(2 * len(letters) + 1, self.blank)
+        states[1::2] = letters
+        odds = self.odds[:, states]
+        odds[:, ::2] = self.odds[:, [self.blank, self.symbols.get(GAP, self.blank)]].max(1, keepdims=True)
+        if anywhere:
+            odds[:, [0, -1]] = 0
+        no_skip = np.where(states[2:] == states[:-2], -np.inf, 0)
+        best = np.where(np.arange(len(states)) == 0, 0, -np.inf)
+        for frame in odds:
+            reached = best.copy()
+            reached[1:] = np.maximum(reached[1:], best[:-1])
+            reached[2:] = np.maximum(reached[2:], best[:-2] + no_skip)
+            best = reached + frame
+        return float(max(best[-2:].max() / max(len(letters), 1), -100))
+
+
+def _letters(text: str) -> str:
+    return "".join(c for c in unicodedata.normalize("NFC", text).lower() if c.isalnum())
+
+
+class Recogniser:
+    def __init__(self, pretrained: Pretrained, device: str) -> None:
+        self.network, missing = pretrained.network(device, "AutoModelForCTC")
+        vocabulary = pretrained.folder / "vocab.json"
+        if any("lm_head" in name for name in missing) or not vocabulary.is_file():
+            raise SynthError(f"{pretrained.model.name} is not a speech recogniser trained with CTC.")
+        self.symbols = {s.lower(): number for s, number in json.loads(vocabulary.read_bytes()).items()}
+        self.device = device
+
+    def hear(self, wave: Array) -> Heard:
+        """One clip at 16 kHz."""
+        import torch
+
+        padded = np.pad(wave, (MARGIN, MARGIN + -(len(wave) + 2 * MARGIN) % STEP))
+        inputs = torch.from_numpy((padded - padded.mean()) / (padded.std() + 1e-7))
+        with torch.inference_mode():
+            logits = self.network(inputs[None].to(self.device, self.network.dtype)).logits[0].float().cpu()
+        odds = (logits - logits.amax(1, keepdim=True)).numpy()
+        return Heard(odds, self.symbols, self.network.config.pad_token_id)
