@@ -35,13 +35,22 @@ def refined(rows: Tensor, centres: Tensor, rounds: int) -> Tensor:
     for _ in range(rounds):
         before, half_squares = clusters.clone(), centres.square().sum(1) / 2
         for run, block in blocks(rows, centres):
-            clusters[run] = block.sub_(half_squares).max(1).indices
+            clusters[run] = row_argmax(block.sub_(half_squares))
         if torch.equal(before, clusters):
             break
         sizes = torch.bincount(clusters, minlength=len(centres))[:, None]
         sums = torch.zeros_like(centres).index_add_(0, clusters, rows)
         centres = torch.where(sizes > 0, sums / sizes.clamp_min(1), centres)
     return centres
+
+
+def row_argmax(scores: Tensor) -> Tensor:
+    """On a CPU, NumPy's is ten times as quick as torch's."""
+    if scores.is_cpu:
+        return torch.from_numpy(
+            (scores.float() if scores.dtype == torch.bfloat16 else scores).numpy().argmax(1)
+        )
+    return scores.argmax(1)
 
 
 def _spread_out(rows: Tensor, count: int, random: np.random.Generator) -> Tensor:
