@@ -31,7 +31,7 @@ def card(export: ExportRows, layout: Layout, title: str, licence: str) -> str:
         f"---\n{_yaml(head)}---",
         f"# {_plain(title)}",
         f"{summary(export)} Its fingerprint is `{dataset.fingerprint}`. {' '.join(layout.notes)}".strip(),
-        '```python\nfrom datasets import load_dataset\n\ndataset = load_dataset("path/to/this/folder")\n```',
+        *[f"```python\n{layout.usage}\n```"] * bool(layout.usage),
         "## Composition",
         "`depth` counts the learned generators behind a row, and `weight` is how much it should count in "
         "training. Validation and test rows are real.",

@@ -35,6 +35,8 @@ class Layout:
     files: dict[str, list[str]]
     """For each split, the files that hold its rows. Unless they are Parquet, the first lists every row."""
     notes: list[str] = field(default_factory=list)
+    usage: str = 'from datasets import load_dataset\n\ndataset = load_dataset("path/to/this/folder")'
+    """Python that reads it, for the card."""
 
 
 @dataclass
@@ -43,6 +45,7 @@ class ExportRows:
     advance: Callable[[int], None]
     sample_rate: int | None
     shard_bytes: int
+    keyword: str | None = None
 
     @cached_property
     def kind(self) -> str:

@@ -31,16 +31,18 @@ def write_folder(export: ExportRows, folder: Path) -> Layout:
                 for row, file in zip(batch.to_pylist(), media, strict=True):
                     stem, files = f"{folder_name(row['label'] or '')}/{row['id']}".lstrip("/"), {}
                     if file:
-                        files["file_name"] = _write(folder / split, f"{stem}.{file.extension}", file.data)
+                        files["file_name"] = write_file(folder / split, f"{stem}.{file.extension}", file.data)
                     if masked:
                         mask = row["class_mask"]
-                        files[mask_column] = _write(folder / split, f"{stem}.mask.png", mask) if mask else ""
+                        files[mask_column] = (
+                            write_file(folder / split, f"{stem}.mask.png", mask) if mask else ""
+                        )
                     metadata.write(lines.line(row, files) + "\n")
     patterns = tables if text else {split: f"{split}/**" for split in tables}
     return Layout("folder", lines.schema, patterns, {split: [name] for split, name in tables.items()})
 
 
-def _write(folder: Path, name: str, data: bytes) -> str:
-    (folder / name).parent.mkdir(exist_ok=True)
+def write_file(folder: Path, name: str, data: bytes) -> str:
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
     (folder / name).write_bytes(data)
     return name

@@ -1,0 +1,132 @@
+"""Keyword clips where Speech Commands loaders, openWakeWord, microWakeWord and livekit-wakeword look."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from synth.data.columns import Array, equals
+from synth.data.digest import digest
+from synth.data.spare import set_aside
+from synth.errors import SynthError, some, unknown
+from synth.formats.export_rows import ExportRows, Layout
+from synth.formats.folder_export import folder_name, write_file
+from synth.formats.folders import SPLIT_LISTS
+from synth.formats.json_export import JsonRows
+
+RATE, METADATA, SILENCE = 16_000, "metadata.jsonl", "_silence_"
+PLAIN_SPEAKER = re.compile(r"[0-9a-z]{1,40}")
+Row = dict[str, Any]
+
+
+def write_speech_commands(export: ExportRows, folder: Path) -> Layout:
+    """`<label>/<speaker>_nohash_<take>.wav`, with the lists of validation and test files."""
+    export, takes = _at_16_khz(export), Counter[str]()
+    lists: dict[str, list[str]] = {split: [] for split in SPLIT_LISTS.values()}
+
+    def name(position: int, row: Row) -> str:
+        group = row["group"] or row["id"]
+        speaker = group if PLAIN_SPEAKER.fullmatch(group) else digest(group)
+        stem = f"{folder_name(row['label'])}/{speaker}_nohash_"
+        file = f"{stem}{takes[stem.casefold()]}.wav"
+        takes[stem.casefold()] += 1
+        lists.get(row["split"], []).append(file)
+        return file
+
+    usage = 'torchaudio.datasets.SPEECHCOMMANDS("path/to/this/folder", "", "", subset="training")'
+    layout = _write(export, folder, name)
+    for file, split in SPLIT_LISTS.items():
+        (folder / file).write_text("".join(f"{line}\n" for line in lists[split]), "utf-8")
+    return replace(layout, usage=f"import torchaudio\n\ndataset = {usage}")
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """A wake-word trainer's folders. It learns one keyword, and chooses its checkpoint on validation clips."""
+
+    folders: dict[str, str]
+    """For each split, where a kind of clip goes."""
+    advice: str
+    silence: str = "negative"
+    """The kind of clip that `_silence_` is."""
+
+    def __call__(self, export: ExportRows, folder: Path) -> Layout:
+        export, notes = _at_16_khz(export), list[str]()
+        rows, keyword = export.dataset.table, _keyword(export)
+        kinds = np.where(equals(rows["label"], SILENCE), self.silence, "negative")
+        kinds = np.where(equals(rows["label"], keyword), "positive", kinds)
+        splits = _with_validation(export, kinds, notes)
+        places = [self.folders[split].format(kind) for split, kind in zip(splits, kinds, strict=True)]
+        counts: Counter[str] = Counter()
+
+        def name(position: int, row: Row) -> str:
+            counts[places[position]] += 1
+            return f"{places[position]}/clip_{counts[places[position]] - 1:06d}.wav"
+
+        layout = _write(export, folder, name)
+        return replace(layout, notes=[*notes, self.advice])
+
+
+SIDE_BY_SIDE = {"train": "{}_train", "validation": "{}_test", "test": "held_out/{}"}
+"""These trainers tune on what they call test clips, so real test rows go where they do not look."""
+IN_PLACE = "Make this folder the `model_name` within the configuration's `output_dir`, and"
+write_openwakeword = Trainer(SIDE_BY_SIDE, f"{IN_PLACE} run train.py with --augment_clips --train_model.")
+write_livekit = Trainer(
+    SIDE_BY_SIDE, f"{IN_PLACE} run `livekit-wakeword augment`, then `train`.", "background"
+)
+write_microwakeword = Trainer(
+    {"train": "{}/training", "validation": "{}/validation", "test": "{}/testing"},
+    "Give each folder to `Clips(folder, '*.wav')` without a split of its own, and store its features under "
+    "the same name.",
+)
+
+
+def _at_16_khz(export: ExportRows) -> ExportRows:
+    if export.kind != "audio" or export.dataset.table["label"].null_count:
+        raise SynthError("This layout is for audio clips that each have a label.")
+    if export.sample_rate not in (None, RATE):
+        raise SynthError(f"This layout's audio is always at {RATE} Hz. Leave out --sample-rate.")
+    return replace(export, sample_rate=RATE)
+
+
+def _keyword(export: ExportRows) -> str:
+    words = [label for label in export.labels if not label[0] == label[-1] == "_"]
+    if export.keyword and export.keyword not in words:
+        raise unknown("keyword", export.keyword, words)
+    if not export.keyword and len(words) != 1:
+        raise SynthError(f"This trainer learns one keyword. Choose it with --keyword, from {some(words)}.")
+    return export.keyword or words[0]
+
+
+def _with_validation(export: ExportRows, kinds: Array, notes: list[str]) -> Array:
+    """Each row's split. Training rows stand in where the validation split lacks positives or negatives."""
+    rows = export.dataset.table
+    splits = np.array(rows["split"].to_pylist(), object)
+
+    def lacks(split: str) -> bool:
+        return not {"positive", "negative"} <= {*kinds[splits == split]}
+
+    if lacks("validation") and not lacks("train"):
+        training = np.flatnonzero(splits == "train")
+        aside = training[set_aside(rows.take(training))]
+        splits[aside] = "validation"
+        notes.append(f"{len(aside):,} training clips are set aside for the trainer to validate on.")
+    if lacks("validation") or lacks("train"):
+        raise SynthError("The trainer needs clips of the keyword and of other words, from several speakers.")
+    return splits
+
+
+def _write(export: ExportRows, folder: Path, name: Callable[[int, Row], str]) -> Layout:
+    lines = JsonRows(export)
+    batches = export.batches(export.dataset.table)
+    clips = (pair for rows, media in batches for pair in zip(rows.to_pylist(), media, strict=True))
+    with (folder / METADATA).open("w", encoding="utf-8") as metadata:
+        for position, (row, clip) in enumerate(clips):
+            assert clip is not None
+            file = write_file(folder, name(position, row), clip.data)
+            metadata.write(lines.line(row, {"file_name": file}) + "\n")
+    return Layout("folder", lines.schema, {"clips": METADATA}, {"clips": [METADATA]}, usage="")
