@@ -12,7 +12,17 @@ from synth.engine.measure import Measure
 from synth.engine.options import Input, Role
 from synth.engine.report import Report
 
-SHOWN = ("label", "text", "group", "file", "rejected", "review", "reviewed_label")
+SHOWN = (
+    "label",
+    "text",
+    "group",
+    "file",
+    "rejected",
+    "review",
+    "reviewed_label",
+    "pseudo_label",
+    "pseudo_labelled_by",
+)
 MAX_ITEMS = 12
 
 
@@ -33,6 +43,8 @@ class Trace(Measure):
         for row in rows.filter(equals(rows["id"], tree["id"])).to_pylist()[:1]:
             if row.get("review"):
                 tree |= {"review": row["review"], "reviewed_label": row["label"]}
+            if row.get("pseudo_labelled_by"):
+                tree |= {"pseudo_label": row["label"], "pseudo_labelled_by": row["pseudo_labelled_by"]}
         return Report(title=f"Sample {tree['id']}", data=tree, notes=list(_lines(tree, "")))
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -66,6 +66,8 @@ def are_small(images: pa.Table) -> bool:
 
 
 class Embedding(Stage):
+    small_side: ClassVar[int] = REDUCED_SIDE
+
     embedder: ModelName | None = None
     """A transformers model (a hub name, NAME@REVISION or a folder), or column:NAME for a column of ready
     vectors. By default DINOv2-small for images, Whisper-tiny for audio and MiniLM for text."""
@@ -88,7 +90,7 @@ class Embedding(Stage):
 
         kind, side = kind_of([rows for _, rows in parts]), self.image_size
         if kind == "image" and not side and not self.embedder and all(are_small(rows) for _, rows in parts):
-            side = REDUCED_SIDE
+            side = self.small_side
         embedder = Embedder(kind, self.embedder, device, side)
         vectors = [embedder.embed(*part, self.batch_size, self.workers) for part in parts]
         return vectors, embedder.model.model_dump() | ({"image_size": side} if embedder.side else {})
