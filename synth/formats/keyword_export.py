@@ -46,7 +46,7 @@ def write_speech_commands(export: ExportRows, folder: Path) -> Layout:
 
 @dataclass(frozen=True)
 class Trainer:
-    """A wake-word trainer's folders. It learns one keyword, and chooses its checkpoint on validation clips."""
+    """A wake-word trainer's folders. It learns one keyword, and tunes on validation clips."""
 
     folders: dict[str, str]
     """For each split, where a kind of clip goes."""

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from synth.models.precision import fast_dtype
 
 BATCH, WEIGHT_DECAY, WARM_UP, CORAL_WEIGHT = 64, 0.05, 0.15, 0.2
 _seeding = threading.Lock()
+Network = TypeVar("Network", bound=nn.Module)
 
 
 @dataclass(frozen=True)
@@ -57,9 +59,7 @@ def train(
 
     The result depends on the seed, and not on other threads.
     """
-    with _seeding, torch.random.fork_rng([]):
-        torch.default_generator.manual_seed(seed)
-        network = build().to(device)
+    network = seeded(build, seed).to(device)
     random, half = np.random.default_rng(seed), _half_precision(network, device)
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
     ends = np.rint(np.cumsum([0, *(share for _, share in course.phases)]) * steps).astype(int)
@@ -67,7 +67,7 @@ def train(
         _draw(rows, examples.weights[rows], count * BATCH, random)
         for (rows, _), count in zip(course.phases, np.diff(ends), strict=True)
     ]
-    rates = np.concatenate([_cycle(count) / (phase + 1) for phase, count in enumerate(np.diff(ends))])
+    rates = np.concatenate([one_cycle(count) / (phase + 1) for phase, count in enumerate(np.diff(ends))])
     real = course.rows[examples.real[course.rows]]
     for batch, rate in zip(np.concatenate(drawn).reshape(steps, BATCH), rates, strict=True):
         optimizer.param_groups[0]["lr"] = network.learning_rate * float(rate)
@@ -86,6 +86,13 @@ def train(
     return network.eval()
 
 
+def seeded(build: Callable[[], Network], seed: int) -> Network:
+    """A network whose first weights follow from the seed. Torch's own generator is left as it was."""
+    with _seeding, torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(seed)
+        return build()
+
+
 @torch.inference_mode()
 def predict(network: nn.Module, inputs: Array, rows: Array, device: str) -> Array:
     """Logits for these rows."""
@@ -102,7 +109,7 @@ def _on(values: Array, device: str) -> Tensor:
     return torch.from_numpy(np.asarray(values)).to(device)
 
 
-def _cycle(steps: int) -> Array:
+def one_cycle(steps: int) -> Array:
     done = (np.arange(steps) + 0.5) / max(steps, 1)
     return np.where(
         done < WARM_UP, done / WARM_UP, (1 + np.cos(np.pi * (done - WARM_UP) / (1 - WARM_UP))) / 2

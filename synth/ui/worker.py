@@ -10,13 +10,17 @@ from typing import Any
 
 from synth import progress
 from synth.data.dataset import Dataset
-from synth.engine import registry
-from synth.engine.stage import Run
+from synth.engine.stage import Run, Stage
 from synth.ui.failures import in_words
-from synth.ui.spotter import Spotter
 from synth.ui.workspace import Workspace
 
 TELL_EVERY_S = 0.2
+BY_JOB = "{job}"
+"""In a task's `out`, it stands for the stage's job, which an earlier task's result may decide."""
+
+
+def settled(out: str, stage: Stage) -> str:
+    return out.replace(BY_JOB, stage.job()[:10])
 
 
 class Channel:
@@ -49,8 +53,8 @@ def main() -> int:
     try:
         for task in order["tasks"]:
             channel.tell(step=task["stage"], done=0, total=0)
-            kind = Spotter if task["stage"] == Spotter.name else registry.stage_class(task["stage"])
-            result = workspace.build(kind, task["options"]).run(Run(root / task["out"]))
+            stage = workspace.stage(task["stage"], task["options"])
+            result = stage.run(Run(root / settled(task["out"], stage)))
             if isinstance(result, Dataset):
                 channel.tell(dataset=task["out"], message=f"{len(result):,} samples")
             else:

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 from samples import content, tone, write_audio
 
 import synth
+from synth.models.listener import Listener
 
 LOADED = "images => images.length && images.every(image => image.naturalWidth)"
 
@@ -121,8 +122,12 @@ def test_keyword_goes_from_words_to_a_model_that_hears_the_microphone(tab, works
     expect(tab.find("#keyword-result .verdict")).to_contain_text("Accuracy on 2 real test rows")
     assert len(synth.open(workspace / "yes-no")) == 4 * 16 + 2
     record(tab.find(".mic").last)
-    expect(tab.find("#heard .label")).to_have_count(4)
-    assert {*tab.find("#heard .label").all_inner_texts()} == {"yes", "no", "_unknown_", "_silence_"}
+    expect(tab.find("#heard .label")).to_have_count(2)
+    assert {*tab.find("#heard .label").all_inner_texts()} == {"yes", "no"}
+    with tab.page.expect_download() as download:
+        tab.page.get_by_role("link", name="Download model-int8.onnx").click()
+    assert download.value.suggested_filename == "yes-no-model-int8.onnx"
+    assert Listener.open(download.value.path()).keywords == ["no", "yes"]
 
 
 def test_gap_shows_the_verdict_the_map_and_neighbours(tab, studio):

@@ -7,11 +7,13 @@ from typing import Any
 import gradio as gr
 import pyarrow as pa
 
+from synth.data import audio
 from synth.data.columns import among
 from synth.data.dataset import Dataset
 from synth.engine import registry
-from synth.engine.report import Report
+from synth.engine.report import Report, data_address
 from synth.errors import SynthError
+from synth.models.listener import RATE, Listener
 from synth.ui import recordings
 from synth.ui.cards import cards
 from synth.ui.fields import MoreOptions
@@ -21,11 +23,12 @@ from synth.ui.markup import explained, failure, html, notice
 from synth.ui.preview import preview
 from synth.ui.rows import Composition, one_of_each
 from synth.ui.shelf import summaries
-from synth.ui.spotter import WEIGHTS, Spotter, hear
 from synth.ui.widgets import Values, View, heading, on, pane, picker, slowly
+from synth.ui.worker import BY_JOB, settled
 
 VOICES, EXAMPLES, LATEST = 6, 12, 6
 USES = {"Test": "test", "Train": "train", "Both, by speaker": "split"}
+MODELS = ("model.onnx", "model-int8.onnx")
 OWN_FIELDS = ("words", "per_word", "real", "test")
 
 
@@ -84,7 +87,7 @@ def _words(typed: str | None) -> list[str]:
 
 
 def _training(view: View, name: str) -> Task:
-    return Task(Spotter.name, {"from": name}, view.out(Path(name).name, "models"))
+    return Task("spotter", {"from": name}, f"{view.out(Path(name).name, 'models')}/{BY_JOB}")
 
 
 def _recorder(view: View, words: gr.Textbox) -> gr.Dropdown:
@@ -143,37 +146,45 @@ def _result(view: View) -> gr.Dropdown:
         heading("Try the model", "Say one of the words, or something else.")
         with gr.Row():
             microphone, heard = _microphone("Speak to the model"), pane("heard")
+        model = pane("keyword-model")
     result = pane("keyword-result")
 
     def model_of(name: str) -> tuple[Path, Report | None]:
-        folder = workspace.root / _training(view, name).out
-        trained = workspace.saved_report(folder)
-        current = trained and trained["dataset"] == workspace.open(name).fingerprint
-        return folder, trained if current else None
+        task = _training(view, name)
+        folder = workspace.root / settled(task.out, workspace.stage(task.stage, task.options))
+        return folder, workspace.saved_report(folder)
+
+    def offered(name: str) -> tuple[Any, str]:
+        folder, trained = model_of(name)
+        if not trained:
+            return gr.update(visible=False), ""
+        files = {file: workspace.fence.check(folder / file).read_bytes() for file in MODELS}
+        links = {file: data_address("application/octet-stream", data) for file, data in files.items()}
+        return gr.update(visible=True), html("model", report=trained, links=links, name=Path(name).name)
 
     def show(name: str | None) -> Any:
         if name not in workspace.finished():
-            return notice("Your data set, its validation and its model will appear here."), gr.update(
-                visible=False
-            )
+            hint = notice("Your data set, its validation and its model will appear here.")
+            return hint, gr.update(visible=False), ""
         try:
-            return _described(workspace.open(name)), gr.update(visible=model_of(name)[1] is not None)
+            return _described(workspace.open(name)), *offered(name)
         except (SynthError, OSError) as error:
-            return failure(error), gr.update(visible=False)
+            return failure(error), gr.update(visible=False), ""
 
     def offer(name: str | None) -> Any:
-        audio = {key: s for key, s in summaries(workspace).items() if s.media == "audio"}
-        usual = next((key for key, summary in audio.items() if summary.maker.startswith("kws")), None)
-        return gr.update(choices=[*audio], value=name or usual), *show(name or usual)
+        heard = {key: s for key, s in summaries(workspace).items() if s.media == "audio"}
+        usual = next((key for key, summary in heard.items() if summary.maker.startswith("kws")), None)
+        return gr.update(choices=[*heard], value=name or usual), *show(name or usual)
 
     @explained
     def answer(name: str, clip: str | None) -> str:
         folder, trained = model_of(name)
         if not trained or not clip:
             raise SynthError("Train a model, then record a clip.")
-        return html(
-            "heard", odds=hear(workspace.fence.check(folder / WEIGHTS), trained, Path(clip).read_bytes())
-        )
+        listener = Listener.open(workspace.fence.check(folder / MODELS[0]))
+        best = listener.best(audio.decode(Path(clip).read_bytes(), RATE))[listener.columns].tolist()
+        odds = dict(sorted(zip(listener.keywords, best, strict=True), key=lambda pair: -pair[1]))
+        return html("heard", odds=odds, fired=max(best) >= listener.threshold, threshold=listener.threshold)
 
     @explained
     def start(name: str) -> str:
@@ -181,8 +192,8 @@ def _result(view: View) -> gr.Dropdown:
         view.jobs.start(f"Train on {name}", _training(view, name))
         return ""
 
-    on(view.shown, offer, [built], [built, result, trial])
-    on([built.change], show, [built], [result, trial])
+    on(view.shown, offer, [built], [built, result, trial, model])
+    on([built.change], show, [built], [result, trial, model])
     on([train.click], lambda name: start(name) or gr.skip(), [built], result)
     on(
         [microphone.stop_recording],

@@ -1,0 +1,102 @@
+"""The generator that cuts out the moments at which a keyword model fires."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Annotated, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field
+
+from synth.data import audio
+from synth.data.columns import Array, Columns, with_columns
+from synth.data.digest import digest
+from synth.data.record import Model
+from synth.engine.draws import Draws
+from synth.engine.generator import Augmenter, Batch, Prepared, Rendered, Slots
+from synth.engine.options import LocalPath, Role
+from synth.errors import SynthError
+from synth.models.listener import RATE, Listener
+
+from .recordings import excerpt
+from .scanning import model_file, revision_of, saying, scan, unread
+
+MOST = 500
+FOUND = ("start_s", "alarm_score", "alarm_keyword")
+MinScore = Annotated[float, Field(gt=0, le=1)]
+
+
+class FalseAlarms(Augmenter):
+    """Cut out what a keyword model fires on, the highest scores first. The clips have no label yet."""
+
+    name = "false-alarms"
+    media = "audio"
+    libraries = ("onnxruntime", "soxr", "soundfile")
+
+    model: Annotated[LocalPath, Role.PINNED]
+    """The folder that `synth spotter` wrote, or one of its ONNX files. Replay does not need it."""
+    min_score: MinScore = 0.1
+    """The lowest score to cut out. Near misses teach the model too."""
+
+    def job(self) -> str:
+        return digest(super().job(), revision_of(model_file(self.model)), self.count)
+
+    def prepare(self) -> Prepared:
+        if self.views or self.per_class:
+            raise SynthError("Each false alarm gives one clip. Limit them with --count.")
+        path, rows = model_file(self.model), self.training_rows
+        listener, notes = Listener.open(path), [n for member in self.source.lineage for n in unread(member)]
+        if (spoken := saying(rows, listener.keywords)).any():
+            notes.append(f"{spoken.sum():,} recordings have a keyword as label or text, and are not mined.")
+        rows, seconds = rows.filter(~spoken), listener.span / RATE
+        peaks = scan(listener, self.source, rows, partial(self._peaks, listener), self.workers, "listening")
+        found: list[tuple[float, str, int, str]] = []
+        fired = 0
+        for parent, own in zip(rows["id"].to_pylist(), peaks, strict=True):
+            fired += sum(score >= listener.threshold for score, *_ in own)
+            found += [(score, parent, *rest) for score, *rest in own]  # type: ignore[misc]
+        found = heapq.nlargest(self.count or MOST, found)
+        hours = (pc.sum(rows["duration"]).as_py() or 0) / 3600
+        if not found:
+            raise SynthError(
+                f"Nothing in {hours:.3g} hours without the keyword scores {self.min_score:g} or more. "
+                "Give it more to hear, or lower --min-score."
+            )
+        notes.append(
+            f"In {hours:.3g} hours, the model has {fired:,} scores over its threshold. "
+            f"Its {len(found):,} highest scores, down to {found[-1][0]:.2f}, are cut out."
+        )
+        values = {"found": [[*each] for each in found], "seconds": seconds}
+        return Prepared(values, [Model(name=str(path), revision=revision_of(path))], notes)
+
+    def _peaks(self, listener: Listener, pieces: Iterator[Array]) -> list[tuple[float, int, str]]:
+        """Each one's score, first sample and keyword."""
+        from scipy.signal import find_peaks
+
+        scores = np.concatenate([*pieces])
+        steps = find_peaks(np.pad(scores.max(1), 1), self.min_score, distance=listener.rest)[0] - 1
+        return [
+            (round(float(top.max()), 4), int(start), listener.keywords[top.argmax()])
+            for top, start in zip(scores[steps], listener.start(steps), strict=True)
+        ]
+
+    def slots(self) -> Slots:
+        found: list[Any] = self.prepared.values.get("found", [])  # none, until `prepare` has listened
+        scores, parents, starts, keywords = ([each[i] for each in found] for i in range(4))
+        bases = self.training_rows.take(np.array([self.positions[parent] for parent in parents], int))
+        index = np.maximum(np.array(starts, int), 0)
+        bases = with_columns(bases, dict(zip(FOUND, (index / RATE, scores, keywords), strict=True)))
+        draws = self._own(Draws.of_names(parents)).at(np.array(starts, int))
+        return Slots(bases, np.arange(len(found)), index, draws)
+
+    def plan(self, draws: Draws, bases: pa.Table) -> Columns:
+        return {name: bases[name] for name in FOUND} | {"label": [None] * len(bases)}
+
+    def render(self, batch: Batch) -> Sequence[Rendered]:
+        cuts = zip(batch.parents().to_pylist(), batch["start_s"], strict=True)
+        waves = (
+            excerpt(self.source, parent, start, self.prepared.values["seconds"]) for parent, start in cuts
+        )
+        return [Rendered(audio.encode(w, RATE)) if len(w) else Rendered(rejected="empty") for w in waves]

@@ -1,0 +1,66 @@
+"""The generator of speech that is meant to fool a keyword model."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+import numpy as np
+
+from synth.engine.draws import Draws
+from synth.engine.generator import Prepared
+from synth.engine.options import Input
+
+from ..speech.negatives import MERGED_SOUNDS, near, negatives
+from ..speech.phonemes import espeak_name, sounds
+from ..speech.tts import Tts
+from ..speech.words import UNKNOWN, plain
+
+SENTENCES, PIECES = 2000, 3
+MOST_SEEDS, NEIGHBOURS, MOST_WORDS = 60, 4, 6
+
+
+def holds_keyword(text: str, keywords: Sequence[str], language: str) -> bool:
+    """Whether a keyword's sounds come up in the text, inside a word or across several."""
+    said, *sought = (sounds(plain(each), espeak_name(language)) for each in (text, *keywords))
+    return any(keyword.translate(MERGED_SOUNDS) in said.translate(MERGED_SOUNDS) for keyword in sought)
+
+
+class Decoys(Tts):
+    """Speak `_unknown_` only: strings of words with a near miss among them, or neighbours of false alarms."""
+
+    name = "decoys"
+
+    unknown: bool = True
+    """Always true."""
+    near: Input | None = None
+    """Say the texts of these rows, and those texts with a phoneme or two changed."""
+
+    def labels(self) -> Sequence[str]:
+        return [UNKNOWN]
+
+    def prepare(self) -> Prepared:
+        prepared = self.cast()
+        prepared.notes.insert(0, f"Language: {self.language}")
+        prepared.values["negatives"] = {
+            "near": self._safe(self._neighbours()) or self._safe(self._sentences())
+        }
+        return prepared
+
+    def _safe(self, texts: Iterable[str]) -> list[str]:
+        return [text for text in dict.fromkeys(texts) if not holds_keyword(text, self.words, self.language)]
+
+    def _sentences(self) -> Iterable[str]:
+        pools = negatives(self.words, self.language, self.seed)
+        ordinary, close = pools["other"], [*pools.get("near", []), *pools.get("part", [])] or pools["other"]
+        draws = Draws(np.arange(SENTENCES)).child(f"sentences/{self.seed}")
+        places, decoys = draws.integers("place", PIECES), draws.integers("decoy", len(close))
+        for picks, place, decoy in zip(
+            draws.integers("words", len(ordinary), PIECES), places, decoys, strict=True
+        ):
+            yield " ".join(close[decoy] if i == place else ordinary[pick] for i, pick in enumerate(picks))
+
+    def _neighbours(self) -> Iterable[str]:
+        texts = self.near.table["text"].drop_null().to_pylist() if self.near else []
+        phrases = dict.fromkeys(" ".join(plain(text).split()[:MOST_WORDS]) for text in texts)
+        for phrase in islice(filter(None, phrases), MOST_SEEDS):
+            yield phrase
+            yield from islice(near(phrase, self.language, self.seed), NEIGHBOURS)

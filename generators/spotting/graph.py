@@ -1,0 +1,85 @@
+"""A trained network as an ONNX graph from samples to probabilities, features included."""
+
+import json
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from torch.nn.utils import fuse_conv_bn_eval
+
+from synth.models.listener import SPECTROGRAM
+
+from .features import BANDS, FLOOR, FRAME, HOP, TINY, filters, taper
+from .network import Filter, Network
+
+OPSET, IR_VERSION = 17, 8
+"""The first that has STFT."""
+FEATURES, LEVELS, NETWORK, OUTPUT = "features", "levels", "network", "output"
+"""The graph's sections, with which the names of their nodes begin."""
+
+
+class _Nodes:
+    def __init__(self) -> None:
+        self.section = FEATURES
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+
+    def __call__(self, operator: str, *inputs: Any, to: str = "", **attributes: Any) -> str:
+        """Add a node, and give its output's name. An input that is no name is a constant."""
+        name = f"{self.section}{len(self.nodes)}"
+        names = [value if isinstance(value, str) else f"{name}_{i}" for i, value in enumerate(inputs)]
+        for constant, value in zip(names, inputs, strict=True):
+            if not isinstance(value, str):
+                self.constants.append(numpy_helper.from_array(np.asarray(value), constant))
+        self.nodes.append(helper.make_node(operator, names, [to or name], name, **attributes))
+        return to or name
+
+    def filtered(self, x: str, layer: Filter) -> str:
+        along = fuse_conv_bn_eval(*layer)
+        weights = (values.detach().numpy() for values in along.parameters())
+        return self("Conv", x, *weights, strides=along.stride, pads=2 * along.padding)
+
+
+def to_onnx(network: Network) -> onnx.ModelProto:
+    add = _Nodes()
+    signal = add("Unsqueeze", "samples", np.int64([2]))
+    spectra = add("STFT", signal, np.int64(HOP), taper(), np.int64(FRAME))
+    add("MatMul", add("ReduceSumSquare", spectra, axes=[3], keepdims=0), filters(), to=SPECTROGRAM)
+
+    add.section = LEVELS
+    peak = add("Add", add("ReduceMax", SPECTROGRAM, axes=[1, 2]), np.float32(TINY))
+    logs = add("Log", add("Add", add("Div", SPECTROGRAM, peak), np.float32(FLOOR)))
+    x = add("Sub", logs, add("ReduceMean", logs, axes=[1, 2]))
+    x = add("Unsqueeze", add("Transpose", x, perm=[0, 2, 1]), np.int64([2]))
+
+    add.section = NETWORK
+    x = add.filtered(x, network.stem)
+    for block in network.blocks:
+        through = add.filtered(add("Relu", add.filtered(x, block.first)), block.second)
+        x = add("Relu", add("Add", through, add.filtered(x, block.shortcut)))
+    weight, bias = (values.detach().numpy() for values in network.head.parameters())
+    x = add("Conv", add("GlobalAveragePool", x), weight[:, :, None, None], bias)
+
+    add.section = OUTPUT
+    add("Softmax", add("Flatten", x), to="probabilities")
+    graph = helper.make_graph(
+        add.nodes,
+        "spotter",
+        [_floats("samples", "batch", "samples")],
+        [_floats("probabilities", "batch", len(bias))],
+        add.constants,
+        value_info=[_floats(SPECTROGRAM, "batch", "frames", BANDS)],
+    )
+    opsets = [helper.make_opsetid("", OPSET)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="synth")
+
+
+def described(model: onnx.ModelProto, about: dict[str, Any]) -> bytes:
+    """The file, with each value as JSON in its metadata."""
+    helper.set_model_props(model, {key: json.dumps(value) for key, value in about.items()})
+    return bytes(model.SerializeToString())
+
+
+def _floats(name: str, *shape: int | str) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)

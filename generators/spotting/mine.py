@@ -1,0 +1,75 @@
+"""`synth mine`: the recipe that collects what a keyword model wrongly fires on."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import NonNegativeInt
+
+from synth.engine.generator import Amount
+from synth.engine.options import ONE_OR_MANY, LocalPath, Role
+from synth.engine.recipe import Preset, Recipe
+from synth.errors import SynthError
+from synth.models.listener import Listener
+
+from ..speech.casting import Casting
+from .alarms import MOST, FalseAlarms, MinScore
+from .guard import RecogniserName, recogniser_for
+from .scanning import ModelFile
+
+SENTENCES = 300
+
+
+class Mine(Casting, Preset):
+    """Collect a keyword model's false alarms, and speak their phonetic neighbours, as `_unknown_` clips."""
+
+    name = "mine"
+
+    model: Annotated[ModelFile, Role.POSITIONAL]
+    """The folder that `synth spotter` wrote, or one of its ONNX files."""
+    recordings: Annotated[list[LocalPath], ONE_OR_MANY] = []
+    """Talk, radio or other sounds to run the model over. Keep others back for `synth stream`."""
+    sentences: NonNegativeInt | None = None
+    """Strings of words to synthesise and run the model over: by default 300, or none with --recordings."""
+    count: Amount = MOST
+    """The most clips to cut out. The highest scores go first."""
+    min_score: MinScore = FalseAlarms.model_fields["min_score"].default
+    """The lowest score to cut out. Near misses teach the model too."""
+    neighbours: NonNegativeInt = 100
+    """Utterances to synthesise of what was said in the false alarms, with a phoneme or two changed."""
+    recogniser: RecogniserName = None
+    """The CTC speech recogniser that keeps the keyword itself out: by default wav2vec2-base-960h, for
+    English. `none` trusts the recordings."""
+
+    def recipe(self) -> Recipe:
+        listener = Listener.open(self.model)
+        language = (
+            self.language if "language" in self.model_fields_set else listener.language or self.language
+        )
+        about = {"words": listener.keywords, "language": language}
+        voices = self.model_dump(mode="json", include=set(Casting.model_fields), exclude_defaults=True)
+        speech = {"stage": "decoys"} | voices | about
+        sentences = SENTENCES * (not self.recordings) if self.sentences is None else self.sentences
+        if not sentences and not self.recordings:
+            raise SynthError("There is nothing to listen to. Give --recordings, --sentences or both.")
+        guard = {"recogniser": recogniser_for(self.recogniser, language)} if self.recordings else {}
+        heard = {"real": [*map(str, self.recordings)], "synthetic": ["sentences"] * bool(sentences)}
+        limits = {"count": self.count, "min_score": self.min_score}
+        steps: list[dict[str, Any]] = [{"name": "sentences", "count": sentences} | speech] * bool(sentences)
+        steps += [
+            {"name": "heard", "stage": "mix"} | heard,
+            {"stage": "false-alarms", "model": str(self.model)} | limits,
+            {"name": "alarms", "stage": "not-keyword"} | about | guard,
+        ]
+        if self.neighbours:
+            steps += [
+                {"name": "neighbours", "near": "alarms", "count": self.neighbours} | speech,
+                {"stage": "mix", "synthetic": ["alarms", "neighbours"]},
+            ]
+        return Recipe(name=f"mine {' '.join(listener.keywords)}", stages=steps)
+
+    def advice(self, out: Path) -> list[str]:
+        words = shlex.join(Listener.open(self.model).keywords)
+        return [
+            f"synth kws {words} --negative-clips {shlex.quote(str(out))} --out DS  # with your other flags"
+        ]

@@ -1,0 +1,79 @@
+"""Stored recordings, read a block at a time, so that memory does not follow their length."""
+
+import hashlib
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soundfile
+import soxr
+
+from synth.data import audio
+from synth.data.columns import Array
+from synth.data.dataset import Dataset
+from synth.data.parts import REPAIR, pack_path
+from synth.errors import SynthError
+from synth.models.listener import RATE
+
+BLOCK_SECONDS = 20
+PLACE = ["pack", "pack_offset", "pack_bytes", "sha256"]
+Row = dict[str, Any]
+
+
+def blocks(dataset: Dataset, row: Row) -> Iterator[Array]:
+    """The whole recording as mono samples at the model's rate."""
+    with _opened(dataset, row) as file:
+        resampler = soxr.ResampleStream(file.samplerate, RATE, 1)
+        while len(block := _mono(file, BLOCK_SECONDS * file.samplerate)):
+            yield resampler.resample_chunk(block)
+        yield resampler.resample_chunk(block, last=True)
+
+
+def excerpt(dataset: Dataset, row: Row, start_s: float, seconds: float) -> Array:
+    with _opened(dataset, row) as file:
+        file.seek(round(start_s * file.samplerate))
+        return audio.resample(_mono(file, round(seconds * file.samplerate)), file.samplerate, RATE)
+
+
+def _mono(file: soundfile.SoundFile, frames: int) -> Array:
+    return np.asarray(file.read(frames, dtype="float32", always_2d=True).mean(1))
+
+
+@contextmanager
+def _opened(dataset: Dataset, row: Row) -> Iterator[soundfile.SoundFile]:
+    path, place = pack_path(dataset.home, row["pack"]), (row["pack_offset"], row["pack_bytes"])
+    if not path.is_file() or _hash(path, *place, path.stat().st_mtime_ns) != row["sha256"]:
+        raise SynthError(f"{path} is missing or damaged. {REPAIR}")
+    with _Stretch(path, *place) as stretch, soundfile.SoundFile(stretch) as file:
+        yield file
+
+
+@lru_cache(1024)
+def _hash(path: Path, offset: int, size: int, changed: int) -> str:
+    with _Stretch(path, offset, size) as stretch:
+        return hashlib.file_digest(stretch, "sha256").hexdigest()
+
+
+class _Stretch(io.RawIOBase):
+    """A part of a pack, as a file of its own."""
+
+    def __init__(self, path: Path, offset: int, size: int) -> None:
+        self._pack, self._start, self._end = path.open("rb"), offset, offset + size
+        self._pack.seek(offset)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._pack.readinto(memoryview(buffer)[: max(self._end - self._pack.tell(), 0)])
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self._pack.seek((self._start, self._pack.tell(), self._end)[whence] + offset) - self._start
+
+    def close(self) -> None:
+        self._pack.close()
+        super().close()

@@ -1,0 +1,87 @@
+"""Which recordings a model may be run over, and running it over them side by side."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from pydantic import AfterValidator
+
+from synth import progress
+from synth.data.columns import Array, codes, equals
+from synth.data.dataset import Dataset
+from synth.data.digest import sha256
+from synth.engine.options import LocalPath
+from synth.errors import SynthError, some
+from synth.measure.held_out import name_of
+from synth.models.listener import Listener
+
+from ..speech.words import plain
+from .recordings import PLACE, Row, blocks
+
+MODEL, INT8 = "model.onnx", "model-int8.onnx"
+Found = TypeVar("Found")
+
+
+def model_file(path: Path) -> Path:
+    if not (file := path / MODEL if path.is_dir() else path).is_file():
+        raise SynthError(f"{file} does not exist. `synth spotter` makes a model.")
+    return file
+
+
+ModelFile = Annotated[LocalPath, AfterValidator(model_file)]
+
+
+def revision_of(model: Path) -> str:
+    return sha256(model.read_bytes())
+
+
+def audio_rows(dataset: Dataset) -> pa.Table:
+    rows = dataset.table.filter(equals(dataset.table["media"], "audio"))
+    if not len(rows):
+        raise SynthError(f"{name_of(dataset)} holds no audio.")
+    return rows
+
+
+def unread(dataset: Dataset) -> list[str]:
+    """A remark on the files that ingest refused, since their hours would be missed without a word."""
+    if dataset.record.kind != "ingest" or not dataset.record.rejected:
+        return []
+    listed = some(f"{row['file']} ({row['rejected']})" for row in dataset.rejected.to_pylist())
+    return [f"Not read from {name_of(dataset)}: {listed}."]
+
+
+def saying(rows: pa.Table, keywords: Sequence[str]) -> Array:
+    """Which rows have a keyword in their label or their text."""
+    found = np.zeros(len(rows), bool)
+    for column in ("label", "text"):
+        which, texts = codes(rows[column])
+        says = [any(f" {plain(word)} " in f" {plain(text or '')} " for word in keywords) for text in texts]
+        found |= np.array(says, bool)[which]
+    return found
+
+
+def scan(
+    listener: Listener,
+    dataset: Dataset,
+    rows: pa.Table,
+    digest: Callable[[Iterator[Array]], Found],
+    workers: int | None,
+    title: str,
+) -> Iterator[Found]:
+    """What `digest` makes of each recording's keyword scores, which it gets in pieces `[steps, keywords]`."""
+    from synth.models.threads import side_by_side
+
+    def hear(row: Row) -> Found:
+        return digest(scores[:, listener.columns] for scores in listener.scores(blocks(dataset, row)))
+
+    with progress.bar(title, len(rows)) as advance:
+        for found in side_by_side(hear, rows.select(PLACE).to_pylist(), workers):
+            advance(1)
+            yield found
+
+
+def highest(scores: Iterator[Array]) -> Array:
+    """Each keyword's highest score in a recording."""
+    return np.asarray(np.max([piece.max(0) for piece in scores], 0))

@@ -1,0 +1,136 @@
+"""`synth spotter`: from a keyword data set to a model that a device can run."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field, PositiveInt, PrivateAttr
+
+from synth.data.columns import Array, among, codes, equals, to_numpy
+from synth.data.files import write_whole
+from synth.data.spare import set_aside
+from synth.engine.measure import JOB, Measure
+from synth.engine.options import Input, Role
+from synth.engine.report import Report
+from synth.engine.stage import Run
+from synth.errors import SynthError
+from synth.measure.trial import training_rows
+from synth.models.listener import AVERAGED, RATE, STEP
+
+from ..speech.words import SILENCE, UNKNOWN
+from . import trained_on
+from .scanning import INT8, MODEL, audio_rows
+
+PASSES, FEWEST_STEPS, MOST_STEPS = 60, 100, 3000
+KEYWORD_SHARE, SILENCE_SHARE = 0.4, 0.08
+"""Of the windows that keep their label. The keywords' share grows with their number."""
+CALIBRATION = 256
+
+
+class Spotter(Measure):
+    """Train a small keyword model, and export it as ONNX in float and in int8."""
+
+    name = "spotter"
+
+    source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
+    """Labelled clips, as `synth kws` makes them. Every label but `_unknown_` and `_silence_` is a keyword."""
+    window: float | None = Field(None, ge=0.25, le=30)
+    """The seconds that the model hears at once. By default, the usual length of the keywords' clips."""
+    steps: PositiveInt | None = None
+    """Training steps of 128 windows. By default 60 passes over the clips, but from 100 to 3,000."""
+
+    _out: Path = PrivateAttr()
+
+    def run(self, run: Run) -> Report:
+        self._out = run.folder
+        return super().run(run)
+
+    def advice(self, out: Path) -> list[str]:
+        place = shlex.quote(str(out))
+        return [
+            f"synth stream {place} --positives CLIPS --negatives RECORDINGS  # test it on real audio",
+            f"synth mine {place} --recordings OTHERS --out MINED  # collect what it wrongly fires on",
+        ]
+
+    def measure(self, device: str) -> Report:
+        rows = audio_rows(self.source)
+        rows = rows.filter(rows["label"].is_valid())
+        labels = sorted({*training_rows(rows)["label"].to_pylist(), UNKNOWN})
+        keywords = [label for label in labels if not label[0] == label[-1] == "_"]
+        if not keywords or len(training_rows(rows)["label"].unique()) < 2:
+            raise SynthError(
+                "A keyword model needs training clips of a keyword and of at least one other class. "
+                "`synth kws WORD --real RECORDINGS` makes such a set."
+            )
+        training, held_out = self._divided(rows, keywords)
+        spoken = training.filter(among(training["label"], pa.array(keywords)))
+        window = round(RATE * (self.window or np.clip(np.median(spoken["duration"]), 0.25, 30)))
+
+        from .features import HOP, frames_in
+        from .graph import described
+        from .int8 import activation_bytes
+        from .review import Review
+
+        model, small, steps = self._trained(training, labels, keywords, window, device)
+        about: dict[str, Any] = {"labels": labels, "keywords": keywords, "language": self._language()}
+        about |= {"threshold": 0.5, "sample_rate": RATE, "window_samples": window, "step_samples": STEP}
+        about |= {"averaged_windows": AVERAGED, "frame_hop_samples": HOP, "window_frames": frames_in(window)}
+        about |= {"dataset": self.source.fingerprint}
+        test = rows.filter(equals(rows["split"], "test"))
+        review = Review(self, described(model, about), described(small, about), training, held_out, test)
+        about["threshold"] = review.threshold
+        files = {MODEL: described(model, about), INT8: described(small, about)}
+        memory = {"weights": len(files[INT8])} | activation_bytes(model, window)
+        report = review.report(about | {"steps": steps, "path": str(self._out / MODEL)}, memory)
+        files[trained_on.FILE] = trained_on.listed(self.source, training)
+        for name, data in ({JOB: self.job().encode()} | files).items():
+            write_whole(self._out / name, data)
+        return report
+
+    def _divided(self, rows: pa.Table, keywords: list[str]) -> tuple[pa.Table, pa.Table]:
+        """The rows to learn from, and those to choose the threshold on. Test rows are in neither."""
+        training, validation = training_rows(rows), rows.filter(equals(rows["split"], "validation"))
+        if len({*among(validation["label"], pa.array(keywords))}) == 2:
+            return training, validation
+        aside = set_aside(training, self.seed)
+        return training.filter(~aside), training.filter(aside)
+
+    def _trained(
+        self, rows: pa.Table, labels: list[str], keywords: list[str], window: int, device: str
+    ) -> tuple[Any, Any, int]:
+        """The float graph, the int8 graph and the steps taken."""
+        from .clips import Clips, fitted
+        from .graph import to_onnx
+        from .int8 import quantised
+        from .montage import BATCH, Montage
+        from .network import train
+
+        which, names = codes(rows["label"])
+        classes = np.array([labels.index(name) for name in names])[which]
+        keyword, speech = among(rows["label"], pa.array(keywords)), ~equals(rows["label"], SILENCE)
+        weights = _balanced(to_numpy(rows["weight"]), which, keyword, speech)
+        clips, seed = Clips.read(self.source, rows, window, self.workers), self.seed % 2**32
+        montage = Montage(clips, classes, weights, keyword, speech, labels.index(UNKNOWN), seed)
+        steps = self.steps or int(np.clip(PASSES * len(rows) // BATCH, FEWEST_STEPS, MOST_STEPS))
+        model = to_onnx(train(montage, len(labels), steps, device))
+        some = rows.take(np.random.default_rng(seed).permutation(len(rows))[:CALIBRATION])
+        return model, quantised(model, fitted(self.source, some, window)), steps
+
+    def _language(self) -> str | None:
+        named = (member.record.options.get("language") for member in self.source.lineage)
+        return next(filter(None, named), None)
+
+
+def _balanced(weights: Array, classes: Array, keyword: Array, speech: Array) -> Array:
+    """Each class gets its share whatever its size, and a row's own weight counts within its class."""
+    spoken = min(KEYWORD_SHARE + 0.04 * max(len(np.unique(classes[keyword])) - 3, 0), 0.7)
+    weights = weights / np.bincount(classes, weights)[classes]
+    for rows, share in (
+        (keyword, spoken),
+        (~speech, SILENCE_SHARE),
+        (speech & ~keyword, 1 - spoken - SILENCE_SHARE),
+    ):
+        weights[rows] *= share / weights[rows].sum() if rows.any() else 0
+    return np.asarray(weights / weights.sum())

@@ -1,0 +1,34 @@
+"""The list, kept beside a model, of the audio that it learned from."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from synth.data.columns import Array, among, concatenate
+from synth.data.dataset import Dataset
+from synth.data.lineage import KINSHIP, makers
+
+FILE = "trained-on.txt"
+DIGITS = 16
+
+
+def listed(dataset: Dataset, rows: pa.Table) -> bytes:
+    """The hashes of these rows and of all their ancestors, one a line."""
+    family = concatenate(maker.table.select(KINSHIP) for maker in makers(dataset))
+    hashes: set[str] = set()
+    while len(rows):
+        hashes.update(_short(rows).drop_null().to_pylist())
+        rows = family.filter(among(family["id"], pc.list_flatten(rows["parents"])))
+    return "".join(f"{line}\n" for line in sorted(hashes)).encode()
+
+
+def heard_before(model: Path, rows: pa.Table) -> Array:
+    if not (file := model.with_name(FILE)).is_file():
+        return np.zeros(len(rows), bool)
+    return among(_short(rows), pa.array(file.read_text("ascii", "replace").split(), pa.string()))
+
+
+def _short(rows: pa.Table) -> pa.ChunkedArray:
+    return pc.utf8_slice_codeunits(rows["sha256"], 0, DIGITS)
