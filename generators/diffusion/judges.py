@@ -1,16 +1,24 @@
-"""Second opinions on generated images: an image-text model's ranking, and a probe fitted on real rows."""
+"""Second opinions on generated images: an image-text model's ranking, a probe, and a search for copies."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 from scipy.special import expit
 
-from synth.data.columns import Array
+from synth.curate.duplicates.copy_rule import CopyRule
+from synth.data.columns import Array, equals, to_numpy
+from synth.data.dataset import Dataset
+from synth.engine.generator import Batch, Rendered
 from synth.errors import SynthError
 from synth.models.labeller import Labeller, embedded
 from synth.models.pins import pinned
 from synth.models.pretrained import Pretrained
+
+LEAST_SKETCH_COSINE = 0.6
+"""Pictures whose sketches are further apart are not worth comparing."""
 
 
 class Ranker:
@@ -44,3 +52,48 @@ def opinions(
             opinion["label_confidence"] = float(expit(logits[own] - np.delete(logits, own).max()))
         found.append(opinion)
     return found
+
+
+class CopyCheck:
+    """Rejects samples that copy a real image. Their pixels stay, so that a page can show the pair."""
+
+    def __init__(
+        self, rule: CopyRule, source: Dataset | None, real: Dataset | None, workers: int | None
+    ) -> None:
+        from synth.curate.duplicates.originals import Originals
+
+        parts = [] if source is None else [(source, source.table)]
+        parts += [] if real is None else [(real, real.table.filter(equals(real.table["origin"], "real")))]
+        images = [(dataset, rows.filter(equals(rows["media"], "image"))) for dataset, rows in parts]
+        self._rule, self._originals = rule, Originals(images, workers)
+        self._held_out = ~equals(self._originals.rows["split"], "train")
+
+    def __call__(self, results: list[Rendered], batch: Batch) -> list[Rendered]:
+        from synth.curate.duplicates import pictures
+        from synth.models.pairs import Pairs
+
+        originals, ids, results = self._originals, self._originals.rows["id"], [*results]
+        files = {
+            i: result.media.data for i, result in enumerate(results) if result.media and not result.rejected
+        }
+        if not files or not len(ids):
+            return results
+        places, samples = [*files], [*map(pictures.decode, files.values())]
+        pairs = originals.candidates(samples, batch.device).at_least(LEAST_SKETCH_COSINE)
+        parents = np.full(len(samples), -1)
+        if batch.source is not None:
+            parents = to_numpy(pc.index_in(batch.parents()["id"].take(places), ids)).astype(np.int64)
+            pairs = Pairs.joined([pairs, Pairs(np.arange(len(samples)), parents, np.ones(len(samples)))])
+        own = pairs.earlier == parents[pairs.later]
+        copies, reasons = self._rule(
+            pairs, originals.compare(samples, pairs), own, self._held_out[pairs.earlier]
+        )
+        for sample, row, similarity, reason in zip(
+            copies.later, copies.earlier, copies.similarity, reasons, strict=True
+        ):
+            result, match = (
+                results[places[sample]],
+                {"duplicate_of": ids[row].as_py(), "similarity": float(similarity)},
+            )
+            results[places[sample]] = replace(result, columns=result.columns | match, rejected=reason)
+        return results

@@ -1,6 +1,6 @@
 """The diffusion generator's options."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -11,6 +11,8 @@ from .prompts import Prompts
 
 Strength = Annotated[float, Field(gt=0, le=1)]
 Side = Annotated[int, Field(ge=8, le=4096)]
+Similarity = Annotated[float, Field(gt=0, le=1)]
+COPY_OPTIONS = ("drop_copies", "copy_threshold")
 Adapters = Annotated[list[ModelName], ONE_OR_MANY, Role.PINNED]
 
 
@@ -46,12 +48,22 @@ class DiffusionOptions(Prompts):
     ranker: Annotated[ModelName, Role.PINNED] = "google/siglip-base-patch16-224"
     """The image-text model that picks it."""
     real: Input | None = None
-    """Labelled real images to fit the probe on. By default, those of --from."""
+    """Real images to fit the probe on, in place of those of --from. Samples must copy neither."""
     probe: bool = True
     """Where there are real images, label unlabelled samples by a probe, and reject those that it doubts."""
     embedder: Annotated[ModelName | None, Role.PINNED] = None
     """The model whose embeddings the probe reads. By default, DINOv2-small."""
     min_confidence: float = Field(0.6, ge=0, le=1)
     """The least odds that the probe must give a sample's label against the best other label."""
+    drop_copies: bool = True
+    """Where there are real images, reject samples that copy one, and variations that change nothing."""
+    copy_threshold: Similarity | None = None
+    """The least likeness of such a copy, as in `synth regurgitation`. By default 0.9."""
     format: Literal["png", "jpg", "webp"] = "png"
     """How the images are stored."""
+
+    def stored(self, *without: Role) -> dict[str, Any]:
+        """The copy check enters ids only where it is set, so ids stay those of releases that had no check."""
+        fields, options = type(self).model_fields, super().stored(*without)
+        unset = [name for name in COPY_OPTIONS if options[name] == fields[name].default]
+        return {name: value for name, value in options.items() if name not in unset}

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
+from synth.curate.duplicates.copy_rule import CopyRule
 from synth.data.columns import Array, Columns
 from synth.data.dataset import Dataset
 from synth.data.objects import COLUMNS as MARKS
@@ -23,7 +24,7 @@ from synth.models.pretrained import Pretrained
 
 from .abilities import Abilities
 from .checkpoints import Checkpoint, Lora, TextualInversion
-from .judges import Ranker, opinions
+from .judges import CopyCheck, Ranker, opinions
 from .options import DiffusionOptions
 from .schedulers import scheduler_class
 
@@ -36,6 +37,7 @@ PIXELS_FROM_IMAGES = {"scheduler": "ddim", "steps": 20}
 ADAPTERS = {"lora": Lora, "textual_inversion": TextualInversion}
 BATCH_PIXELS = {"cpu": 16 * 32**2, "cuda": 16 * 512**2}
 MAX_BATCH = 256
+COPY_COLUMNS = ("duplicate_of", "similarity", "nearest_real", "nearest_similarity")
 BLANK_SPREAD = 1.0
 """An image whose channels vary by less than this, of 255, shows nothing."""
 
@@ -48,7 +50,7 @@ class Diffusion(DiffusionOptions, Augmenter):
     learned = True
     libraries = ("torch", "diffusers", "transformers")
     threaded = False
-    not_inherited = (*MARKS, "candidate", "match_score", "probe_label", "label_confidence")
+    not_inherited = (*MARKS, "candidate", "match_score", "probe_label", "label_confidence", *COPY_COLUMNS)
     tolerance = 3 / 255
 
     source: Annotated[Input | None, Role.PINNED] = Field(None, alias="from")  # type: ignore[assignment]
@@ -88,6 +90,8 @@ class Diffusion(DiffusionOptions, Augmenter):
             fitted = fit_probe(prepared, real, "image", self.embedder, device)
             if self.real is not None and not fitted:
                 raise SynthError("The probe needs real training images of two classes or more in --real.")
+        if self.drop_copies and (self.source is not None or self.real is not None):
+            prepared.values["copies"] = asdict(CopyRule(self.copy_threshold or CopyRule.threshold))
         return prepared
 
     def _check(self, abilities: Abilities, name: str) -> None:
@@ -168,7 +172,13 @@ class Diffusion(DiffusionOptions, Augmenter):
                 doubted = columns.get("label_confidence", 1) < self.min_confidence
                 reason = "the probe doubts its label" if doubted else None
                 results.append(Rendered(image.encode(pixels, self.format), columns, reason))
-        return results
+        if batch.stored or "copies" not in self.prepared.values:
+            return results
+        rule = CopyRule(**self.prepared.values["copies"])
+        check = self.once(
+            "copies", batch.device, lambda _: CopyCheck(rule, self.source, self.real, self.workers)
+        )
+        return check(results, batch)
 
     def _best(self, rows: list[dict[str, Any]], batch: Batch) -> list[tuple[Any, dict[str, Any]]]:
         """Each row's best candidate, or why it has none. A replay makes only the one that won."""

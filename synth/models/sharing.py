@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 def shared(
     work: Callable[[Job], Result], jobs: Sequence[Job], workers: int | None, title: str = ""
 ) -> list[Result]:
-    """Every process must call this with the same jobs, and gets every result, in order. A title adds a bar."""
+    """Every process calls this with the same jobs, and gets every result, in order. A title adds a bar."""
     processes = current()
 
     def own_share() -> list[Result]:

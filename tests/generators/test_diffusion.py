@@ -1,4 +1,5 @@
 from collections import Counter
+from pathlib import Path
 
 import diffusers
 import numpy as np
@@ -6,11 +7,14 @@ import peft
 import pytest
 import tiny_models
 import torch
+import yaml
+from pictures import picture, write
 from PIL import Image
 from safetensors.torch import save_file
 
 import synth
 from synth.engine.draws import Draws
+from synth.engine.recipe_file import locate
 from synth.generators.diffusion.samplers import PixelSampler
 
 
@@ -192,6 +196,46 @@ def test_blank_and_non_finite_images_are_drawn_again(models, tmp_path, monkeypat
         3,
         {"blank": 1, "not finite": 1},
     )
+
+
+@pytest.fixture
+def scenes(tmp_path):
+    for seed in range(5):
+        write(tmp_path / "scenes" / "any" / f"{seed}.png", picture(seed, 48, 48))
+    return tmp_path / "scenes"
+
+
+def test_a_copy_of_a_real_image_is_drawn_again(models, scenes, tmp_path, monkeypatch):
+    memorised, sample = [picture(3, 48, 48)[:, ::-1] / 255], PixelSampler._sample
+    monkeypatch.setattr(
+        PixelSampler, "_sample", lambda *given: [memorised.pop() if memorised else x for x in sample(*given)]
+    )
+    options = {"model": models["pixel"], "count": 2, "steps": 1, "probe": False}
+    made = synth.generate("diffusion", real=scenes, out=tmp_path / "out", **options)
+    [copy] = made.rejected.to_pylist()
+    assert (len(made), copy["rejected"], copy["similarity"]) == (2, "copy of a real sample", pytest.approx(1))
+    assert synth.open(scenes)[copy["duplicate_of"]]["file"] == "any/3.png"
+    assert not {"drop_copies", "copy_threshold"} & {*made.record.options}  # or earlier ids would change
+    checked = synth.regurgitation(made, method="hash", out=tmp_path / "checked")
+    assert synth.info(checked)["reports"]["regurgitation"]["rejected_by_generator"] == 1
+
+
+def test_a_variation_that_changes_nothing_is_a_copy(models, scenes, tmp_path):
+    options = {"model": models["pixel"], "size": 48, "steps": 1000, "strength": 0.001, "count": 1}
+    with pytest.raises(synth.SynthError, match="unchanged from its parent"):
+        synth.generate("diffusion", scenes, out=tmp_path / "none", **options)
+    kept = synth.generate("diffusion", scenes, drop_copies=False, out=tmp_path / "kept", **options)
+    assert len(kept) == 1
+    assert len(synth.regurgitation(kept, method="hash", out=tmp_path / "checked")) == 0
+
+
+def test_the_ready_recipe(models, scenes, tmp_path):
+    recipe = yaml.safe_load(locate(Path("diffusion")).read_text())
+    stages = {stage["stage"]: stage for stage in recipe["stages"]}
+    stages["diffusion"] |= {"model": str(models["pixel"]), "steps": 4}
+    stages["regurgitation"]["embedder"] = str(models["clip"])
+    made = synth.run(write(tmp_path / "toy.yaml", recipe), source=scenes, out=tmp_path / "out")
+    assert synth.info(made)["origins"] == {"real": 5, "synthetic": 8}
 
 
 def test_running_out_of_memory_halves_the_batch(models, tmp_path, monkeypatch):

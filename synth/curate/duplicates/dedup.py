@@ -1,0 +1,155 @@
+"""Dropping exact and near copies."""
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from synth.curate.duplicates.comparing import THRESHOLDS, Comparing, with_matches
+from synth.curate.duplicates.pool import Pool
+from synth.data.columns import Array, to_numpy, with_columns
+from synth.data.digest import digest
+from synth.engine.options import COMMAS, Input, Role
+from synth.engine.processes import current
+from synth.engine.selector import Selection
+from synth.errors import SynthError, unknown
+from synth.measure.held_out import name_of
+
+if TYPE_CHECKING:
+    from synth.curate.duplicates.matching import Matcher
+    from synth.curate.duplicates.verdicts import Judge, Verdicts
+    from synth.models.pair_search import Found
+
+MEANS = {
+    "auto": {"image": ["phash", "layout", "embedding"], "audio": ["spectrum"], "text": ["minhash"]},
+    "hash": {"image": ["phash", "layout"], "audio": ["spectrum"], "text": ["minhash"]},
+}
+LOWEST_JACCARD = 0.7
+"""Pairs are kept down to here, or to twice the default distance in cosine, for other thresholds."""
+ANNOTATIONS = ["label", "text"]
+MOST_ROUNDS = 32
+VERDICT_OPTIONS = ("threshold", "must_agree", "conflicts")
+
+
+class Dedup(Comparing):
+    """Drop exact and near copies, and rows that copy a held-out row or a row of another set."""
+
+    name = "dedup"
+
+    source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
+    """Images, clips or texts."""
+    against: Input | None = None
+    """Also drop the rows that match this set, such as a test set, and their descendants."""
+    within: bool = True
+    """Look for copies within the dataset. Turn it off to use --against alone."""
+    method: Literal["auto", "exact", "hash", "minhash", "embedding"] = "auto"
+    """auto finds copies, and confirms each by its pixels, wave or words. hash does so without a model.
+    exact compares bytes. minhash compares the column `text`. embedding drops whatever is close in cosine,
+    which is not always a copy; it is the default with ready embeddings, and for texts and clips with an
+    --embedder."""
+    threshold: float | None = Field(None, gt=0, le=1)
+    """The least similarity of a copy. By default 0.8 for images and clips, 0.85 for texts, and a cosine of
+    0.95 (0.995 for clips). Running again with another value reuses the matches."""
+    must_agree: Annotated[list[str], COMMAS] = ANNOTATIONS
+    """Copies that differ in one of these columns are in conflict. An image's caption is its text."""
+    conflicts: Literal["keep", "best", "drop"] = "keep"
+    """Of the rows in a conflict, keep all, keep the best, or drop all. Conflicts are always reported."""
+    clusterings: NonNegativeInt | None = None
+    """Compare vectors only within the clusters of this many k-means; 0 compares every pair. By default,
+    whichever is the quickest way to find 99% of the pairs."""
+    clusters: PositiveInt | None = None
+    """The clusters of each. By default, about the square root of the number of rows."""
+
+    def select(self) -> Selection:
+        from synth.curate.duplicates.dedup_report import describe
+        from synth.curate.duplicates.verdicts import Judge
+
+        if not len(self.source):
+            raise SynthError(f"{name_of(self.source)} has no rows.")
+        if not self.within and self.against is None:
+            raise SynthError("--no-within leaves nothing to compare with. Give --against.")
+        for name in {*self.must_agree} - {*self.source.table.column_names}:
+            raise unknown("column", name, self.source.table.column_names)
+        by_text = self.method == "minhash"
+        pool = Pool(
+            self.source, self.against, by_text, not self.has_vectors, self.must_agree + self.vector_columns
+        )
+        matcher, threshold = self._matcher(pool)
+        columns = [name for name in self.must_agree if (name, pool.kind) != ("text", "text")]
+        judge = Judge(pool, columns, self.conflicts, self.within)
+        models = self.models(pool.kind, "embedding" in matcher.means)
+        options = {k: v for k, v in self.stored(Role.INCIDENTAL).items() if k not in VERDICT_OPTIONS}
+        key = digest(options, [model.revision for model in models])
+        found, verdicts = _settled(matcher, judge, threshold, key)
+        report = describe(matcher, judge, found, verdicts, threshold)
+        return Selection(_marked(pool, verdicts), models=models, report=report)
+
+    def _matcher(self, pool: Pool) -> tuple["Matcher", float]:
+        from synth.curate.duplicates.matching import Matcher
+        from synth.models.pair_search import PairSearch
+
+        kind, semantic = pool.kind, self.is_semantic(self.method, pool.kind)
+        method = "embedding" if semantic else self.method
+        self.check_comparable(kind, [pool.rows], method)
+        means = [] if method == "exact" else MEANS[method][kind] if method in MEANS else [method]
+        threshold = self.threshold or (self.default_cosine(kind) if semantic else THRESHOLDS.get(kind, 1))
+        lowest = min(threshold, 1 - 2 * (1 - self.default_cosine(kind)) if semantic else LOWEST_JACCARD)
+        search = PairSearch(
+            round(lowest, 6) if semantic or means == ["minhash"] else 0,
+            clusterings=self.clusterings,
+            clusters=self.clusters,
+            seed=self.seed,
+            device=current().device(self.device),
+            workers=self.workers,
+        )
+        return Matcher(self, pool, means, semantic, search, self.within), threshold
+
+
+def _settled(matcher: "Matcher", judge: "Judge", threshold: float, key: str) -> tuple["Found", "Verdicts"]:
+    """A search keeps a few matches a row, so the survivors of a large crowd are searched again."""
+    from synth.curate.duplicates.matching import CROWD
+    from synth.models.pair_search import Found
+    from synth.models.pairs import Pairs
+
+    pool = matcher.pool
+    contents = np.arange(len(pool.firsts))
+    found = matcher.cached(contents, key)
+    for _ in range(MOST_ROUNDS):
+        matches = found.pairs.at_least(threshold)
+        verdicts = judge(matches)
+        kept, counts = np.unique(pool.content[~verdicts.dropped]), np.bincount(matches.later)
+        survivors = np.intersect1d(kept, np.r_[matches.later, matches.earlier]).astype(np.int64)
+        if not np.isin(np.flatnonzero(counts >= CROWD), kept).any() or np.array_equal(survivors, contents):
+            break
+        contents = survivors
+        more = matcher.cached(contents, key).pairs
+        found = Found(Pairs.joined([found.pairs, more]), found.clusterings, found.sample)
+    return found, verdicts
+
+
+def _marked(pool: Pool, verdicts: "Verdicts") -> pa.Table:
+    """The source's rows, in their own order."""
+    rows, ids = pool.source.table, pool.rows["id"].combine_chunks()
+    places = np.argsort(np.where(pool.member < 0, len(pool.family.members), pool.member))[: len(rows)]
+
+    def named(others: Array) -> pa.Array:
+        return ids.take(pa.array(others[places], mask=others[places] < 0))
+
+    rivals, both = np.full(len(pool), -1), verdicts.conflicts.both_ways().closest(1)
+    rivals[both.later] = both.earlier
+    columns = {"group": _groups(pool, verdicts), "conflicts_with": named(rivals)}
+    marks = verdicts.reasons(places), named(verdicts.match), verdicts.similarity[places]
+    return with_matches(with_columns(rows, columns), *marks)
+
+
+def _groups(pool: Pool, verdicts: "Verdicts") -> pa.ChunkedArray:
+    """The children of a dropped copy join the group of the copy that stays, so no later split parts them."""
+    groups, size = pool.source.table["group"], len(pool.source)
+    copies = np.flatnonzero(verdicts.dropped & (pool.tier == pool.tier[verdicts.match]))
+    heirs, which = pool.family.heirs(pool.member[copies])
+    which, heirs = which[heirs < size], heirs[heirs < size]
+    elders, lenders = pool.member[copies[which]], np.arange(size)
+    joins = (heirs != elders) & (to_numpy(groups.take(heirs)) == to_numpy(groups.take(elders)))
+    lenders[heirs[joins]] = pool.member[verdicts.match[copies[which[joins]]]]
+    return groups.take(lenders)

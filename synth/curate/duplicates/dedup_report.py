@@ -1,0 +1,120 @@
+"""What deduplication found: counts, the recall of its search, other thresholds, and pairs to look at."""
+
+from typing import Any
+
+import numpy as np
+
+from synth.curate.duplicates.comparing import MEASURES
+from synth.curate.duplicates.matching import Matcher
+from synth.curate.duplicates.pool import Pool, Tier
+from synth.curate.duplicates.side_by_side import SHOWN, gallery, histogram
+from synth.curate.duplicates.verdicts import CODE, Judge, Verdicts
+from synth.engine.report import Gallery, Report, Table
+from synth.models.pair_search import Found
+from synth.models.pairs import Pairs
+
+OTHER_DISTANCES = (0.25, 0.5, 1, 1.5, 2)
+"""Other thresholds lie at these multiples of the chosen one's distance from 1."""
+MOST_LISTED, ADVISED_SHARE = 1000, 0.5
+
+
+def describe(matcher: Matcher, judge: Judge, found: Found, verdicts: Verdicts, threshold: float) -> Report:
+    pool, own = matcher.pool, matcher.pool.tier < Tier.ANCESTOR
+    total, dropped, conflicts = len(pool.source), int(verdicts.dropped[own].sum()), verdicts.conflicts
+    measure = "cosine" if matcher.semantic else MEASURES[pool.kind] if matcher.means else "equality of bytes"
+    others = (
+        {round(1 - (1 - threshold) * factor, 6) for factor in OTHER_DISTANCES} if matcher.means else set()
+    )
+    counts = {
+        other: int(judge(found.pairs.at_least(other)).dropped[own].sum()) if other != threshold else dropped
+        for other in sorted(others, reverse=True)
+        if other > 0 and other >= matcher.search.threshold
+    }
+    search, how = _search(matcher, found, threshold)
+    listed = [pool.rows["id"].take(x[:MOST_LISTED]).to_pylist() for x in (conflicts.later, conflicts.earlier)]
+    data = {
+        "rows": total,
+        "dropped": dropped,
+        "reasons": {name: int((verdicts.reason[own] == code).sum()) for name, code in CODE.items()},
+        "measure": measure,
+        "threshold": threshold,
+        "thresholds": [{"threshold": other, "dropped": count} for other, count in counts.items()],
+        "conflicts": len(conflicts),
+        "conflicting_pairs": [*map(list, zip(*listed, strict=True))],
+        "search": search,
+    }
+    lines = [[f"{other:g}" + " (chosen)" * (other == threshold), f"{n:,}"] for other, n in counts.items()]
+    tables = [Table(title="Thresholds", headings=[measure, "rows dropped"], rows=lines)] if lines else []
+    notes = [how]
+    if len(conflicts):
+        tables.append(_conflicts(pool, conflicts))
+        fate = {"keep": "Both stay", "best": "The best copy stays", "drop": "Both go"}[judge.conflicts]
+        notes.append(
+            f"{len(conflicts):,} pairs of copies disagree in a label or the like. {fate} (see --conflicts); "
+            "the column conflicts_with names the other."
+        )
+    if verdicts.spared:
+        notes.append(
+            f"{verdicts.spared:,} held-out rows match --against, and stay: only training rows give way."
+        )
+    if matcher.semantic and dropped > ADVISED_SHARE * total:
+        notes.append("Most rows went. Rows can be close in cosine without being copies: look at the pairs.")
+    notes.append(f"Dropped {dropped:,} of {total:,} rows ({dropped / total:.1%}).")
+    closest = found.pairs.closest(1).similarity
+    return Report(
+        title="Duplicates",
+        data=data,
+        tables=tables,
+        notes=notes,
+        charts=histogram("Each row's closest match, exact copies aside", closest),
+        galleries=_galleries(pool, found, verdicts, threshold),
+    )
+
+
+def _search(matcher: Matcher, found: Found, threshold: float) -> tuple[dict[str, Any], str]:
+    hits, total = found.recall(threshold)
+    complete = not found.clusterings and matcher.means != ["minhash"]
+    recall = 1.0 if complete else hits / total if total else None
+    data = {"means": matcher.means, "clusterings": found.clusterings, "recall": recall, "sample_pairs": total}
+    note = f"Searched by {', '.join(matcher.means) or 'SHA-256'}"
+    note += f", within the clusters of {found.clusterings} k-means" * bool(found.clusterings)
+    if complete:
+        return data, f"{note}, over every pair."
+    if not total:
+        return data, f"{note}. An exact search of a sample found no pair to estimate the recall from."
+    return data, f"{note}. It found {recall:.1%} of the {total:,} pairs that an exact search of a sample did."
+
+
+def _conflicts(pool: Pool, conflicts: Pairs) -> Table:
+    def cells(rows: Any) -> list[list[str]]:
+        return [
+            [row.get("file") or row["id"], ", ".join(filter(None, [row["label"], (row["text"] or "")[:60]]))]
+            for row in pool.rows.take(rows[:SHOWN]).to_pylist()
+        ]
+
+    lines = [a + b for a, b in zip(cells(conflicts.later), cells(conflicts.earlier), strict=True)]
+    return Table(title="Conflicts", headings=["row", "says", "its copy", "says"], rows=lines)
+
+
+def _galleries(pool: Pool, found: Found, verdicts: Verdicts, threshold: float) -> list[Gallery]:
+    def shown(title: str, pairs: Pairs, role: str) -> list[Gallery]:
+        rows = zip(pairs.later[:SHOWN], pairs.earlier, pairs.similarity, strict=False)
+        return gallery(title, ((pool.sample(a), pool.sample(b), score) for a, b, score in rows), role)
+
+    if pool.kind not in MEASURES:
+        return []
+    gone = Pairs(np.arange(len(pool)), verdicts.match, verdicts.similarity)
+    gone = gone[verdicts.dropped & (verdicts.reason != CODE["descendant"]) & (pool.tier < Tier.ANCESTOR)]
+    gone = gone[np.argsort(-gone.similarity, kind="stable")]
+    near = Pairs(pool.firsts[found.pairs.later], pool.firsts[found.pairs.earlier], found.pairs.similarity)
+    near = near[(near.similarity < threshold) & ~verdicts.dropped[near.later]].closest(1)
+    return [
+        *shown("The closest pairs: dropped rows beside their matches", gone, "its match"),
+        *shown(
+            "The least alike of the other dropped rows",
+            gone[np.arange(len(gone))[: SHOWN - 1 : -1]],
+            "its match",
+        ),
+        *shown("The closest rows under the threshold", near[np.argsort(-near.similarity)], "its nearest"),
+        *shown("Conflicts", verdicts.conflicts, "its copy"),
+    ]

@@ -1,0 +1,130 @@
+"""Finding the contents of a pool that match: proposed by a search, confirmed by comparison, and cached."""
+
+from dataclasses import astuple, replace
+from functools import cached_property, lru_cache
+from zipfile import BadZipFile
+
+import numpy as np
+
+from synth.curate.duplicates import pictures, sounds
+from synth.curate.duplicates.comparing import Comparing
+from synth.curate.duplicates.pool import Pool, Tier
+from synth.curate.duplicates.texts import NEIGHBOURS, Shingles
+from synth.data.columns import Array
+from synth.data.digest import digest, sha256
+from synth.data.files import cache_folder, whole_file
+from synth.engine.processes import current
+from synth.models.pair_search import Found, PairSearch
+from synth.models.pairs import Pairs
+from synth.models.sharing import in_runs
+
+PROPOSING_COSINES = {"phash": 1 - 12 / 32, "layout": 0.8, "spectrum": 0.6, "embedding": 0.75}
+HASHES = {"phash": pictures.perceptual_hash, "layout": pictures.layout, "spectrum": sounds.fingerprint}
+PROPOSALS = 4
+"""For each content, by each means."""
+CROWD = min(PROPOSALS, NEIGHBOURS)
+"""A content with this many matches may have more."""
+ROWS_AT_ONCE, PAIRS_AT_ONCE = 64, 32
+VERSION = 1
+"""Raise it when the same options would give other pairs."""
+
+
+class Matcher:
+    """`means` are those of `HASHES`, embedding or minhash. Unless `semantic`, they only propose."""
+
+    def __init__(
+        self, stage: Comparing, pool: Pool, means: list[str], semantic: bool, search: PairSearch, within: bool
+    ) -> None:
+        self.stage, self.pool, self.means, self.semantic = stage, pool, means, semantic
+        self.search, self.within = search, within
+
+    def cached(self, contents: Array, key: str) -> Found:
+        """As `find`, but from the cache if a run with this key has left it there."""
+        name = digest(VERSION, key, self.search.threshold, sha256(contents.tobytes()))
+        path, processes = cache_folder("pairs") / f"{name}.npz", current()
+
+        def load() -> Found | None:
+            try:
+                with path.open("rb") as file:
+                    arrays = [*np.load(file).values()]
+            except (FileNotFoundError, BadZipFile, EOFError, ValueError):
+                return None
+            return Found(Pairs(*arrays[:3]), int(arrays[3]), Pairs(*arrays[4:]))
+
+        def save(found: Found) -> None:
+            with whole_file(path) as file:
+                np.savez(file, *astuple(found.pairs), found.clusterings, *astuple(found.sample))
+
+        if (earlier := processes.on_main(load)) is not None:
+            return earlier
+        found = self.find(contents)
+        processes.on_main(lambda: save(found))
+        return found
+
+    def find(self, contents: Array) -> Found:
+        """The pairs among these contents, and the true pairs of a sample of them."""
+        against = int((self.pool.tier[self.pool.firsts[contents]] == Tier.AGAINST).sum())
+        span, search = (against, len(contents) if self.within else against), self.search
+        if not self.means or against == len(contents):
+            return Found(Pairs.joined([]), 0, Pairs.joined([]))
+        if self.means == ["minhash"]:
+            return self._shingles.search(contents, *span, search.threshold, search.seed, search.workers)
+        found = [self._search(means)(self._features(means, contents), *span) for means in self.means]
+        pairs, sample = Pairs.joined(f.pairs for f in found), Pairs.joined(f.sample for f in found)
+        pairs, sample = (Pairs(contents[p.later], contents[p.earlier], p.similarity) for p in (pairs, sample))
+        if not self.semantic:
+            pairs, sample = self._confirmed(pairs, sample)
+        return Found(pairs, max(each.clusterings for each in found), sample)
+
+    def _search(self, means: str) -> PairSearch:
+        if self.semantic:
+            return self.search
+        return replace(self.search, threshold=PROPOSING_COSINES[means], most=PROPOSALS)
+
+    def _features(self, means: str, contents: Array) -> Array:
+        every = self._embeddings if means == "embedding" else self._hashes[means]
+        return every if len(contents) == len(every) else np.asarray(every[contents])
+
+    @cached_property
+    def _shingles(self) -> Shingles:
+        return Shingles(self.pool.rows["text"].take(self.pool.firsts))
+
+    @cached_property
+    def _embeddings(self) -> Array:
+        pool = self.pool
+        owners, places = pool.part[pool.firsts], pool.place[pool.firsts]
+        parts = [(dataset, rows.take(places[owners == n])) for n, (dataset, rows) in enumerate(pool.parts)]
+        vectors = self.stage.vectors(parts, proposing=not self.semantic)
+        return vectors[np.argsort(np.argsort(owners, kind="stable"))] if owners.any() else vectors
+
+    @cached_property
+    def _hashes(self) -> dict[str, Array]:
+        names = [means for means in self.means if means in HASHES]
+
+        def work(run: range) -> list[Array]:
+            hashed = [[HASHES[name](media) for name in names] for media in map(self._decoded, run)]
+            return [*map(np.stack, zip(*hashed, strict=True))]
+
+        runs = in_runs(work, len(self.pool.firsts), ROWS_AT_ONCE, self.stage.workers, "hashing")
+        return dict(zip(names, map(np.concatenate, zip(*runs, strict=True)), strict=True))
+
+    def _decoded(self, content: int) -> Array:
+        decode = pictures.decode if self.pool.kind == "image" else sounds.decode
+        return decode(self.pool.read(self.pool.firsts[content]))
+
+    def _confirmed(self, proposed: Pairs, sample: Pairs) -> tuple[Pairs, Pairs]:
+        """Both with the likeness of their media. Views of one sample are not compared."""
+        pairs = Pairs.joined([proposed, sample])
+        pairs = pairs[~self.pool.are_views(self.pool.firsts[pairs.later], self.pool.firsts[pairs.earlier])]
+
+        def work(run: range) -> list[float]:
+            decoded = lru_cache(2)(self._decoded)
+            media = ((decoded(pairs.later[i]), decoded(pairs.earlier[i])) for i in run)
+            if self.pool.kind == "image":
+                return [pictures.likeness(*pair).worst for pair in media]
+            return [sounds.likeness(*pair) for pair in media]
+
+        scores = in_runs(work, len(pairs), PAIRS_AT_ONCE, self.stage.workers, "comparing")
+        pairs = replace(pairs, similarity=np.concatenate([[], *scores]).astype(np.float32))
+        pairs = pairs[pairs.similarity > 0]
+        return pairs[np.isin(pairs.keys, proposed.keys)], pairs[np.isin(pairs.keys, sample.keys)]

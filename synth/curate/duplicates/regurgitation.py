@@ -1,0 +1,173 @@
+"""Finding the generated samples that copy real ones."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field
+
+from synth.curate.duplicates.comparing import MEASURES, THRESHOLDS, Comparing, with_matches
+from synth.curate.duplicates.copy_rule import REASONS, CopyRule
+from synth.curate.duplicates.family import Family, only
+from synth.curate.duplicates.pool import COLUMNS
+from synth.curate.duplicates.side_by_side import SHOWN, gallery, histogram
+from synth.data.columns import Array, among, concatenate, equals, to_numpy, with_columns
+from synth.data.dataset import Sample
+from synth.data.lineage import makers
+from synth.engine.options import Input, Role
+from synth.engine.report import Gallery, Report
+from synth.engine.selector import Selection
+from synth.errors import SynthError
+from synth.measure.held_out import as_generated, name_of
+from synth.models.embedding import Part, kind_of
+
+if TYPE_CHECKING:
+    from synth.models.pairs import Pairs
+
+UNCHANGED = 0.999
+DESCENDANT = "descends from a copy of a real sample"
+
+
+class Regurgitation(Comparing):
+    """Find each generated sample's nearest real sample, report the rate of copies, and drop them."""
+
+    name = "regurgitation"
+
+    source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
+    """The generated rows. Real and augmented ones among them pass through."""
+    real: Input | None = None
+    """What the generator was trained on. By default, the real rows in and behind the source. Held-out rows
+    count too, since a copy of one is a leak."""
+    method: Literal["auto", "hash", "embedding"] = "auto"
+    """auto compares pixels, waves or words. hash does so with no model to propose images. embedding
+    compares cosines; it is the default with ready embeddings, and for texts and clips with an --embedder."""
+    threshold: float | None = Field(None, gt=0, le=1)
+    """The least similarity of a copy. By default 0.9 for images, and otherwise as in `synth dedup`."""
+    parent_threshold: float | None = Field(None, gt=0, le=1)
+    """The same for a variation and its own parent. By default 0.9 in an image's most changed patch, and
+    otherwise 0.999."""
+
+    def select(self) -> Selection:
+        from synth.curate.duplicates.nearest_real import NearestReal
+        from synth.models.pairs import Pairs
+
+        rows, notes = (self.source.table, []) if self.real is None else as_generated(self.source)
+        judged = np.flatnonzero(equals(rows["origin"], "synthetic"))
+        if not len(judged):
+            hint = " If another tool made them, give its training data with --real." * (self.real is None)
+            raise SynthError(f"{name_of(self.source)} has no synthetic rows.{hint}")
+        made = rows.take(judged)
+        kind, family = kind_of([made]), Family(self.source, ["id", "depth"])
+        real, method = self._real(kind), "embedding" if self.is_semantic(self.method, kind) else self.method
+        self.check_comparable(kind, [made, real[1]], method)
+        links = family.ancestors[judged].tocoo()
+        elders = to_numpy(pc.index_in(family.members["id"], real[1]["id"]).fill_null(-1))[links.col]
+        ancestors = Pairs.joined(
+            [Pairs(links.row, elders, np.zeros(links.nnz))[(elders >= 0) & (links.col != judged[links.row])]]
+        )
+        pairs, scores = NearestReal(self, (self.source, made), real, kind, method)(ancestors)
+        rule, held_out = self._rule(kind, method), ~equals(real[1]["split"], "train")
+        copies, reasons = rule(pairs, scores, np.isin(pairs.keys, ancestors.keys), held_out[pairs.earlier])
+        nearest = replace(pairs, similarity=scores[:, 0]).closest(1)
+
+        ids = real[1]["id"].combine_chunks()
+        heirs, which = family.heirs(judged[copies.later])
+        blamed = _spread(which[heirs < len(rows)], heirs[heirs < len(rows)], len(rows))
+        own = _spread(np.arange(len(copies)), judged[copies.later], len(rows))
+        cause = pc.coalesce(own, blamed)
+        why = pc.coalesce(
+            pa.array(reasons, pa.string()).take(own), pc.if_else(cause.is_valid(), DESCENDANT, None)
+        )
+        closest = _spread(np.arange(len(nearest)), judged[nearest.later], len(rows))
+        columns = {
+            "nearest_real": ids.take(nearest.earlier).take(closest),
+            "nearest_similarity": pa.array(nearest.similarity, pa.float64()).take(closest),
+        }
+        similarity = to_numpy(pa.array(copies.similarity, pa.float64()).take(cause))
+        rows = with_matches(
+            with_columns(rows, columns), why, ids.take(copies.earlier).take(cause), similarity
+        )
+        measure = "cosine" if method == "embedding" else MEASURES[kind]
+        report = self._report(made, real, nearest, copies, Counter(why.drop_null().to_pylist()))
+        report.data |= {"measure": measure, "threshold": rule.threshold}
+        report.notes.insert(0, f"A copy has a {measure} of {rule.threshold:g} or more.")
+        models = self.models(kind, method == "embedding" or (method, kind) == ("auto", "image"))
+        return Selection(rows, notes, models=models, report=report)
+
+    def _rule(self, kind: str, method: str) -> CopyRule:
+        usual = CopyRule(self.default_cosine(kind) if method == "embedding" else THRESHOLDS[kind], UNCHANGED)
+        usual = CopyRule() if kind == "image" and method != "embedding" else usual
+        return CopyRule(self.threshold or usual.threshold, self.parent_threshold or usual.parent_threshold)
+
+    def _real(self, kind: str) -> Part:
+        """A row of the lineage is taken as the last stage left it, so with its present split and origin."""
+        home = self.source if self.real is None else self.real
+        behind = self.source.lineage[::-1] if self.real is None and not self.embeddings else [home]
+        tables = [
+            each.all_rows if len(behind) > 1 and each.record.kind == "selector" else each.table
+            for each in behind
+        ]
+        rows = concatenate(only(table, [*COLUMNS, *self.vector_columns]) for table in tables)
+        rows = rows.take(pc.index_in(pc.unique(rows["id"]), rows["id"]))
+        rows = rows.filter(equals(rows["origin"], "real") & equals(rows["media"].fill_null("text"), kind))
+        if not len(rows):
+            raise SynthError(f"{name_of(home)} has no real {kind} rows. Give the training data with --real.")
+        return home, rows.combine_chunks()
+
+    def _report(
+        self, made: pa.Table, real: Part, nearest: "Pairs", copies: "Pairs", reasons: Counter[str]
+    ) -> Report:
+        def original(row: int) -> Sample:
+            return real[0].samples(real[1].slice(row, 1))[0]
+
+        def shown(title: str, pairs: "Pairs") -> list[Gallery]:
+            pairs = pairs[np.argsort(-pairs.similarity, kind="stable")[:SHOWN]]
+            samples = self.source.samples(made.take(pairs.later))
+            return gallery(
+                title, zip(samples, map(original, pairs.earlier), pairs.similarity, strict=True), "real"
+            )
+
+        earlier = self._rejected_by_generators()
+        known = earlier.filter(among(earlier["duplicate_of"], real[1]["id"])).sort_by(
+            [("similarity", "descending")]
+        )[:SHOWN]
+        matches = map(original, pc.index_in(known["duplicate_of"], real[1]["id"]).to_pylist())
+        rate = len(copies) / len(made)
+        data = {"generated": len(made), "real": len(real[1]), "copies": len(copies), "rate": rate}
+        notes = [f"The generator had already rejected {len(earlier):,} copies."] * bool(len(earlier))
+        notes.append(f"{len(copies):,} of {len(made):,} generated samples ({rate:.1%}) copy a real one.")
+        return Report(
+            title="Regurgitation",
+            data=data | {"reasons": dict(reasons), "rejected_by_generator": len(earlier)},
+            notes=notes,
+            charts=histogram("Each sample's nearest real sample", nearest.similarity),
+            galleries=[
+                *shown("The closest copies, beside their originals", copies),
+                *gallery(
+                    "Copies that the generator rejected",
+                    zip(self.source.samples(known), matches, known["similarity"].to_pylist(), strict=True),
+                    "real",
+                ),
+                *shown(
+                    "The closest samples that are not copies", nearest[~np.isin(nearest.later, copies.later)]
+                ),
+            ],
+        )
+
+    def _rejected_by_generators(self) -> pa.Table:
+        columns = {"duplicate_of": pa.array([], pa.string()), "similarity": pa.array([], pa.float64())}
+        tables = [with_columns(only(self.source.table[:0], COLUMNS), columns)]
+        for maker in makers(self.source):
+            if len(found := maker.all_rows.filter(among(maker.all_rows["rejected"], pa.array(REASONS)))):
+                tables.append(only(found, [*COLUMNS, *columns]))
+        return concatenate(tables)
+
+
+def _spread(values: Array, places: Array, size: int) -> pa.Array:
+    """The values at these places, and null elsewhere."""
+    spread = np.full(size, -1)
+    spread[places] = values
+    return pa.array(spread, mask=spread < 0)

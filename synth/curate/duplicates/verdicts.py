@@ -1,0 +1,115 @@
+"""From matches between contents to the rows that go, and the row that each gives way to."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from synth.curate.duplicates.pool import Pool, Tier
+from synth.data.columns import Array
+from synth.models.pairs import Pairs
+
+Conflicts = Literal["keep", "best", "drop"]
+REASONS = {
+    "exact": "exact copy of another row",
+    "near": "near copy of another row",
+    "held_out": "copy of a held-out row",
+    "against": "matches a row of --against",
+    "descendant": "descends from a copy of a held-out or --against row",
+    "conflict": "its copies disagree",
+}
+CODE = {name: number for number, name in enumerate(REASONS)}
+
+
+@dataclass
+class Verdicts:
+    """For each row of the pool. -1 stands for none."""
+
+    reason: Array
+    match: Array
+    similarity: Array
+    conflicts: Pairs
+    """Copies that disagree in a label or the like."""
+    spared: int = 0
+    """Held-out rows that match --against, and stay."""
+
+    @property
+    def dropped(self) -> Array:
+        return np.asarray(self.reason >= 0)
+
+    def drop(self, pairs: Pairs, reasons: Array | int) -> None:
+        self.reason[pairs.later], self.match[pairs.later] = reasons, pairs.earlier
+        self.similarity[pairs.later] = pairs.similarity
+
+    def reasons(self, rows: Array) -> pa.Array:
+        return pa.array(REASONS.values()).take(pa.array(self.reason[rows], mask=~self.dropped[rows]))
+
+
+class Judge:
+    def __init__(self, pool: Pool, must_agree: list[str], conflicts: Conflicts, within: bool) -> None:
+        self.pool, self.conflicts, self.within = pool, conflicts, within
+        self._values = np.array([pool.values(name) for name in must_agree], int).reshape(-1, len(pool))
+        twins = np.zeros(len(pool), np.int64)
+        for part in (pool.content, pool.tier, *self._values + 1):
+            first, twins = np.unique(twins << 32 | part, return_index=True, return_inverse=True)[1:]
+        self._twin = first[twins]
+        """The best row with the same content, tier and values."""
+
+    def __call__(self, matches: Pairs) -> Verdicts:
+        """A row gives way only to a kept row that it matches itself, so no chain joins unlike rows."""
+        size = len(self.pool)
+        verdicts = Verdicts(
+            np.full(size, -1), np.full(size, -1), np.zeros(size, np.float32), Pairs.joined([])
+        )
+        pairs = self._between_rows(matches)
+        ours, theirs = self.pool.tier[pairs.later], self.pool.tier[pairs.earlier]
+        self._drop_leaks(verdicts, pairs[(theirs < ours) & (theirs < Tier.TRAIN)])
+        if self.within:
+            pairs = pairs[(ours == theirs) & (ours > Tier.AGAINST) & (ours < Tier.ANCESTOR)]
+            self._drop_copies(verdicts, pairs[~self.pool.are_views(pairs.later, pairs.earlier)])
+        return verdicts
+
+    def _between_rows(self, matches: Pairs) -> Pairs:
+        """A row matches its exact copies, and whatever its content matches."""
+        pool, rows = self.pool, np.arange(len(self.pool))
+        starts, ends = (np.searchsorted(matches.later, pool.content, side) for side in ("left", "right"))
+        later = np.repeat(rows, ends - starts)
+        inherited = matches[np.arange(len(later)) + (ends - np.cumsum(ends - starts))[later]]
+        found = [Pairs(later, pool.firsts[inherited.earlier], inherited.similarity)]
+        for best in (pool.firsts[pool.content], self._twin):
+            found.append(Pairs(rows, best, np.ones(len(rows), np.float32))[best < rows])
+        return Pairs.joined(found)
+
+    def _drop_leaks(self, verdicts: Verdicts, pairs: Pairs) -> None:
+        """Whatever their labels. Held-out rows give way to --against only if there are no other rows."""
+        tier, member = self.pool.tier, self.pool.member
+        against = tier[pairs.earlier] == Tier.AGAINST
+        spared = against & (tier[pairs.later] < Tier.TRAIN) & (tier == Tier.TRAIN).any()
+        verdicts.spared = len(np.unique(pairs.later[spared]))
+        pairs = pairs[~spared & (against | self.within)].closest(1)
+        rows = np.full(len(self.pool.family.members), -1)
+        rows[member[member >= 0]] = np.flatnonzero(member >= 0)
+        heirs, which = self.pool.family.heirs(member[pairs.later])
+        descendants = Pairs(rows[heirs], pairs.earlier[which], pairs.similarity[which])
+        verdicts.drop(descendants[descendants.later >= 0], CODE["descendant"])
+        verdicts.drop(pairs, np.where(tier[pairs.earlier] == Tier.AGAINST, CODE["against"], CODE["held_out"]))
+
+    def _drop_copies(self, verdicts: Verdicts, pairs: Pairs) -> None:
+        ours, theirs = self._values[:, pairs.later], self._values[:, pairs.earlier]
+        agree = ((ours == theirs) | (ours < 0)).all(0)
+        order = np.lexsort((-pairs.similarity, ~agree, pairs.later))
+        pairs, agree, leaked = pairs[order], agree[order], verdicts.dropped
+        gone, chosen = leaked.tolist(), np.zeros(len(pairs), bool)
+        usable = np.flatnonzero(agree | (self.conflicts == "best"))
+        for pair, later, earlier in zip(
+            *(x.tolist() for x in (usable, pairs.later[usable], pairs.earlier[usable])), strict=True
+        ):
+            if not (gone[later] or gone[earlier]):
+                gone[later] = chosen[pair] = True
+        exact = self.pool.content[pairs.later] == self.pool.content[pairs.earlier]
+        verdicts.drop(pairs[chosen], np.where(exact[chosen], CODE["exact"], CODE["near"]))
+        kept = ~verdicts.dropped
+        verdicts.conflicts = pairs[~agree & kept[pairs.earlier] & (kept[pairs.later] | chosen)].closest(1)
+        if self.conflicts == "drop":
+            verdicts.drop(verdicts.conflicts.both_ways().closest(1), CODE["conflict"])
