@@ -14,6 +14,7 @@ from synth.engine.options import ONE_OR_MANY, Input
 from synth.engine.selector import Selection, Selector
 from synth.errors import SynthError, some
 from synth.measure.held_out import as_generated, as_held_out, leaking, refuse_leaks
+from synth.measure.weights import effective_size
 
 from .shares import Pool, generated_for, queue
 
@@ -189,13 +190,18 @@ def _repeats(rows: pa.Table) -> Array:
 
 
 def _summary(rows: pa.Table) -> list[str]:
-    training = rows.select(["origin", "depth", "sha256"]).filter(_training(rows))
+    training = rows.select(["origin", "depth", "sha256", "weight"]).filter(_training(rows))
     total, real = len(training), int(equals(training["origin"], "real").sum())
     depths = enumerate(np.bincount(to_numpy(training["depth"])))
     notes = [
         f"Training rows: {real:,} real and {total - real:,} generated, a share of {1 - real / total:.1%}; "
         f"{', '.join(f'{count / total:.1%} at depth {depth}' for depth, count in depths if count)}."
     ]
+    if np.ptp(weights := to_numpy(training["weight"])):
+        generated = weights[~equals(training["origin"], "real")].sum() / weights.sum()
+        notes.append(
+            f"By weight, the share is {generated:.1%}, and the rows count as {effective_size(weights):,.0f}."
+        )
     contents = training["sha256"].drop_null()
     if copies := len(contents) - len(pc.unique(contents)):
         notes.append(f"Training rows with exactly the content of another: {copies:,}.")

@@ -15,6 +15,7 @@ from synth.errors import SynthError, some
 from synth.measure.halves import numbered
 from synth.measure.held_out import as_generated, name_of
 from synth.measure.slices import slices
+from synth.measure.weights import effective_size
 from synth.models.embedding import Embedding
 
 NEIGHBOURS, RADIUS_AT, CHOICES, MOST_REAL = 3, 5, 16, 10_000
@@ -80,9 +81,7 @@ class Realism(Embedding, Selector):
             notes.append(f"Kept whole, having no real rows to compare with: {some(unjudged)}.")
         if self.reweight:
             left = weights[judged[~dropped[judged]]]
-            notes.append(
-                f"As weighted, they count as {left.sum() ** 2 / (np.square(left).sum() or 1):,.0f} rows."
-            )
+            notes.append(f"As weighted, they count as {effective_size(left):,.0f} rows.")
         notes.append(f"Realism was judged by {embedder['name']} {embedder.get('revision', '')}".strip() + ".")
         rows = with_columns(rows, {"realism": pa.array(scores, from_pandas=True), "weight": weights})
         return Selection(reject(rows, dropped, "looks less real than the rest of its class"), notes)

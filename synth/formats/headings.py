@@ -32,7 +32,7 @@ def to_columns(rows: list[tuple[str, Row]], label_column: str | None) -> list[Ro
     """Each row, given after its place in the source, with our columns under their names and types."""
     headings = {name: plain_name(name) for name in dict.fromkeys(name for _, row in rows for name in row)}
     names = _column_names(headings, label_column, rows) if rows else {}
-    return [_typed({names[heading]: value for heading, value in row.items()}, place) for place, row in rows]
+    return [typed({names[heading]: value for heading, value in row.items()}, place) for place, row in rows]
 
 
 def _column_names(headings: dict[str, str], label_column: str | None, rows: list[Any]) -> dict[str, str]:
@@ -55,10 +55,10 @@ def _column_names(headings: dict[str, str], label_column: str | None, rows: list
     }
 
 
-def _typed(row: Row, place: str) -> Row:
+def typed(row: Row, place: str) -> Row:
     for name in ("label", "text", "group", "split"):
         if row.get(name) is not None:
-            row[name] = _as_text(row[name])
+            row[name] = as_text(row[name])
     if row.get("split"):
         if row["split"].lower() not in SPLIT_NAMES:
             raise SynthError(f"{place}: the split '{row['split']}' is not train, validation or test.")
@@ -79,7 +79,7 @@ def _number(written: str, column: str, place: str) -> float:
     return number
 
 
-def _as_text(value: Any) -> str:
+def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
@@ -91,4 +91,4 @@ def settle_types(entries: list[Entry]) -> None:
         except (pa.ArrowException, OverflowError):
             for entry in entries:
                 if entry.columns.get(name) is not None:
-                    entry.columns[name] = _as_text(entry.columns[name])
+                    entry.columns[name] = as_text(entry.columns[name])

@@ -20,17 +20,10 @@ def read_list(path: Path, label_column: str | None = None, root: Path | None = N
     if not rows:
         raise SynthError(f"{path} has no rows.")
     headings = {plain_name(name) for name in {name for _, row in rows for name in row}}
-    has_text = not headings.isdisjoint(HEADINGS["text"])
-    choices = [name for name in FILE_COLUMNS if name in headings] + [
-        name
-        for name in MEDIA_COLUMNS
-        if name in headings
-        and (not has_text or any(_exists(_file(path, row, name)) for _, row in rows[:100]))
-    ]
-    if choices:
+    if heading := file_heading(path, headings, [row for _, row in rows[:100]]):
         mask_heading = next((name for name in MASK_COLUMNS if name in headings), None)
-        return _read_files(path, rows, choices[0], mask_heading, label_column, root or path.parent)
-    if not has_text:
+        return _read_files(path, rows, heading, mask_heading, label_column, root or path.parent)
+    if headings.isdisjoint(HEADINGS["text"]):
         found = some(sorted(headings), 20)
         raise SynthError(f"{path} needs a column named file_name, path, file or text. It has: {found}.")
     name = path.relative_to(root or path.parent).as_posix()
@@ -38,6 +31,17 @@ def read_list(path: Path, label_column: str | None = None, root: Path | None = N
         Entry(f"{name}/{i}", path, columns, None if columns.get("text") else "no text", text_only=True)
         for i, columns in enumerate(to_columns(rows, label_column))
     ]
+
+
+def file_heading(path: Path, headings: set[str], first_rows: list[Row]) -> str | None:
+    """The column that names each row's file, if there is one."""
+    has_text = not headings.isdisjoint(HEADINGS["text"])
+    choices = [name for name in FILE_COLUMNS if name in headings] + [
+        name
+        for name in MEDIA_COLUMNS
+        if name in headings and (not has_text or any(_exists(_file(path, row, name)) for row in first_rows))
+    ]
+    return choices[0] if choices else None
 
 
 def _file(path: Path, row: Row, heading: str) -> Path:

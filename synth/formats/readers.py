@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from synth.data.media import KINDS
-from synth.errors import SynthError
+from synth.errors import SynthError, some
 from synth.formats.cells import read_cells
 from synth.formats.coco import find_coco, is_coco, read_coco
+from synth.formats.conceptual import is_conceptual, read_conceptual
 from synth.formats.embedded import media_column, read_embedded
 from synth.formats.folders import METADATA, entry_for, is_clutter, list_files, read_folder
 from synth.formats.headings import settle_types
@@ -47,6 +48,8 @@ def _read_directory(root: Path, label_column: str | None) -> list[Entry]:
     media = [name for name in names if media_extension(name)]
     if media and (documents := find_coco(root, names)):
         return _with_others(_described(read_coco(root, documents, names), root, names), root, names)
+    if captioned := [name for name in names if "/" not in name and is_conceptual(root / name)]:
+        return _read_conceptual_folder(root, captioned, names)
     if paired := read_paired(root, names):
         return _described(paired, root, names)
     shards = [name for name in names if _is_shard(root, name)] if len(media) <= STRAY_FILES else []
@@ -59,6 +62,17 @@ def _read_directory(root: Path, label_column: str | None) -> list[Entry]:
             entries.append(entry)
     if len({entry.text_only for entry in entries}) > 1:
         raise SynthError(f"{root} holds tables of text and lists of files. Name the one to read.")
+    return _with_others(entries, root, names)
+
+
+def _read_conceptual_folder(root: Path, lists: list[str], names: list[str]) -> list[Entry]:
+    entries = []
+    for name in lists:
+        for entry in read_conceptual(root / name, names):
+            entry.columns["split"] = split_named_in(name)
+            entries.append(entry)
+    if len({entry.text_only for entry in entries}) > 1:
+        raise SynthError(f"{root} holds images for only some of {some(lists)}. Name the list to read.")
     return _with_others(entries, root, names)
 
 
@@ -93,6 +107,8 @@ def _read_rows(root: Path, name: str, label_column: str | None) -> list[Entry]:
         return read_tar(root / name, name, label_column)
     if column := media_column(root / name):
         return read_embedded(root / name, name, column, label_column)
+    if "/" not in name and is_conceptual(root / name):
+        return read_conceptual(root / name, list_files(root))
     return read_list(root / name, label_column, root)
 
 

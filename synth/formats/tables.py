@@ -13,6 +13,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from synth.data.columns import from_rows
 from synth.errors import SynthError, some
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
@@ -20,6 +21,8 @@ DELIMITERS = ",\t;|"
 LINES_ABOVE_HEADER = 50
 
 Row = dict[str, Any]
+Lines = Iterator[tuple[int, list[str]]]
+"""Rows of cells, each after the number of its first line."""
 
 
 def read_text(path: Path) -> str:
@@ -50,6 +53,22 @@ def read_table(path: Path, key_columns: Collection[str]) -> Iterator[tuple[str, 
         row = tidy(row)
         if any(value is not None for value in row.values()):
             yield f"{path}, {place}", row
+
+
+def read_columns(path: Path, key_columns: Collection[str]) -> dict[str, list[Any]]:
+    """The table by heading, several times faster than `read_table`. Cells are as written, not tidied."""
+    suffix = path.suffix.lower()
+    if suffix == ".parquet":
+        with open_parquet(path) as file:
+            return dict(file.read().to_pydict())
+    if suffix in (".jsonl", ".ndjson"):
+        return from_rows([row for _, row in _json_rows(path)])
+    header, lines = _delimited(path, key_columns)
+    width = len(header)
+    cells: list[str] = []
+    for _, row in lines:
+        cells += row if len(row) == width else [*row, *[""] * width][:width]
+    return {name: cells[place::width] for place, name in enumerate(header) if name}
 
 
 def tidy(row: Row) -> Row:
@@ -98,30 +117,55 @@ def _json_rows(path: Path) -> Iterator[tuple[str, Row]]:
 
 
 def _delimited_rows(path: Path, key_columns: Collection[str]) -> Iterator[tuple[str, Row]]:
+    header, lines = _delimited(path, key_columns)
+    for number, cells in lines:
+        yield (
+            f"line {number}",
+            {name: cell for name, cell in zip(header, cells, strict=False) if name or cell},
+        )
+
+
+def _delimited(path: Path, key_columns: Collection[str]) -> tuple[list[str], Lines]:
     text = read_text(path)
-    try:
+    with _parsing(path):
         skipped, delimiter, header = _find_header(path, text, key_columns)
-        lines = islice(io.StringIO(text), skipped, None)
-        quoting: Any = csv.QUOTE_NONE if delimiter == "\t" and not _quotes_cells(text) else csv.QUOTE_MINIMAL
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, quoting=quoting)
-        start = skipped + 1
+    return header, split_lines(path, text, delimiter, header, skipped)
+
+
+def split_lines(path: Path, text: str, delimiter: str, header: list[str], skipped: int = 0) -> Lines:
+    """The cells of each row below the first `skipped` lines, less any repeat of the header."""
+    quoting: Any = csv.QUOTE_NONE if delimiter == "\t" and not _quotes_cells(text) else csv.QUOTE_MINIMAL
+    lines = islice(io.StringIO(text), skipped, None)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, quoting=quoting)
+    start, width = skipped + 1, len(header)
+    with _parsing(path):
         for cells in reader:
-            place, start = f"line {start}", skipped + reader.line_num + 1
-            if any(cell.strip() for cell in cells[len(header) :]):
+            number, start = start, skipped + reader.line_num + 1
+            if not cells:
+                continue
+            if len(cells) > width and any(cell.strip() for cell in cells[width:]):
                 raise SynthError(
-                    f"{path}, {place} has {len(cells)} cells under {len(header)} headings. "
+                    f"{path}, line {number} has {len(cells)} cells under {width} headings. "
                     f"Put quotes around text that holds {delimiter!r}."
                 )
-            if any(cell.endswith("\n") and text.endswith(cell) for cell in cells):
-                raise SynthError(f"{path}, {place} opens a quote that is never closed.")
-            if [cell.strip() for cell in cells] != header:
-                yield place, {name: cell for name, cell in zip(header, cells, strict=False) if name or cell}
+            if cells[-1].endswith("\n") and text.endswith(cells[-1]):
+                raise SynthError(f"{path}, line {number} opens a quote that is never closed.")
+            if cells[0].strip() != header[0] or [cell.strip() for cell in cells] != header:
+                yield number, cells
+
+
+@contextmanager
+def _parsing(path: Path) -> Iterator[None]:
+    try:
+        yield
     except csv.Error as error:
         raise SynthError(f"{path} is not a readable table: {error}.") from error
 
 
 def _quotes_cells(text: str) -> bool:
     """Whether a TSV file quotes as spreadsheets do. In most, a quote is part of the text."""
+    if '"' not in text:
+        return False
     try:
         rows = csv.reader(io.StringIO(text), delimiter="\t", strict=True)
         return not any("\t" in cell and "\n" in cell for cells in rows for cell in cells)

@@ -1,0 +1,91 @@
+"""Faults of pictures and sounds, each as a number from 0 to 1."""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pyarrow as pa
+
+from synth import progress
+from synth.data import audio
+from synth.data.columns import Array
+from synth.data.dataset import Dataset
+
+SIDE, STRIDE, SHADES = 256, 9, 9
+ROUNDING = 0.3
+"""What eight bits and light compression add to the squared difference between neighbours."""
+FRAMES_A_SECOND, SILENT_DB = 40, -60
+FULL_SCALE, LOUD = 0.999, 0.1
+ROWS_A_JOB = 16
+
+
+def of_image(data: bytes, width: int, height: int) -> dict[str, float]:
+    """Measured in grey, with the short side at 256 pixels or less: the scale at which models see images."""
+    import cv2
+
+    from synth.data import image
+
+    scale = min(SIDE / min(width, height), 1)
+    if data.startswith(image.JPEG_START):
+        halved = {8: cv2.IMREAD_REDUCED_GRAYSCALE_8, 4: cv2.IMREAD_REDUCED_GRAYSCALE_4}
+        halved |= {2: cv2.IMREAD_REDUCED_GRAYSCALE_2, 1: cv2.IMREAD_GRAYSCALE}
+        grey = cv2.imdecode(
+            np.frombuffer(data, np.uint8), next(halved[by] for by in halved if by * scale <= 1)
+        )
+    else:
+        pixels = image.decode(data)
+        grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    assert grey is not None
+    grey = cv2.resize(grey, (round(width * scale), round(height * scale)), interpolation=cv2.INTER_AREA)
+    shades = np.convolve(np.bincount(grey.ravel(), minlength=256), np.ones(SHADES))
+    return {"blur": _blur(grey), "flatness": shades.max() / grey.size}
+
+
+def _blur(grey: Array) -> float:
+    """Across a smooth slope, brightness changes nine times as much in nine pixels as in one; across sharp
+    edges, far less. The worse direction counts, so shake does, unless it has next to no detail.
+    """
+    import cv2
+
+    def change(lines: Array, gap: int) -> float:
+        return cv2.norm(lines[gap:], lines[:-gap], cv2.NORM_L2SQR) / lines[gap:].size
+
+    ways = [(change(x, STRIDE), change(x, 1)) for x in (grey, cv2.transpose(grey)) if len(x) > STRIDE]
+    least = max(ways, default=(0, 0))[0] / 20
+    ratios = [far / max(near - ROUNDING, near / 3) for far, near in ways if far > least]
+    return min(math.sqrt(max(ratios, default=0)) / STRIDE, 1)
+
+
+def of_audio(data: bytes, sample_rate: int) -> dict[str, float]:
+    """A sample is clipped if it is at full scale, or lies on a flat top that was turned down afterwards."""
+    wave = audio.decode(data)
+    size = min(sample_rate // FRAMES_A_SECOND, len(wave))
+    powers = wave[: len(wave) // size * size].reshape(-1, size).var(1)
+    levels = np.abs(wave)
+    clipped, peak = levels >= FULL_SCALE, levels.max()
+    if peak > LOUD:
+        at_peak = levels >= peak * 0.9999
+        clipped[1:-1] |= at_peak[1:-1] & at_peak[2:] & at_peak[:-2]
+    return {"silence": np.mean(powers < 10 ** (SILENT_DB / 10)).item(), "clipping": clipped.mean().item()}
+
+
+MEASURES: dict[str, tuple[Callable[..., dict[str, float]], tuple[str, ...]]] = {
+    "image": (of_image, ("width", "height")),
+    "audio": (of_audio, ("sample_rate",)),
+}
+
+
+def measure_signals(dataset: Dataset, rows: pa.Table, kind: str, workers: int) -> dict[str, Array]:
+    measure, facts = MEASURES[kind]
+    rows = rows.select([*facts, "pack", "pack_offset", "pack_bytes", "sha256"]).combine_chunks()
+
+    def job(start: int) -> list[dict[str, float]]:
+        batch = rows.slice(start, ROWS_A_JOB)
+        found = [*map(measure, dataset.read(batch), *(batch[name].to_pylist() for name in facts))]
+        advance(len(batch))
+        return found
+
+    with progress.bar("measuring", len(rows)) as advance, ThreadPoolExecutor(workers) as pool:
+        measured = [row for batch in pool.map(job, range(0, len(rows), ROWS_A_JOB)) for row in batch]
+    return {name: np.array([row[name] for row in measured]) for name in measured[0]}

@@ -1,0 +1,123 @@
+"""The stage that runs a filter's steps in order."""
+
+import shlex
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field, model_validator
+
+from synth.curate.filters.answers import SHEET, sheet
+from synth.curate.filters.concept import NEAR_MISSED, TO_CHECK, Concept
+from synth.curate.filters.concept_options import ConceptOptions
+from synth.curate.filters.funnel import Funnel
+from synth.curate.filters.general_terms import read_terms
+from synth.curate.filters.rewriting import generalise
+from synth.curate.filters.rule_options import PRESETS
+from synth.curate.filters.rules import RULES, Judge, is_on
+from synth.data.columns import equals
+from synth.data.dataset import Dataset
+from synth.data.digest import digest
+from synth.data.files import write_whole
+from synth.engine.options import Input, Role
+from synth.engine.selector import Selection, Selector
+from synth.engine.stage import Run
+from synth.errors import SynthError, some
+from synth.formats.tables import read_text
+from synth.measure.held_out import name_of
+
+
+class Filter(ConceptOptions, Selector):
+    """Drop rows by rule, by a concept that is described or learned, or for a poor caption."""
+
+    name = "filter"
+
+    source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
+    """The rows to filter."""
+    held_out: bool = False
+    """Filter validation and test rows too. By default they pass through, so that tests stay as hard."""
+
+    @model_validator(mode="after")
+    def _makes_sense(self) -> Self:
+        for path in filter(None, (self.blocklist, self.terms)):
+            if not path.is_file():
+                raise SynthError(f"There is no file {path}.")
+        if (self.wanted and not self.unwanted) or (not self.has_concept and (self.unlike or self.threshold)):
+            raise SynthError(
+                "Say what to drop: --wanted needs --unwanted; --unlike and --threshold need a concept."
+            )
+        if self.unwanted and (self.embedder or self.embeddings):
+            raise SynthError(
+                "A described concept is scored by --image-text-model. Leave out the other embeddings."
+            )
+        if self.terms:
+            self.generalise = True
+        has_rule = any(is_on(rule.option, getattr(self, rule.option)) for rule in RULES)
+        if not (self.preset or has_rule or self.has_concept or self.blocklist or self.generalise):
+            self.preset = "basic"
+        for option, value in PRESETS.get(self.preset or "", {}).items():
+            if option not in self.model_fields_set:
+                setattr(self, option, value)
+        return self
+
+    @cached_property
+    def _blocked(self) -> list[str]:
+        listed = read_text(self.blocklist).splitlines() if self.blocklist else []
+        return [*self.blocked_words, *filter(None, map(str.strip, listed))]
+
+    @cached_property
+    def _terms(self) -> dict[str, str]:
+        return read_terms(self.terms) if self.terms else {}
+
+    def job(self) -> str:
+        return digest(super().job(), self._blocked, self._terms, self.rounds)
+
+    def select(self) -> Selection:
+        rows = self.source.table
+        judged = equals(rows["split"], "train") | self.held_out
+        if not judged.any():
+            raise SynthError(
+                f"{name_of(self.source)} has no training rows. To filter the rest, add --held-out."
+            )
+        funnel = Funnel(rows, judged)
+        concept = Concept(self, self.source, funnel) if self.has_concept else None
+        Judge(self, self.source, funnel, self._blocked).apply_rules()
+        if concept:
+            concept.apply()
+        if self.generalise:
+            generalise(funnel, self, self._terms)
+        if not funnel.steps:
+            raise SynthError(f"No rule applies to the rows of {name_of(self.source)}.")
+        if not funnel.left.any():
+            worst = max(funnel.steps, key=lambda step: step["removed"])
+            raise SynthError(
+                f"The filter would drop every row, {worst['removed']:,} of {judged.sum():,} at this step: "
+                f"{worst['step']}. Loosen it."
+            )
+        had, has = ({*pc.unique(rows["label"].filter(which)).to_pylist()} for which in (judged, funnel.left))
+        if lost := sorted(had - has - {None}):
+            funnel.notes.append(f"No row is left of these labels: {some(lost)}.")
+        if passed := int((~judged).sum()):
+            funnel.notes.append(f"{passed:,} held-out rows were not filtered; see --held-out.")
+        return Selection(funnel.rows, summary=funnel.notes, models=funnel.models, report=funnel.report())
+
+    def run(self, run: Run) -> Dataset:
+        dataset = super().run(run)
+        if self.has_concept and self.ask and run.processes.is_main and not (dataset.path / SHEET).exists():
+            write_whole(dataset.path / SHEET, sheet(dataset.all_rows, _questions(dataset.all_rows)))
+        return dataset
+
+    def advice(self, out: Path) -> list[str]:
+        before, after = shlex.quote(name_of(self.source)), shlex.quote(str(out))
+        labelling = (
+            f"Fill in a copy of {out / SHEET}, or review in `synth ui`; then run again with --answers."
+        )
+        return [*[labelling] * bool(self.has_concept and self.ask), f"synth audit {before} {after}"]
+
+
+def _questions(rows: pa.Table) -> dict[str, str]:
+    flagged = rows["id"].filter(equals(rows["rejected"], TO_CHECK)).to_pylist()
+    near = rows["id"].filter(rows[NEAR_MISSED].is_valid()).to_pylist()
+    return dict.fromkeys(flagged, "flagged") | dict.fromkeys(near, "like an example that was missed")

@@ -1,0 +1,126 @@
+"""The bias that a filter added: how it shifted words and labels."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import pyarrow as pa
+from pydantic import PlainSerializer, PlainValidator, PositiveInt, SerializationInfo, ValidationInfo
+
+from synth.data.columns import equals, to_numpy
+from synth.data.dataset import Dataset
+from synth.engine.measure import Measure
+from synth.engine.options import COMMAS, Role, pin, scope_of
+from synth.engine.processes import current
+from synth.engine.report import Report
+from synth.errors import SynthError
+from synth.formats.tables import TABLE_SUFFIXES
+from synth.formats.text_columns import read_text_columns
+from synth.measure.audit_report import audit_report
+from synth.measure.audit_shifts import Shifts, Tally
+from synth.measure.held_out import name_of
+from synth.measure.weights import effective_size
+from synth.measure.words import ORIGINAL_TEXT, Words
+from synth.models.hub import file_sha256
+
+PEOPLE = ["woman", "man", "women", "men", "girl", "boy", "child", "person", "people"]
+USUAL_MIN_COUNT = 20
+
+
+def _table_or_dataset(reference: Any, info: ValidationInfo) -> Any:
+    """A table is left unopened: if it is text alone, reading it is far quicker than ingesting it."""
+    if isinstance(reference, Dataset):
+        return reference
+    scope = scope_of(info)
+    is_table = isinstance(reference, str | os.PathLike) and Path(reference).suffix.lower() in TABLE_SUFFIXES
+    return path if is_table and (path := scope.locate(reference)).is_file() else scope.open(reference)
+
+
+def _pin(source: Dataset | Path, info: SerializationInfo) -> dict[str, str]:
+    return pin(source, info) if isinstance(source, Dataset) else {"table": file_sha256(source)}
+
+
+Source = Annotated[Dataset | Path, PlainValidator(_table_or_dataset), PlainSerializer(_pin)]
+
+
+@dataclass(frozen=True)
+class Side:
+    name: str
+    rows: pa.Table
+
+    @classmethod
+    def of(cls, source: Dataset | Path) -> "Side":
+        from synth.engine.inputs import open_dataset
+
+        name = name_of(source) if isinstance(source, Dataset) else str(source)
+        rows = read_text_columns(source) if isinstance(source, Path) else None
+        rows = open_dataset(source).table if rows is None else rows
+        rows = rows.select({"text", ORIGINAL_TEXT, "label", "split", "weight"} & {*rows.column_names})
+        if not (training := equals(rows["split"], "train")).any():
+            raise SynthError(f"{name} has no training rows to audit.")
+        return cls(name, rows if training.all() else rows.filter(training))
+
+    def has(self, column: str) -> bool:
+        return column in self.rows.column_names and self.rows[column].null_count < len(self.rows)
+
+
+class Audit(Measure):
+    """Show how a filter shifted the training rows' words and labels, with and without their weights."""
+
+    name = "audit"
+    uses_device = False
+
+    before: Annotated[Source, Role.POSITIONAL]
+    """The unfiltered rows."""
+    after: Annotated[Source, Role.POSITIONAL]
+    """The filtered rows, reweighted or not."""
+    keywords: Annotated[list[str], COMMAS] = []
+    """Words or phrases to follow. By default, common words for people."""
+    top: PositiveInt = 15
+    """How many of the words that moved most to list."""
+    min_count: PositiveInt | None = None
+    """Such a word must be in this many unfiltered texts. By default 20, or fewer in a small set."""
+    rewritten: bool = False
+    """Read captions as the filter rewrote them. By default, the shift is that of dropping rows alone."""
+
+    def measure(self, device: str) -> Report:
+        sides = before, after = Side.of(self.before), Side.of(self.after)
+        weights = [to_numpy(side.rows["weight"]) for side in sides]
+        weighted = any(np.ptp(each) > 0 for each in weights)
+        data: dict[str, Any] = {"rows": {"before": len(before.rows), "after": len(after.rows)}}
+        data |= {"has_weights": weighted, "effective_size": effective_size(weights[1])}
+        data |= {"keywords": {}, "labels": {}, "words": {}, "words_weighted": {}}
+        notes = []
+        if before.has("label"):
+            tallies = (Tally.of_labels(s.rows["label"], w) for s, w in zip(sides, weights, strict=True))
+            data["labels"] = Shifts(*tallies).listed()
+        if before.has("text") and after.has("text"):
+            original = after.has(ORIGINAL_TEXT) and not before.has(ORIGINAL_TEXT) and not self.rewritten
+            texts = before.rows["text"], after.rows[ORIGINAL_TEXT if original else "text"]
+            data |= self._of_words(texts, weights, weighted)
+            notes += ["Captions are read as they were before rewriting; see --rewritten."] * original
+        elif self.keywords or not data["labels"]:
+            wanted = "text" if self.keywords else "text or labels"
+            raise SynthError(f"{(after if before.has('text') else before).name} has no {wanted} to audit.")
+        if len(after.rows) > len(before.rows):
+            notes.append(f"{after.name} has more rows than {before.name}. The unfiltered set goes first.")
+        return audit_report(f"{before.name} to {after.name}", data, notes)
+
+    def _of_words(self, texts: tuple[Any, Any], weights: list[Any], weighted: bool) -> dict[str, Any]:
+        keywords = [*dict.fromkeys(self.keywords or PEOPLE)]
+
+        def tally(texts: pa.ChunkedArray, weights: Any) -> tuple[Tally, Tally]:
+            words = Words.of(texts)
+            return Tally.of_keywords(words, weights, keywords), Tally.of_words(words, weights)
+
+        with ThreadPoolExecutor(self.workers or current().cores()) as pool:
+            asked, words = (Shifts(*pair) for pair in zip(*pool.map(tally, texts, weights), strict=True))
+        least = self.min_count or int(np.clip(len(texts[0]) // 50, 3, USUAL_MIN_COUNT))
+        return {
+            "keywords": asked.listed(None if self.keywords else np.flatnonzero(asked.count_before)),
+            "words": words.listed(words.moved_most(self.top, least)),
+            "words_weighted": words.listed(words.moved_most(self.top, least, True)) if weighted else {},
+        }
