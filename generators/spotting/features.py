@@ -12,7 +12,7 @@ from synth.models.listener import RATE
 
 FRAME, HOP, BANDS = 512, 320, 40
 LOWEST_HZ, HIGHEST_HZ = 60, 7600
-FLOOR = 1e-5
+FLOOR = 1e-6
 """Of a window's loudest cell. What lies below it counts as silence, so the input's level never matters."""
 TINY = 1e-20
 

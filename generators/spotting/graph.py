@@ -1,7 +1,8 @@
 """A trained network as an ONNX graph from samples to probabilities, features included."""
 
 import json
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, cast
 
 import numpy as np
 import onnx
@@ -11,7 +12,7 @@ from torch.nn.utils import fuse_conv_bn_eval
 from synth.models.listener import SPECTROGRAM
 
 from .features import BANDS, FLOOR, FRAME, HOP, TINY, filters, taper
-from .network import Filter, Network
+from .network import Block, Filter, Network
 
 OPSET, IR_VERSION = 17, 8
 """The first that has STFT."""
@@ -43,7 +44,7 @@ class _Nodes:
 
 def to_onnx(network: Network) -> onnx.ModelProto:
     add = _Nodes()
-    signal = add("Unsqueeze", "samples", np.int64([2]))
+    signal = add("Unsqueeze", "samples", np.array([2], np.int64))
     spectra = add("STFT", signal, np.int64(HOP), taper(), np.int64(FRAME))
     add("MatMul", add("ReduceSumSquare", spectra, axes=[3], keepdims=0), filters(), to=SPECTROGRAM)
 
@@ -51,11 +52,11 @@ def to_onnx(network: Network) -> onnx.ModelProto:
     peak = add("Add", add("ReduceMax", SPECTROGRAM, axes=[1, 2]), np.float32(TINY))
     logs = add("Log", add("Add", add("Div", SPECTROGRAM, peak), np.float32(FLOOR)))
     x = add("Sub", logs, add("ReduceMean", logs, axes=[1, 2]))
-    x = add("Unsqueeze", add("Transpose", x, perm=[0, 2, 1]), np.int64([2]))
+    x = add("Unsqueeze", add("Transpose", x, perm=[0, 2, 1]), np.array([2], np.int64))
 
     add.section = NETWORK
     x = add.filtered(x, network.stem)
-    for block in network.blocks:
+    for block in cast(Iterable[Block], network.blocks):
         through = add.filtered(add("Relu", add.filtered(x, block.first)), block.second)
         x = add("Relu", add("Add", through, add.filtered(x, block.shortcut)))
     weight, bias = (values.detach().numpy() for values in network.head.parameters())

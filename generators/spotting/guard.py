@@ -1,14 +1,18 @@
 """The selector that keeps the keyword itself out of the negatives."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
+import pyarrow as pa
 from pydantic import Field
 
 from synth import progress
 from synth.data import audio
-from synth.data.columns import equals, reject, to_numpy, with_columns
+from synth.data.columns import Columns, equals, reject, to_numpy, with_columns
+from synth.data.parts import read_all_media
 from synth.engine.options import Input, Role
+from synth.engine.processes import current
 from synth.engine.selector import Selection, Selector
 from synth.errors import SynthError
 from synth.models.pins import ModelName
@@ -19,9 +23,9 @@ from ..speech.words import UNKNOWN, Language, Words
 from .decoys import holds_keyword
 from .scanning import audio_rows, saying
 
-SUSPECT = -3.0
+SUSPECT = -4.0
 """A keyword that scores more than this, in log-odds a letter, may have been said."""
-NONE = "none"
+NONE, LONGEST_S = "none", 60
 RecogniserName = ModelName | None
 
 
@@ -49,36 +53,35 @@ class NotKeyword(Selector):
     """A CTC speech recogniser: by default wav2vec2-base-960h, for English. `none` trusts the clips."""
 
     def select(self) -> Selection:
-        rows, selection = audio_rows(self.source), Selection(self.source.table)
-        texts, scores = rows["text"].to_pylist(), np.full(len(rows), np.nan)
-        scripted = equals(rows["origin"], "synthetic") & to_numpy(rows["text"].is_valid())
+        rows, notes, models = audio_rows(self.source), [], []
+        if len(rows) < len(self.source) or to_numpy(rows["duration"]).max() > LONGEST_S:
+            raise SynthError(f"This takes audio clips of up to {LONGEST_S} s, as `synth mine` cuts them.")
+        texts, odds = np.array(rows["text"].to_pylist(), object), np.full(len(rows), np.nan)
         labelled = saying(rows, self.words)
-        if len(unsure := np.flatnonzero(~scripted & ~labelled)) and self.recogniser != NONE:
-            from synth.engine.processes import current
-
+        unsure = ~labelled & ~(equals(rows["origin"], "synthetic") & to_numpy(rows["text"].is_valid()))
+        if unsure.any() and self.recogniser == NONE:
+            notes.append(f"Nothing checked that {unsure.sum():,} clips are free of the keywords.")
+        elif unsure.any():
             pretrained = Pretrained.find(recogniser_for(self.recogniser, self.language))
-            recogniser = Recogniser(pretrained, current().device(self.device))
-            selection.models.append(pretrained.model)
-            with progress.bar("guard", len(unsure)) as advance:
-                for row in unsure:
-                    heard = recogniser.hear(audio.decode(self.source.read(rows.slice(row, 1))[0], RATE))
-                    if unspelled := [word for word in self.words if not heard.can_spell(word)]:
-                        raise SynthError(
-                            f"{pretrained.model.name} cannot spell '{unspelled[0]}', so it cannot keep it "
-                            f"out of the negatives. Name another --recogniser, or {NONE} if nobody says it."
-                        )
-                    texts[row], scores[row] = (
-                        heard.transcript or None,
-                        max(map(heard.score_within, self.words)),
-                    )
-                    advance(1)
-        elif len(unsure):
-            selection.notes.append(f"Nothing checked that {len(unsure):,} clips are free of the keywords.")
+            models.append(pretrained.model)
+            texts[unsure], odds[unsure] = zip(*self._heard(rows.filter(unsure), pretrained), strict=True)
         written = np.array([holds_keyword(text or "", self.words, self.language) for text in texts], bool)
-        rows = with_columns(rows, {"label": [UNKNOWN] * len(rows), "text": texts})
-        rows = with_columns(rows, {"keyword_odds": [None if np.isnan(s) else s for s in scores]})
-        suspect = labelled | written | (scores > SUSPECT)
-        selection.rows = reject(rows, suspect, "may hold the keyword itself")
-        if suspect.any():
-            selection.notes.append(f"{suspect.sum():,} clips may hold a keyword, and are rejected.")
-        return selection
+        if (suspect := labelled | written | (odds > SUSPECT)).any():
+            notes.append(f"{suspect.sum():,} clips may hold a keyword, and are rejected.")
+        columns: Columns = {"label": [UNKNOWN] * len(rows), "text": texts}
+        rows = with_columns(rows, columns | {"keyword_odds": pa.array(odds, mask=np.isnan(odds))})
+        return Selection(reject(rows, suspect, "may hold the keyword itself"), notes, models=models)
+
+    def _heard(self, rows: pa.Table, pretrained: Pretrained) -> Iterator[tuple[str | None, float]]:
+        """Each clip's transcript, and the best odds of a keyword in it."""
+        recogniser = Recogniser(pretrained, current().device(self.device))
+        with progress.bar("guard", len(rows)) as advance:
+            for clip in read_all_media(self.source.home, rows):
+                heard = recogniser.hear(audio.decode(clip, RATE))
+                if unspelled := [word for word in self.words if not heard.can_spell(word)]:
+                    raise SynthError(
+                        f"{pretrained.model.name} cannot spell '{unspelled[0]}', so it cannot keep it out of "
+                        f"the negatives. Name another --recogniser, or {NONE} if nobody says it."
+                    )
+                advance(1)
+                yield heard.transcript or None, max(map(heard.score_within, self.words))

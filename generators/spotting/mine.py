@@ -53,8 +53,11 @@ class Mine(Casting, Preset):
         if not sentences and not self.recordings:
             raise SynthError("There is nothing to listen to. Give --recordings, --sentences or both.")
         guard = {"recogniser": recogniser_for(self.recogniser, language)} if self.recordings else {}
-        heard = {"real": [*map(str, self.recordings)], "synthetic": ["sentences"] * bool(sentences)}
-        limits = {"count": self.count, "min_score": self.min_score}
+        heard: dict[str, Any] = {
+            "real": [*map(str, self.recordings)],
+            "synthetic": ["sentences"] * bool(sentences),
+        }
+        limits: dict[str, Any] = {"count": self.count, "min_score": self.min_score}
         steps: list[dict[str, Any]] = [{"name": "sentences", "count": sentences} | speech] * bool(sentences)
         steps += [
             {"name": "heard", "stage": "mix"} | heard,

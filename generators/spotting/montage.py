@@ -94,7 +94,8 @@ class Montage:
     def _sides(self, own: Array, part: Array, random: np.random.Generator) -> Array:
         """Where other speech goes: before the word, after it, or both."""
         after, side = own.cumsum(1) > 0, random.integers(3, size=(BATCH, 1))
-        return np.asarray((side == 2) | (after == side) | (part | ~own.any(1))[:, None] & (side == 1))
+        surrounded = side >= np.where(part | ~own.any(1), 1, 2)[:, None]
+        return np.asarray(surrounded | (after == side))
 
     def _chatter(self, random: np.random.Generator) -> Array:
         """Pieces of many clips in a row. None has more than half of a keyword."""

@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from .spotter import Spotter
 
 MOST_CLIPS = 600
-ACCEPTED = 0.02
-"""The share of the held-out clips without a keyword that the suggested threshold lets through."""
-LOWEST, HIGHEST = 0.5, 0.95
+ALARM_COST = 5
+"""To accept one in a hundred other clips is as bad as to miss this many in a hundred keywords."""
+THRESHOLDS = np.arange(50, 96) / 100
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,17 @@ class Review:
 
     @cached_property
     def threshold(self) -> float:
-        if not len(self.held_out) or not len(negatives := self._forms[0].negatives):
-            return LOWEST
-        return round(float(np.clip(np.quantile(negatives, 1 - ACCEPTED), LOWEST, HIGHEST)), 2)
+        if not self._has_basis:
+            return float(THRESHOLDS[0])
+        tried = self._forms[0]
+        missed = (tried.scores[tried.truth, None] < THRESHOLDS).mean(0)
+        costs = missed + ALARM_COST * (tried.negatives[:, None] >= THRESHOLDS).mean(0)
+        cheapest = THRESHOLDS[costs == costs.min()]
+        return float(cheapest[len(cheapest) // 2])
+
+    @property
+    def _has_basis(self) -> bool:
+        return bool(len(self.held_out)) and 0 < len(self._forms[0].negatives) < len(self._forms[0].scores)
 
     def report(self, about: dict[str, Any], memory: dict[str, int]) -> Report:
         full, small = self._forms
@@ -106,7 +114,7 @@ class Review:
         )
 
     def _basis(self) -> str:
-        if not len(self.held_out) or not len(self._forms[0].negatives):
+        if not self._has_basis:
             return "a default, since there are too few clips to hold any out"
         real = int(equals(self.held_out["origin"], "real").sum())
         return f"from {len(self.held_out):,} held-out clips, of which {real or 'none'} are real"

@@ -1,6 +1,7 @@
 """Which recordings a model may be run over, and running it over them side by side."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -13,6 +14,7 @@ from synth.data.columns import Array, codes, equals
 from synth.data.dataset import Dataset
 from synth.data.digest import sha256
 from synth.engine.options import LocalPath
+from synth.engine.processes import current
 from synth.errors import SynthError, some
 from synth.measure.held_out import name_of
 from synth.models.listener import Listener
@@ -71,13 +73,12 @@ def scan(
     title: str,
 ) -> Iterator[Found]:
     """What `digest` makes of each recording's keyword scores, which it gets in pieces `[steps, keywords]`."""
-    from synth.models.threads import side_by_side
 
     def hear(row: Row) -> Found:
         return digest(scores[:, listener.columns] for scores in listener.scores(blocks(dataset, row)))
 
-    with progress.bar(title, len(rows)) as advance:
-        for found in side_by_side(hear, rows.select(PLACE).to_pylist(), workers):
+    with progress.bar(title, len(rows)) as advance, ThreadPoolExecutor(workers or current().cores()) as pool:
+        for found in pool.map(hear, rows.select(PLACE).to_pylist()):
             advance(1)
             yield found
 

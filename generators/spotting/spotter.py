@@ -56,7 +56,10 @@ class Spotter(Measure):
 
     def measure(self, device: str) -> Report:
         rows = audio_rows(self.source)
-        rows = rows.filter(rows["label"].is_valid())
+        if unlabelled := rows["label"].null_count:
+            raise SynthError(
+                f"{unlabelled:,} clips have no label. Put each word's clips in a folder of its name."
+            )
         labels = sorted({*training_rows(rows)["label"].to_pylist(), UNKNOWN})
         keywords = [label for label in labels if not label[0] == label[-1] == "_"]
         if not keywords or len(training_rows(rows)["label"].unique()) < 2:

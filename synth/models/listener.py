@@ -22,13 +22,11 @@ WINDOWS_AT_ONCE = 256
 class Listener:
     def __init__(self, model: bytes, name: object = "The file") -> None:
         import onnx
-        from google.protobuf.message import DecodeError
+        from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
         try:
             graph = onnx.load_model_from_string(model)
-            about = {
-                entry.key: json.loads(entry.value) for entry in graph.metadata_props if "." not in entry.key
-            }
+            about = {entry.key: json.loads(entry.value) for entry in graph.metadata_props}
             self.labels: list[str] = about["labels"]
             self.keywords: list[str] = about["keywords"]
             self.language: str | None = about["language"]
@@ -71,7 +69,7 @@ class Listener:
 
     def start(self, steps: Array) -> Array:
         """The first sample that each of these scores heard. It is negative in the silence before."""
-        return steps * self.step - self._margin
+        return np.asarray(steps * self.step - self._margin)
 
     @property
     def span(self) -> int:

@@ -35,7 +35,7 @@ def test_the_graph_computes_what_was_trained():
 @pytest.mark.parametrize("file", ["model.onnx", "model-int8.onnx"])
 def test_onnx_runtime_alone_finds_the_keyword_at_any_level_and_place(spotting, file):
     path = spotting.model / file
-    about = {key.key: json.loads(key.value) for key in onnx.load(path).metadata_props if "." not in key.key}
+    about = {key.key: json.loads(key.value) for key in onnx.load(path).metadata_props}
     assert (about["window_samples"], about["threshold"]) == (8000, spotting.report["threshold"])
     up, down = spotting.whistle(560, 2800), spotting.whistle(2800, 560)
     waves = np.stack([spotting.recording(0.5, s) for s in ({0.02: up}, {0.18: up}, {0.1: down}, {})])

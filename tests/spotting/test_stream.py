@@ -58,7 +58,7 @@ def test_what_cannot_be_tested_on_is_named(spotting, tmp_path):
 
     notes = " ".join(stream(spotting.known, spotting.unheard).notes)
     assert "trained on 54 recordings" in notes
-    with pytest.raises(SynthError, match="Every clip .* holds a keyword"):
+    with pytest.raises(SynthError, match=r"Every clip .* holds a keyword"):
         stream(spotting.unheard, spotting.unheard / "up")
     shutil.copytree(spotting.unheard / "up", tmp_path / "words" / "down")
     with pytest.raises(SynthError, match="labels are down"):
