@@ -80,7 +80,7 @@ def faiss_ivf(vectors, threshold, truth):
         index.add(vectors)
         return index
 
-    for lists in (256, 512, 1024):
+    for lists in (512, 1024, 2048):
         index, building = timed(lambda lists=lists: built(lists))
         for index.nprobe in (1, 2, 3, 4, 6, 8, 12, 16, 32):
             keys, searching = timed(lambda index=index: faiss_pairs(index, vectors, threshold))

@@ -17,7 +17,7 @@ from synth.errors import SynthError
 from synth.models.embedding import COLUMN, REDUCED_SIDE, Embedding, Part, are_small, kind_of
 
 MEASURES = {"image": "likeness of pixels", "audio": "likeness of waves", "text": "Jaccard index of words"}
-THRESHOLDS = {"image": 0.8, "audio": 0.8, "text": 0.85}
+THRESHOLDS = {"image": 0.8, "audio": 0.9, "text": 0.85}
 DEFAULT_COSINES = {"image": 0.95, "text": 0.95, "audio": 0.995}
 """Whisper's embeddings of any two clips are close."""
 READY_COSINE = 0.95

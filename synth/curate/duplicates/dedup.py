@@ -49,8 +49,8 @@ class Dedup(Comparing):
     which is not always a copy; it is the default with ready embeddings, and for texts and clips with an
     --embedder."""
     threshold: float | None = Field(None, gt=0, le=1)
-    """The least similarity of a copy. By default 0.8 for images and clips, 0.85 for texts, and a cosine of
-    0.95 (0.995 for clips). Running again with another value reuses the matches."""
+    """The least similarity of a copy. By default 0.8 for images, 0.9 for clips, 0.85 for texts, and a cosine
+    of 0.95 (0.995 for clips). Running again with another value reuses the matches."""
     must_agree: Annotated[list[str], COMMAS] = ANNOTATIONS
     """Copies that differ in one of these columns are in conflict. An image's caption is its text."""
     conflicts: Literal["keep", "best", "drop"] = "keep"
@@ -92,7 +92,7 @@ class Dedup(Comparing):
         kind, semantic = pool.kind, self.is_semantic(self.method, pool.kind)
         method = "embedding" if semantic else self.method
         self.check_comparable(kind, [pool.rows], method)
-        means = [] if method == "exact" else MEANS[method][kind] if method in MEANS else [method]
+        means = [] if method == "exact" else MEANS[method][kind] if method in MEANS else [str(method)]
         threshold = self.threshold or (self.default_cosine(kind) if semantic else THRESHOLDS.get(kind, 1))
         lowest = min(threshold, 1 - 2 * (1 - self.default_cosine(kind)) if semantic else LOWEST_JACCARD)
         search = PairSearch(

@@ -76,13 +76,16 @@ def _search(matcher: Matcher, found: Found, threshold: float) -> tuple[dict[str,
     complete = not found.clusterings and matcher.means != ["minhash"]
     recall = 1.0 if complete else hits / total if total else None
     data = {"means": matcher.means, "clusterings": found.clusterings, "recall": recall, "sample_pairs": total}
-    note = f"Searched by {', '.join(matcher.means) or 'SHA-256'}"
+    note = f"Candidates came from {', '.join(matcher.means) or 'SHA-256'}"
     note += f", within the clusters of {found.clusterings} k-means" * bool(found.clusterings)
     if complete:
-        return data, f"{note}, over every pair."
+        return data, f"{note}, by an exact search."
     if not total:
         return data, f"{note}. An exact search of a sample found no pair to estimate the recall from."
-    return data, f"{note}. It found {recall:.1%} of the {total:,} pairs that an exact search of a sample did."
+    return (
+        data,
+        f"{note}. That found {recall:.1%} of the {total:,} pairs that an exact search of a sample did.",
+    )
 
 
 def _conflicts(pool: Pool, conflicts: Pairs) -> Table:

@@ -1,6 +1,6 @@
 """Sketches that propose copies of a picture, and the comparison of pixels that confirms them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass
 
 import cv2
@@ -14,6 +14,8 @@ LAYOUT_FREQUENCIES, LAYOUT_COLOUR, LAYOUT_MEAN = 4, 2, 0.25
 MOST_PIXELS, LEAST_SIDE = 256**2, 16
 ALIGNING_SIDES, ALIGNING_STEPS = (24, 96), (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 25, 1e-4)
 LEAST_CORRELATION, LEAST_OVERLAP = 0.85, 0.5
+PROMISING = 0.5
+"""Pictures that do not align, such as flat ones, are compared in full if their thumbnails are this alike."""
 EDGE = 0.02
 """The share of a side by which a crop may seem to stick out of its original."""
 BLURS = (1.0, 3.0, 3.0)
@@ -70,9 +72,10 @@ def layout(pixels: Array) -> Array:
     """The very lowest frequencies of brightness and colour. A crop moves them far less than pHash."""
     small = cv2.cvtColor(_resized(pixels, [SKETCH_SIDE] * 2), cv2.COLOR_RGB2YCrCb).astype(np.float32) - 127.5
     kept = np.stack([cv2.dct(plane)[:LAYOUT_FREQUENCIES, :LAYOUT_FREQUENCIES] for plane in cv2.split(small)])
-    kept[1:] *= LAYOUT_COLOUR
-    kept[:, 0, 0] *= LAYOUT_MEAN
-    return kept.ravel()
+    weights = np.ones(kept.shape, np.float32)
+    weights[1:] *= LAYOUT_COLOUR
+    weights[:, 0, 0] *= LAYOUT_MEAN
+    return np.asarray(kept * weights).ravel()
 
 
 def likeness(first: Array, second: Array) -> Likeness:
@@ -83,10 +86,10 @@ def likeness(first: Array, second: Array) -> Likeness:
     pair = [cv2.cvtColor(_resized(x, size), cv2.COLOR_RGB2YCrCb).astype(np.float32) for x in (first, second)]
     native = min(height * width / (size[0] * size[1]), 1)
     if overlap := _overlap(*pair):
-        found = [_compared(*overlap, native), _compared(*pair, native)]
+        found = [_compared(overlap, native), _compared(pair, native)]
     else:
-        found = [_compared(*(_resized(x, [min(side, SKETCH_SIDE) for side in size]) for x in pair), native)]
-        found = [_compared(*pair, native)] if found[0].mean > 0.5 else found
+        found = [_compared([_resized(x, [min(side, SKETCH_SIDE) for side in size]) for x in pair], native)]
+        found = [_compared(pair, native)] if found[0].mean > PROMISING else found
     return best(found)
 
 
@@ -101,10 +104,11 @@ def _alignment(ours: Array, theirs: Array) -> tuple[Array, Array] | None:
     scale, shift = np.ones(2), np.zeros(2)
     for side in dict.fromkeys(min(side, max(ours.shape[:2])) for side in ALIGNING_SIDES):
         warp = np.c_[np.diag(scale), shift * side + (scale - 1) / 2].astype(np.float32)
-        small = [_resized(grey, [side, side]) for grey in greys]
+        first, second = (_resized(grey, [side, side]) for grey in greys)
+        everywhere = np.ones((side, side), np.uint8)
         try:
             correlation, fitted = cv2.findTransformECC(
-                *small, warp, cv2.MOTION_AFFINE, ALIGNING_STEPS, None, 3
+                first, second, warp, cv2.MOTION_AFFINE, ALIGNING_STEPS, everywhere, 3
             )
         except cv2.error:  # its way to say that the pictures are flat, or have nothing in common
             return None
@@ -146,12 +150,12 @@ def _has_flat_margin(pixels: Array, box: Array) -> bool:
     return bool(cv2.meanStdDev(pixels, mask=outside)[1].max() < FLAT)
 
 
-def _compared(ours: Array, theirs: Array, native: float) -> Likeness:
+def _compared(both: Sequence[Array], native: float) -> Likeness:
     """Both are YCrCb. `native` is the share of their pixels that enlarging did not make up."""
     pair = np.array(
         [
             [cv2.GaussianBlur(plane, (0, 0), blur) for plane, blur in zip(cv2.split(x), BLURS, strict=True)]
-            for x in (ours, theirs)
+            for x in both
         ]
     )
     means = pair.mean((2, 3), keepdims=True)
@@ -161,7 +165,7 @@ def _compared(ours: Array, theirs: Array, native: float) -> Likeness:
     tone = drift / (np.square(spreads).sum() + (4 * FLAT) ** 2)
 
     pair /= spreads[:, None, None, None]
-    patch = [max(round(np.sqrt(ours.size / 3) / PATCHES), LEAST_PATCH)] * 2
+    patch = [max(round(np.sqrt(pair[0, 0].size) / PATCHES), LEAST_PATCH)] * 2
     difference = cv2.blur(np.square(pair[0] - pair[1]).sum(0), patch)
     planes = pair.reshape(-1, *pair.shape[2:])
     contrast = cv2.blur(np.square(planes).sum(0), patch) - sum(cv2.blur(x, patch) ** 2 for x in planes)

@@ -71,7 +71,7 @@ class Pool:
         return np.where(own, numbers[np.where(own, self.member, 0)], -1)
 
     def are_views(self, first: Array, second: Array) -> Array:
-        """Whether two training rows are alike by design: views of one sample, other than identical siblings."""
+        """Whether two training rows are alike by design: views of one sample, identical siblings aside."""
         found = (self.tier[first] >= Tier.TRAIN) & (self.tier[second] >= Tier.TRAIN)
         found[found] = self.family.are_views(self.member[first[found]], self.member[second[found]])
         if (same := found & (self.content[first] == self.content[second])).any():
@@ -79,10 +79,10 @@ class Pool:
         return np.asarray(found)
 
     def read(self, row: int) -> bytes:
-        return self.parts[self.part[row]][0].read(self.rows.slice(row, 1))[0]
+        return self.parts[int(self.part[row])][0].read(self.rows.slice(row, 1))[0]
 
     def sample(self, row: int) -> Sample:
-        return self.parts[self.part[row]][0].samples(self.rows.slice(row, 1))[0]
+        return self.parts[int(self.part[row])][0].samples(self.rows.slice(row, 1))[0]
 
 
 def _to_avoid(against: Dataset, source: Dataset) -> pa.Table:

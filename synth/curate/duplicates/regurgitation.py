@@ -52,46 +52,28 @@ class Regurgitation(Comparing):
 
     def select(self) -> Selection:
         from synth.curate.duplicates.nearest_real import NearestReal
-        from synth.models.pairs import Pairs
 
         rows, notes = (self.source.table, []) if self.real is None else as_generated(self.source)
         judged = np.flatnonzero(equals(rows["origin"], "synthetic"))
         if not len(judged):
-            hint = " If another tool made them, give its training data with --real." * (self.real is None)
-            raise SynthError(f"{name_of(self.source)} has no synthetic rows.{hint}")
+            hint = (
+                "If another tool made them, name their plain folder, and give its training data with --real."
+            )
+            raise SynthError(f"{name_of(self.source)} has no synthetic rows. {hint}")
         made = rows.take(judged)
         kind, family = kind_of([made]), Family(self.source, ["id", "depth"])
         real, method = self._real(kind), "embedding" if self.is_semantic(self.method, kind) else self.method
         self.check_comparable(kind, [made, real[1]], method)
-        links = family.ancestors[judged].tocoo()
-        elders = to_numpy(pc.index_in(family.members["id"], real[1]["id"]).fill_null(-1))[links.col]
-        ancestors = Pairs.joined(
-            [Pairs(links.row, elders, np.zeros(links.nnz))[(elders >= 0) & (links.col != judged[links.row])]]
-        )
+        ids = real[1]["id"].combine_chunks()
+        ancestors = _ancestors(family, judged, ids)
         pairs, scores = NearestReal(self, (self.source, made), real, kind, method)(ancestors)
         rule, held_out = self._rule(kind, method), ~equals(real[1]["split"], "train")
         copies, reasons = rule(pairs, scores, np.isin(pairs.keys, ancestors.keys), held_out[pairs.earlier])
         nearest = replace(pairs, similarity=scores[:, 0]).closest(1)
+        rows = _marked(rows, family, judged, ids, nearest, copies, reasons)
 
-        ids = real[1]["id"].combine_chunks()
-        heirs, which = family.heirs(judged[copies.later])
-        blamed = _spread(which[heirs < len(rows)], heirs[heirs < len(rows)], len(rows))
-        own = _spread(np.arange(len(copies)), judged[copies.later], len(rows))
-        cause = pc.coalesce(own, blamed)
-        why = pc.coalesce(
-            pa.array(reasons, pa.string()).take(own), pc.if_else(cause.is_valid(), DESCENDANT, None)
-        )
-        closest = _spread(np.arange(len(nearest)), judged[nearest.later], len(rows))
-        columns = {
-            "nearest_real": ids.take(nearest.earlier).take(closest),
-            "nearest_similarity": pa.array(nearest.similarity, pa.float64()).take(closest),
-        }
-        similarity = to_numpy(pa.array(copies.similarity, pa.float64()).take(cause))
-        rows = with_matches(
-            with_columns(rows, columns), why, ids.take(copies.earlier).take(cause), similarity
-        )
         measure = "cosine" if method == "embedding" else MEASURES[kind]
-        report = self._report(made, real, nearest, copies, Counter(why.drop_null().to_pylist()))
+        report = self._report(made, real, nearest, copies, Counter(rows["rejected"].drop_null().to_pylist()))
         report.data |= {"measure": measure, "threshold": rule.threshold}
         report.notes.insert(0, f"A copy has a {measure} of {rule.threshold:g} or more.")
         models = self.models(kind, method == "embedding" or (method, kind) == ("auto", "image"))
@@ -164,6 +146,42 @@ class Regurgitation(Comparing):
             if len(found := maker.all_rows.filter(among(maker.all_rows["rejected"], pa.array(REASONS)))):
                 tables.append(only(found, [*COLUMNS, *columns]))
         return concatenate(tables)
+
+
+def _ancestors(family: Family, judged: Array, ids: pa.Array) -> "Pairs":
+    """Joins places in `judged` with the places of their ancestors in `ids`."""
+    from synth.models.pairs import Pairs
+
+    links = family.ancestors[judged].tocoo()
+    elders = to_numpy(pc.index_in(family.members["id"], ids).fill_null(-1))[links.col]
+    pairs = Pairs(links.row, elders, np.zeros(links.nnz))
+    return Pairs.joined([pairs[(elders >= 0) & (links.col != judged[links.row])]])
+
+
+def _marked(
+    rows: pa.Table,
+    family: Family,
+    judged: Array,
+    ids: pa.Array,
+    nearest: "Pairs",
+    copies: "Pairs",
+    reasons: list[str],
+) -> pa.Table:
+    """The rows with their nearest real rows, and with the copies and their descendants rejected."""
+    heirs, which = family.heirs(judged[copies.later])
+    blamed = _spread(which[heirs < len(rows)], heirs[heirs < len(rows)], len(rows))
+    own = _spread(np.arange(len(copies)), judged[copies.later], len(rows))
+    cause = pc.coalesce(own, blamed)
+    why = pc.coalesce(
+        pa.array(reasons, pa.string()).take(own), pc.if_else(cause.is_valid(), DESCENDANT, None)
+    )
+    closest = _spread(np.arange(len(nearest)), judged[nearest.later], len(rows))
+    columns = {
+        "nearest_real": ids.take(nearest.earlier).take(closest),
+        "nearest_similarity": pa.array(nearest.similarity, pa.float64()).take(closest),
+    }
+    similarity = to_numpy(pa.array(copies.similarity, pa.float64()).take(cause))
+    return with_matches(with_columns(rows, columns), why, ids.take(copies.earlier).take(cause), similarity)
 
 
 def _spread(values: Array, places: Array, size: int) -> pa.Array:
