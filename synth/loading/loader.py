@@ -51,6 +51,28 @@ class Loader(DataLoader[dict[str, Any]]):
     def echo(self) -> int:
         return self.dataset.echo
 
+    def steps(self, epochs: int) -> int:
+        """This process's steps in the first so many epochs, which a sampler may make unequal."""
+        return sum(map(self.dataset.steps_in, range(epochs)))
+
+    def record(self, batch: Mapping[str, Any], losses: torch.Tensor) -> None:
+        """Tell the sampler each sample's loss. One that does not follow losses ignores them."""
+        if losses.shape != batch["index"].shape:
+            raise SynthError(
+                f"Expected one loss for each of {len(batch['index'])} samples, not a tensor of shape "
+                f"{list(losses.shape)}. Compute them with reduction='none'."
+            )
+        if self.dataset.losses:
+            self.dataset.losses.record(batch["index"], losses)
+
+    def rates(self) -> dict[str, Any]:
+        """How fast the latest pass loaded and stepped, as `synth.cost` takes it."""
+        stream = self.dataset
+        if not stream.timings.stepping:
+            raise SynthError("The loader has no timings yet. Train on a few batches first.")
+        loading, stepping = stream.timings.rates(stream.settings.batch_size, stream.workers, stream.echo)
+        return {"loader_rate": loading, "step_rate": stepping, "echo": stream.echo}
+
     def set_epoch(self, epoch: int) -> None:
         """Go to the start of an epoch, unless a place within that epoch has just been loaded."""
         stream = self.dataset
@@ -58,9 +80,10 @@ class Loader(DataLoader[dict[str, Any]]):
             stream.epoch, stream.step, stream.abandoned = epoch, 0, False
 
     def state_dict(self) -> dict[str, Any]:
-        """The place after the last batch yielded. It is the same in every process."""
+        """The place after the last batch yielded. But for recorded losses, all processes have the same."""
         stream = self.dataset
-        return {"epoch": stream.epoch, "step": stream.step, "echo": stream.echo, "order": self._order()}
+        place = {"epoch": stream.epoch, "step": stream.step, "echo": stream.echo, "order": self._order()}
+        return place | (stream.losses.state() if stream.losses else {})
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         if state["step"] and state["order"] != self._order():
@@ -69,6 +92,10 @@ class Loader(DataLoader[dict[str, Any]]):
                 f"processes. Use the same, or start anew with loader.set_epoch({state['epoch']})."
             )
         stream = self.dataset
+        if stream.losses:
+            if len(state.get("losses", ())) != len(self.rows):
+                raise SynthError("This state holds no losses for these rows, and the sampler needs them.")
+            stream.losses.load(state)
         stream.epoch, stream.step, stream.abandoned = state["epoch"], state["step"], False
         if stream.settings.echo == "auto":
             stream.echo = state["echo"]
@@ -94,7 +121,10 @@ def make_loader(dataset: Dataset, batch_size: int, **options: Any) -> Loader:
     for column in settings.columns:
         if column not in work.reader.rows.column_names:
             raise unknown("column", column, work.reader.rows.column_names)
-    return Loader(Stream(work, settings, build_sampler(settings.sampler), device))
+    stream = Stream(work, settings, build_sampler(settings.sampler), device)
+    if stream.losses and settings.shard and settings.shard[1] > 1:
+        raise SynthError("With shard=, processes cannot share their losses. Use torch.distributed instead.")
+    return Loader(stream)
 
 
 def _work(dataset: Dataset, settings: Settings, all_in_workers: bool) -> Work:

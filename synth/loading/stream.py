@@ -13,11 +13,12 @@ import torch
 from torch import distributed
 from torch.utils.data import DataLoader, IterableDataset
 
-from synth.data.columns import Array
+from synth.data.columns import Array, with_columns
 from synth.engine.draws import Draws
 from synth.engine.processes import Processes
 from synth.errors import SynthError
 from synth.loading.echo import Timings
+from synth.loading.losses import LOSS, Losses
 from synth.loading.order import batch_edges, shuffled
 from synth.loading.settings import Settings
 from synth.loading.work import Task, Work
@@ -60,6 +61,9 @@ class Stream(IterableDataset[dict[str, Any]]):
         """The next batch to yield."""
         self.abandoned = False
         """Whether an iteration has begun and not ended."""
+        self.losses = Losses(len(work.reader.rows)) if getattr(sampler, "needs_losses", False) else None
+        self.timings = Timings()
+        """Those of the latest pass."""
         self._draws = Draws.of_names([f"loader/{settings.seed}"])
         self._tasks = Tasks()
 
@@ -75,11 +79,13 @@ class Stream(IterableDataset[dict[str, Any]]):
         ids = self.work.reader.rows["id"].to_pylist()
         return Draws.of_names(ids).child(f"sampler/{self.settings.seed}")
 
-    def _positions(self) -> Array:
+    def _positions(self, epoch: int) -> Array:
         rows = self.work.reader.rows
         if self.sampler is None:
             return np.arange(len(rows))
-        positions = np.asarray(self.sampler.epoch(rows, self.epoch, self._row_draws.at(self.epoch)), np.int64)
+        if self.losses:
+            rows = with_columns(rows, {LOSS: self.losses.settled})
+        positions = np.asarray(self.sampler.epoch(rows, epoch, self._row_draws.at(epoch)), np.int64)
         if positions.ndim != 1 or ((positions < 0) | (positions >= len(rows))).any():
             raise SynthError(f"The sampler must give positions from 0 to {len(rows) - 1}.")
         return positions
@@ -87,13 +93,24 @@ class Stream(IterableDataset[dict[str, Any]]):
     def _edges(self, count: int) -> Array:
         return batch_edges(count, self.settings.batch_size, self.shard[1], self.settings.drop_last)
 
+    def steps_in(self, epoch: int) -> int:
+        return (len(self._edges(len(self._positions(epoch)))) - 1) // self.shard[1] * self.echo
+
     def __len__(self) -> int:
-        return (len(self._edges(len(self._positions()))) - 1) // self.shard[1] * self.echo
+        return self.steps_in(self.epoch)
+
+    def _settle(self, losses: Losses) -> None:
+        losses.settle(self.shard[1])
+        if self.epoch and np.isnan(losses.settled).all():
+            raise SynthError(
+                "This sampler follows the model's losses, and none were recorded. "
+                "Call loader.record(batch, losses) at each step, with one loss a sample."
+            )
 
     def _plan_epoch(self) -> Iterator[Task]:
         """A sample's draws follow from its place in the sampler's list, not from its batch or process."""
         settings, (rank, processes) = self.settings, self.shard
-        positions, draws = self._positions(), self._draws.at(self.epoch)
+        positions, draws = self._positions(self.epoch), self._draws.at(self.epoch)
         edges, shuffle = self._edges(len(positions)), settings.shuffle
         order = np.arange(len(positions))
         if shuffle or (shuffle is None and settings.split == "train"):
@@ -122,7 +139,10 @@ class Stream(IterableDataset[dict[str, Any]]):
         """The place moves on before a batch is yielded, so a checkpoint after its step does not repeat it."""
         if self.abandoned:
             self.epoch, self.step = self.epoch + 1, 0
-        steps, timings = len(self), Timings()
+        if self.losses and not self.step:
+            self._settle(self.losses)
+        self.timings = Timings()
+        steps, timings = len(self), self.timings
         self._tasks.upcoming = self._plan_epoch()
         for made in self._made:
             if isinstance(made, SynthError):
