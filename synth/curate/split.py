@@ -14,6 +14,7 @@ from synth.engine.draws import Draws
 from synth.engine.options import Input, Role
 from synth.engine.selector import Selection, Selector
 from synth.errors import SynthError, some
+from synth.measure.held_out import model_labelled
 
 
 class Split(Selector):
@@ -37,11 +38,13 @@ class Split(Selector):
     def select(self) -> Selection:
         rows = self.source.table
         splits = to_numpy(rows["split"]).copy()
-        eligible = np.flatnonzero(equals(rows["origin"], "real") & (splits == "train"))
+        eligible = np.flatnonzero(
+            equals(rows["origin"], "real") & (splits == "train") & ~model_labelled(rows)
+        )
         if not len(eligible):
             raise SynthError("There are no real training rows to hold out, and held-out rows must be real.")
         real = rows.take(eligible)
-        units, (classes, labels) = _units(real), codes(real["label"])
+        units, (classes, labels) = units_of(real), codes(real["label"])
         members = sparse.csr_array((np.ones(len(real), int), (units, classes)))
         luck = np.ones(members.shape[0])
         np.minimum.at(luck, units, Draws.of_names(real["group"].to_pylist()).uniform(f"split/{self.seed}"))
@@ -58,12 +61,17 @@ class Split(Selector):
                 free = free[~np.isin(free, chosen)]
                 if absent := [labels[i] for i in np.flatnonzero(members[chosen].sum(0) == 0)]:
                     notes.append(f"Too few groups to put these classes in the {split} split: {some(absent)}.")
+        if model_labelled(rows).any():
+            notes.append(
+                "Model-labelled rows stay in training, but their model learned from rows that are now held "
+                "out, which flatters scores. Split first, then run `synth pseudo-label`."
+            )
         rows = with_columns(rows, {"split": splits})
         leaking = (splits == "train") & related_to(rows, rows.filter(splits != "train"), [self.source])
         return Selection(reject(rows, leaking, "descends from a held-out group"), notes)
 
 
-def _units(rows: pa.Table) -> Array:
+def units_of(rows: pa.Table) -> Array:
     """Number the sets of rows that must stay together, because they share a group or content."""
     groups, contents = codes(rows["group"])[0], codes(rows["sha256"].fill_null(rows["id"]))[0]
     size = groups.max() + contents.max() + 2

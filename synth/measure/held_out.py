@@ -6,20 +6,40 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synth.data.columns import SPLITS, Array, among, equals, with_columns
+from synth.data.columns import SPLITS, Array, among, equals, to_numpy, with_columns
 from synth.data.dataset import Dataset
 from synth.data.lineage import KINSHIP, related_to
 from synth.errors import SynthError, some
 
 SHARED = {"id": "is also", "sha256": "has the content of", "group": "shares its group with"}
+LABELLED_BY = "pseudo_labelled_by"
+"""The column that names the model behind a row's label. It is null where a person or a source gave it."""
+
+
+def model_labelled(rows: pa.Table) -> Array:
+    if LABELLED_BY not in rows.column_names:
+        return np.zeros(len(rows), bool)
+    return to_numpy(rows[LABELLED_BY].is_valid())
+
+
+def person_labelled(rows: pa.Table) -> Array:
+    return np.asarray(to_numpy(rows["label"].is_valid()) & ~model_labelled(rows))
 
 
 def as_held_out(dataset: Dataset, split: str = "test") -> pa.Table:
-    """The real rows of a dataset that was named as a whole split: its held-out rows, or else all."""
+    """The real rows of a dataset that was named as a whole split: its held-out rows, or else all.
+
+    A row that a model labelled is never among them.
+    """
     rows = dataset.table
     rows = rows.filter(equals(rows["origin"], "real"))
     if not len(rows):
         raise SynthError(f"{name_of(dataset)} has no real rows, and {split} rows must be real.")
+    rows = rows.filter(~model_labelled(rows))
+    if not len(rows):
+        raise SynthError(
+            f"A model labelled every real row of {name_of(dataset)}, so none can be a {split} row."
+        )
     for held_out in (equals(rows["split"], split), ~equals(rows["split"], "train")):
         if held_out.any():
             rows = rows.filter(held_out)

@@ -9,18 +9,30 @@ import numpy as np
 import pyarrow as pa
 
 from synth.curate.review import Decision, read_decisions
+from synth.curate.selection.marks import CONFIDENCE, ERROR_SCORE, QUERY_RANK, SUSPECT
 from synth.data.columns import Array, codes, equals, to_numpy
 from synth.data.dataset import Dataset
+from synth.measure.held_out import model_labelled, person_labelled
 from synth.ui.rows import Filter, score_columns, values_of
 from synth.ui.workspace import Workspace
 
 MOST_REASONS = 20
+TO_LABEL = "query:"
+TITLES = {
+    TO_LABEL: "To label",
+    "suspects:": "Suspect labels",
+    "guesses:": "Model-labelled, least sure first",
+    "conflicts:": "Same content, other label",
+    "copies:": "Identical content",
+}
+ORDERS = {"query": (QUERY_RANK, False), "suspects": (ERROR_SCORE, True), "guesses": (CONFIDENCE, False)}
+"""The column that orders a stage's own queue, and whether its highest values come first."""
 
 
 def queues(dataset: Dataset) -> dict[str, str]:
     """Each queue's key and title. A stage that writes a column of scores, or rejects rows, adds its own."""
     found = {}
-    for key, title in (("conflicts:", "Same content, other label"), ("copies:", "Identical content")):
+    for key, title in TITLES.items():
         if count := len(queue(dataset, key)):
             found[key] = f"{title} ({count:,})"
     reasons = sorted(values_of(dataset.all_rows, "rejected").items(), key=lambda pair: -pair[1])
@@ -39,8 +51,23 @@ def queue(dataset: Dataset, key: str) -> Array:
     kept = to_numpy(rows["rejected"].is_null())
     if kind in ("conflicts", "copies"):
         return _twins(rows, np.flatnonzero(kept & to_numpy(rows["sha256"].is_valid())), kind == "conflicts")
-    found = Filter({}, subject or None, descending=kind == "highest").positions(rows)
+    column, descending = ORDERS.get(kind, (subject or None, kind == "highest"))
+    if kind in ORDERS and not (kept := kept & _waiting(rows, kind)).any():
+        return np.flatnonzero(kept)
+    found = Filter({}, column, descending=descending).positions(rows)
     return np.asarray(found[kept[found]])
+
+
+def _waiting(rows: pa.Table, kind: str) -> Array:
+    """The rows that a stage put up for review, less those that a person has dealt with since."""
+    names = rows.column_names
+    if kind == "guesses":
+        return model_labelled(rows)
+    if kind == "query" and QUERY_RANK in names:
+        return ~person_labelled(rows)
+    if kind == "suspects" and SUSPECT in names and pa.types.is_boolean(rows[SUSPECT].type):
+        return equals(rows[SUSPECT], True)
+    return np.zeros(len(rows), bool)
 
 
 def _twins(rows: pa.Table, among: Array, conflicting: bool) -> Array:

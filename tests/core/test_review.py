@@ -88,9 +88,16 @@ def test_a_recipe_follows_changes_to_the_decisions(clips, tmp_path):
         (("abc", "acept"), "line 1: Unknown decision 'acept'. Did you mean 'accept'"),
         (("abc", "relabel"), "line 1: To relabel a sample, give its new label"),
         (("", "reject"), "needs the id"),
+        (("1.23457E+19", "reject"), "A spreadsheet has rounded the id"),
         (("abc", "reject"), "holds no decision on a sample of"),
     ],
 )
 def test_bad_decisions_are_named(clips, tmp_path, decision, words):
     with pytest.raises(SynthError, match=words):
         synth.review(clips, decisions=decide(tmp_path / "d.jsonl", decision), out=tmp_path / "out")
+
+
+def test_a_label_beside_an_empty_decision_changes_no_label_that_was_given(clips, tmp_path):
+    first, second = ids(clips.table)[:2]
+    (tmp_path / "d.csv").write_text(f"id,decision,label\n{first},,maybe\n{second},accept,\n")
+    assert synth.review(clips, decisions=tmp_path / "d.csv", out=tmp_path / "out")[first]["review"] is None

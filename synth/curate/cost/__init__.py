@@ -1,0 +1,1 @@
+"""Whether selection paid off, from measured runs and the user's prices."""

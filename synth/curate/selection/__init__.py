@@ -1,0 +1,1 @@
+"""Which rows are worth training on, checking or labelling."""

@@ -8,13 +8,14 @@ import gradio as gr
 import pyarrow as pa
 
 from synth.curate.review import Decision
+from synth.curate.selection.marks import SUGGESTED, SUSPECT
 from synth.data.columns import OWN, among, equals
 from synth.data.dataset import Dataset
 from synth.errors import SynthError
 from synth.ui.cards import Card, card_of, cards
 from synth.ui.jobs import Task
 from synth.ui.markup import explained, html, notice
-from synth.ui.queues import decided, decisions_file, queue, queues, record
+from synth.ui.queues import TO_LABEL, decided, decisions_file, queue, queues, record
 from synth.ui.rows import values_of
 from synth.ui.widgets import View, on, pane, picker
 
@@ -83,12 +84,19 @@ def _desk(dataset: Dataset, key: str, decisions: dict[str, Decision]) -> str:
     twins = rows.filter(
         equals(rows["sha256"], current.get("sha256")) & ~equals(rows["id"], current.get("id"))
     )
-    hidden = {*OWN, *dataset.record.drawn} - {"file", "group", "split", key.partition(":")[2]}
+    hidden = {*OWN, SUGGESTED, SUSPECT, *dataset.record.drawn} - {
+        "file",
+        "group",
+        "split",
+        key.partition(":")[2],
+    }
     return html(
         "desk",
         dataset=dataset,
         card=current and Card.stored(dataset, current, large=True),
         facts={n: v for n, v in current.items() if n not in hidden and isinstance(v, str | int | float)},
+        suggested=current.get(SUGGESTED) if current.get(SUGGESTED) != current.get("label") else None,
+        needs_label=key == TO_LABEL and not current.get("label"),
         twins=cards(dataset, twins.slice(0, TWINS)),
         upcoming=[Card.stored(dataset, row, large=True) for row in upcoming[1:]],  # and so ready in time
         recent=[(card_of(dataset, d.id), d) for d in [*decisions.values()][: -RECENT - 1 : -1]],

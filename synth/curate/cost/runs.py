@@ -1,0 +1,95 @@
+"""Timed runs: training on choices of rows, embedding and loading."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from synth import progress
+from synth.curate.cost.curves import Point
+from synth.data.columns import Array
+from synth.data.dataset import Dataset
+from synth.data.digest import digest
+from synth.measure.experiment import Experiment
+from synth.models.embedder import Embedder
+from synth.models.threads import side_by_side
+from synth.models.training import BATCH, Course, predict, train
+
+Key = TypeVar("Key")
+Result = TypeVar("Result")
+EMBEDDED_ROWS, EMBEDDED_AT_ONCE, LOADED_BATCHES = {"cpu": 16, "cuda": 512}, {"cpu": 4, "cuda": 128}, 5
+
+
+def timed(
+    work: Callable[[], Result], device: str, cpu_clock: Callable[[], float] = time.thread_time
+) -> tuple[Result, float]:
+    """The result, and the seconds of one core that it took, or of the GPU. Other programs do not count."""
+    clock = cpu_clock if device == "cpu" else time.perf_counter
+    start, result = clock(), work()
+    if device != "cpu":
+        torch.cuda.synchronize(device)
+    return result, clock() - start
+
+
+def trained(
+    experiment: Experiment, plans: Mapping[Key, tuple[Sequence[Array], int]], tested: Array
+) -> dict[Key, Point]:
+    """A plan is the rows for each seed, and the steps. Nothing is cached, since the time is a result."""
+    trial, device, examples = experiment.trial, experiment.device, experiment.examples
+    jobs = [(rows, steps, seed) for choices, steps in plans.values() for seed, rows in enumerate(choices)]
+    with FlopCounterMode(display=False) as counter:  # this step also warms the kernels up
+        train(experiment.build, examples, Course([(jobs[0][0], 1.0)]), 1, 0, device)
+    with progress.bar("training", sum(steps for _, steps, _ in jobs)) as advance:
+
+        def run(job: tuple[Array, int, int]) -> tuple[Array, float]:
+            rows, steps, index = job
+            course, seed = Course([(rows, 1.0)]), int(digest("train", trial.seed, index)[:8], 16)
+            network, seconds = timed(
+                lambda: train(experiment.build, examples, course, steps, seed, device), device
+            )
+            advance(steps)
+            return predict(network, examples.inputs, tested, device), seconds
+
+        results = iter([*side_by_side(run, jobs, trial.workers if device == "cpu" else 1)])
+    points = {}
+    for key, (choices, steps) in plans.items():
+        logits, seconds = zip(*islice(results, len(choices)), strict=True)
+        answers = experiment.answers(np.stack(logits), tested)
+        points[key] = Point(
+            len(choices[0]), answers, float(np.median(seconds)), counter.get_total_flops() * steps
+        )
+    return points
+
+
+def embedding_seconds(embedder: Embedder, dataset: Dataset, rows: pa.Table) -> float:
+    """What embedding these rows takes when none is cached, judged from a few."""
+    encoder, kind = embedder.encoder, embedder.device.partition(":")[0]
+    sample = rows.take(np.linspace(0, len(rows) - 1, EMBEDDED_ROWS[kind]).astype(int))
+    stored = sample["text"].to_pylist() if embedder.kind == "text" else dataset.read(sample)
+    size = EMBEDDED_AT_ONCE[kind]
+
+    def seconds(start: int) -> float:
+        return timed(lambda: encoder([*map(encoder.decode, stored[start : start + size])]), embedder.device)[
+            1
+        ]
+
+    return float(np.median([*side_by_side(seconds, range(0, len(stored), size), 1)])) / size * len(rows)
+
+
+def loading_rate(dataset: Dataset, side: int | None) -> float:
+    """Samples that one core decodes in a second."""
+    from synth.loading.loader import make_loader
+
+    def rate(_: object) -> float:
+        batches = iter(make_loader(dataset, BATCH, size=side, workers=0, device="cpu"))
+        rates: list[float] = []
+        while len(rates) < LOADED_BATCHES and (made := timed(lambda: next(batches, None), "cpu"))[0]:
+            rates.append(len(made[0]["id"]) / made[1])
+        return max(rates)
+
+    return next(side_by_side(rate, [None], 1))

@@ -1,0 +1,109 @@
+"""Whether selecting data paid off, and what to try next."""
+
+import math
+from typing import Annotated, Any, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from synth.curate.cost.constraint import binding
+from synth.curate.cost.money import Prices, Usage
+from synth.curate.cost.report import report_of
+from synth.curate.selection.judging import Judging
+from synth.curate.selection.select import Method, Select
+from synth.engine.options import COMMAS, Input, Role
+from synth.engine.report import Report
+from synth.errors import SynthError
+from synth.loading.echo import MOST_ECHOES, busy_share
+from synth.measure.held_out import name_of
+from synth.measure.trial import Trial
+
+Share = Annotated[float, Field(gt=0, lt=1)]
+SHARED_OPTIONS = ("method", "keep", "embedder", "image_size", "seed", "device", "batch_size", "workers")
+
+
+class Cost(Prices, Judging, Trial):
+    """Measure whether selecting data pays off, price it, and name what holds the model back."""
+
+    name = "cost"
+
+    source: Annotated[Input | None, Role.POSITIONAL] = Field(None, alias="from")
+    """A dataset to select from, or one that `synth select` made. Without one, only the arithmetic is done."""
+    test: Input | None = None
+    """Real rows to test on. By default, the source's own test split."""
+    method: Method | None = None
+    """The method of `synth select`. By default, the one that made the source, or else its default."""
+    keep: Share | None = None
+    """The share of the rows that is priced and timed against all of them. Its default follows likewise."""
+    fractions: Annotated[list[Share], COMMAS] = [0.1, 0.3, 0.5]
+    """The shares at which the learning curves have points."""
+    target: Share | None = None
+    """The accuracy at which compression is read. By default, a point below that of all the rows."""
+    steps: PositiveInt | None = None
+    """Training steps of 64 rows on all the rows; by default 12 passes, but from 200 to 4,000. A subset gets
+    its share of them, down to 200."""
+    baseline: Usage | None = None
+    """What the usual way uses, as in {labels: 5000}: samples, labels, rounds, gigabytes, hours (of each
+    run), one_off_hours and one_off (money). They replace the measured amounts."""
+    plan: Usage | None = None
+    """The same for the new way."""
+    loader_rate: PositiveFloat | None = None
+    """Fresh samples that your loader makes in a second. `loader.rates()` measures this and the next two."""
+    step_rate: PositiveFloat | None = None
+    """Samples that your training step takes in a second."""
+    echo: PositiveInt = 1
+    """How many batches your loader makes of each decoded one."""
+
+    @model_validator(mode="after")
+    def _has_a_question(self) -> Self:
+        if (self.loader_rate is None) != (self.step_rate is None):
+            raise SynthError("--loader-rate and --step-rate go together.")
+        if self.source is None and (self.baseline is None) != (self.plan is None):
+            raise SynthError("Without a dataset to measure, --baseline and --plan go together.")
+        if self.source is None and not self.plan and not self.loader_rate:
+            raise SynthError("Give a dataset, or --baseline and --plan, or --loader-rate and --step-rate.")
+        if (self.baseline or self.plan) and not self.has_prices:
+            raise SynthError("--baseline and --plan need a price, such as --label-price or --compute-price.")
+        return self
+
+    def measure(self, device: str) -> Report:
+        data: dict[str, Any] = {}
+        title, caveats, baseline, plan = "Cost", list[str](), Usage(), Usage()
+        rates = (self.loader_rate, self.step_rate) if self.loader_rate and self.step_rate else None
+        if self.source is not None:
+            from synth.curate.cost.study import Study
+
+            study = Study(self, self._selector(), device)
+            data, title, caveats = study.figures(), study.title(), study.caveats()
+            baseline, plan = study.usage(self.baseline.hours if self.baseline else None)
+            rates = rates or study.rates()
+        if self.has_prices and (self.source is not None or self.plan):
+            data["money"] = self.comparison(baseline.under(self.baseline), plan.under(self.plan))
+        if rates:
+            data["pipeline"] = {
+                "loader_rate": rates[0],
+                "step_rate": rates[1],
+                "echo": self.echo,
+                "busy": busy_share(*rates, self.echo),
+                "echo_to_try": min(math.ceil(rates[1] / rates[0]), MOST_ECHOES),
+            }
+        data["constraint"] = binding(
+            data.get("pipeline"), data.get("doubling"), data.get("unlabelled_rows", 0)
+        )
+        return report_of(data, title, caveats)
+
+    def _selector(self) -> Select:
+        """The selection to judge. One that made the source is made again, from its own input."""
+        source = self.source
+        assert source is not None
+        given = {name: getattr(self, name) for name in SHARED_OPTIONS} | {"embeddings": self.embeddings[:1]}
+        options = {name: value for name, value in given.items() if value is not None}
+        if source.record.stage != Select.name:
+            return Select.build(options | {"from": source})
+        if self.embeddings or source.record.options["embeddings"]:
+            raise SynthError(
+                f"With --embeddings, give the dataset that {name_of(source)} was selected from, "
+                "with --method and --keep."
+            )
+        made = {name: value for name, value in source.record.options.items() if value is not None}
+        options = made | {"workers": None, "batch_size": None} | options | {"seed": source.record.seed}
+        return Select.build(options | {"from": source.ancestor(source.record.inputs[0])})

@@ -1,0 +1,66 @@
+"""What a selection kept of each class and slice, and how near the other rows lie to it."""
+
+from typing import Any
+
+import numpy as np
+
+from synth.curate.selection.pool import Pool
+from synth.curate.selection.ranking import Ranking
+from synth.data.columns import Array
+from synth.engine.report import Report, Table
+from synth.errors import some
+
+MEASURED_ROWS, MOST_LINES = 1000, 30
+
+
+def coverage(pool: Pool, ranking: Ranking, count: int, divisions: dict[str, dict[str, Array]]) -> Report:
+    kept = np.zeros(len(pool), bool)
+    kept[ranking.order[:count]] = True
+    cells: list[dict[str, Any]] = [
+        {"column": column, "value": value, "rows": len(members), "kept": int(kept[members].sum())}
+        for column, division in divisions.items()
+        for value, members in division.items()
+    ]
+    data: dict[str, Any] = {"rows": len(pool), "kept": count, "slices": cells}
+    notes = []
+    if count < ranking.floor_rows:
+        notes.append(
+            f"The floors would take {ranking.floor_rows:,} rows, so each got an equal part of {count:,}."
+        )
+    if lost := [f"{cell['column']} {cell['value']}" for cell in cells if not cell["kept"]]:
+        notes.append(f"No row is left of: {some(lost)}.")
+    if suspects := int(ranking.suspects.sum()):
+        data |= {"suspects": suspects, "suspects_kept": int((ranking.suspects & kept).sum())}
+        notes.append(
+            f"{suspects:,} labels are suspect, and {data['suspects_kept']:,} of those rows are kept."
+        )
+    if pool.vectors.size and count < len(pool):
+        by_chance = np.argsort(np.argsort(pool.luck("coverage"))) < count
+        data["distance"], data["random_distance"] = pool.dealt(
+            lambda rows: _distance(pool, rows), [kept, by_chance]
+        )
+        notes.append(
+            f"A dropped row lies {data['distance']:.2f} from the nearest kept one, and "
+            f"{data['random_distance']:.2f} after a random choice. Two rows lie 1 apart on average."
+        )
+    smallest = sorted(cells, key=lambda cell: cell["kept"])[:MOST_LINES]
+    lines = [
+        [c["column"], c["value"], f"{c['rows']:,}", f"{c['kept']:,}", f"{c['kept'] / c['rows']:.0%}"]
+        for c in smallest
+    ]
+    title = (
+        "Coverage"
+        if len(cells) <= MOST_LINES
+        else f"Coverage of the {MOST_LINES} smallest of {len(cells):,} slices"
+    )
+    table = Table(title=title, headings=["column", "value", "rows", "kept", "share"], rows=lines)
+    return Report(title=f"Selected {count:,} of {len(pool):,} rows", data=data, tables=[table], notes=notes)
+
+
+def _distance(pool: Pool, kept: Array) -> float:
+    from synth.models.neighbours import nearest
+
+    dropped = np.flatnonzero(~kept)
+    sample = dropped[np.argsort(pool.luck("measured")[dropped])[:MEASURED_ROWS]]
+    distances = nearest(pool.vectors[sample], pool.vectors[kept], 1, pool.device)[0]
+    return float(distances.mean() / np.sqrt(2 * pool.vectors.shape[1]))

@@ -1,0 +1,90 @@
+"""Choosing the next rows to label."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field, PositiveInt
+
+from synth import progress
+from synth.curate.selection.judging import Judging
+from synth.curate.selection.marks import QUERY_MODEL, QUERY_POOL, QUERY_RANK, marked
+from synth.curate.selection.sheet import FOLDER, SHEET, write_sheet
+from synth.curate.selection.teaching import description, teaching_rows
+from synth.data.columns import equals
+from synth.data.dataset import Dataset
+from synth.engine.options import Input, Role
+from synth.engine.processes import current
+from synth.engine.selector import Selection, Selector
+from synth.engine.stage import Run
+from synth.errors import SynthError
+from synth.measure.held_out import name_of
+
+Strategy = Literal["hybrid", "uncertainty", "committee", "change", "diversity", "random"]
+
+
+class Query(Judging, Selector):
+    """Choose the unlabelled rows that are most worth labelling next."""
+
+    name = "query"
+    libraries = ("scikit-learn",)
+    in_every_process = True
+
+    source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
+    """Rows with no label, and any that have one. Labels that a model gave count as none."""
+    count: PositiveInt = 100
+    """Rows to ask for."""
+    strategy: Strategy = "hybrid"
+    """uncertainty: the least margin between two classes. committee: the most disagreement among probes.
+    change: the largest expected gradient. diversity: typical rows of what the labels do not cover yet.
+    hybrid: uncertain rows that are also typical, and unlike each other. Or random."""
+    similarity: float = Field(0.9, gt=0, le=1)
+    """Rows whose centred embeddings have this cosine are near-duplicates, and a batch gets one of them."""
+
+    def select(self) -> Selection:
+        from synth.curate.selection.strategies import ask
+
+        rows = self.source.table
+        positions, training = teaching_rows(self.source, "to ask about")
+        pool = self.pool(self.source, training, current().device(self.device))
+        # Labelling a row does not label its views, and a view is not worth a person's time.
+        candidates = np.flatnonzero((pool.classes < 0) & ~equals(training["origin"], "augmented"))
+        if not len(candidates):
+            raise SynthError(
+                f"Only augmented rows of {name_of(self.source)} lack a label. Query their parents."
+            )
+        batch = current().on_main(lambda: ask(pool, candidates, self.count, self.strategy, self.similarity))
+        count, model = len(batch.rows), description(pool, batch.model)
+        rows = marked(rows, positions[batch.rows], {QUERY_RANK: np.arange(1, count + 1)})
+        origin = {QUERY_MODEL: pa.repeat(model, count), QUERY_POOL: pa.repeat(self.source.fingerprint, count)}
+        rows = marked(rows, positions[batch.rows], origin, others_stay=True)
+        summary = [
+            f"Chose {count:,} of {len(candidates):,} unlabelled rows (pool {self.source.fingerprint}) by "
+            f"'{batch.strategy}', with {model}."
+        ]
+        if batch.strategy != self.strategy:
+            summary.append(
+                f"'{self.strategy}' needs more labels, of two classes at least, than there are yet."
+            )
+        if count < min(self.count, len(candidates)):
+            summary.append(
+                "The rest are near-duplicates of these (see --similarity) or copies of labelled rows."
+            )
+        return Selection(rows, summary=summary, models=pool.models)
+
+    def run(self, run: Run) -> Dataset:
+        dataset = super().run(run)
+        asked = dataset.table.filter(dataset.table[QUERY_RANK].is_valid()).sort_by(QUERY_RANK)
+        run.processes.on_main(lambda: write_sheet(dataset, asked, run.folder / FOLDER))
+        if run.step and run.processes.is_main:
+            progress.say(f"The sheet to fill in is {run.folder / FOLDER / SHEET}.")
+        return dataset
+
+    def advice(self, out: Path) -> list[str]:
+        sheet, folder = (shlex.quote(str(path)) for path in (out / FOLDER / SHEET, out))
+        return [
+            f"Label the rows in the Review view of `synth ui`, or fill in {sheet} and run:",
+            f"synth review {folder} --decisions {sheet} --out NEW",
+        ]

@@ -1,0 +1,92 @@
+"""Keeping the share of a set that is most worth training on."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field, NonNegativeInt
+
+from synth.curate.selection.judging import Judging
+from synth.curate.selection.marks import SELECTION_RANK, difficulty_of, marked
+from synth.curate.selection.pool import Pool
+from synth.data.columns import Array, equals, reject
+from synth.engine.options import COMMAS, Input, Role
+from synth.engine.processes import current
+from synth.engine.selector import Selection, Selector
+from synth.errors import SynthError, unknown
+from synth.measure.held_out import name_of
+from synth.measure.slices import slices
+
+if TYPE_CHECKING:
+    from synth.curate.selection.ranking import Ranking
+
+Method = Literal["herding", "k-center", "prototypes", "el2n", "grand", "forgetting", "random"]
+FLOOR = 10
+
+
+class Select(Judging, Selector):
+    """Keep the share of the training rows that is most worth training on."""
+
+    name = "select"
+    libraries = ("scikit-learn",)
+    in_every_process = True
+
+    source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
+    """The dataset. Held-out rows pass through."""
+    method: Method = "herding"
+    """herding: rows spread as their class is. k-center: rows far from each other. prototypes:
+    rows far from their class's centre. el2n, grand, forgetting: rows that a linear layer finds hard. Or
+    random."""
+    keep: float = Field(0.5, gt=0, le=1)
+    """The share of the training rows to keep."""
+    floor: NonNegativeInt | None = None
+    """Rows that each class and slice keeps before the rest is spent. By default 10, if there is room."""
+    by: Annotated[list[str], COMMAS] = []
+    """Columns whose values are slices with a floor of their own, such as group."""
+    screen: bool = True
+    """Take rows whose label is suspect last. Without it, hard-sample scores favour them."""
+
+    def select(self) -> Selection:
+        from synth.curate.selection.coverage import coverage
+
+        rows = self.source.table
+        positions = np.flatnonzero(equals(rows["split"], "train"))
+        if not len(positions):
+            raise SynthError(f"{name_of(self.source)} has no training rows to select from.")
+        training, count = rows.take(positions), max(round(len(positions) * self.keep), 1)
+        divisions = self._divisions(training)
+        pool = self.pool(
+            self.source, training, current().device(self.device), embedded=self.method != "random"
+        )
+        ranking = self.ranking(pool)
+        if self.floor and ranking.floor_rows > count:
+            raise SynthError(
+                f"A floor of {self.floor:,} takes {ranking.floor_rows:,} rows, and --keep {self.keep:g} "
+                f"leaves {count:,}. Keep more, or lower the floor."
+            )
+        ranks = np.argsort(ranking.order)
+        columns = {SELECTION_RANK: ranks + 1, **difficulty_of(self.source, ranking.difficulty)}
+        rows = marked(rows, positions, columns)
+        for reason, which in (("suspect label", ranking.suspects & self.screen), ("not selected", True)):
+            dropped = np.zeros(len(rows), bool)
+            dropped[positions] = (ranks >= count) & which
+            rows = reject(rows, dropped, reason)
+        notes = [f"Selected {count:,} of {len(pool):,} training rows by '{self.method}'."]
+        return Selection(rows, notes, models=pool.models, report=coverage(pool, ranking, count, divisions))
+
+    def ranking(self, pool: Pool) -> "Ranking":
+        """It does not depend on `keep`, so a larger share only ever adds rows to a smaller one."""
+        from synth.curate.selection.ranking import ranked
+
+        members = [each for division in self._divisions(pool.rows).values() for each in division.values()]
+        return ranked(pool, self.method, members, FLOOR if self.floor is None else self.floor, self.screen)
+
+    def _divisions(self, rows: pa.Table) -> dict[str, dict[str, Array]]:
+        for column in {*self.by} - {*rows.column_names}:
+            raise unknown("column", column, rows.column_names)
+        return {column: slices(rows, column) for column in ("label", *self.by)}
+
+    def advice(self, out: Path) -> list[str]:
+        return [f"synth cost {shlex.quote(str(out))} --test TEST"]

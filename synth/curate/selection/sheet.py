@@ -1,0 +1,36 @@
+"""A folder for a labeller: the samples' files, and a CSV file to fill in."""
+
+import csv
+import io
+from pathlib import Path
+
+import pyarrow as pa
+
+from synth.curate.review import ID_PREFIX
+from synth.data.dataset import Dataset
+from synth.data.files import write_whole
+
+FOLDER, SHEET = "to-label", "labels.csv"
+
+
+def write_sheet(dataset: Dataset, rows: pa.Table, folder: Path, answer: str = "label") -> None:
+    """A sheet that is there already may hold answers, and stays as it is."""
+    if (folder / SHEET).exists():
+        return
+    lines, digits = [], len(str(len(rows)))
+    for number in range(len(rows)):
+        sample, file = dataset.samples(rows.slice(number, 1))[0], None
+        if sample.data and sample["media"] in ("image", "audio"):
+            file = f"{number + 1:0{digits}}-{sample['id']}.{sample['extension']}"
+            write_whole(folder / file, sample.data)
+        lines.append({"id": ID_PREFIX + sample["id"], "file": file, "text": _inert(sample["text"])})
+    headings = [name for name in ("id", "file", "text") if any(line[name] for line in lines)]
+    writer = csv.DictWriter(text := io.StringIO(), [*headings, answer], extrasaction="ignore")
+    writer.writeheader()
+    writer.writerows(lines)
+    write_whole(folder / SHEET, text.getvalue().encode("utf-8-sig"))  # without the mark, Excel misreads UTF-8
+
+
+def _inert(text: str | None) -> str | None:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{text}" if text and text.lstrip().startswith(("=", "+", "-", "@")) else text
