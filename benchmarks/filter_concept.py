@@ -1,6 +1,6 @@
 """A learned concept's true recall, and what each kind of active learning adds.
 
-python benchmarks/filter_concept.py LABELLED_IMAGES --unwanted LABEL [--image-size N]
+python benchmarks/filter_concept.py IMAGES.parquet UNWANTED_LABEL OTHER_LABEL... [--image-size N]
 
 The first round labels 300 random rows. Each later one labels 100 more from the data's own labels: flagged
 rows, neighbours of missed examples, half of each, or random rows.
@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 
 import synth
 from synth.curate.filters.concept import NEAR_MISSED, TO_CHECK
@@ -43,14 +44,16 @@ def trial(pool, truth, way, seed, folder, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source")
-    parser.add_argument("--unwanted", required=True)
+    parser.add_argument("labels", nargs="+")
     parser.add_argument("--image-size")
     parser.add_argument("--recall", default="0.9")
     options = vars(parser.parse_args())
-    pool = synth.open(options.pop("source"))
-    truth = equals(pool.table["label"], options.pop("unwanted"))
-    print(f"{truth.sum():,} of {len(pool):,} rows are unwanted; target recall {options['recall']}")
+    source, labels = options.pop("source"), options.pop("labels")
     with tempfile.TemporaryDirectory() as scratch:
+        pq.write_table(pq.read_table(source, filters=[("label", "in", labels)]), f"{scratch}/pool.parquet")
+        pool = synth.ingest(f"{scratch}/pool.parquet", out=f"{scratch}/pool")
+        truth = equals(pool.table["label"], labels[0])
+        print(f"{truth.sum():,} of {len(pool):,} rows are unwanted; target recall {options['recall']}")
         for way in ("random", "flagged", "neighbours", "both"):
             found = np.mean(
                 [trial(pool, truth, way, seed, Path(scratch), options) for seed in range(SEEDS)], 0

@@ -30,6 +30,8 @@ def _layout(path: Path) -> tuple[int, list[str]] | None:
             cells = line.rstrip().split("\t")
             addresses = [bool(ADDRESS.fullmatch(cell)) for cell in cells]
             if sorted(addresses) == [False, True]:
+                if media_extension(cells[addresses.index(False)]):
+                    break  # a list of credits
                 return number, ["url" if found else "text" for found in addresses]
             if any(plain_name(cell.strip('" ')) in KNOWN_HEADINGS for cell in cells):
                 break
@@ -41,7 +43,7 @@ def read_conceptual(path: Path, names: list[str]) -> list[Entry]:
     skipped, header = _layout(path) or (0, ["text", "url"])
     lines = split_lines(path, read_text(path), "\t", header, skipped)
     rows = [tidy(dict(zip(header, cells, strict=False))) for _, cells in lines if "".join(cells).strip()]
-    files = _files_for(path, [row.get("url") or "" for row in rows], names)
+    files = _files_for(path, [row.get("url") or "" for row in rows], names, skipped)
     entries, seen, pictured = [], set(), any(files)
     for number, (row, found) in enumerate(zip(rows, files, strict=True)):
         entry = Entry(f"{path.name}/{number}", path, row, text_only=not pictured)
@@ -59,7 +61,7 @@ def read_conceptual(path: Path, names: list[str]) -> list[Entry]:
     return entries
 
 
-def _files_for(path: Path, addresses: list[str], names: list[str]) -> list[list[str]]:
+def _files_for(path: Path, addresses: list[str], names: list[str], skipped: int) -> list[list[str]]:
     """Each row's files, under the way of naming them that fits the most rows."""
     split, by_stem, by_number = split_named_in(path.name), defaultdict(list), defaultdict(list)
     for name in names:
@@ -75,6 +77,11 @@ def _files_for(path: Path, addresses: list[str], names: list[str]) -> list[list[
     first = int(0 not in by_number and len(addresses) in by_number)
     by_row = [by_number.get(first + i, []) for i in range(len(addresses))]
     best = max(by_checksum, by_address, by_row, key=lambda files: sum(map(bool, files)))
+    if best is by_row and skipped:
+        raise SynthError(
+            f"The images beside {path} are numbered by row, but its first line has no address, so it is "
+            "unclear which row is the first. Remove that line, or give it an address."
+        )
     if best is by_row and not first and 0 not in by_number:
         name = next(files[0] for files in by_row if files)
         if len(Path(name).stem) != IMG2DATASET_DIGITS:

@@ -48,8 +48,9 @@ def _read_directory(root: Path, label_column: str | None) -> list[Entry]:
     media = [name for name in names if media_extension(name)]
     if media and (documents := find_coco(root, names)):
         return _with_others(_described(read_coco(root, documents, names), root, names), root, names)
-    if captioned := [name for name in names if "/" not in name and is_conceptual(root / name)]:
-        return _read_conceptual_folder(root, captioned, names)
+    captioned = _read_conceptual_folder(root, names)
+    if captioned and not (media and captioned[0].text_only):
+        return _with_others(captioned, root, names)
     if paired := read_paired(root, names):
         return _described(paired, root, names)
     shards = [name for name in names if _is_shard(root, name)] if len(media) <= STRAY_FILES else []
@@ -65,15 +66,15 @@ def _read_directory(root: Path, label_column: str | None) -> list[Entry]:
     return _with_others(entries, root, names)
 
 
-def _read_conceptual_folder(root: Path, lists: list[str], names: list[str]) -> list[Entry]:
-    entries = []
+def _read_conceptual_folder(root: Path, names: list[str]) -> list[Entry]:
+    lists, entries = [name for name in names if "/" not in name and is_conceptual(root / name)], []
     for name in lists:
         for entry in read_conceptual(root / name, names):
             entry.columns["split"] = split_named_in(name)
             entries.append(entry)
     if len({entry.text_only for entry in entries}) > 1:
         raise SynthError(f"{root} holds images for only some of {some(lists)}. Name the list to read.")
-    return _with_others(entries, root, names)
+    return entries
 
 
 def _described(entries: list[Entry], root: Path, names: list[str]) -> list[Entry]:

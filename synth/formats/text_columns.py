@@ -14,6 +14,7 @@ from synth.formats.lists import FILE_COLUMNS, MEDIA_COLUMNS, file_heading
 from synth.formats.tables import TABLE_SUFFIXES, plain_name, read_columns, tidy
 
 DEFAULTS = {"text": None, "label": None, "split": "train", "weight": 1.0}
+PLAIN_NUMBER = r"^\d{1,20}(\.\d+)?([eE]-\d+)?$"
 
 
 def read_text_columns(path: Path) -> pa.Table | None:
@@ -41,6 +42,8 @@ def _column(name: str, cells: list[Any] | None, count: int, path: Path) -> pa.Ar
     written = pc.utf8_trim_whitespace(pa.array(cells, pa.string()))
     if name == "text":
         return written if pc.all(pc.string_is_ascii(written)).as_py() else pc.utf8_normalize(written, "NFC")
+    if name == "weight" and pc.all(pc.match_substring_regex(written, PLAIN_NUMBER)).as_py():
+        return written.cast(kind).fill_null(DEFAULTS[name])
     distinct = written.dictionary_encode()
     values = [typed(tidy({name: cell}), str(path))[name] for cell in distinct.dictionary.to_pylist()]
     return pa.array(values, kind).take(distinct.indices).fill_null(pa.scalar(DEFAULTS[name], kind))

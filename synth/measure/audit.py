@@ -114,7 +114,8 @@ class Audit(Measure):
 
         def tally(texts: pa.ChunkedArray, weights: Any) -> tuple[Tally, Tally]:
             words = Words.of(texts)
-            return Tally.of_keywords(words, weights, keywords), Tally.of_words(words, weights)
+            of_all = Tally.of_words(words, weights)
+            return of_all.of_keywords(words, weights, keywords), of_all
 
         with ThreadPoolExecutor(self.workers or current().cores()) as pool:
             asked, words = (Shifts(*pair) for pair in zip(*pool.map(tally, texts, weights), strict=True))

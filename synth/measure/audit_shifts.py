@@ -40,22 +40,28 @@ class Tally:
         return cls(words.vocabulary, counts, weights @ present, len(weights), weights.sum())
 
     @classmethod
-    def of_keywords(cls, words: Words, weights: Array, keywords: list[str]) -> "Tally":
-        found = [weights[words.containing([keyword])] for keyword in keywords]
-        counts, sums = (np.array([sum_up(each) for each in found]) for sum_up in (len, np.sum))
-        return cls(pa.array(keywords, pa.string()), counts, sums, len(weights), weights.sum())
-
-    @classmethod
     def of_labels(cls, labels: pa.ChunkedArray, weights: Array) -> "Tally":
         terms = pc.unique(labels).drop_null().sort()
         places = to_numpy(pc.index_in(labels, terms).fill_null(len(terms)))
         counts, sums = (np.bincount(places, each, len(terms) + 1)[:-1] for each in (None, weights))
         return cls(terms, counts, sums, len(weights), weights.sum())
 
+    def of_keywords(self, words: Words, weights: Array, keywords: list[str]) -> "Tally":
+        """From this tally of all words. Only a phrase, or a word spelled otherwise, takes a search."""
+        terms = pa.array(keywords, pa.string())
+        counts, sums = self._of(pc.utf8_lower(terms))
+        for place in np.flatnonzero(counts == 0):
+            found = weights[words.containing([keywords[place]])]
+            counts[place], sums[place] = len(found), found.sum()
+        return Tally(terms, counts, sums, self.rows, self.total_weight)
+
+    def _of(self, terms: pa.Array) -> tuple[Array, Array]:
+        places = to_numpy(pc.index_in(terms, self.terms).fill_null(len(self.terms)))
+        return np.r_[self.counts, 0][places], np.r_[self.weights, 0.0][places]
+
     def shares(self, terms: pa.Array) -> tuple[Array, Array, Array]:
         """These terms' counts, their shares of the rows, and their shares of the weight."""
-        places = to_numpy(pc.index_in(terms, self.terms).fill_null(len(self.terms)))
-        counts, weights = (np.r_[each, 0][places] for each in (self.counts, self.weights))
+        counts, weights = self._of(terms)
         return counts, counts / self.rows, weights / (self.total_weight or 1)
 
 

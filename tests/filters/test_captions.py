@@ -120,6 +120,13 @@ def test_the_tsv_layout_without_images_and_with_doubtful_numbers(tmp_path):
         synth.open(conceptual(tmp_path / "doubt", ["1.jpg", "2.jpg"]))
 
 
+@pytest.mark.parametrize("credit", ["barn.jpg\thttps://example.org/barn.jpg", "Ann\thttps://example.org/ann"])
+def test_a_list_of_credits_is_not_that_layout(tmp_path, credit):
+    write(tmp_path / "farm" / "barn.jpg", picture())
+    write(tmp_path / "credits.tsv", credit)
+    assert synth.open(tmp_path).table["label"].to_pylist() == ["farm"]
+
+
 def test_each_split_has_its_own_numbers(tmp_path):
     conceptual(tmp_path, ["training/0.jpg"])
     conceptual(tmp_path, [None, "validation/0.jpg"], "Validation_GCC-1.1.0-Validation.tsv")

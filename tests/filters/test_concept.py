@@ -22,7 +22,7 @@ def pool(tmp_path_factory):
 
 
 def answers(path, rows):
-    lines = [f"{row['id']};{'Yes' if row['label'] == 'bad' else 'no'}" for row in rows]
+    lines = [f"id-{row['id']};{'Yes' if row['label'] == 'bad' else 'no'}" for row in rows]
     return write(path, "\n".join(["Round one", "ID;Unwanted", *lines]))
 
 
@@ -51,8 +51,8 @@ def test_questions_reach_the_app_and_answers_come_back(pool, tmp_path):
     flagged, near = (one.all_rows.take(queue(one, key)).to_pylist() for key in keys)
     assert len(flagged) == len(near) == 20
     assert not {row["id"] for row in flagged + near} & {*pool.table["id"].to_pylist()[::10]}
-    with (one.path / "to-label.csv").open(encoding="utf-8-sig") as file:
-        assert {row["id"].lstrip("'") for row in csv.DictReader(file)} == {
+    with (one.path / "to-label" / "labels.csv").open(encoding="utf-8-sig") as file:
+        assert {row["id"].removeprefix("id-") for row in csv.DictReader(file)} == {
             row["id"] for row in flagged + near
         }
 

@@ -1,14 +1,12 @@
-"""Which rows a user has called unwanted or fine, and the sheet that asks about more."""
+"""Which rows a user has called unwanted or fine."""
 
-import csv
-import io
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synth.curate.review import OUTCOME, UNDO
+from synth.curate.review import ID_PREFIX, OUTCOME, UNDO
 from synth.data.columns import Array, to_numpy
 from synth.data.dataset import Dataset
 from synth.data.record import holds_record
@@ -18,7 +16,7 @@ from synth.formats.tables import plain_name, read_table
 
 ANSWERS = dict.fromkeys(("yes", "y", "true", "1", "unwanted", "reject", "rejected"), True)
 ANSWERS |= dict.fromkeys(("no", "n", "false", "0", "accept", "accepted", "relabel", "relabelled"), False)
-SHEET = "to-label.csv"
+COLUMN = "unwanted"
 Answers = dict[str, bool]
 """Whether each row is unwanted, by its id or its file's name."""
 
@@ -34,16 +32,17 @@ def read_answers(path: Path) -> Answers:
     if not path.is_file():
         raise SynthError(f"There is no file of answers at {path}. For a folder of examples, use --like.")
     found: Answers = {}
-    for place, row in read_table(path, ["unwanted", "decision"]):
+    for place, row in read_table(path, [COLUMN, "decision"]):
         cells = {plain_name(name): str(value) for name, value in row.items() if value is not None}
-        if not (word := cells.get("unwanted", cells.get("decision", "")).lower()):
+        if not (word := cells.get(COLUMN, cells.get("decision", "")).lower()):
             continue
         if not (key := next((cells[name] for name in ("id", *FILE_COLUMNS) if name in cells), None)):
             raise SynthError(f"{place}: an answer needs the row's id or file.")
-        key = key.replace("\\", "/").removeprefix("./").removeprefix("'")
+        key = key.replace("\\", "/").removeprefix("./")
+        key = key.lower().removeprefix(ID_PREFIX) if "id" in cells else key
         if word == UNDO:
             found.pop(key, None)
-        elif word in ANSWERS and ("unwanted" in cells or word.startswith(("accept", "re"))):
+        elif word in ANSWERS and (COLUMN in cells or word.startswith(("accept", "re"))):
             found[key] = ANSWERS[word]
         else:
             raise SynthError(
@@ -61,20 +60,3 @@ def of_rows(answers: Answers, rows: pa.Table) -> Array:
         *(pc.index_in(rows[name], keys) for name in ("id", "file") if name in rows.column_names)
     )
     return np.asarray(np.array([*answers.values(), -1], np.int8)[to_numpy(places.fill_null(len(keys)))])
-
-
-def sheet(rows: pa.Table, questions: dict[str, str]) -> bytes:
-    """The rows with these ids. An apostrophe keeps a spreadsheet from seeing a formula or a number."""
-    shown = [
-        name
-        for name in ("file", "label", "text")
-        if name in rows.column_names and rows[name].null_count < len(rows)
-    ]
-    asked = rows.take(pc.index_in(pa.array([*questions], pa.string()), rows["id"])).select(["id", *shown])
-    file = io.StringIO()
-    writer = csv.writer(file)
-    writer.writerow(["id", "unwanted", "why", *shown])
-    for row in asked.to_pylist():
-        cells = [row["id"], "", questions[row["id"]], *(row[name] or "" for name in shown)]
-        writer.writerow([cell if not cell or cell[0].isalpha() else f"'{cell}" for cell in cells])
-    return file.getvalue().encode("utf-8-sig")

@@ -5,11 +5,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Self
 
-import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
-from synth.curate.filters.answers import SHEET, sheet
+from synth.curate.filters.answers import COLUMN
 from synth.curate.filters.concept import NEAR_MISSED, TO_CHECK, Concept
 from synth.curate.filters.concept_options import ConceptOptions
 from synth.curate.filters.funnel import Funnel
@@ -17,10 +16,10 @@ from synth.curate.filters.general_terms import read_terms
 from synth.curate.filters.rewriting import generalise
 from synth.curate.filters.rule_options import PRESETS
 from synth.curate.filters.rules import RULES, Judge, is_on
-from synth.data.columns import equals
+from synth.curate.selection.sheet import FOLDER, SHEET, write_sheet
+from synth.data.columns import equals, to_numpy
 from synth.data.dataset import Dataset
 from synth.data.digest import digest
-from synth.data.files import write_whole
 from synth.engine.options import Input, Role
 from synth.engine.selector import Selection, Selector
 from synth.engine.stage import Run
@@ -105,19 +104,13 @@ class Filter(ConceptOptions, Selector):
 
     def run(self, run: Run) -> Dataset:
         dataset = super().run(run)
-        if self.has_concept and self.ask and run.processes.is_main and not (dataset.path / SHEET).exists():
-            write_whole(dataset.path / SHEET, sheet(dataset.all_rows, _questions(dataset.all_rows)))
+        if self.has_concept and self.ask and run.processes.is_main:
+            rows = dataset.all_rows
+            asked = equals(rows["rejected"], TO_CHECK) | to_numpy(rows[NEAR_MISSED].is_valid())
+            write_sheet(dataset, rows.filter(asked), dataset.path / FOLDER, COLUMN)
         return dataset
 
     def advice(self, out: Path) -> list[str]:
         before, after = shlex.quote(name_of(self.source)), shlex.quote(str(out))
-        labelling = (
-            f"Fill in a copy of {out / SHEET}, or review in `synth ui`; then run again with --answers."
-        )
+        labelling = f"Fill in {out / FOLDER / SHEET} or review in `synth ui`, then run again with --answers."
         return [*[labelling] * bool(self.has_concept and self.ask), f"synth audit {before} {after}"]
-
-
-def _questions(rows: pa.Table) -> dict[str, str]:
-    flagged = rows["id"].filter(equals(rows["rejected"], TO_CHECK)).to_pylist()
-    near = rows["id"].filter(rows[NEAR_MISSED].is_valid()).to_pylist()
-    return dict.fromkeys(flagged, "flagged") | dict.fromkeys(near, "like an example that was missed")
