@@ -1,6 +1,7 @@
 """The generator of speech that is meant to fool a keyword model."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -11,6 +12,7 @@ from synth.engine.options import Input
 
 from ..speech.negatives import MERGED_SOUNDS, near, negatives
 from ..speech.phonemes import espeak_name, sounds
+from ..speech.spellings import has_phonemes
 from ..speech.tts import Tts
 from ..speech.words import UNKNOWN, plain
 
@@ -20,7 +22,8 @@ MOST_SEEDS, NEIGHBOURS, MOST_WORDS = 60, 4, 6
 
 def holds_keyword(text: str, keywords: Sequence[str], language: str) -> bool:
     """Whether a keyword's sounds come up in the text, inside a word or across several."""
-    said, *sought = (sounds(plain(each), espeak_name(language)) for each in (text, *keywords))
+    texts = (each if has_phonemes(each) else plain(each) for each in (text, *keywords))
+    said, *sought = (sounds(each, espeak_name(language)) for each in texts)
     return any(keyword.translate(MERGED_SOUNDS) in said.translate(MERGED_SOUNDS) for keyword in sought)
 
 
@@ -29,8 +32,6 @@ class Decoys(Tts):
 
     name = "decoys"
 
-    unknown: bool = True
-    """Always true."""
     near: Input | None = None
     """Say the texts of these rows, and those texts with a phoneme or two changed."""
 
@@ -45,12 +46,22 @@ class Decoys(Tts):
         }
         return prepared
 
+    @cached_property
+    def _keywords(self) -> list[str]:
+        """In every spelling."""
+        return [text for word, ways in self.ways_to_say(self.words).items() for text in (word, *ways)]
+
     def _safe(self, texts: Iterable[str]) -> list[str]:
-        return [text for text in dict.fromkeys(texts) if not holds_keyword(text, self.words, self.language)]
+        return [
+            text for text in dict.fromkeys(texts) if not holds_keyword(text, self._keywords, self.language)
+        ]
 
     def _sentences(self) -> Iterable[str]:
-        pools = negatives(self.words, self.language, self.seed)
-        ordinary, close = pools["other"], [*pools.get("near", []), *pools.get("part", [])] or pools["other"]
+        pools = negatives(self._keywords, self.language, self.seed, self.negatives)
+        ordinary, close = (
+            pools["other"],
+            [text for kind in ("own", "near", "part") for text in pools.get(kind, [])] or pools["other"],
+        )
         draws = Draws(np.arange(SENTENCES)).child(f"sentences/{self.seed}")
         places, decoys = draws.integers("place", PIECES), draws.integers("decoy", len(close))
         for picks, place, decoy in zip(

@@ -1,6 +1,8 @@
 """The selector that keeps the keyword itself out of the negatives."""
 
 from collections.abc import Iterator
+from functools import cached_property
+from itertools import chain
 from typing import Annotated
 
 import numpy as np
@@ -11,7 +13,7 @@ from synth import progress
 from synth.data import audio
 from synth.data.columns import Columns, equals, reject, to_numpy, with_columns
 from synth.data.parts import read_all_media
-from synth.engine.options import Input, Role
+from synth.engine.options import ONE_OR_MANY, Input, Role
 from synth.engine.processes import current
 from synth.engine.selector import Selection, Selector
 from synth.errors import SynthError
@@ -19,6 +21,7 @@ from synth.models.pins import ModelName
 from synth.models.pretrained import Pretrained
 from synth.models.recogniser import DEFAULT_MODEL, RATE, Recogniser
 
+from ..speech.spellings import has_phonemes, ways_to_say
 from ..speech.words import UNKNOWN, Language, Words
 from .decoys import holds_keyword
 from .scanning import audio_rows, saying
@@ -47,6 +50,8 @@ class NotKeyword(Selector):
     """Short clips. Those that are synthetic and have a text are judged by it, and the others by ear."""
     words: Words
     """The keywords."""
+    spellings: Annotated[list[str], ONE_OR_MANY] = []
+    """Other ways to say them, as for `synth kws`."""
     language: Language = "en"
     """The language of the words, as a code."""
     recogniser: RecogniserName = None
@@ -65,12 +70,20 @@ class NotKeyword(Selector):
             pretrained = Pretrained.find(recogniser_for(self.recogniser, self.language))
             models.append(pretrained.model)
             texts[unsure], odds[unsure] = zip(*self._heard(rows.filter(unsure), pretrained), strict=True)
-        written = np.array([holds_keyword(text or "", self.words, self.language) for text in texts], bool)
+        forms = [form for ways in self._forms.values() for form in ways]
+        written = np.array([holds_keyword(text or "", forms, self.language) for text in texts], bool)
         if (suspect := labelled | written | (odds > SUSPECT)).any():
             notes.append(f"{suspect.sum():,} clips may hold a keyword, and are rejected.")
         columns: Columns = {"label": [UNKNOWN] * len(rows), "text": texts}
         rows = with_columns(rows, columns | {"keyword_odds": pa.array(odds, mask=np.isnan(odds))})
         return Selection(reject(rows, suspect, "may hold the keyword itself"), notes, models=models)
+
+    @cached_property
+    def _forms(self) -> dict[str, list[str]]:
+        return {
+            word: [word, *ways]
+            for word, ways in ways_to_say(self.words, self.spellings, self.language).items()
+        }
 
     def _heard(self, rows: pa.Table, pretrained: Pretrained) -> Iterator[tuple[str | None, float]]:
         """Each clip's transcript, and the best odds of a keyword in it."""
@@ -78,10 +91,14 @@ class NotKeyword(Selector):
         with progress.bar("guard", len(rows)) as advance:
             for clip in read_all_media(self.source.home, rows):
                 heard = recogniser.hear(audio.decode(clip, RATE))
-                if unspelled := [word for word in self.words if not heard.can_spell(word)]:
+                spelled = {
+                    word: {form for form in forms if not has_phonemes(form) and heard.can_spell(form)}
+                    for word, forms in self._forms.items()
+                }
+                if unspelled := [word for word in self.words if not spelled[word]]:
                     raise SynthError(
                         f"{pretrained.model.name} cannot spell '{unspelled[0]}', so it cannot keep it out of "
                         f"the negatives. Name another --recogniser, or {NONE} if nobody says it."
                     )
                 advance(1)
-                yield heard.transcript or None, max(map(heard.score_within, self.words))
+                yield heard.transcript or None, max(map(heard.score_within, chain(*spelled.values())))

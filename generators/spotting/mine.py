@@ -46,7 +46,7 @@ class Mine(Casting, Preset):
         language = (
             self.language if "language" in self.model_fields_set else listener.language or self.language
         )
-        about = {"words": listener.keywords, "language": language}
+        about = {"words": listener.keywords, "spellings": listener.spellings, "language": language}
         voices = self.model_dump(mode="json", include=set(Casting.model_fields), exclude_defaults=True)
         speech = {"stage": "decoys"} | voices | about
         sentences = SENTENCES * (not self.recordings) if self.sentences is None else self.sentences

@@ -77,7 +77,8 @@ class Spotter(Measure):
         from .review import Review
 
         model, small, steps = self._trained(training, labels, keywords, window, device)
-        about: dict[str, Any] = {"labels": labels, "keywords": keywords, "language": self._language()}
+        about: dict[str, Any] = {"labels": labels, "keywords": keywords}
+        about |= {"language": self._option("language"), "spellings": self._option("spellings") or []}
         about |= {"threshold": 0.5, "sample_rate": RATE, "window_samples": window, "step_samples": STEP}
         about |= {"averaged_windows": AVERAGED, "frame_hop_samples": HOP, "window_frames": frames_in(window)}
         about |= {"dataset": self.source.fingerprint}
@@ -121,9 +122,10 @@ class Spotter(Measure):
         some = rows.take(np.random.default_rng(seed).permutation(len(rows))[:CALIBRATION])
         return model, quantised(model, fitted(self.source, some, window)), steps
 
-    def _language(self) -> str | None:
-        named = (member.record.options.get("language") for member in self.source.lineage)
-        return next(filter(None, named), None)
+    def _option(self, name: str) -> Any:
+        """How the keywords were spoken, which mining must know."""
+        speech = [member for member in self.source.lineage if member.record.stage == "tts"]
+        return next(filter(None, (member.record.options.get(name) for member in speech)), None)
 
 
 def _balanced(weights: Array, classes: Array, keyword: Array, speech: Array) -> Array:

@@ -30,6 +30,7 @@ class Listener:
             self.labels: list[str] = about["labels"]
             self.keywords: list[str] = about["keywords"]
             self.language: str | None = about["language"]
+            self.spellings: list[str] = about.get("spellings", [])
             self.threshold: float = about["threshold"]
             self.window: int = about["window_samples"]
             self.step: int = about["step_samples"]

@@ -9,7 +9,7 @@ from synth import SynthError
 from synth.generators.spotting import trained_on
 from synth.generators.spotting.decoys import holds_keyword
 
-VOICE = {"engines": ["piper"], "voices": ["en_US-ljspeech-medium"]}
+VOICE = {"engines": ["piper"], "voices": ["en_US-ljspeech-medium"], "check": False}
 
 
 def test_false_alarms_are_cut_out_and_replay_without_the_model(spotting, tmp_path):
@@ -55,7 +55,12 @@ def test_the_keyword_is_rejected_by_ear_and_the_rest_gets_neighbours(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "keyword", "holds"),
-    [("I know that", "no", True), ("go downtown", "down", True), ("a commuter", "computer", False)],
+    [
+        ("I know that", "no", True),
+        ("a lexicon", "[[lˈɛksɪ]]", True),
+        ("go downtown", "down", True),
+        ("a commuter", "computer", False),
+    ],
 )
 def test_a_keyword_is_found_by_its_sounds(text, keyword, holds):
     assert holds_keyword(text, [keyword], "en") == holds

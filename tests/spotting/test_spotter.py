@@ -78,6 +78,7 @@ def test_scores_do_not_depend_on_how_the_audio_is_cut(spotting):
 def test_a_voice_with_many_clips_is_set_aside_by_utterance():
     rows = [
         {"id": f"{label}{i}", "label": label, "group": "one voice", "parents": [f"{label} {i // 4}"]}
+        | {"origin": "synthetic"}
         for label in "ab"
         for i in range(80)
     ]
