@@ -81,6 +81,8 @@ class Audio(Augmenter):
     """Resample every clip to this rate. By default each keeps its own."""
     effects: Annotated[list[NamedEffect], ONE_OR_MANY] = Field(default_factory=default_effects)
     """The chain, as `[{name: Reverb, p: 1}, Gain]`. The default is tuned for speech."""
+    paired: bool = False
+    """Give the nth generated parent of every label the same effects, so that none gives a label away."""
 
     @model_validator(mode="after")
     def _hand_out_sounds(self) -> Self:
@@ -89,7 +91,7 @@ class Audio(Augmenter):
 
     def plan(self, draws: Draws, bases: pa.Table) -> Columns:
         """A column for each effect: its drawn values, or null for a clip that goes without it."""
-        steps = chain.plan(self.effects, draws)
+        steps = chain.plan(self.effects, self._paired(draws, bases) if self.paired else draws)
         return {
             name: pa.StructArray.from_arrays(
                 [to_arrow(values) for values in step.drawn.values()],
@@ -98,6 +100,17 @@ class Audio(Augmenter):
             )
             for name, step in zip(chain.names_of(self.effects), steps, strict=True)
         }
+
+    def _paired(self, draws: Draws, bases: pa.Table) -> Draws:
+        if "index" not in self.training_rows.column_names:
+            return draws
+        places = self.training_rows["index"].take(
+            [self.positions[parent] for parent in bases["id"].to_pylist()]
+        )
+        shared = self._own(Draws(to_numpy(places.fill_null(0)))).at(to_numpy(bases["index"]))
+        return Draws(
+            np.where(to_numpy(places.is_valid()) & (to_numpy(bases["attempt"]) == 0), shared.keys, draws.keys)
+        )
 
     def render(self, batch: Batch) -> Sequence[Rendered]:
         columns = zip(self.effects, chain.names_of(self.effects), strict=True)

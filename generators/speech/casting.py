@@ -11,7 +11,7 @@ from synth.engine.options import COMMAS, LocalPath, Options, Role, scope_of
 from synth.errors import SynthError
 from synth.models.pins import ModelName
 
-from . import espeak, kokoro, neural, piper
+from . import espeak, kokoro, kokoro_voices, neural, piper
 from .engine import Found, Voice
 from .words import Language
 
@@ -47,7 +47,7 @@ class Casting(Options):
     vocoder: Annotated[ModelName | None, Role.PINNED] = None
     """For SpeechT5: its HiFi-GAN. By default, microsoft/speecht5_hifigan."""
 
-    def cast(self) -> Prepared:
+    def cast(self, phonemes: bool = False) -> Prepared:
         """Pin every voice that can be had. Only a default may be left out, and a note says so."""
         named = {"piper": self.voices, "kokoro": self.kokoro_voices, "transformers": self.tts_models}
         usual = ["piper", "kokoro"] if self.language == "en" else ["piper"]
@@ -57,6 +57,8 @@ class Casting(Options):
         ]
         if unused := [engine for engine in named if named[engine] and engine not in engines]:
             raise SynthError(f"Voices are given for {unused[0]}, but --engines leaves it out.")
+        if deaf := [engine for engine in engines if phonemes and not ENGINES[engine].reads_phonemes]:
+            raise SynthError(f"The engine {deaf[0]} cannot speak a string of phonemes. Give a spelling.")
         prepared, errors = Prepared({"voices": []}), []
         for engine in (engine for engine in ENGINES if engine in engines):
             found: list[Found] = []
@@ -83,7 +85,7 @@ class Casting(Options):
             names = self.voices or piper.default_names(self.language)
             return {name: partial(piper.find, name, self.language) for name in names}
         if engine == "kokoro":
-            return {"Kokoro": partial(kokoro.find, self.kokoro_voices, self.language)}
+            return {"Kokoro": partial(kokoro_voices.find, self.kokoro_voices, self.language)}
         if engine == "transformers":
             if not self.tts_models:
                 raise SynthError("Name the models of the transformers engine with --tts-models.")

@@ -24,6 +24,18 @@ class Found:
 
 
 @dataclass(frozen=True)
+class Cue:
+    """What a voice is to draw settings for."""
+
+    texts: list[str]
+    draws: Draws
+    speakers: Draws
+    """Equal for the nth utterance of every label, so that no speaker gives a label away."""
+    accents: list[str]
+    """Those in which the keywords stay apart."""
+
+
+@dataclass(frozen=True)
 class Spoken:
     wave: Array
     rate: int
@@ -33,12 +45,14 @@ class Spoken:
 class Voice(ABC):
     """One model, with one speaker or many."""
 
+    reads_phonemes = True
+
     def __init__(self, pin: Pin) -> None:
         self.pin = pin
         self.once = Once()
 
     @abstractmethod
-    def draw(self, draws: Draws, texts: list[str]) -> Columns:
+    def draw(self, cue: Cue) -> Columns:
         """Each utterance's settings. `voice` names its speaker; other keys go into the column `delivery`."""
 
     @abstractmethod

@@ -12,7 +12,7 @@ from synth.data.record import Model
 from synth.engine.draws import Draws
 from synth.errors import SynthError
 
-from .engine import Found, Spoken, Voice
+from .engine import Cue, Found, Spoken, Voice
 from .phonemes import espeak_name, ipa
 
 PROGRAM = "espeak-ng"
@@ -60,7 +60,10 @@ def find(language: str) -> Found:
 
 
 class Espeak(Voice):
-    def draw(self, draws: Draws, texts: list[str]) -> Columns:
+    reads_phonemes = False
+
+    def draw(self, cue: Cue) -> Columns:
+        draws = cue.speakers
         accents = [self.pin["accents"][i] for i in draws.integers("accent", len(self.pin["accents"]))]
         variants = [VARIANTS[i] for i in draws.integers("variant", len(VARIANTS))]
         return {

@@ -28,12 +28,20 @@ class Keywords(Selector):
     """The keywords."""
     language: Language = "en"
     """The language in which labels that sound like a keyword are found."""
+    negatives: bool = False
+    """The recordings are meant as `_unknown_`, and need no labels. One labelled as a keyword is dropped."""
 
     def select(self) -> Selection:
         rows = self.source.table
         audio = equals(rows["media"], "audio")
         which, labels = codes(rows["label"].fill_null(rows["text"]))
         classes = [self._class_of(label, len(labels)) for label in labels]
+        if self.negatives:
+            meant = np.array(
+                [kind in self.words and bool(label) for label, kind in zip(labels, classes, strict=True)]
+            )
+            rows = reject(reject(rows, ~audio, "not audio"), meant[which], "a keyword, not a negative")
+            return Selection(with_columns(rows, {"label": [UNKNOWN] * len(rows)}))
         if not any(classes[i] in self.words for i in np.unique(which[audio])):
             raise SynthError(
                 f"None of the recordings is labelled {some(self.words)}; their labels are "

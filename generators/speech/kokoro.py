@@ -1,30 +1,34 @@
-"""Kokoro, speaking in blends of its voices."""
+"""Kokoro, speaking in new voices made from its own, with accents."""
 
 import json
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from synth.data.columns import Array, Columns
-from synth.data.digest import digest
-from synth.data.record import Model
 from synth.engine.draws import Draws
 from synth.errors import SynthError
-from synth.models.hub import fetch, file_sha256, reaching
+from synth.models.hub import fetch
 
-from .engine import Found, Spoken, Voice, onnx_session
+from . import kokoro_voices
+from .accents import ACCENTS, MOST_CHANGES
+from .engine import Cue, Spoken, Voice
+from .kokoro_network import RATE, SAMPLES_A_FRAME, Network
+from .kokoro_voices import MODEL, REPOSITORY, TOKENIZER
 from .phonemes import ipa
 
-REPOSITORY = "onnx-community/Kokoro-82M-v1.0-ONNX"
-MODEL, TOKENIZER = "onnx/model.onnx", "tokenizer.json"
-STYLE_SIZE, MAX_TOKENS = 256, 510
-BRITISH_SHARE, FOREIGN_WEIGHT = 0.2, 0.5
+MAX_TOKENS, SENTENCE_TOKENS = 510, 30
+"""A text of a sentence's length needs no carrier."""
+FOREIGN_WEIGHT = 0.5
 """Voices made for other languages, whose names do not start with a or b, lend an accent to English."""
+SCATTER, CHANGE_SHARE, UNEVENNESS = 0.5, 0.7, 0.2
+CARRIERS = ("The word is.", "Now say this.", "That's it.")
+SAMPLE_SENTENCE, SAMPLE_MARGIN = "She took both of my new books away.", 8
+PAUSE, LOUD, MARGINS = 10, 7, (3, 2)
+"""The frames of pause after a carrier; how far below its peak a word still sounds; frames around it."""
 LEAD_IN_SPEED, ENDING_SPEED = 1.12, 3.0
-"""Kokoro fills long pauses around a lone word with vowels ("left it"), and swallows its first sound after
-too short a pause. So the pauses get speeds of their own, whatever the tempo."""
+"""Kokoro fills long pauses with vowels, so the pauses at a text's ends keep these speeds at any tempo."""
 SPELLING = {
     "all": {"aɪ": "I", "aʊ": "W", "eɪ": "A", "ɔɪ": "Y", "dʒ": "ʤ", "tʃ": "ʧ", "r": "ɹ", "ɚ": "əɹ", "ɐ": "ə"},
     "en-us": {"oʊ": "O", "ɜːɹ": "ɜɹ", "ɜː": "ɜɹ", "ɪə": "iə", "ː": "", "o": "ɔ", "ɾ": "T", "ʔ": "t"},
@@ -33,92 +37,106 @@ SPELLING = {
 """eSpeak's IPA in the symbols that Kokoro was trained on."""
 
 
-def find(folder: Path | None, language: str) -> Found:
-    if language != "en":
-        raise SynthError(f"Kokoro is used for English only, not for '{language}'.")
-    revision = fetch(REPOSITORY, TOKENIZER).revision
-    pin = {"name": "kokoro", "revision": revision, "folder": str(folder) if folder else None}
-    files = _voice_files(pin)
-    fetch(REPOSITORY, MODEL, revision)
-    voices = Model(name=f"kokoro/{len(files)} voices", revision=_hash(files), licence="Apache-2.0")
-    model = Model(name=REPOSITORY, revision=revision, licence="Apache-2.0")
-    return Found(pin | {"voices": voices.revision}, [model, voices])
-
-
-def _voice_files(pin: dict[str, Any]) -> list[Path]:
-    from huggingface_hub import snapshot_download
-
-    if pin["folder"]:
-        folder, missing = Path(pin["folder"]), f"There are no Kokoro voice files (*.bin) in {pin['folder']}."
-    else:
-        with reaching("Kokoro's voices"):
-            folder = Path(
-                snapshot_download(REPOSITORY, revision=pin["revision"], allow_patterns="voices/*.bin")
-            )
-        missing = "The model hub does not offer Kokoro's voices; name a folder of them with --kokoro-voices."
-    files = sorted(folder.glob("[!.]*.bin")) or sorted(folder.glob("voices/[!.]*.bin"))
-    if not files:
-        raise SynthError(missing)
-    for file in files:
-        if not file.stat().st_size or file.stat().st_size % (4 * STYLE_SIZE):
-            raise SynthError(f"{file} is not a Kokoro voice: it is not rows of {STYLE_SIZE} float32 values.")
-    return files
-
-
-def _hash(files: list[Path]) -> str:
-    return digest([(file.stem, file_sha256(file)) for file in files])
+_moments: dict[tuple[str, str, bytes], list[Array]] = {}
+"""By revision, device and style. The stages of a recipe share their speakers."""
+MOST_KEPT = 512
 
 
 class Kokoro(Voice):
     @cached_property
     def _styles(self) -> dict[str, Array]:
-        """For each voice, a style vector for each length of text."""
-        files = _voice_files(self.pin)
-        if _hash(files) != self.pin["voices"]:
-            raise SynthError(
-                f"The Kokoro voices in {files[0].parent} have changed since this dataset was begun."
-            )
-        return {file.stem: np.fromfile(file, "<f4").reshape(-1, STYLE_SIZE) for file in files}
+        found = kokoro_voices.styles(self.pin)
+        return {name: by_length[: SENTENCE_TOKENS + 1][-1] for name, by_length in found.items()}
 
-    def draw(self, draws: Draws, texts: list[str]) -> Columns:
-        """The blended style is stored in the row, so replay needs no voice files."""
-        names = list(self._styles)
-        pairs = draws.choice("voices", [1 if name[0] in "ab" else FOREIGN_WEIGHT for name in names], 2)
-        blends = draws.uniform("blend", -0.2, 0.5)
-        accents = np.where(draws.chance("british", BRITISH_SHARE), "en", "en-us").tolist()
-        styles = []
-        for text, pair, blend, accent in zip(texts, pairs, blends, accents, strict=True):
-            first, second = (self._styles[names[i]][: len(_phonemes(text, accent)) + 1][-1] for i in pair)
-            styles.append((first + np.float32(blend) * (second - first)).tolist())
-        voices = [f"kokoro:{names[first]}+{names[second]}" for first, second in pairs]
-        return {"voice": voices, "blend": blends, "accent": accents, "style": styles}
+    def draw(self, cue: Cue) -> Columns:
+        """A blend of two voices, scattered as all the voices are. Replay finds the style in the row."""
+        names, styles = list(self._styles), np.stack([*self._styles.values()]).astype(np.float64)
+        weights = np.array([1 if name[0] in "ab" else FOREIGN_WEIGHT for name in names])
+        weights /= weights.sum()
+        speakers, draws = cue.speakers, cue.draws
+        pairs, blends = speakers.choice("voices", weights, 2), speakers.uniform("blend", -0.2, 0.5)
+        shares = SCATTER * speakers.normal("scatter", len(names)) * np.sqrt(weights)
+        scatter = (shares[..., None] * (styles - weights @ styles)).sum(1)
+        first, second = styles[pairs.T]
+        accents = draws.choice("accent", [ACCENTS[accent].share for accent in cue.accents])
+        return {
+            "voice": [f"kokoro:{names[one]}+{names[other]}" for one, other in pairs],
+            "blend": blends,
+            "style": np.float32(first + blends[:, None] * (second - first) + scatter).tolist(),
+            "accent": [cue.accents[accent] for accent in accents],
+            "changes": draws.chance("changes", CHANGE_SHARE, MOST_CHANGES).tolist(),
+            "carrier": [
+                CARRIERS[carrier] if len(ipa(text, "en-us")) < SENTENCE_TOKENS else None
+                for carrier, text in zip(draws.integers("carrier", len(CARRIERS)), cue.texts, strict=True)
+            ],
+        }
 
     def speak(self, text: str, delivery: dict[str, Any], draws: Draws, device: str) -> Spoken:
-        session, vocabulary = self.once("model", device, self._load)
-        phonemes = "".join(c for c in _phonemes(text, delivery["accent"]) if c in vocabulary)
+        network = self.once("model", device, self._load)
+        style = np.array([delivery["style"]], np.float32)
+        phonemes = self._phonemes(text, delivery["accent"], delivery.get("changes") or [])
         if len(phonemes) > MAX_TOKENS:
             raise SynthError(f"'{text[:30]}...' is over Kokoro's limit of {MAX_TOKENS} phonemes.")
-        speeds = np.full(len(phonemes) + 2, delivery["tempo"], np.float32)
-        speeds[0], speeds[-2:] = LEAD_IN_SPEED, ENDING_SPEED
-        inputs = {
-            "input_ids": np.array([[0, *(vocabulary[c] for c in phonemes), 0]], np.int64),
-            "style": np.array([delivery["style"]], np.float32),
-            "speed": speeds,
-        }
-        return Spoken(session.run(None, inputs)[0].ravel(), 24_000, phonemes)
+        if not delivery.get("carrier"):
+            speeds = np.full(len(phonemes) + 2, delivery["tempo"], np.float32)
+            speeds[0], speeds[-2:] = LEAD_IN_SPEED, ENDING_SPEED
+            features, contours, _ = self._frames(network, phonemes, style, speeds)
+            return Spoken(network.decode(features, contours, style)[0], RATE, phonemes)
+        carrier, phonemes = f"{self._phonemes(delivery['carrier'])} ", phonemes.strip()
+        uneven = delivery["tempo"] * np.exp(UNEVENNESS * draws.normal("stretch", len(phonemes) - 1)[0])
+        speeds = np.concatenate([np.ones(len(carrier) + 1), uneven, [1, 1]])
+        stop = len(carrier) - 1
+        features, contours, starts = self._frames(network, carrier + phonemes, style, speeds, stop)
+        word = _word_frames(contours[1, :, 0], starts[stop], starts[stop + 2], starts[-3])
+        moments = self._moments(network, style, device)
+        wave = network.decode(features[..., word], contours[:, word], style, moments)[0]
+        return Spoken(wave[SAMPLES_A_FRAME : -SAMPLES_A_FRAME // 2], RATE, phonemes)  # its ends click
 
-    def _load(self, device: str) -> tuple[Any, dict[str, int]]:
-        import onnx
+    def _frames(
+        self, network: Network, phonemes: str, style: Array, speeds: Array | int = 1, pause: int | None = None
+    ) -> tuple[Array, Array, Array]:
+        """Each frame's features and contours, and the frame at which each token starts."""
+        prosody, text, durations = network.read([0, *map(self._vocabulary.__getitem__, phonemes), 0], style)
+        lengths = np.rint(durations / speeds).clip(1).astype(np.int64)
+        if pause is not None:
+            lengths[pause] = max(lengths[pause], PAUSE)
+        contours = network.intone(prosody.repeat(lengths, -1), style)
+        return text.repeat(lengths, -1), contours, np.r_[0, np.cumsum(lengths)]
 
-        model = onnx.load(fetch(REPOSITORY, MODEL, self.pin["revision"]).path)
-        speed = next(given for given in model.graph.input if given.name == "speed")
-        speed.type.tensor_type.shape.dim[0].dim_param = "sequence_length"  # a speed for each token
+    def _moments(self, network: Network, style: Array, device: str) -> list[Array]:
+        key = (self.pin["revision"], device, style.tobytes())
+        if not (moments := _moments.get(key)):
+            features, contours, _ = self._frames(network, self._phonemes(SAMPLE_SENTENCE), style)
+            spoken = slice(SAMPLE_MARGIN, -SAMPLE_MARGIN)
+            moments = network.decode(features[..., spoken], contours[:, spoken], style)[1]
+            if len(_moments) >= MOST_KEPT:
+                _moments.clear()
+            _moments[key] = moments
+        return moments
+
+    def _phonemes(self, text: str, name: str = "en-us", changes: list[bool] | None = None) -> str:
+        accent = ACCENTS[name]
+        phonemes = accent.phonemes(text, changes or [])
+        for theirs, ours in (SPELLING["all"] | SPELLING[accent.base]).items():
+            if not accent.changes or theirs not in ("o", "ː"):
+                phonemes = phonemes.replace(theirs, ours)
+        return "".join(symbol for symbol in phonemes if symbol in self._vocabulary)
+
+    @cached_property
+    def _vocabulary(self) -> dict[str, int]:
         tokenizer = json.loads(fetch(REPOSITORY, TOKENIZER, self.pin["revision"]).path.read_bytes())
-        return onnx_session(model, device), tokenizer["model"]["vocab"]
+        return dict(tokenizer["model"]["vocab"])
+
+    def _load(self, device: str) -> Network:
+        return Network(fetch(REPOSITORY, MODEL, self.pin["revision"]).path, device)
 
 
-def _phonemes(text: str, accent: str) -> str:
-    phonemes = ipa(text, accent)
-    for theirs, ours in (SPELLING["all"] | SPELLING[accent]).items():
-        phonemes = phonemes.replace(theirs, ours)
-    return phonemes
+def _word_frames(loudness: Array, pause: int, start: int, end: int) -> Array:
+    """The frames in which the word sounds, between the quietest before and after it.
+
+    Sound runs two or three frames ahead of its tokens.
+    """
+    end = max(end - 3, start)
+    first, last = pause + loudness[pause:start].argmin(), end + loudness[end:].argmin()
+    loud = first + np.flatnonzero(loudness[first : last + 1] > loudness[start - 2 : end + 1].max() - LOUD)
+    return np.arange(loud[0] - MARGINS[0], loud[-1] + 1 + MARGINS[1]).clip(first, last)

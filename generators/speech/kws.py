@@ -10,22 +10,26 @@ from pydantic import Field, PositiveInt
 from synth.data.columns import equals
 from synth.engine.generator import Amount
 from synth.engine.inputs import open_dataset
-from synth.engine.options import LocalPath, Role
+from synth.engine.options import ONE_OR_MANY, LocalPath, Role
 from synth.engine.recipe import Preset, Recipe
 
-from .casting import Casting
 from .phonemes import usual_seconds
-from .words import Words, check_speakable
+from .script import Script
+from .words import Words
 
 RATE = 16_000
 SPEECH_SHARE = 0.8
 """Of a clip: the rest is room for the slowest tempo that augmentation draws."""
 REAL_SHARE = 0.4
 """Of a class that has real recordings: the clips that are augmented from them."""
+NEGATIVE_SHARE = 0.4
+"""Of `_unknown_`: the most that is made from the user's negative clips."""
+UNKNOWN_VARIETY = 2
+"""`_unknown_` has every other word to cover, so it gets this many times the utterances."""
 Steps = list[dict[str, Any]]
 
 
-class Kws(Casting, Preset):
+class Kws(Script, Preset):
     """Turn typed words into a balanced 16 kHz keyword data set."""
 
     name = "kws"
@@ -44,41 +48,62 @@ class Kws(Casting, Preset):
     """Impulse responses. By default, rooms are simulated."""
     real: LocalPath | None = None
     """Real recordings, a folder for each word, to augment and mix in."""
+    negative_clips: Annotated[list[LocalPath], ONE_OR_MANY] = []
+    """Short clips without a keyword, such as `synth mine` collects, to augment into `_unknown_`."""
     test: LocalPath | None = None
     """Real recordings to measure accuracy on. By default, some speakers of --real are held out."""
     hold_out: float = Field(0.25, ge=0, lt=1)
     """The share of --real to hold out when there is no test set. 0 trains on all, and measures nothing."""
 
     def recipe(self) -> Recipe:
-        check_speakable(self.words, self.language)
         real, mix = self._real()
-        steps = [*real, *self._synthetic()]
-        if mix:
-            steps.append({"stage": "mix", "synthetic": ["clips", *mix.pop("synthetic", [])]} | mix)
-            steps += [{"stage": "balance", "per_class": self.per_word}] if self.real else []
-            steps += [{"stage": "validate"}] if self.test or self.hold_out else []
+        negatives = self._negatives()
+        taken = negatives[-1]["per_class"] if negatives else 0
+        generated = ["clips", "other-clips", *["negative-clips"] * bool(taken), *mix.pop("synthetic", [])]
+        steps = [*real, *negatives, *self._synthetic(self.per_word - taken)]
+        steps.append({"stage": "mix", "synthetic": generated} | mix)
+        steps += [{"stage": "balance", "per_class": self.per_word}] if self.real else []
+        steps += [{"stage": "validate"}] if self.test or (self.real and self.hold_out) else []
         return Recipe(name=f"kws {' '.join(sorted(self.words))}", stages=steps)
 
     def _seconds(self) -> float:
-        longest = max(usual_seconds(word, self.language) for word in self.words)
+        spoken = (text for texts in self.ways_to_say(self.words).values() for text in texts)
+        longest = max(usual_seconds(text, self.language) for text in spoken)
         return self.duration or max(1, math.ceil(2 * 1.1 * longest / SPEECH_SHARE) / 2)
 
-    def _augment(self, name: str, source: str, **amounts: int) -> dict[str, Any]:
+    def _augment(self, name: str, source: str, **options: Any) -> dict[str, Any]:
         sounds = {key: str(path) for key, path in (("noise", self.noise), ("rooms", self.rooms)) if path}
         clips = {"per_class": self.per_word, "duration": self._seconds(), "sample_rate": RATE}
-        return {"name": name, "stage": "audio", "from": source} | clips | amounts | sounds
+        return {"name": name, "stage": "audio", "from": source} | clips | options | sounds
 
-    def _synthetic(self) -> Steps:
-        utterances = math.ceil(self.per_word / self.views)
-        speech = {"words": self.words, "unknown": True, "per_class": utterances}
+    def _synthetic(self, unknown_clips: int) -> Steps:
+        utterances, few_views = math.ceil(self.per_word / self.views), math.ceil(self.views / UNKNOWN_VARIETY)
+        speech = {"stage": "tts", "words": self.words}
         speech |= {"max_duration": round(SPEECH_SHARE * self._seconds(), 3)}
-        speech |= self.model_dump(mode="json", include=set(Casting.model_fields), exclude_defaults=True)
+        speech |= self.model_dump(mode="json", include=set(Script.model_fields), exclude_defaults=True)
+        others = speech | {"only_unknown": True, "per_class": math.ceil(self.per_word / few_views)}
+        speech.pop("negatives", None)
         return [
-            {"name": "speech", "stage": "tts"} | speech,
+            {"name": "others"} | others,
+            {"name": "speech"} | speech | {"per_class": utterances},
             {"stage": "silence", "count": utterances},
             {"name": "clean", "stage": "mix", "synthetic": ["speech", "silence"]},
-            self._augment("clips", "clean", views=self.views),
+            self._augment("clips", "clean", views=self.views, paired=True),
+            self._augment("other-clips", "others", per_class=unknown_clips, views=few_views, paired=True),
         ]
+
+    def _negatives(self) -> Steps:
+        clips = sum(len(open_dataset(path)) for path in self.negative_clips)
+        if not (amount := min(clips * self.views, int(NEGATIVE_SHARE * self.per_word))):
+            return []
+        return [
+            {"name": "given", "stage": "mix", "real": [*map(str, self.negative_clips)]},
+            {"name": "negatives", "stage": "keywords", "negatives": True} | self._keywords(),
+            self._augment("negative-clips", "negatives", per_class=amount),
+        ]
+
+    def _keywords(self) -> dict[str, Any]:
+        return {"words": self.words, "language": self.language}
 
     def _real(self) -> tuple[Steps, dict[str, Any]]:
         """The stages for real recordings, which go first so that a mistake in them shows at once."""
@@ -86,8 +111,7 @@ class Kws(Casting, Preset):
         mix: dict[str, Any] = {}
         for name, path in (("test", self.test), ("real", self.real)):
             if path:
-                relabel = {"from": str(path), "words": self.words, "language": self.language}
-                steps.append({"name": name, "stage": "keywords"} | relabel)
+                steps.append({"name": name, "stage": "keywords", "from": str(path)} | self._keywords())
                 mix[name] = name
         if self.real:
             if self.hold_out and not self.test and not self._has_test_rows(self.real):

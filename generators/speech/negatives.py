@@ -1,7 +1,7 @@
 """What the `_unknown_` class says: near misses, parts of a phrase and everyday words, never a homophone."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import combinations, islice, product
 from pathlib import Path
@@ -9,12 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from synth.engine.draws import Draws
+from synth.errors import SynthError
 
+from .accents import sounds_in_accents
 from .phonemes import espeak_name, sounds
+from .spellings import has_phonemes
 from .words import plain
 
 NEAR_PER_KEYWORD, EVERYDAY = 60, 600
-ENGLISH_ACCENTS = ("en-us", "en")
+TALK_WORDS = (2, 2, 3)
 MERGED_PHONES = {"AO": "AA", "IH0": "AH"}
 MERGED_SOUNDS = str.maketrans({"ɔ": "ɑ", "ɒ": "ɑ", "ɐ": "ə", "ᵻ": "ə", "ʌ": "ə", "ɾ": "t"})
 """Pairs that many speakers do not tell apart."""
@@ -23,28 +26,37 @@ LETTER_KINDS = ("aeiou", "bdfgklmnprstv")
 Phones = tuple[str, ...]
 
 
-def negatives(keywords: list[str], language: str, seed: int) -> dict[str, list[str]]:
-    """Texts by kind: `near`, `part` and `other`."""
-    accents = ENGLISH_ACCENTS if language == "en" else (espeak_name(language),)
+def negatives(keywords: list[str], language: str, seed: int, own: Sequence[str] = ()) -> dict[str, list[str]]:
+    """Texts by kind: `own`, `near`, `part`, `other` and `talk`. `keywords` has every spelling of each."""
+    voice = espeak_name(language)
 
-    def ways_to_say(text: str) -> set[tuple[str, object]]:
-        ways: set[tuple[str, object]] = {(a, sounds(text, a).translate(MERGED_SOUNDS)) for a in accents}
-        return ways | {("dictionary", phones) for phones in (_looked_up(text) if language == "en" else ())}
+    @cache
+    def ways_to_say(text: str) -> set[object]:
+        if language != "en":
+            return {sounds(text, voice).translate(MERGED_SOUNDS)}
+        return {sound.translate(MERGED_SOUNDS) for sound in sounds_in_accents(text).values()} | {
+            *_looked_up(text)
+        }
 
     taken = set().union(*(ways_to_say(keyword) for keyword in keywords))
 
     def safe(texts: Iterable[str]) -> Iterator[str]:
         """Those in which no run of words sounds like a keyword."""
         for text in dict.fromkeys(texts):
-            if sounds(text, accents[0]) and not any(ways_to_say(run) & taken for run in _runs(text)):
+            if sounds(text, voice) and not any(ways_to_say(run) & taken for run in _runs(text)):
                 yield text
 
-    phrases = [plain(keyword) for keyword in keywords]
+    for text in own:
+        if not [*safe([text])]:
+            raise SynthError(f"The negative '{text}' sounds like a keyword, or has one in it.")
+    phrases = [plain(keyword) for keyword in keywords if not has_phonemes(keyword)]
     close = [islice(safe(near(phrase, language, seed)), NEAR_PER_KEYWORD) for phrase in phrases]
     found = {
+        "own": [*dict.fromkeys(own)],
         "near": [*dict.fromkeys(text for texts in close for text in texts)],
         "part": [*safe(run for phrase in phrases for run in _runs(phrase))],
-        "other": [*safe(_everyday(phrases, language, seed))],
+        "other": [*safe(_everyday([len(phrase.split()) for phrase in phrases], language, seed))],
+        "talk": [*safe(_everyday(TALK_WORDS, language, seed))],
     }
     return {kind: texts for kind, texts in found.items() if texts}
 
@@ -59,13 +71,13 @@ def _shuffled(texts: Iterable[str], seed: int) -> list[str]:
     return [listed[i] for i in np.argsort(Draws.of_names(listed).uniform(f"negatives/{seed}"))]
 
 
-def _everyday(phrases: list[str], language: str, seed: int) -> Iterator[str]:
-    """Ordinary words, as many in a row as the keywords have, so that length does not give the label away."""
+def _everyday(lengths: Sequence[int], language: str, seed: int) -> Iterator[str]:
+    """Ordinary words, so many in a row. With the keywords' own lengths, length gives no label away."""
     words = Path(__file__).with_name("everyday_words.txt").read_text(encoding="utf-8").split()
     words += [] if language == "en" else [str(number) for number in range(101)] * 5
     draws = Draws(np.arange(EVERYDAY)).child(f"everyday/{seed}")
-    for i, chosen in enumerate(draws.integers("words", len(words), max(len(p.split()) for p in phrases))):
-        yield " ".join(words[word] for word in chosen[: len(phrases[i % len(phrases)].split())])
+    for i, chosen in enumerate(draws.integers("words", len(words), max(lengths))):
+        yield " ".join(words[word] for word in chosen[: lengths[i % len(lengths)]])
 
 
 def near(phrase: str, language: str, seed: int) -> Iterator[str]:

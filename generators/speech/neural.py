@@ -15,7 +15,7 @@ from synth.models.hub import file_sha256
 from synth.models.pins import pinned
 from synth.models.pretrained import Pretrained
 
-from .engine import Found, Pin, Spoken, Voice, draw_speakers
+from .engine import Cue, Found, Pin, Spoken, Voice, draw_speakers
 
 _global_generator = threading.Lock()
 """These models draw from torch's global generator, so they speak one at a time."""
@@ -44,8 +44,10 @@ def find(name: str, vocoder: str | None, speakers: Path | None) -> Found:
 
 
 class Neural(Voice):
-    def draw(self, draws: Draws, texts: list[str]) -> Columns:
-        return draw_speakers(self.pin, draws)
+    reads_phonemes = False
+
+    def draw(self, cue: Cue) -> Columns:
+        return draw_speakers(self.pin, cue.speakers)
 
     def speak(self, text: str, delivery: dict[str, Any], draws: Draws, device: str) -> Spoken:
         import torch

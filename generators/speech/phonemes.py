@@ -31,8 +31,12 @@ def ipa(text: str, voice: str) -> str:
 
 
 def sounds(text: str, voice: str) -> str:
-    """The phonetic letters alone, without stress, length, spaces or punctuation."""
-    return "".join(c for c in ipa(text, voice) if c not in MARKS and unicodedata.category(c).startswith("L"))
+    return letters(ipa(text, voice))
+
+
+def letters(phonemes: str) -> str:
+    """Without stress, length, spaces or punctuation."""
+    return "".join(c for c in phonemes if c not in MARKS and unicodedata.category(c).startswith("L"))
 
 
 def usual_seconds(text: str, language: str) -> float:

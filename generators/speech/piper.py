@@ -14,7 +14,7 @@ from synth.engine.draws import Draws
 from synth.errors import SynthError, unknown
 from synth.models.hub import NotOffered, fetch, file_sha256
 
-from .engine import Found, Pin, Spoken, Voice, draw_speakers, onnx_session
+from .engine import Cue, Found, Pin, Spoken, Voice, draw_speakers, onnx_session
 
 REPOSITORY = "rhasspy/piper-voices"
 ENGLISH = ("en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high")
@@ -65,6 +65,8 @@ def find(name: str, language: str) -> Found:
         raise SynthError(f"{name}.json is not the configuration of a Piper voice.") from error
     if spoken != language:
         raise SynthError(f"The voice {pin['name']} speaks '{spoken}', not '{language}'. Set --language.")
+    if config.get("phoneme_type") == "pinyin":
+        raise SynthError(f"The voice {pin['name']} needs a pinyin model that Synth does not download.")
     licence = "public domain" if name in ENGLISH else "see the voice's model card"
     share = min(speakers, MAX_SPEAKER_SHARE) * (SLOW_SHARE if audio.get("quality") == "high" else 1)
     model = Model(name=f"piper/{pin['name']}", revision=pin["revision"], licence=licence)
@@ -89,13 +91,14 @@ def _model_file(pin: Pin) -> Path:
 
 
 class Piper(Voice):
-    def draw(self, draws: Draws, texts: list[str]) -> Columns:
+    def draw(self, cue: Cue) -> Columns:
+        draws = cue.draws
         led = draws.chance("led", LEAD_IN_SHARE)
         lead_ins = [
             LEAD_INS[i] if is_led else None
             for i, is_led in zip(draws.integers("lead_in", len(LEAD_INS)), led, strict=True)
         ]
-        return draw_speakers(self.pin, draws) | {
+        return draw_speakers(self.pin, cue.speakers) | {
             "noise_scale": draws.uniform("noise_scale", 0.4, 1.0),
             "duration_noise": draws.uniform("duration_noise", 0.4, 1.0),
             "lead_in": lead_ins,

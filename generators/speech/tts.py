@@ -9,26 +9,37 @@ import pyarrow as pa
 from pydantic import Field, PositiveFloat
 
 from synth.data import audio
-from synth.data.columns import Columns
+from synth.data.columns import Array, Columns
 from synth.engine.draws import Draws
 from synth.engine.generator import Batch, Generator, Prepared, Rendered
+from synth.errors import SynthError
+from synth.models import recogniser
+from synth.models.pins import pin, pinned
+from synth.models.pretrained import Pretrained
 
-from .casting import ENGINES, Casting
-from .engine import Voice
+from . import checking
+from .accents import safe_accents
+from .casting import ENGINES
+from .engine import Cue, Voice
 from .negatives import negatives
 from .phonemes import usual_seconds
 from .screening import screen
-from .words import UNKNOWN, Words, check_speakable
+from .script import Script
+from .spellings import has_phonemes
+from .words import UNKNOWN, Words
 
 ENDINGS = {".": 0.5, "!": 0.2, "?": 0.15, ",": 0.15}
 """Punctuation sets the intonation: falling, emphatic, rising or level."""
-NEGATIVE_SHARES = {"near": 0.4, "part": 0.15, "other": 0.5}
+NEGATIVE_SHARES = {"own": 0.4, "near": 0.4, "part": 0.15, "other": 0.3, "talk": 0.2}
 RAMBLING = 2.2
 """Speech that takes this many times its usual length has gone wrong."""
+SPEAKERS, ROUND = 64, 512
+"""Each round of a label's utterances has its own speakers. A Kokoro speaker costs as much as three words."""
+TRIALS = 4
 Tempo = Annotated[float, Field(ge=0.4, le=2.5)]
 
 
-class Tts(Casting, Generator):
+class Tts(Script, Generator):
     """Speak words and phrases in many voices."""
 
     name = "tts"
@@ -42,6 +53,8 @@ class Tts(Casting, Generator):
     """The words or phrases. Each is its own label."""
     unknown: bool = False
     """Add the class `_unknown_`: near misses, parts of a phrase and everyday words."""
+    only_unknown: bool = False
+    """Speak that class alone."""
     tempo: tuple[Tempo, Tempo] = (0.8, 1.2)
     """The range of speaking rates, as multiples of each voice's own."""
     max_duration: PositiveFloat | None = None
@@ -50,71 +63,129 @@ class Tts(Casting, Generator):
     """In hertz."""
 
     def labels(self) -> Sequence[str]:
-        return [*self.words, *([UNKNOWN] if self.unknown else [])]
+        return [UNKNOWN] if self.only_unknown else [*self.words, *([UNKNOWN] if self.unknown else [])]
 
     def prepare(self) -> Prepared:
-        check_speakable(self.words, self.language)
-        prepared = self.cast()
+        ways = self.ways_to_say(self.words)
+        prepared = self.cast(any(has_phonemes(text) for texts in ways.values() for text in texts))
         prepared.notes.insert(0, f"Language: {self.language}")
-        if self.unknown:
-            prepared.values["negatives"] = negatives(self.words, self.language, self.seed)
+        prepared.values |= {"ways": ways} | ({"accents": safe_accents(ways)} if self.language == "en" else {})
+        if UNKNOWN in self.labels():
+            spellings = [text for texts in ways.values() for text in texts]
+            found = negatives(
+                [*dict.fromkeys([*self.words, *spellings])], self.language, self.seed, self.negatives
+            )
+            prepared.values["negatives"] = found
+        elif self.negatives:
+            raise SynthError("Negatives are spoken in the class _unknown_. Add it with --unknown.")
+        if name := self.recogniser_name():
+            pin(prepared, "recogniser", Pretrained.find(name))
+            self.restore(prepared)
+            forms = {word: self._written_forms(word, texts) for word, texts in ways.items()}
+            prepared.values["forms"] = forms
+            prepared.notes += [f"The recogniser cannot check '{word}'." for word in forms if not forms[word]]
         return prepared
+
+    def _written_forms(self, word: str, texts: list[str]) -> list[str]:
+        """Each spelling is tried a few times, in the first voice, which is the quickest."""
+        forms: list[str] = []
+        for text in texts:
+            draws = Draws.of_names([text] * TRIALS).at(np.arange(TRIALS))
+            deliveries = self._deliveries(draws, draws, [text] * TRIALS, [0] * TRIALS)
+            waves = [self._speak(text, each, draws[i : i + 1], "cpu")[0] for i, each in enumerate(deliveries)]
+            takes = [self._hear(wave, "cpu") for wave in waves]
+            found = checking.written_forms([word] if has_phonemes(text) else [word, text], takes)
+            if not found:
+                return []
+            forms += found
+        return [*dict.fromkeys(forms)]
 
     @cached_property
     def _voices(self) -> list[Voice]:
         return [ENGINES[voice["engine"]](voice["pin"]) for voice in self.prepared.values["voices"]]
 
     def plan(self, draws: Draws, bases: pa.Table) -> Columns:
-        texts = self._texts(draws, bases["label"].to_pylist())
+        """The nth utterance of every label has the same model and speaker, so no voice gives a label away."""
+        labels, index = bases["label"].to_pylist(), bases["index"].to_numpy()
+        texts, run = self._texts(draws, labels), Draws([self.seed % 2**63])
+        shares = np.cumsum([voice["share"] for voice in self.prepared.values["voices"]])
+        evenly = (index * (np.sqrt(5) - 1) / 2 + run.uniform("model")) % 1
+        models = np.searchsorted(shares[:-1], evenly * shares[-1]).tolist()
+        speakers = run.at(index // ROUND).at((index - 2 * bases["attempt"].to_numpy()) % SPEAKERS)
+        deliveries = self._deliveries(draws, speakers, texts, models)
+        voices = [delivery.pop("voice") for delivery in deliveries]
+        for delivery, label, text in zip(deliveries, labels, texts, strict=True):
+            delivery |= {"spelling": text} if label not in (UNKNOWN, text) else {}
+        written = [text if label == UNKNOWN else label for label, text in zip(labels, texts, strict=True)]
+        return {"text": written, "group": voices, "voice": voices, "delivery": pa.array(deliveries)}
+
+    def _deliveries(
+        self, draws: Draws, speakers: Draws, texts: list[str], models: list[int]
+    ) -> list[dict[str, Any]]:
         endings = [list(ENDINGS)[i] for i in draws.choice("ending", list(ENDINGS.values()))]
         tempos, levels = draws.log_uniform("tempo", *self.tempo), draws.uniform("peak_db", -12, -2)
         deliveries: list[dict[str, Any]] = [
             {"model": model, "ending": ending, "tempo": tempo, "peak_db": level}
-            for model, ending, tempo, level in zip(self._models(bases), endings, tempos, levels, strict=True)
+            for model, ending, tempo, level in zip(models, endings, tempos, levels, strict=True)
         ]
-        for model, voice in enumerate(self._voices):
-            rows = np.flatnonzero([delivery["model"] == model for delivery in deliveries])
-            for name, values in voice.draw(draws[rows], [texts[i] for i in rows]).items():
+        accents = self.prepared.values.get("accents", ["en-us"])
+        for model in sorted({*models}):
+            rows = np.flatnonzero(np.equal(models, model))
+            cue = Cue([texts[i] for i in rows], draws[rows], speakers[rows], accents)
+            for name, values in self._voices[model].draw(cue).items():
                 for row, value in zip(rows, values, strict=True):
                     deliveries[row][name] = value
-        voices = [delivery.pop("voice") for delivery in deliveries]
-        return {"text": texts, "group": voices, "voice": voices, "delivery": pa.array(deliveries)}
-
-    def _models(self, bases: pa.Table) -> list[int]:
-        """The nth utterance of every label has the same model, so that no voice gives a label away."""
-        shares = np.cumsum([voice["share"] for voice in self.prepared.values["voices"]])
-        evenly = (
-            bases["index"].to_numpy() * (np.sqrt(5) - 1) / 2 + Draws([self.seed % 2**63]).uniform("model")
-        ) % 1
-        return [int(model) for model in np.searchsorted(shares[:-1], evenly * shares[-1])]
+        return deliveries
 
     def _texts(self, draws: Draws, labels: list[str]) -> list[str]:
-        if not self.unknown:
-            return labels
-        pools = self.prepared.values["negatives"]
+        values = self.prepared.values
+        pools = values.get("negatives", {"other": []})
         kinds = [list(pools)[i] for i in draws.choice("kind", [NEGATIVE_SHARES[kind] for kind in pools])]
-        picks = draws.integers("negative", [len(pools[kind]) for kind in kinds])
-        return [
-            pools[k][i] if label == UNKNOWN else label
-            for label, k, i in zip(labels, kinds, picks, strict=True)
+        choices = [
+            pools[kind] if label == UNKNOWN else values["ways"][label]
+            for label, kind in zip(labels, kinds, strict=True)
         ]
+        picks = draws.integers("text", [len(texts) for texts in choices])
+        return [texts[pick] for texts, pick in zip(choices, picks, strict=True)]
 
     def render(self, batch: Batch) -> Sequence[Rendered]:
-        return [self._utterance(row, batch.device) for row in batch.rows.to_pylist()]
+        checked = "forms" in self.prepared.values and not batch.stored
+        return [self._utterance(row, batch.device, checked) for row in batch.rows.to_pylist()]
 
-    def _utterance(self, row: dict[str, Any], device: str) -> Rendered:
-        delivery, text = row["delivery"], row["text"]
-        written = text.replace("_", " ") + ("" if text[-1] in ENDINGS else delivery["ending"])
-        spoken = self._voices[delivery["model"]].speak(
-            written, delivery, Draws(np.array([row["seed"]])), device
-        )
+    def _utterance(self, row: dict[str, Any], device: str, checked: bool) -> Rendered:
+        delivery = row["delivery"]
+        text = delivery.get("spelling") or row["text"]
+        wave, phonemes, fault = self._speak(text, delivery, Draws(np.array([row["seed"]])), device)
+        if not len(wave):
+            return Rendered(rejected=fault)
+        wave *= 10 ** (delivery["peak_db"] / 20) / np.abs(wave).max()
+        columns: dict[str, Any] = {"phonemes": phonemes}
+        if checked and not fault:
+            heard, forms = self._hear(wave, device), self.prepared.values["forms"]
+            score = max(map(heard.score, forms.get(row["label"]) or [row["text"]]))
+            columns |= {"heard": heard.transcript, "heard_score": round(score, 1)}
+            fault = checking.fault(heard, row["label"], text, forms)
+        return Rendered(audio.encode(wave, self.sample_rate), columns, fault)
+
+    def _speak(
+        self, text: str, delivery: dict[str, Any], draws: Draws, device: str
+    ) -> tuple[Array, str, str | None]:
+        """The trimmed wave, its phonemes, and any reason to reject it."""
+        ending = "" if text[-1] in ENDINGS else delivery["ending"]
+        written = f"{text[:-2]}{ending}]]" if has_phonemes(text) else text.replace("_", " ") + ending
+        spoken = self._voices[delivery["model"]].speak(written, delivery, draws, device)
         longest = min(
             RAMBLING * usual_seconds(text, self.language) / delivery["tempo"], self.max_duration or np.inf
         )
         wave, fault = screen(
             audio.resample(spoken.wave, spoken.rate, self.sample_rate), self.sample_rate, longest
         )
-        if not len(wave):
-            return Rendered(rejected=fault)
-        wave *= 10 ** (delivery["peak_db"] / 20) / np.abs(wave).max()
-        return Rendered(audio.encode(wave, self.sample_rate), {"phonemes": spoken.phonemes}, fault)
+        return wave, spoken.phonemes, fault
+
+    def _hear(self, wave: Array, device: str) -> recogniser.Heard:
+        def load(device: str) -> recogniser.Recogniser:
+            return recogniser.Recogniser(pinned(self.prepared.values["recogniser"], Pretrained), device)
+
+        return self.once("recogniser", device, load).hear(
+            audio.resample(wave, self.sample_rate, recogniser.RATE)
+        )

@@ -20,16 +20,21 @@ def plain(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", "".join(letters)).casefold().split())
 
 
+def tidy_text(typed: str) -> str:
+    text = " ".join(unicodedata.normalize("NFC", typed).split())
+    if not plain(text):
+        raise SynthError(f"'{text}' has nothing in it to say.")
+    if len(text) > MAX_LETTERS:
+        raise SynthError(f"'{text[:30]}...' is over the limit of {MAX_LETTERS} letters.")
+    return text
+
+
 def _tidy(words: list[str]) -> list[str]:
-    tidy = [" ".join(unicodedata.normalize("NFC", word).split()) for word in words]
+    tidy = [*map(tidy_text, words)]
     seen: set[str] = set()
     for word in tidy:
-        if not plain(word):
-            raise SynthError(f"'{word}' has nothing in it to say.")
         if word in (UNKNOWN, SILENCE):
             raise SynthError(f"{word} is a class that is added for you, not a keyword.")
-        if len(word) > MAX_LETTERS:
-            raise SynthError(f"'{word[:30]}...' is over the limit of {MAX_LETTERS} letters.")
         if "," in word:
             raise SynthError(f"'{word}' has a comma. Give keywords one by one, and a phrase without commas.")
         if plain(word) in seen:
@@ -42,17 +47,17 @@ Words = Annotated[list[str], Field(min_length=1, max_length=MAX_WORDS), ONE_OR_M
 Language = Annotated[str, Field(pattern=r"^[A-Za-z]{2,3}$"), AfterValidator(str.lower)]
 
 
-def check_speakable(words: list[str], language: str) -> None:
+def check_pronounceable(ways: dict[str, list[str]], language: str) -> None:
+    """`ways` has the texts that are spoken for each keyword."""
     spoken: dict[str, str] = {}
-    for word in words:
-        foreign = [c for c in word if c.isalpha() and "LATIN" not in unicodedata.name(c, "")]
-        if language == "en" and foreign:
-            raise SynthError(f"'{word}' is not written in Latin letters. Name its language with --language.")
-        sound = sounds(word, espeak_name(language))
+    for word, text in ((word, text) for word, texts in ways.items() for text in texts):
+        foreign = [c for c in text if c.isalpha() and "LATIN" not in unicodedata.name(c, "")]
+        if language == "en" and foreign and not text.startswith("[["):
+            raise SynthError(f"'{text}' is not written in Latin letters. Name its language with --language.")
+        sound = sounds(text, espeak_name(language))
         if not sound:
-            raise SynthError(f"'{word}' cannot be pronounced in the language '{language}'.")
-        if sound in spoken:
+            raise SynthError(f"'{text}' cannot be pronounced in the language '{language}'.")
+        if spoken.setdefault(sound, word) != word:
             raise SynthError(
                 f"'{spoken[sound]}' and '{word}' sound the same, so no model can tell them apart."
             )
-        spoken[sound] = word

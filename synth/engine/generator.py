@@ -128,7 +128,8 @@ class Generator(Stage):
 
     @abstractmethod
     def plan(self, draws: Draws, bases: pa.Table) -> Columns:
-        """Draw every random choice. `bases` has each sample's parent row (or its `label`) and its `index`.
+        """Draw every random choice. `bases` has each sample's parent row (or its `label`), its `index`,
+        and as `attempt` the number of its draws that were rejected.
 
         A column may replace `label`, `text` or `group`, or list several ids as `parents`.
         """

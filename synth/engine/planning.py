@@ -6,6 +6,7 @@ import pyarrow as pa
 from synth.data.columns import OWN, Array, Columns, equals, to_numpy, with_columns, with_core
 from synth.data.dataset import Dataset
 from synth.data.digest import digest, digest_text
+from synth.engine.draws import Draws
 from synth.engine.generator import Generator, Slots
 from synth.engine.options import Role
 
@@ -34,17 +35,20 @@ class Planner:
     def drawn_columns(self) -> list[str]:
         first = np.arange(1)
         return [
-            name
-            for name in self.generator.plan(self.slots.draws[first], self._bases(first))
-            if name not in OWN
+            name for name in self._plan(self.slots.draws[first], self._bases(first), 0) if name not in OWN
         ]
+
+    def _plan(self, draws: Draws, bases: pa.Table, attempt: int) -> Columns:
+        return dict(
+            self.generator.plan(draws, with_columns(bases, {"attempt": np.full(len(bases), attempt)}))
+        )
 
     def rows(self, chosen: Array, attempt: int = 0) -> pa.Table:
         """The plan rows of the chosen slots. Each attempt at a slot draws afresh."""
         slots, generator, count = self.slots, self.generator, len(chosen)
         draws = slots.draws[chosen].at(attempt)
         bases = self._bases(chosen)
-        plan = dict(generator.plan(draws, bases))
+        plan = self._plan(draws, bases, attempt)
         first_parents = [[parent] for parent in bases["id"].to_pylist()] if self.source else [[]] * count
         parents = [list(ids) for ids in plan.pop("parents", first_parents)]
         keys = zip(draws.keys.tolist(), parents, strict=True)

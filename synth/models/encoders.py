@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 from torch.nn.functional import gelu, normalize
 
@@ -71,6 +72,9 @@ class ImageEncoder(Encoder):
     def __init__(self, pretrained: Pretrained, device: str, side: int | None = None) -> None:
         super().__init__(pretrained, device)
         self.sizes: dict[str, dict[str, int]] = {}
+        self.is_timm = self.network.config.model_type == "timm_wrapper"
+        if side and self.is_timm:
+            raise SynthError(f"{pretrained.model.name} sees images at its own size. Leave out --image-size.")
         if side:
             sizes = {name: dict(getattr(self.processor, name, None) or {}) for name in ("size", "crop_size")}
             own = min(value for size in sizes.values() for value in size.values() if value)
@@ -89,7 +93,11 @@ class ImageEncoder(Encoder):
 
     def _encode(self, items: Sequence[Array]) -> Tensor:
         images = [_channels_first(pixels) for pixels in items]
-        inputs = self.processor(images, return_tensors="pt", input_data_format="channels_first", **self.sizes)
+        if self.is_timm:
+            inputs = self.processor([Image.fromarray(image.permute(1, 2, 0).numpy()) for image in images])
+        else:
+            settings = {"return_tensors": "pt", "input_data_format": "channels_first"}
+            inputs = self.processor(images, **settings, **self.sizes)
         output = (self.paired or self.network)(**self._placed(inputs))
         pooled = output.get("pooler_output") if self.pooled else None
         vectors: Tensor = output.last_hidden_state[:, 0] if pooled is None else pooled.flatten(1)

@@ -79,9 +79,11 @@ class Recogniser:
         """One clip at 16 kHz."""
         import torch
 
+        from synth.models.threads import one_thread
+
         padded = np.pad(wave, (MARGIN, MARGIN + -(len(wave) + 2 * MARGIN) % STEP))
         inputs = torch.from_numpy((padded - padded.mean()) / (padded.std() + 1e-7))
-        with torch.inference_mode():
+        with torch.inference_mode(), one_thread():
             logits = self.network(inputs[None].to(self.device, self.network.dtype)).logits[0].float().cpu()
         odds = (logits - logits.amax(1, keepdim=True)).numpy()
         return Heard(odds, self.symbols, self.network.config.pad_token_id)

@@ -124,3 +124,10 @@ def test_unsuitable_models_are_refused_in_one_line(tmp_path):
     shutil.move(tmp_path / "vit" / "model.safetensors", tmp_path / "vit" / "pytorch_model.bin")
     with pytest.raises(SynthError, match="no safetensors"):
         Embedder("image", name)
+
+
+def test_a_timm_model_embeds(tmp_path):
+    dataset = synth.open(write_pictures(tmp_path / "pictures", 1))
+    vectors = Embedder("image", "timm/resnet18.a1_in1k").embed(dataset)
+    assert vectors.shape == (len(dataset), 512)
+    assert cosines(vectors[:1], vectors[1:]).max() < 0.99

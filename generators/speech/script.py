@@ -1,0 +1,36 @@
+"""The options that say how keywords are spoken and checked."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from synth.engine.options import COMMAS, ONE_OR_MANY, Role
+from synth.errors import SynthError
+from synth.models.pins import ModelName
+from synth.models.recogniser import DEFAULT_MODEL
+
+from .casting import Casting
+from .spellings import ways_to_say
+from .words import MAX_WORDS, tidy_text
+
+Phrase = Annotated[str, AfterValidator(tidy_text)]
+
+
+class Script(Casting):
+    spellings: Annotated[list[str], ONE_OR_MANY, Field(max_length=MAX_WORDS)] = []
+    """Ways to say a keyword, in place of its own spelling: `KEYWORD=SPELLING` or `KEYWORD=/IPA/`."""
+    negatives: Annotated[list[Phrase], COMMAS, Field(max_length=MAX_WORDS)] = []
+    """Words and phrases of your own for `_unknown_`."""
+    check: bool | None = None
+    """Reject speech in which a recogniser does not hear its text. On by default in English."""
+    recogniser: Annotated[ModelName | None, Role.PINNED] = None
+    """A CTC speech recogniser for the check: by default wav2vec2-base-960h, which knows only English."""
+
+    def ways_to_say(self, words: list[str]) -> dict[str, list[str]]:
+        return ways_to_say(words, self.spellings, self.language)
+
+    def recogniser_name(self) -> str | None:
+        name = self.recogniser or (DEFAULT_MODEL if self.language == "en" else None)
+        if self.check and not name:
+            raise SynthError(f"To check speech in '{self.language}', name a model with --recogniser.")
+        return None if self.check is False else name
