@@ -5,6 +5,7 @@ stages:
     stage: tts
     words: [yes, no]
     unknown: true
+    unknown_times: 2
     per_class: 125
     max_duration: 0.8
 
@@ -19,6 +20,8 @@ stages:
     stage: audio
     from: clean
     views: 16
+    label_views: {_unknown_: 8}
+    paired: true
     per_class: 2000
     duration: 1
     sample_rate: 16000

@@ -9,11 +9,12 @@ import pyarrow as pa
 from pydantic import Field, model_validator
 
 from synth.data import audio
-from synth.data.columns import Array, Columns, to_arrow, to_numpy
+from synth.data.columns import Array, Columns, codes, to_arrow, to_numpy
 from synth.data.dataset import Dataset
 from synth.engine.draws import Draws
-from synth.engine.generator import Augmenter, Batch, Rendered
-from synth.engine.options import ONE_OR_MANY, Input
+from synth.engine.generator import Amount, Augmenter, Batch, Rendered
+from synth.engine.options import ONE_OR_MANY, Input, Role
+from synth.errors import SynthError
 
 from . import chain
 from .backends import backend_for
@@ -81,13 +82,21 @@ class Audio(Augmenter):
     """Resample every clip to this rate. By default each keeps its own."""
     effects: Annotated[list[NamedEffect], ONE_OR_MANY] = Field(default_factory=default_effects)
     """The chain, as `[{name: Reverb, p: 1}, Gain]`. The default is tuned for speech."""
-    paired: bool = False
+    paired: Annotated[bool, Role.ADDED] = False
     """Give the nth generated parent of every label the same effects, so that none gives a label away."""
+    label_views: Annotated[dict[str, Amount], Role.AMOUNT] = {}
+    """With --views, another number for some labels: `{_unknown_: 8}`."""
 
     @model_validator(mode="after")
     def _hand_out_sounds(self) -> Self:
         self.effects = with_sounds(self.effects, self.noise, self.rooms)
         return self
+
+    def views_of(self, rows: pa.Table) -> Array:
+        if self.label_views and (self.count or not self.views):
+            raise SynthError("--label-views goes with --views, and not with --count.")
+        which, labels = codes(rows["label"])
+        return np.array([self.label_views.get(label or "", self.views or 1) for label in labels])[which]
 
     def plan(self, draws: Draws, bases: pa.Table) -> Columns:
         """A column for each effect: its drawn values, or null for a clip that goes without it."""

@@ -1,4 +1,4 @@
-"""Second opinions on generated images: an image-text model's ranking, a probe, and a search for copies."""
+"""Second opinions on generated images: a probe, and a search for copies."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,29 +12,10 @@ from synth.curate.duplicates.copy_rule import CopyRule
 from synth.data.columns import Array, equals, to_numpy
 from synth.data.dataset import Dataset
 from synth.engine.generator import Batch, Rendered
-from synth.errors import SynthError
-from synth.models.labeller import Labeller, embedded
-from synth.models.pins import pinned
-from synth.models.pretrained import Pretrained
+from synth.models.labeller import Labeller
 
 LEAST_SKETCH_COSINE = 0.6
 """Pictures whose sketches are further apart are not worth comparing."""
-
-
-class Ranker:
-    def __init__(self, model: dict[str, Any], device: str) -> None:
-        from synth.models.encoders import ImageEncoder, TextEncoder
-
-        pretrained = pinned(model, Pretrained)
-        self._images, self._texts = ImageEncoder(pretrained, device), TextEncoder(pretrained, device)
-        if not self._images.paired:
-            raise SynthError(f"{pretrained.model.name} is not an image-text model, as CLIP and SigLIP are.")
-
-    def scores(self, images: Sequence[Array], texts: Sequence[str]) -> Array:
-        """The cosine between each image and its text."""
-        distinct, which = np.unique(texts, return_inverse=True)
-        pairs = embedded(self._images, images), embedded(self._texts, distinct.tolist())[which]
-        return np.asarray(np.vecdot(*pairs) / np.prod([np.linalg.norm(side, axis=1) for side in pairs], 0))
 
 
 def opinions(

@@ -1,6 +1,6 @@
 """The diffusion generator's options."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -12,7 +12,6 @@ from .prompts import Prompts
 Strength = Annotated[float, Field(gt=0, le=1)]
 Side = Annotated[int, Field(ge=8, le=4096)]
 Similarity = Annotated[float, Field(gt=0, le=1)]
-COPY_OPTIONS = ("drop_copies", "copy_threshold")
 Adapters = Annotated[list[ModelName], ONE_OR_MANY, Role.PINNED]
 
 
@@ -55,15 +54,9 @@ class DiffusionOptions(Prompts):
     """The model whose embeddings the probe reads. By default, DINOv2-small."""
     min_confidence: float = Field(0.6, ge=0, le=1)
     """The least odds that the probe must give a sample's label against the best other label."""
-    drop_copies: bool = True
+    drop_copies: Annotated[bool, Role.ADDED] = True
     """Where there are real images, reject samples that copy one, and variations that change nothing."""
-    copy_threshold: Similarity | None = None
+    copy_threshold: Annotated[Similarity | None, Role.ADDED] = None
     """The least likeness of such a copy, as in `synth regurgitation`. By default 0.9."""
     format: Literal["png", "jpg", "webp"] = "png"
     """How the images are stored."""
-
-    def stored(self, *without: Role) -> dict[str, Any]:
-        """The copy check enters ids only where it is set, so ids stay those of releases that had no check."""
-        fields, options = type(self).model_fields, super().stored(*without)
-        unset = [name for name in COPY_OPTIONS if options[name] == fields[name].default]
-        return {name: value for name, value in options.items() if name not in unset}

@@ -24,7 +24,7 @@ from synth.models.pretrained import Pretrained
 
 from .abilities import Abilities
 from .checkpoints import Checkpoint, Lora, TextualInversion
-from .judges import CopyCheck, Ranker, opinions
+from .judges import CopyCheck, opinions
 from .options import DiffusionOptions
 from .schedulers import scheduler_class
 
@@ -180,6 +180,11 @@ class Diffusion(DiffusionOptions, Augmenter):
         )
         return check(results, batch)
 
+    def _load_ranker(self, device: str) -> Any:
+        from synth.models.image_text import ImageText
+
+        return ImageText(pinned(self.prepared.values["ranker"], Pretrained), device)
+
     def _best(self, rows: list[dict[str, Any]], batch: Batch) -> list[tuple[Any, dict[str, Any]]]:
         """Each row's best candidate, or why it has none. A replay makes only the one that won."""
         from .samplers import Request
@@ -209,9 +214,7 @@ class Diffusion(DiffusionOptions, Augmenter):
             if self.best_of == 1:
                 return [(image, {}) for image in images]
             sound = [i for i, image in enumerate(images) if not isinstance(image, str)]
-            ranker = self.once(
-                "ranker", batch.device, lambda device: Ranker(self.prepared.values["ranker"], device)
-            )
+            ranker = self.once("ranker", batch.device, self._load_ranker)
             scores = (
                 ranker.scores([images[i] for i in sound], [rows[i]["prompt"] for i in sound]) if sound else ()
             )

@@ -28,7 +28,7 @@ class Keywords(Selector):
     """The keywords."""
     language: Language = "en"
     """The language in which labels that sound like a keyword are found."""
-    negatives: bool = False
+    negatives: Annotated[bool, Role.ADDED] = False
     """The recordings are meant as `_unknown_`, and need no labels. One labelled as a keyword is dropped."""
 
     def select(self) -> Selection:

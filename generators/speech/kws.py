@@ -15,7 +15,7 @@ from synth.engine.recipe import Preset, Recipe
 
 from .phonemes import usual_seconds
 from .script import Script
-from .words import Words
+from .words import UNKNOWN, Words
 
 RATE = 16_000
 SPEECH_SHARE = 0.8
@@ -56,13 +56,11 @@ class Kws(Script, Preset):
     """The share of --real to hold out when there is no test set. 0 trains on all, and measures nothing."""
 
     def recipe(self) -> Recipe:
-        real, mix = self._real()
-        negatives = self._negatives()
-        taken = negatives[-1]["per_class"] if negatives else 0
-        generated = ["clips", "other-clips", *["negative-clips"] * bool(taken), *mix.pop("synthetic", [])]
-        steps = [*real, *negatives, *self._synthetic(self.per_word - taken)]
-        steps.append({"stage": "mix", "synthetic": generated} | mix)
-        steps += [{"stage": "balance", "per_class": self.per_word}] if self.real else []
+        (real, mix), negatives = self._real(), self._negatives()
+        steps = [*real, *negatives, *self._synthetic()]
+        generated = ["clips", *mix.pop("synthetic", []), *(step["name"] for step in negatives[-1:])]
+        steps += [{"stage": "mix", "synthetic": generated} | mix] if mix or negatives else []
+        steps += [{"stage": "balance", "per_class": self.per_word}] if self.real or negatives else []
         steps += [{"stage": "validate"}] if self.test or (self.real and self.hold_out) else []
         return Recipe(name=f"kws {' '.join(sorted(self.words))}", stages=steps)
 
@@ -76,20 +74,21 @@ class Kws(Script, Preset):
         clips = {"per_class": self.per_word, "duration": self._seconds(), "sample_rate": RATE}
         return {"name": name, "stage": "audio", "from": source} | clips | options | sounds
 
-    def _synthetic(self, unknown_clips: int) -> Steps:
+    def _synthetic(self) -> Steps:
         utterances, few_views = math.ceil(self.per_word / self.views), math.ceil(self.views / UNKNOWN_VARIETY)
-        speech = {"stage": "tts", "words": self.words}
+        speech = {
+            "words": self.words,
+            "unknown": True,
+            "unknown_times": UNKNOWN_VARIETY,
+            "per_class": utterances,
+        }
         speech |= {"max_duration": round(SPEECH_SHARE * self._seconds(), 3)}
         speech |= self.model_dump(mode="json", include=set(Script.model_fields), exclude_defaults=True)
-        others = speech | {"only_unknown": True, "per_class": math.ceil(self.per_word / few_views)}
-        speech.pop("negatives", None)
         return [
-            {"name": "others"} | others,
-            {"name": "speech"} | speech | {"per_class": utterances},
+            {"name": "speech", "stage": "tts"} | speech,
             {"stage": "silence", "count": utterances},
             {"name": "clean", "stage": "mix", "synthetic": ["speech", "silence"]},
-            self._augment("clips", "clean", views=self.views, paired=True),
-            self._augment("other-clips", "others", per_class=unknown_clips, views=few_views, paired=True),
+            self._augment("clips", "clean", views=self.views, label_views={UNKNOWN: few_views}, paired=True),
         ]
 
     def _negatives(self) -> Steps:

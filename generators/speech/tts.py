@@ -9,9 +9,10 @@ import pyarrow as pa
 from pydantic import Field, PositiveFloat
 
 from synth.data import audio
-from synth.data.columns import Array, Columns
+from synth.data.columns import Array, Columns, equals
 from synth.engine.draws import Draws
-from synth.engine.generator import Batch, Generator, Prepared, Rendered
+from synth.engine.generator import Batch, Generator, Prepared, Rendered, Slots
+from synth.engine.options import Role
 from synth.errors import SynthError
 from synth.models import recogniser
 from synth.models.pins import pin, pinned
@@ -53,8 +54,8 @@ class Tts(Script, Generator):
     """The words or phrases. Each is its own label."""
     unknown: bool = False
     """Add the class `_unknown_`: near misses, parts of a phrase and everyday words."""
-    only_unknown: bool = False
-    """Speak that class alone."""
+    unknown_times: Annotated[int, Role.AMOUNT] = Field(1, ge=1, le=100)
+    """Give that class this many times the utterances of a keyword."""
     tempo: tuple[Tempo, Tempo] = (0.8, 1.2)
     """The range of speaking rates, as multiples of each voice's own."""
     max_duration: PositiveFloat | None = None
@@ -63,7 +64,14 @@ class Tts(Script, Generator):
     """In hertz."""
 
     def labels(self) -> Sequence[str]:
-        return [UNKNOWN] if self.only_unknown else [*self.words, *([UNKNOWN] if self.unknown else [])]
+        return [*self.words, *([UNKNOWN] if self.unknown else [])]
+
+    def slots(self) -> Slots:
+        slots = super().slots()
+        theirs = np.flatnonzero(equals(slots.bases["label"], UNKNOWN)[slots.base])
+        more = np.arange(len(theirs), len(theirs) * self.unknown_times)
+        base = np.r_[slots.base, np.repeat(slots.base[theirs[:1]], len(more))]
+        return self.labelled_slots(base, np.r_[slots.index, more])
 
     def prepare(self) -> Prepared:
         ways = self.ways_to_say(self.words)

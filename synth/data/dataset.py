@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from synth.data.columns import Array, concatenate
 from synth.data.media import codec
 from synth.data.parts import read_all_media, read_rows
-from synth.data.record import read_record
+from synth.data.record import damaged_record, read_record
 from synth.errors import SynthError
 
 ANCESTORS = "ancestors"
@@ -72,7 +72,10 @@ class Dataset:
         """Kept and rejected rows. The column `rejected` holds the reason, or null."""
         with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
             parts = pool.map(lambda part: read_rows(self.path, *part), self.record.parts.items())
-            return concatenate(parts).combine_chunks()
+            rows = concatenate(parts).combine_chunks()
+        if len(rows) != self.record.rows + self.record.rejected:
+            raise damaged_record(self.path)
+        return rows
 
     @cached_property
     def table(self) -> pa.Table:

@@ -61,11 +61,15 @@ def holds_record(folder: Path) -> bool:
         return b'"synth_format"' in file.read(4096) or any(folder.glob("media/*.pack"))
 
 
+def damaged_record(folder: Path) -> SynthError:
+    return SynthError(f"{folder / RECORD} is damaged. Restore it from a copy.")
+
+
 def read_record(folder: Path) -> Record:
     try:
         fields = json.loads((folder / RECORD).read_bytes())
         if fields["synth_format"] <= FORMAT:
             return Record.model_validate(fields)
     except (ValueError, KeyError, TypeError) as error:
-        raise SynthError(f"{folder / RECORD} is damaged. Restore it from a copy.") from error
+        raise damaged_record(folder) from error
     raise SynthError(f"{folder} is in format {fields['synth_format']}, which needs a newer Synth.")

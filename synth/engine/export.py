@@ -10,8 +10,7 @@ from pydantic import Field, PositiveFloat
 
 from synth import progress
 from synth.data import audio
-from synth.data.digest import digest
-from synth.data.files import DRAFT, draft_in
+from synth.data.files import DRAFT, draft_in, write_whole
 from synth.engine.options import Input, Role
 from synth.engine.output import LOCK, is_vacant, locked
 from synth.engine.report import Report
@@ -62,7 +61,7 @@ class Export(Stage):
     """folder: `<split>/<label>/<id>.<ext>`, with Hugging Face metadata. parquet: shards with the media
     inside. webdataset: shuffled tar shards. coco, yolo: images with boxes. speech-commands, openwakeword,
     microwakeword, livekit-wakeword: keyword clips at 16 kHz, where those tools look for them."""
-    keyword: str | None = None
+    keyword: Annotated[str | None, Role.ADDED] = None
     """For the three wake-word trainers: the label of the positives, if there are several keywords."""
     sample_rate: int | None = Field(None, ge=audio.RATES.start, lt=audio.RATES.stop)
     """Write all audio as mono 16-bit WAV at this rate. By default, files are written as they are stored."""
@@ -72,11 +71,6 @@ class Export(Stage):
     """The name on the dataset card. By default, that of the --out folder."""
     licence: str = "unknown"
     """The data's licence, for the card and the Croissant file: cc-by-4.0, say."""
-
-    def job(self) -> str:
-        """Without a keyword it is what it was before there was one, so that older exports are recognised."""
-        options = self.stored(Role.INCIDENTAL, Role.AMOUNT)
-        return digest(self.name, {name: v for name, v in options.items() if name != "keyword" or v})
 
     def run(self, run: Run) -> Report:
         if self.keyword and not isinstance(WRITERS[self.format], Trainer):
@@ -102,7 +96,7 @@ class Export(Stage):
                 draft = draft_in(workshop)
                 draft.mkdir()
                 notes = self._fill(draft, self.title or out.name)
-                (draft / EXPORT_MARK).write_text(self.job())
+                write_whole(draft / EXPORT_MARK, self.job().encode())
                 for leftover in (LOCK, ".DS_Store"):
                     (out / leftover).unlink(missing_ok=True)
                 draft.replace(out)

@@ -177,6 +177,10 @@ class Generator(Stage):
         if not total:
             raise SynthError("Say how many samples to make, with --count or --per-class.")
         index, base = np.divmod(np.arange(total), len(labels))
+        return self.labelled_slots(base, index)
+
+    def labelled_slots(self, base: Array, index: Array) -> Slots:
+        labels = self.labels()
         draws = self._own(Draws.of_names(label or "" for label in labels))[base].at(index)
         return Slots(pa.table({"label": pa.array(labels, pa.string())}), base, index, draws)
 
@@ -232,14 +236,18 @@ class Augmenter(Generator):
         index = np.arange(len(base)) - np.repeat(np.cumsum(views) - views, views)
         return Slots(rows, base, index, draws[base].at(index))
 
+    def views_of(self, rows: pa.Table) -> Array:
+        return np.full(len(rows), self.views or 1)
+
     def children_of(self, rows: pa.Table, draws: Draws) -> Array:
         """How many children each parent gets. A larger amount only ever adds some."""
         amount = self.count or self.per_class
+        views = self.views_of(rows)
         if not amount:
-            return np.full(len(rows), self.views or 1)
+            return views
         classes = codes(rows["label"])[0] if self.per_class else np.zeros(len(rows), int)
         if self.views:
-            used = rank_within(classes, np.arange(len(rows))) * self.views
-            return np.asarray(np.clip(amount - used, 0, self.views))
+            used = rank_within(classes, np.arange(len(rows))) * views
+            return np.asarray(np.clip(amount - used, 0, views))
         each, spare = np.divmod(amount, np.bincount(classes)[classes])
         return np.asarray(each + (rank_within(classes, np.argsort(draws.keys)) < spare))

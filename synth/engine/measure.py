@@ -4,6 +4,8 @@ from abc import abstractmethod
 from pathlib import Path
 from typing import ClassVar
 
+from pydantic import ValidationError
+
 from synth.data.files import write_whole
 from synth.engine.output import is_vacant, locked
 from synth.engine.page import page
@@ -36,9 +38,19 @@ class Measure(Stage):
         if not is_vacant(folder) and not (mark.is_file() and mark.read_text() == self.job()):
             raise SynthError(f"{folder} already holds other files. Choose a new or empty folder for --out.")
         with locked(folder):
-            if not (folder / REPORT).exists():
-                report = self.measure(device)
-                write_whole(mark, self.job().encode())
-                write_whole(folder / PAGE, page(report).encode())
-                write_whole(folder / REPORT, report.model_dump_json(indent=1).encode())
-            return Report.model_validate_json((folder / REPORT).read_bytes())
+            if saved := saved_report(folder):
+                return saved
+            report = self.measure(device)
+            written = report.model_dump_json(indent=1)
+            write_whole(mark, self.job().encode())
+            write_whole(folder / PAGE, page(report).encode())
+            write_whole(folder / REPORT, written.encode())
+            return Report.model_validate_json(written)
+
+
+def saved_report(folder: Path) -> Report | None:
+    """None if there is none, or it is damaged."""
+    try:
+        return Report.model_validate_json((folder / REPORT).read_bytes())
+    except (FileNotFoundError, ValidationError):
+        return None

@@ -37,6 +37,8 @@ class Role(Enum):
     """It is incidental, and a larger value extends a finished dataset in place."""
     PINNED = auto()
     """It names the parents or a model, whose ids or revision are hashed into a sample's id in its place."""
+    ADDED = auto()
+    """At its default it is not stored, so the stage's ids and folders are what they were without it."""
 
 
 def _open(reference: Any) -> Any:
@@ -177,6 +179,8 @@ class Options(BaseModel):
         """The options as JSON, with inputs as fingerprints, less those that have one of these roles."""
         fields = type(self).model_fields
         left_out = {name for name in fields if any(role in fields[name].metadata for role in without)}
+        added = (name for name in fields if Role.ADDED in fields[name].metadata)
+        left_out |= {name for name in added if getattr(self, name) == fields[name].default}
         return self.model_dump(mode="json", by_alias=True, exclude=left_out)
 
     def inputs(self) -> list[Dataset]:

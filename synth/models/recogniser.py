@@ -27,6 +27,7 @@ class Heard:
     @property
     def transcript(self) -> str:
         letters = {number: symbol for symbol, number in self.symbols.items() if len(symbol) == 1}
+        letters.pop(self.blank, None)
         best = self.odds.argmax(1)
         said = "".join(letters.get(number, "") for number in best[np.diff(best, prepend=-1) != 0])
         return " ".join(said.replace(GAP, " ").split())

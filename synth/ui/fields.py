@@ -1,15 +1,21 @@
 """A stage's options as Gradio fields."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from html import escape
 from typing import Any
 
 import gradio as gr
 
 from synth.engine import registry
+from synth.engine.stage import Stage
 from synth.ui.forms import Option, given, options_of
-from synth.ui.markup import brief
-from synth.ui.widgets import View, picker
+from synth.ui.markup import brief, failure
+from synth.ui.widgets import View, heading, pane, picker
+
+HOLD = """(held, ...values) => JSON.stringify({
+    ...JSON.parse(held), [%s]: Object.fromEntries(%s.map((key, i) => [key, values[i]])),
+})"""
 
 
 def field_for(option: Option, held: Mapping[str, Any], datasets: Sequence[str] = ()) -> Any:
@@ -44,3 +50,37 @@ class MoreOptions:
 
     def read(self, values: Mapping[Any, Any]) -> dict[str, Any]:
         return given({o.key: o.read(values[f]) for o, f in zip(self._options, self.fields, strict=True)})
+
+
+class StageForm:
+    """The options of whichever stage a dropdown names, less the one that the view's own picker fills."""
+
+    def __init__(self, view: View, name: gr.Dropdown, picked: Callable[[type[Stage]], str]) -> None:
+        self._view, self._picked = view, picked
+        self.typed = gr.Textbox("{}", visible="hidden")
+        """What the form holds for each stage, as JSON that the browser keeps up to date."""
+
+        @gr.render([name, self.typed], triggers=[name.change], show_progress="hidden", concurrency_limit=None)
+        def draw(stage: str | None, held: str) -> None:
+            if stage:
+                self._draw(stage, json.loads(held).get(stage, {}))
+
+    def read(self, stage: str, dataset: str | None, held: str) -> dict[str, Any]:
+        kind = registry.stage_class(stage)
+        values = json.loads(held).get(stage, {}) | {self._picked(kind): dataset}
+        return given({option.key: option.read(values.get(option.key)) for option in options_of(kind)})
+
+    def _draw(self, stage: str, values: Mapping[str, Any]) -> None:
+        try:
+            kind = registry.stage_class(stage)
+        except Exception as error:  # a plug-in can fail in any way
+            pane("form-problem", value=failure(error))
+            return
+        heading("", (kind.__doc__ or "").strip().partition("\n\n")[0])
+        options = [option for option in options_of(kind) if option.key != self._picked(kind)]
+        datasets = self._view.workspace.readable()
+        fields = {o.key: field_for(o, values, datasets) for o in options if o.key not in Stage.model_fields}
+        with gr.Accordion("Seed and hardware", open=False):
+            fields |= {o.key: field_for(o, values, datasets) for o in options if o.key in Stage.model_fields}
+        hold, inputs = HOLD % (json.dumps(stage), json.dumps([*fields])), [self.typed, *fields.values()]
+        gr.on([field.change for field in fields.values()], None, inputs, self.typed, js=hold)

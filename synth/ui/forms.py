@@ -55,6 +55,9 @@ class Option:
     def help(self) -> str:
         return " ".join((self.field.description or "").split())
 
+    def is_missing(self, options: Mapping[str, Any]) -> bool:
+        return self.field.is_required() and self.key not in options
+
     def read(self, typed: Any) -> Any:
         """The value as the command line would pass it on, or None to leave the default."""
         if isinstance(typed, str):

@@ -1,4 +1,4 @@
-"""The page: six views, and the strip of jobs that they share."""
+"""The page: seven views, and the strip of jobs that they share."""
 
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from fastapi import FastAPI
 from synth.ui.jobs import Jobs
 from synth.ui.markup import html
 from synth.ui.routes import make_routes
-from synth.ui.views import browse, gap, generate, keyword, mix, review
+from synth.ui.views import browse, curate, gap, generate, keyword, mix, review
 from synth.ui.widgets import View, on, pane
 from synth.ui.workspace import Workspace
 
@@ -18,6 +18,7 @@ VIEWS = {
     "Browse": browse.build,
     "Generate": generate.build,
     "Keyword": keyword.build,
+    "Curate": curate.build,
     "Gap": gap.build,
     "Mix": mix.build,
     "Review": review.build,

@@ -12,7 +12,7 @@ from synth.data.dataset import Dataset
 from synth.data.record import RECORD, holds_record, read_record
 from synth.engine import registry
 from synth.engine.inputs import open_dataset
-from synth.engine.measure import REPORT
+from synth.engine.measure import REPORT, saved_report
 from synth.engine.options import Scope
 from synth.engine.report import Report
 from synth.engine.stage import Stage
@@ -130,8 +130,8 @@ class Workspace:
         return self.place(f"{stage.name}-{stage.job()[:10]}", "reports")
 
     def saved_report(self, folder: Path) -> Report | None:
-        path = self.fence.check(folder / REPORT)
-        return Report.model_validate_json(path.read_bytes()) if path.is_file() else None
+        self.fence.check(folder / REPORT)
+        return saved_report(folder)
 
 
 def _foreign_paths(value: Any) -> Iterator[str]:

@@ -143,10 +143,10 @@ def test_the_probe_labels_and_doubts(models, photos, tmp_path):
 
 
 def test_best_of_keeps_the_highest_score_and_replays_it(models, tmp_path, monkeypatch):
-    from synth.generators.diffusion.judges import Ranker
+    from synth.models.image_text import ImageText
 
-    seen, scores = [], Ranker.scores
-    monkeypatch.setattr(Ranker, "scores", lambda *given: seen.append(scores(*given)) or seen[-1])
+    seen, scores = [], ImageText.scores
+    monkeypatch.setattr(ImageText, "scores", lambda *given: seen.append(scores(*given)) or seen[-1])
     options = {"classes": ["cat"], "steps": 2, "best_of": 3, "ranker": models["clip"]}
     made = synth.generate(
         "diffusion", model=models["stable_diffusion"], count=4, out=tmp_path / "out", **options

@@ -3,13 +3,13 @@ from collections import Counter
 from pathlib import Path
 
 import soundfile
-from samples import content, write_recordings
+from samples import content, tone, write_audio, write_recordings
 
 import synth
 from synth.engine.recipe_file import locate, parse_inline, read_yaml
 from synth.generators.speech.kws import Kws
 
-QUICK = ("--engines", "piper", "--voices", "en_US-ljspeech-medium")
+QUICK = ("--engines", "piper", "--voices", "en_US-ljspeech-medium", "--no-check")
 CLASSES = ("_silence_", "_unknown_", "no", "yes")
 
 
@@ -42,7 +42,7 @@ def test_the_ready_recipe_is_what_the_command_runs():
 
 
 def test_the_clip_grows_to_fit_a_phrase(tmp_path):
-    options = {"per_word": 2, "engines": "piper", "voices": "en_US-ljspeech-medium"}
+    options = {"per_word": 2, "engines": "piper", "voices": "en_US-ljspeech-medium", "check": False}
     made = synth.kws(["turn on the kitchen lights"], out=tmp_path / "out", **options)
     assert made.table["duration"].to_pylist() == [2.0] * 6
 
@@ -66,3 +66,24 @@ def test_real_recordings_are_mixed_in_and_held_out_speakers_are_scored(cli, tmp_
     assert not {row["group"] for row in test} & {row["group"] for row in training}
     assert {"real", "synthetic", "both"} <= set(summary["reports"]["validate"]["arms"])
     assert ["yes/broken.wav"] in [entry["samples"] for entry in summary["rejected"]]
+
+
+def test_own_negatives_join_the_unknown_class_and_a_test_set_is_scored(tmp_path):
+    clips = write_recordings(tmp_path / "clips", ("radio", "yes"), speakers=1, takes=1)
+    test = tmp_path / "test"
+    for number, word in enumerate(("yes", "cat")):
+        write_audio(test / word / f"stranger_nohash_{number}.wav", tone(310 + 200 * number, 1))
+    options = {"engines": "piper", "voices": "en_US-ljspeech-medium", "check": False, "views": 4}
+    made = synth.kws(
+        ["yes"],
+        per_word=20,
+        negatives="guess who",
+        negative_clips=clips,
+        test=test,
+        out=tmp_path / "out",
+        **options,
+    )
+    unknown = [s for s in made if s["label"] == "_unknown_" and s["split"] == "train"]
+    assert Counter(sample["origin"] for sample in unknown) == {"synthetic": 16, "augmented": 4}
+    assert "guess who" in {sample["text"] for sample in unknown}
+    assert "synthetic" in made.record.reports["validate"]["data"]["arms"]

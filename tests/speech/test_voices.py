@@ -13,11 +13,13 @@ import pytest
 from samples import content
 
 import synth
-from synth.generators.speech import kokoro, piper
+from synth.engine.generator import Batch
+from synth.engine.replay import generator_of
+from synth.generators.speech import kokoro_voices, piper
 from synth.models.hub import fetch
 
 VOICE = "en_US-ljspeech-medium"
-PIPER = {"engines": ["piper"], "voices": [VOICE]}
+PIPER = {"engines": ["piper"], "voices": [VOICE], "check": False}
 
 
 def test_piper_is_reproducible_per_sample(tmp_path):
@@ -56,7 +58,7 @@ def chorus(tmp_path):
 
 def test_a_local_voice_with_several_speakers(chorus, tmp_path):
     made = synth.generate(
-        "tts", words=["yes"], count=12, engines="piper", voices=chorus, out=tmp_path / "out"
+        "tts", words=["yes"], count=12, engines="piper", voices=chorus, check=False, out=tmp_path / "out"
     )
     assert (len(made), set(made.table["group"].to_pylist())) == (12, {"chorus#1", "chorus#2"})
     mute = [row["rejected"] for row in made.rejected.to_pylist() if row["group"] == "chorus#0"]
@@ -66,20 +68,34 @@ def test_a_local_voice_with_several_speakers(chorus, tmp_path):
         synth.verify(made)
 
 
-def test_kokoro_blends_voices_and_replays_without_their_files(tmp_path):
+def test_kokoro_says_every_label_in_one_voice_and_replays_without_its_files(tmp_path):
     (tmp_path / "voices").mkdir()
     styles = np.random.default_rng(0).normal(0, 0.05, (4, 1, 256)).astype("<f4")
     for name, style in zip(("af_a", "am_b", "bf_c", "bm_d"), styles, strict=True):
         np.repeat(style, 510, 0).tofile(tmp_path / "voices" / f"{name}.bin")
-    options = {"engines": ["kokoro"], "kokoro_voices": tmp_path / "voices"}
-    made = synth.generate("tts", words=["go"], count=2, out=tmp_path / "out", **options)
-    for sample in made:
-        first, second = (styles[ord(name[-1]) - ord("a"), 0] for name in sample["voice"].split("+"))
-        delivery = sample["delivery"]
-        assert np.allclose(delivery["style"], first + delivery["blend"] * (second - first), atol=1e-6)
-        assert sample["phonemes"][:3] in ("ɡˈO", "ɡˈQ")
+    options = {"engines": ["kokoro"], "kokoro_voices": tmp_path / "voices", "check": False}
+    made = synth.generate("tts", words=["go", "yes"], count=2, out=tmp_path / "out", **options)
+    go, yes = made
+    assert go["delivery"]["style"] == yes["delivery"]["style"]
+    assert (go["phonemes"][0], yes["phonemes"][0]) == ("ɡ", "j")
+    assert max(go["duration"], yes["duration"]) < 0.9, "the carrier sentence is left out"
     shutil.rmtree(tmp_path / "voices")
     assert synth.verify(made, sample=1)["identical"] == 1
+
+
+def test_spellings_are_spoken_and_checked_by_ear(tmp_path, monkeypatch):
+    options = PIPER | {"check": True, "spellings": ["zx81=hello", "ZX81=/wɪndoʊ/"]}
+    made = synth.generate("tts", words=["zx81"], count=6, out=tmp_path / "out", **options)
+    assert {(s["label"], s["text"], s["delivery"]["spelling"]) for s in made} == {
+        ("zx81", "zx81", "hello"),
+        ("zx81", "zx81", "[[wɪndoʊ]]"),
+    }
+    assert all(sample["heard_score"] > -5 for sample in made)
+
+    speak = piper.Piper.speak
+    monkeypatch.setattr(piper.Piper, "speak", lambda voice, text, *rest: speak(voice, "kitchen.", *rest))
+    [garbled] = generator_of(made).render(Batch(made.table.slice(0, 1), None, "cpu"))
+    assert garbled.rejected == "misheard: it does not sound like its text"
 
 
 @pytest.mark.skipif(not shutil.which("espeak-ng"), reason="espeak-ng is not installed")
@@ -94,11 +110,21 @@ def test_a_default_voice_that_cannot_be_had_is_left_out_for_good(tmp_path, monke
     def unreachable(*arguments):
         raise synth.SynthError("No route.")
 
-    command = ("generate", "tts", "--words", "yes", "--voices", VOICE, "--out", tmp_path / "out")
-    monkeypatch.setattr(kokoro, "find", unreachable)
+    command = (
+        "generate",
+        "tts",
+        "--words",
+        "yes",
+        "--voices",
+        VOICE,
+        "--no-check",
+        "--out",
+        tmp_path / "out",
+    )
+    monkeypatch.setattr(kokoro_voices, "find", unreachable)
     status, _, err = cli(*command, "--count", 2)
     assert (status, "Going on without Kokoro. No route.\n" in err) == (0, True)
-    monkeypatch.setattr(kokoro, "find", lambda *arguments: pytest.fail("the voices are pinned"))
+    monkeypatch.setattr(kokoro_voices, "find", lambda *arguments: pytest.fail("the voices are pinned"))
     assert cli(*command, "--count", 6)[0] == 0
     assert synth.open(tmp_path / "out").table["voice"].to_pylist() == [VOICE] * 6
 
@@ -110,6 +136,8 @@ def test_a_default_voice_that_cannot_be_had_is_left_out_for_good(tmp_path, monke
         ({"voices": ["en_US-jhon-medium"]}, "Did you mean 'en_US-john-medium'"),
         ({"voices": [VOICE], "language": "de"}, "speaks 'en', not 'de'"),
         ({"voices": [VOICE], "kokoro_voices": "nowhere"}, "no Kokoro voice files"),
+        ({"engines": ["espeak"], "spellings": "/jɛs/"}, "espeak cannot speak a string of phonemes"),
+        ({"negatives": "yeah"}, "Add it with --unknown"),
         ({"language": "qq"}, "Unknown language"),
     ],
 )
@@ -124,6 +152,7 @@ def test_an_unreachable_hub_gets_one_line_and_the_run_resumes(tmp_path, cli):
         "yes",
         "--per-word",
         "2",
+        "--no-check",
         "--engines",
         "piper",
         "--voices",

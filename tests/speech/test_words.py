@@ -3,8 +3,11 @@ import pytest
 from samples import RATE, tone, write_recordings
 
 import synth
+from synth.generators.speech.accents import ACCENTS, safe_accents
+from synth.generators.speech.checking import fault, written_forms
 from synth.generators.speech.negatives import negatives
 from synth.generators.speech.screening import screen
+from synth.models.recogniser import Heard
 
 
 def said(keywords, language="en"):
@@ -64,7 +67,7 @@ def test_unusable_keywords_are_refused(tmp_path, words, message):
 
 
 @pytest.mark.parametrize(
-    ("wave", "fault"),
+    ("wave", "reason"),
     [
         (np.zeros(RATE, np.float32), "empty"),
         (np.full(RATE, np.nan, np.float32), "empty"),
@@ -73,13 +76,13 @@ def test_unusable_keywords_are_refused(tmp_path, words, message):
         (np.pad(tone(200, 1.2), 4000), "overlong"),
     ],
 )
-def test_failed_speech_is_rejected_with_its_reason(wave, fault):
-    assert screen(wave, RATE, 1)[1].startswith(fault)
+def test_failed_speech_is_rejected_with_its_reason(wave, reason):
+    assert screen(wave, RATE, 1)[1].startswith(reason)
 
 
 def test_good_speech_is_trimmed():
-    trimmed, fault = screen(np.pad(tone(200, 0.5), 8000), RATE, 1)
-    assert (len(trimmed), fault) == (round(0.54 * RATE), None)
+    trimmed, reason = screen(np.pad(tone(200, 0.5), 8000), RATE, 1)
+    assert (len(trimmed), reason) == (round(0.54 * RATE), None)
 
 
 def test_recordings_take_the_keywords_labels(tmp_path):
@@ -95,3 +98,46 @@ def test_recordings_take_the_keywords_labels(tmp_path):
     assert synth.keywords(source / "cat", words=["cat"], out=tmp_path / "flat")[0]["label"] == "cat"
     with pytest.raises(synth.SynthError, match="None of the recordings is labelled up, down"):
         synth.keywords(source, words=["up", "down"], out=tmp_path / "none")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"spellings": "yess=yeah"}, "Did you mean 'yes'"),
+        ({"spellings": "yeah"}, "Write KEYWORD=SPELLING"),
+        ({"spellings": "yes=/Y EH1 S/"}, "not IPA"),
+        ({"spellings": "yes=know"}, "sound the same"),
+        (
+            {"negatives": "i know", "engines": "piper", "voices": "en_US-ljspeech-medium"},
+            "sounds like a keyword",
+        ),
+    ],
+)
+def test_unusable_spellings_and_negatives_are_refused(tmp_path, options, message):
+    with pytest.raises(synth.SynthError, match=message):
+        synth.kws(["yes", "no"], out=tmp_path / "out", **options)
+
+
+def test_an_accent_never_turns_one_class_into_another():
+    assert ACCENTS["romance"].phonemes("ship") == "ʃˈip"
+    assert ACCENTS["romance"].phonemes("ship", [False] * 12) == "ʃˈɪp"
+    assert {*ACCENTS} - {*safe_accents({"ship": ["ship"], "sheep": ["sheep"]})} == {"romance"}
+    assert "app" not in said(["up"])
+
+
+def hearing(text):
+    """A recogniser's output that is sure of each letter."""
+    symbols = {symbol: number for number, symbol in enumerate("_|abcdefghijklmnopqrstuvwxyz")}
+    frames = [symbols[symbol] for letter in text.replace(" ", "|") for symbol in (letter, letter, "_")]
+    return Heard(np.eye(len(symbols))[frames] * 12 - 12, symbols, 0)
+
+
+def test_the_check_scores_the_text_and_demands_no_exact_transcript():
+    forms = {"alexa": ["alexa"], "hey computer": ["hey computer"]}
+    assert hearing("a lexa").score("Alexa!") == hearing("so alexa play").score_within("alexa") == 0
+    assert fault(hearing("alexer"), "hey computer", "", forms).startswith("misheard")
+    assert fault(hearing("alexe"), "alexa", "", {"alexa": ["alexa", "alexer"]}) is None
+    assert fault(hearing("alexa"), "_unknown_", "relax", forms) == "misheard: it sounds like a keyword"
+    assert fault(hearing("relax"), "_unknown_", "relax", forms) is None
+    assert written_forms(["xiaomi"], [hearing("show me")] * 3) == ["xiaomi", "show me"]
+    assert written_forms(["7"], [*map(hearing, ("seven", "umbrella", "kick", "zoo"))]) == []

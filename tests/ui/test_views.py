@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 
 from playwright.sync_api import expect
 from samples import content, tone, write_audio
@@ -199,3 +200,19 @@ def test_an_empty_workspace_builds_a_demo_in_one_click(studio, serve, tmp_path):
         expect(tab.find("#shelf b")).to_have_text(["demo-augmented", "demo-speech"])
         expect(tab.find("#grid .play")).to_have_count(48)
         tab.page.close()
+
+
+def test_curate_runs_a_selector_and_shows_each_copy_beside_its_match(tab, workspace):
+    shutil.copytree(workspace / "files" / "photos" / "dog", workspace / "twice" / "dog")
+    shutil.copy(min((workspace / "twice" / "dog").iterdir()), workspace / "twice" / "dog" / "again.png")
+    tab.view("Curate")
+    tab.choose("Your data", "twice")
+    tab.choose("Step", "audit")
+    expect(tab.find("#curate-result")).to_contain_text("Fill in: after")
+    tab.choose("Step", "dedup")
+    tab.choose("method", "exact")
+    expect(tab.find("#curate-result pre").first).to_contain_text("synth dedup twice --method exact")
+    tab.press("Run")
+    tab.finish("twice-dedup")
+    expect(tab.find("#curate-result .verdict")).to_contain_text("rows kept, 1 dropped")
+    expect(tab.find("#curate-result .pair .tile")).to_have_count(2)

@@ -1,6 +1,5 @@
 """Generate: any registered generator, with a form from its options, a preview and a full run."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -9,19 +8,16 @@ import gradio as gr
 from synth.engine import registry
 from synth.engine.generator import Generator
 from synth.engine.stage import Stage
-from synth.ui.fields import field_for
-from synth.ui.forms import command, given, options_of, recipe
+from synth.ui.fields import StageForm
+from synth.ui.forms import command, options_of, recipe
 from synth.ui.jobs import Task
-from synth.ui.markup import explained, failure, html, notice
+from synth.ui.markup import explained, html, notice
 from synth.ui.preview import preview
 from synth.ui.shelf import summaries
-from synth.ui.widgets import AT_ONCE, View, heading, on, pane, picker, slowly
+from synth.ui.widgets import AT_ONCE, View, on, pane, picker, slowly
 
 SOURCE = "from"
 SUGGESTED = {"image": "randaugment", "audio": "audio", "text": "edits"}
-HOLD = """(held, ...values) => JSON.stringify({
-    ...JSON.parse(held), [%s]: Object.fromEntries(%s.map((key, i) => [key, values[i]])),
-})"""
 QUICK_ROWS, SLOW_ROWS = 6, 3
 
 
@@ -31,7 +27,7 @@ def build(view: View) -> None:
         with gr.Column(elem_classes="side", scale=0):
             source = picker("Your data")
             name = gr.Dropdown([*registry.registered(registry.GENERATORS)], value=None, label="Generator")
-            form = gr.Column(elem_id="form")
+            form = StageForm(view, name, lambda kind: SOURCE)
         with gr.Column():
             with gr.Row(elem_classes="actions"):
                 look = gr.Button("Preview", scale=0)
@@ -42,13 +38,11 @@ def build(view: View) -> None:
             problem = pane("generate-problem")
             changes = pane("preview", value=notice("Rendering a few samples…", "busy"))
             equivalent = pane("equivalent")
-    typed = gr.Textbox("{}", visible="hidden")
-    """What the form holds for each generator, as JSON that the browser keeps up to date."""
+    typed = form.typed
 
     def task(generator: str, dataset: str | None, held: str, saved_as: str | None) -> Task:
-        kind = registry.load(generator or "", registry.GENERATORS)
-        values = json.loads(held).get(generator, {}) | {SOURCE: dataset}
-        options = given({option.key: option.read(values.get(option.key)) for option in options_of(kind)})
+        registry.load(generator or "", registry.GENERATORS)
+        options = form.read(generator, dataset, held)
         usual = f"{Path(dataset or '').stem}-{generator}" if SOURCE in options else generator
         return Task(generator, options, view.out(saved_as or usual))
 
@@ -64,9 +58,7 @@ def build(view: View) -> None:
             return notice("Choose your data and a generator to see what it does.")
         wanted = task(*form_values)
         kind = registry.stage_class(wanted.stage)
-        if missing := [
-            o.key for o in options_of(kind) if o.field.is_required() and o.key not in wanted.options
-        ]:
+        if missing := [o.key for o in options_of(kind) if o.is_missing(wanted.options)]:
             return notice(f"Fill in: {', '.join(missing).replace(SOURCE, 'your data')}.")
         return show(*form_values) if _is_quick(kind) else notice("This one loads a model. Press Preview.")
 
@@ -90,8 +82,6 @@ def build(view: View) -> None:
         usual = SUGGESTED.get(listed[dataset].media) if dataset in listed else None
         return dataset, usual if generator in (None, *SUGGESTED.values()) and usual else generator
 
-    with form:
-        _form(view, name, typed)
     state = [name, source, typed, out]
     view.offer(source)
     on([view.shown[0], source.input], suggest, [source, name], [source, name]).then(
@@ -105,27 +95,3 @@ def build(view: View) -> None:
 
 def _is_quick(kind: type[Stage]) -> bool:
     return issubclass(kind, Generator) and not kind.learned and "model" not in kind.model_fields
-
-
-def _form(view: View, name: gr.Dropdown, typed: gr.Textbox) -> None:
-    @gr.render([name, typed], triggers=[name.change], show_progress="hidden", concurrency_limit=None)
-    def draw(generator: str | None, held: str) -> None:
-        if not generator:
-            return
-        try:
-            kind = registry.load(generator, registry.GENERATORS)
-        except Exception as error:  # a plug-in can fail in any way
-            pane("form-problem", value=failure(error))
-            return
-        heading("", (kind.__doc__ or "").strip().partition("\n\n")[0])
-        options, values = (
-            [o for o in options_of(kind) if o.key != SOURCE],
-            json.loads(held).get(generator, {}),
-        )
-        datasets = view.workspace.readable()
-        fields = {o.key: field_for(o, values, datasets) for o in options if o.key not in Stage.model_fields}
-        with gr.Accordion("Seed and hardware", open=False):
-            fields |= {o.key: field_for(o, values, datasets) for o in options if o.key in Stage.model_fields}
-
-        hold = HOLD % (json.dumps(generator), json.dumps([*fields]))
-        gr.on([field.change for field in fields.values()], None, [typed, *fields.values()], typed, js=hold)

@@ -1,0 +1,53 @@
+"""What a selector did to its rows, as a few samples for each reason and each new score."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from synth.data.columns import equals
+from synth.data.dataset import Dataset
+from synth.ui.cards import Card, card_of
+from synth.ui.markup import brief
+from synth.ui.rows import Filter, score_columns, values_of
+
+SHOWN, MOST_REASONS, MOST_SCORES = 10, 12, 3
+MATCH, SIMILARITY = "duplicate_of", "similarity"
+
+
+@dataclass(frozen=True)
+class Example:
+    card: Card
+    note: str = ""
+    match: Card | None = None
+
+
+def dropped(dataset: Dataset) -> dict[str, list[Example]]:
+    """The commonest reasons first. Of copies, the least alike are shown, since they are the doubtful ones."""
+    rows, found = dataset.rejected, {}
+    for reason, count in sorted(values_of(rows, "rejected").items(), key=lambda pair: -pair[1])[
+        :MOST_REASONS
+    ]:
+        own = rows.filter(equals(rows["rejected"], reason))
+        own = own.sort_by(SIMILARITY) if SIMILARITY in own.column_names else own
+        found[f"Dropped, {reason}: {count:,}"] = _examples(dataset, own, SIMILARITY)
+    return found
+
+
+def extremes(dataset: Dataset) -> dict[str, list[Example]]:
+    """The kept rows with the highest values of the scores that this stage wrote."""
+    source = dataset.ancestor(dataset.record.inputs[0])
+    earlier, rows = {*score_columns(source), *source.all_rows.column_names} - {"weight"}, dataset.table
+    names = [name for name in score_columns(dataset) if name not in earlier][:MOST_SCORES]
+    highest = {name: rows.take(Filter({}, name).positions(rows)[:SHOWN]) for name in names}
+    return {f"Kept, highest {name}": _examples(dataset, top, name) for name, top in highest.items() if top}
+
+
+def _examples(dataset: Dataset, rows: pa.Table, score: str) -> list[Example]:
+    return [
+        Example(
+            Card.stored(dataset, row | {"rejected": None}),
+            "" if row.get(score) is None else brief(row[score]),
+            card_of(dataset, row[MATCH]) if row.get(MATCH) else None,
+        )
+        for row in rows.slice(0, SHOWN).to_pylist()
+    ]

@@ -1,0 +1,107 @@
+"""Curate: any selector or measure, with a form from its options, and what it dropped or found."""
+
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from synth.data.record import holds_record, read_record
+from synth.engine import registry
+from synth.engine.options import Role
+from synth.engine.report import Report
+from synth.engine.stage import Stage
+from synth.errors import unknown
+from synth.ui import outcome
+from synth.ui.fields import StageForm
+from synth.ui.forms import command, options_of, recipe
+from synth.ui.jobs import Task
+from synth.ui.markup import explained, html, notice
+from synth.ui.widgets import View, on, pane, picker
+
+FIRST = ("dedup", "regurgitation", "filter", "audit", "reweight", "select", "label-errors", "query")
+ELSEWHERE = {"gap", "info", "kws", "mix", "replay", "review", "run", "spotter", "sweep", "trace", "ui"}
+"""These have views of their own, or no place in a page."""
+
+
+def build(view: View) -> None:
+    workspace = view.workspace
+    steps = [*dict.fromkeys([*FIRST, *registry.registered(registry.COMMANDS)])]
+    steps = [step for step in steps if step not in ELSEWHERE]
+    with gr.Row():
+        with gr.Column(elem_classes="side", scale=0):
+            source = picker("Your data")
+            name = gr.Dropdown(steps, value=None, label="Step")
+            form = StageForm(view, name, _subject)
+        with gr.Column():
+            with gr.Row(elem_classes="actions"):
+                out = gr.Textbox(
+                    label="Save as", placeholder="Name of the result", show_label=False, max_lines=1
+                )
+                run = gr.Button("Run", variant="primary", scale=0)
+            problem, result = pane("curate-problem"), pane("curate-result")
+
+    def task(step: str, dataset: str | None, held: str, saved_as: str | None) -> Task:
+        if step not in steps:
+            raise unknown("step", step or "", steps)
+        options = form.read(step, dataset, held)
+        stage, usual = workspace.stage(step, options), f"{Path(dataset or '').stem[:50]}-{step}"
+        if step == "export":
+            return Task(
+                step, options, view.out(saved_as or f"{usual}-{options.get('format', 'folder')}", "exports")
+            )
+        if not stage.makes_dataset:
+            return view.saved(step, options)[1]
+        numbered = (view.out(usual if number == 1 else f"{usual}-{number}") for number in count(1))
+        free = (
+            each for each in numbered if not (workspace.root / each).exists() or job_in(each) == stage.job()
+        )
+        return Task(step, options, view.out(saved_as) if saved_as else next(free))
+
+    def job_in(folder: str) -> str | None:
+        path = workspace.root / folder
+        return read_record(path).job if holds_record(path) else None
+
+    @explained
+    def show(step: str | None, dataset: str | None, held: str, saved_as: str | None) -> str:
+        if not (step and dataset):
+            return notice(
+                "Choose your data and a step: drop copies, filter, reweight, pick a coreset, export."
+            )
+        options = form.read(step, dataset, held)
+        if missing := [o.key for o in options_of(registry.stage_class(step)) if o.is_missing(options)]:
+            return notice(f"Fill in: {', '.join(missing)}.")
+        wanted = task(step, dataset, held, saved_as)
+        written = html(
+            "equivalent", command=command(wanted, workspace.root), recipe=recipe(wanted, workspace.root)
+        )
+        return made_by(wanted) + written
+
+    def made_by(wanted: Task) -> str:
+        if report := workspace.saved_report(workspace.root / wanted.out):
+            return html("outcome", reports=[report], notes=[])
+        if (
+            wanted.out not in workspace.finished()
+            or job_in(wanted.out) != workspace.stage(wanted.stage, wanted.options).job()
+        ):
+            return notice(f"Press Run. The result goes to {wanted.out}.")
+        made = workspace.open(wanted.out)
+        reports = [*map(Report.model_validate, made.record.reports.values())]
+        examples = outcome.dropped(made) | outcome.extremes(made) if made.record.kind == "selector" else {}
+        notes = [*made.record.notes, *made.record.summary]
+        return html("outcome", name=wanted.out, made=made, reports=reports, examples=examples, notes=notes)
+
+    @explained
+    def start(*form_values: Any) -> str:
+        wanted = task(*form_values)
+        return view.start(f"{wanted.stage.capitalize()} into {wanted.out}", wanted)
+
+    state = [name, source, form.typed, out]
+    view.offer(source)
+    on([*view.shown, *(field.change for field in state)], show, state, result)
+    on([run.click], start, state, problem)
+
+
+def _subject(kind: type[Stage]) -> str:
+    """The option that a command takes first."""
+    return next((o.key for o in options_of(kind) if Role.POSITIONAL in o.field.metadata), "from")

@@ -1,0 +1,118 @@
+"""Every command that writes, stopped at each moment at which it puts something on the disk."""
+
+import errno
+import json
+import os
+import shutil
+
+import numpy as np
+import pytest
+from samples import write_recordings
+
+import synth
+from synth.engine.output import locked
+
+VECTORS = "--embedder column:vector"
+COMMANDS = [
+    "ingest clips",
+    "split notes --test 0.2",
+    "generate audio --from clips --effects Gain --views 2",
+    "generate edits --from notes",
+    "mix --real notes --synthetic others.jsonl --fraction 0.3",
+    "dedup notes --method minhash",
+    "filter notes --min-words 5",
+    f"reweight short --before notes {VECTORS}",
+    f"select notes --keep 0.5 {VECTORS}",
+    f"label-errors notes {VECTORS}",
+    f"query pool.jsonl --count 4 {VECTORS}",
+    f"pseudo-label pool.jsonl {VECTORS}",
+    "run recipe.yaml",
+    "audit notes short",
+    "export clips --format webdataset",
+]
+
+
+def write_notes(path, count, labelled):
+    random = np.random.default_rng(count)
+    rows = [
+        {
+            "text": f"{path.stem} number {i} {'says more ' * (i % 3)}",
+            "label": ("no", "007")[i % 2] if i < labelled else None,
+            "vector": (random.normal(0, 1, 4) + 4 * (i % 2)).tolist(),
+        }
+        for i in range(count)
+    ]
+    path.write_text("\n".join(map(json.dumps, rows)))
+    return path
+
+
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("inputs")
+    write_recordings(folder / "clips", speakers=2, takes=1)
+    notes = synth.ingest(write_notes(folder / "notes.jsonl", 90, 90), out=folder / "notes")
+    synth.filter(notes, min_words=5, out=folder / "short")
+    write_notes(folder / "others.jsonl", 50, 50)
+    write_notes(folder / "pool.jsonl", 60, 30)
+    (folder / "recipe.yaml").write_text("stages: [{stage: split, from: notes, test: 0.2}, {stage: edits}]")
+    return folder
+
+
+def result(out):
+    if (out / "dataset.json").exists():
+        assert synth.verify(out, sample=0).ok
+        return synth.open(out).all_rows.to_pylist(), sorted(p.name for p in out.glob("[!.]*"))
+    return {path.name: path.read_bytes() for path in out.rglob("*") if path.suffix in (".json", ".tar")}
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_kill_or_a_full_disk_at_any_write_loses_nothing(command, inputs, tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(inputs)
+    run = lambda home: cli(*command.split(), "--workers", 1, "--out", home / "out")  # noqa: E731
+    assert run(tmp_path / "clean")[0] == 0
+    expected, killed = result(tmp_path / "clean" / "out"), []
+
+    def leave_a_copy(_):
+        killed.append(shutil.copytree(tmp_path / "watched", tmp_path / f"killed-{len(killed)}"))
+
+    def fill_the_disk(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", leave_a_copy)
+        (tmp_path / "watched").mkdir()
+        run(tmp_path / "watched")
+        patch.setattr(os, "fsync", fill_the_disk)
+        status, _, said = run(tmp_path / "full")
+    assert (status, "The disk is full" in said, bool(killed)) == (1, True, True)
+    for home in (*killed, tmp_path / "full"):
+        if (home / "out" / "dataset.json").exists():
+            try:
+                assert synth.open(home / "out").all_rows.to_pylist() == expected[0]
+            except synth.SynthError as error:
+                assert "unfinished" in str(error)
+        assert run(home)[0] == 0
+        assert result(home / "out") == expected
+
+
+@pytest.mark.parametrize("command", [command for command in COMMANDS if not command.startswith("export")])
+def test_a_second_run_on_one_output_is_refused(command, inputs, tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(inputs)
+    with locked(tmp_path):
+        status, _, said = cli(*command.split(), "--out", tmp_path)
+    assert (status, "Another run is writing" in said) == (2, True)
+
+
+def test_a_record_that_has_lost_a_part_is_not_read_as_whole(tmp_path):
+    made = synth.generate("silence", count=300, duration=0.01, out=tmp_path / "out")
+    record = json.loads((made.path / "dataset.json").read_text())
+    record["parts"].popitem()
+    (made.path / "dataset.json").write_text(json.dumps(record))
+    with pytest.raises(synth.SynthError, match=r"dataset\.json is damaged"):
+        list(synth.open(made.path))
+
+
+def test_a_damaged_report_is_made_again(inputs, tmp_path):
+    first = synth.audit(inputs / "notes", inputs / "short", out=tmp_path)
+    (tmp_path / "report.json").write_text('{"title": ')
+    assert synth.audit(inputs / "notes", inputs / "short", out=tmp_path) == first
