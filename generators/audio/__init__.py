@@ -8,6 +8,7 @@ from .levels import Clipping, Distortion, Dynamics, Gain, Level
 from .masks import SpecAugment
 from .reverb import Reverb
 from .shift import Shift
+from .truncate import Truncate
 from .voice import PitchShift, Speed, VoiceChange
 
 __all__ = [
@@ -30,5 +31,6 @@ __all__ = [
     "Shift",
     "SpecAugment",
     "Speed",
+    "Truncate",
     "VoiceChange",
 ]

@@ -82,6 +82,8 @@ class Audio(Augmenter):
     """Resample every clip to this rate. By default each keeps its own."""
     effects: Annotated[list[NamedEffect], ONE_OR_MANY] = Field(default_factory=default_effects)
     """The chain, as `[{name: Reverb, p: 1}, Gain]`. The default is tuned for speech."""
+    more_effects: Annotated[list[NamedEffect], ONE_OR_MANY, Role.ADDED] = []
+    """Effects to add to the end of the chain."""
     paired: Annotated[bool, Role.ADDED] = False
     """Give the nth generated parent of every label the same effects, so that none gives a label away."""
     label_views: Annotated[dict[str, Amount], Role.AMOUNT] = {}
@@ -90,7 +92,12 @@ class Audio(Augmenter):
     @model_validator(mode="after")
     def _hand_out_sounds(self) -> Self:
         self.effects = with_sounds(self.effects, self.noise, self.rooms)
+        self.more_effects = with_sounds(self.more_effects, self.noise, self.rooms)
         return self
+
+    @property
+    def _chain(self) -> list[Effect]:
+        return [*self.effects, *self.more_effects]
 
     def views_of(self, rows: pa.Table) -> Array:
         if self.label_views and (self.count or not self.views):
@@ -100,14 +107,14 @@ class Audio(Augmenter):
 
     def plan(self, draws: Draws, bases: pa.Table) -> Columns:
         """A column for each effect: its drawn values, or null for a clip that goes without it."""
-        steps = chain.plan(self.effects, self._paired(draws, bases) if self.paired else draws)
+        steps = chain.plan(self._chain, self._paired(draws, bases) if self.paired else draws)
         return {
             name: pa.StructArray.from_arrays(
                 [to_arrow(values) for values in step.drawn.values()],
                 list(step.drawn),
                 mask=pa.array(~step.chosen),
             )
-            for name, step in zip(chain.names_of(self.effects), steps, strict=True)
+            for name, step in zip(chain.names_of(self._chain), steps, strict=True)
         }
 
     def _paired(self, draws: Draws, bases: pa.Table) -> Draws:
@@ -122,7 +129,7 @@ class Audio(Augmenter):
         )
 
     def render(self, batch: Batch) -> Sequence[Rendered]:
-        columns = zip(self.effects, chain.names_of(self.effects), strict=True)
+        columns = zip(self._chain, chain.names_of(self._chain), strict=True)
         steps = [_planned(effect, batch.rows[name].combine_chunks()) for effect, name in columns]
         on, results = backend_for(batch.device), {}
         for (rate, _), clips in self._alike(batch).items():

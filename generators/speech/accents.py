@@ -29,7 +29,7 @@ class Accent:
 ACCENTS = {
     "en-us": Accent("en-us", 8),
     "en": Accent("en", 2),
-    "south-asian": Accent("en-us", 1, "oʊ>oː eɪ>eː t>ʈ d>ɖ ɹ>ɾ θ>t ð>d w>ʋ ɑː>ɔ ʌ>ə"),
+    "south-asian": Accent("en-us", 3, "oʊ>oː eɪ>eː aʊ>aːʊ t>ʈ d>ɖ ɹ>ɾ θ>t ð>d w>ʋ ɑː>ɔ ʌ>ə"),
     "romance": Accent("en-us", 1, "oʊ>o ɪ>i æ>a ʌ>a ɑː>o ɔ>o ɹ>ɾ ɛ>e z>s ð>d aʊ>au aɪ>ai"),
     "southern-us": Accent("en-us", 1, "aɪ>aː aʊ>æʊ oʊ>ʌʊ ɛ>eə ɑːn>ɔn"),
     "western-us": Accent("en-us", 1, "ɔ>ɑ oʊ>əʊ aʊ>æʊ ʌ>ɜ"),

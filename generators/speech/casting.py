@@ -21,7 +21,7 @@ ENGINES: dict[str, type[Voice]] = {
     "espeak": espeak.Espeak,
     "transformers": neural.Neural,
 }
-SHARES = {"piper": 0.5, "kokoro": 0.5, "espeak": 0.15, "transformers": 0.5}
+SHARES = {"piper": 0.35, "kokoro": 0.5, "espeak": 0.15, "transformers": 0.5}
 
 
 def _locate(name: str, info: ValidationInfo) -> str:
@@ -35,7 +35,8 @@ class Casting(Options):
     language: Language = "en"
     """The language of the words, as a code. It is never guessed."""
     engines: Annotated[list[Literal["piper", "kokoro", "espeak", "transformers"]] | None, COMMAS] = None
-    """By default piper and kokoro, less one that cannot be had, and any whose voices you name."""
+    """By default piper and, in English, kokoro and espeak, less one that cannot be had; and any whose
+    voices you name."""
     voices: Annotated[list[Annotated[str, AfterValidator(_locate)]] | None, COMMAS, Role.PINNED] = None
     """Piper voices: hub names such as en_US-john-medium, or .onnx files with their .onnx.json beside them."""
     kokoro_voices: Annotated[LocalPath | None, Role.PINNED] = None
@@ -50,7 +51,7 @@ class Casting(Options):
     def cast(self, phonemes: bool = False) -> Prepared:
         """Pin every voice that can be had. Only a default may be left out, and a note says so."""
         named = {"piper": self.voices, "kokoro": self.kokoro_voices, "transformers": self.tts_models}
-        usual = ["piper", "kokoro"] if self.language == "en" else ["piper"]
+        usual = ["piper", "kokoro", *["espeak"] * (not phonemes)] if self.language == "en" else ["piper"]
         engines = [
             *(self.engines or usual),
             *(engine for engine in named if named[engine] and not self.engines),

@@ -18,21 +18,10 @@ from .phonemes import espeak_name, ipa
 PROGRAM = "espeak-ng"
 ENGLISH = ("en-us", "en-us", "en-us-nyc", "en", "en-gb-x-rp", "en-gb-scotland", "en-029")
 VARIANTS = (
-    "m1",
-    "m2",
-    "m3",
-    "m4",
-    "m5",
-    "m6",
-    "m7",
-    "f1",
-    "f2",
-    "f3",
-    "f4",
-    "f5",
-    "klatt",
-    "klatt2",
-    "klatt3",
+    *(f"m{number}" for number in range(1, 9)),
+    *(f"f{number}" for number in range(1, 6)),
+    *("klatt", "klatt2", "klatt3", "klatt4", "grandpa", "grandma", "aunty", "belinda", "linda", "steph"),
+    *("david", "edward", "john", "max", "paul", "quincy", "travis", "victor"),
 )
 WORDS_A_MINUTE = 150
 

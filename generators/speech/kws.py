@@ -24,6 +24,7 @@ REAL_SHARE = 0.4
 """Of a class that has real recordings: the clips that are augmented from them."""
 NEGATIVE_SHARE = 0.4
 """Of `_unknown_`: the most that is made from the user's negative clips."""
+TRUNCATED = 0.15
 UNKNOWN_VARIETY = 2
 """`_unknown_` has every other word to cover, so it gets this many times the utterances."""
 Steps = list[dict[str, Any]]
@@ -42,6 +43,9 @@ class Kws(Script, Preset):
     """Clips made from each utterance. Fewer gives more voices and takes longer."""
     duration: float | None = Field(None, ge=0.5, le=30)
     """The clips' length in seconds. By default one second, or more if a keyword needs it."""
+    truncated: float | None = Field(None, ge=0, le=1)
+    """The share of clips whose recording stops in mid-word. By default 0.15, or 0 for a single keyword,
+    since a wake word must not fire on its own beginning."""
     noise: LocalPath | None = None
     """Recordings of background noise. By default, coloured noise, hum and babble are generated."""
     rooms: LocalPath | None = None
@@ -71,7 +75,9 @@ class Kws(Script, Preset):
 
     def _augment(self, name: str, source: str, **options: Any) -> dict[str, Any]:
         sounds = {key: str(path) for key, path in (("noise", self.noise), ("rooms", self.rooms)) if path}
-        clips = {"per_class": self.per_word, "duration": self._seconds(), "sample_rate": RATE}
+        clips: dict[str, Any] = {"per_class": self.per_word, "duration": self._seconds(), "sample_rate": RATE}
+        if share := TRUNCATED * (len(self.words) > 1) if self.truncated is None else self.truncated:
+            clips["more_effects"] = [{"name": "Truncate", "p": share}]
         return {"name": name, "stage": "audio", "from": source} | clips | options | sounds
 
     def _synthetic(self) -> Steps:

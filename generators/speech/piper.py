@@ -15,17 +15,25 @@ from synth.errors import SynthError, unknown
 from synth.models.hub import NotOffered, fetch, file_sha256
 
 from .engine import Cue, Found, Pin, Spoken, Voice, draw_speakers, onnx_session
+from .piper_graph import NOISE_POOL, REACH, skip_lead_in, take_noise_as_input
 
 REPOSITORY = "rhasspy/piper-voices"
 ENGLISH = ("en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high")
 """All three were trained on public-domain recordings."""
 HUB_NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w+)-(x_low|low|medium|high)")
 SLOW_SHARE, MAX_SPEAKER_SHARE, DEFAULTS_PER_LANGUAGE = 0.35, 16, 3
-LEAD_INS = ("say", "the", "a", "we", "oh", "to", "my", "now", "you", "or")
-LEAD_IN_SHARE, FADE_IN_S = 0.7, 0.03
-"""These voices garble the start of a lone word, so most words are said after another that is cut off."""
-NOISE_POOL, NOISE_STRIDE = 32_749, 9973
-"""Enough for two seconds of speech; longer speech reads the pool again, out of step with itself."""
+LEAD_INS = (
+    "the word is,",
+    "and then she said,",
+    "the next one is,",
+    "now say the",
+    "it was a",
+    "and I said to",
+)
+OTHER_LEAD_INS = ("1 2,", "3 4,", "10 20,")
+"""Every language can say numbers."""
+LEAD_IN_SHARE, FADE_IN_S = 0.8, 0.03
+"""These voices garble a lone word, so most words end a sentence that is cut off."""
 
 
 def _catalogue() -> dict[str, Any]:
@@ -70,7 +78,7 @@ def find(name: str, language: str) -> Found:
     licence = "public domain" if name in ENGLISH else "see the voice's model card"
     share = min(speakers, MAX_SPEAKER_SHARE) * (SLOW_SHARE if audio.get("quality") == "high" else 1)
     model = Model(name=f"piper/{pin['name']}", revision=pin["revision"], licence=licence)
-    return Found(pin | {"speakers": speakers}, [model], share)
+    return Found(pin | {"speakers": speakers, "language": language}, [model], share)
 
 
 def _local_revision(model: Path) -> str:
@@ -94,9 +102,10 @@ class Piper(Voice):
     def draw(self, cue: Cue) -> Columns:
         draws = cue.draws
         led = draws.chance("led", LEAD_IN_SHARE)
+        choices = LEAD_INS if self.pin["language"] == "en" else OTHER_LEAD_INS
         lead_ins = [
-            LEAD_INS[i] if is_led else None
-            for i, is_led in zip(draws.integers("lead_in", len(LEAD_INS)), led, strict=True)
+            choices[i] if is_led else None
+            for i, is_led in zip(draws.integers("lead_in", len(choices)), led, strict=True)
         ]
         return draw_speakers(self.pin, cue.speakers) | {
             "noise_scale": draws.uniform("noise_scale", 0.4, 1.0),
@@ -114,7 +123,10 @@ class Piper(Voice):
             voice.config.length_scale / delivery["tempo"],
             delivery["duration_noise"],
         ]
+        # The last two ids of the lead-in are the blank before the word, and the end mark.
+        led = len(voice.phonemes_to_ids(before)) - 2 if before else 0
         inputs = {
+            "lead_in": (np.arange(len(ids)) < led).astype(np.float32),
             "input": np.array([ids], np.int64),
             "input_lengths": np.array([len(ids)], np.int64),
             "scales": np.array(scales, np.float32),
@@ -124,8 +136,8 @@ class Piper(Voice):
             inputs["sid"] = np.array([delivery["speaker"]], np.int64)
         wave, *_, frames = (output.ravel() for output in voice.session.run(None, inputs))
         if before:
-            # The last two ids of the lead-in are the blank before the word, and the end mark.
-            share = frames[: len(voice.phonemes_to_ids(before)) - 2].sum() / frames.sum()
+            skipped = max(frames[:led].sum() - REACH, 0)
+            share = (frames[:led].sum() - skipped) / (frames.sum() - skipped)
             wave = wave[max(0, round(share * len(wave) - delivery["overlap_s"] * rate)) :]
             wave = wave * np.minimum(np.arange(len(wave), dtype=np.float32) / (FADE_IN_S * rate), 1) ** 2
         return Spoken(wave, rate, "".join(phonemes))
@@ -137,8 +149,8 @@ class Piper(Voice):
         file = _model_file(self.pin)
         try:
             model = onnx.load(file, load_external_data=False)
-            _take_noise_as_input(model.graph)
-            _give_durations(model.graph)
+            take_noise_as_input(model.graph)
+            skip_lead_in(model.graph)
             session = onnx_session(model, device)
             config = PiperConfig.from_dict(json.loads(Path(f"{file}.json").read_text(encoding="utf-8-sig")))
         except Exception as error:
@@ -148,37 +160,3 @@ class Piper(Voice):
 
 def _phonemes(voice: Any, text: str) -> list[str]:
     return [phoneme for sentence in voice.phonemize(text) for phoneme in (*sentence, " ")] if text else []
-
-
-def _give_durations(graph: Any) -> None:
-    """Add a last output: the frames that each id lasts, which is the graph's one rounding up."""
-    from onnx import TensorProto, helper
-
-    [rounding] = (node for node in graph.node if node.op_type == "Ceil")
-    graph.node.append(helper.make_node("Identity", rounding.output, ["frames_of_ids"]))
-    graph.output.append(helper.make_tensor_value_info("frames_of_ids", TensorProto.FLOAT, None))
-
-
-def _take_noise_as_input(graph: Any) -> None:
-    """Replace each `RandomNormalLike` with a stretch of the new input `noise`."""
-    from onnx import TensorProto, helper
-
-    graph.input.append(helper.make_tensor_value_info("noise", TensorProto.FLOAT, [NOISE_POOL]))
-    places = [i for i, node in enumerate(graph.node) if node.op_type == "RandomNormalLike"]
-    for order, place in enumerate(reversed(places)):
-        like, out = graph.node[place].input[0], graph.node[place].output[0]
-        constants = {"first": order * NOISE_STRIDE, "one": 1, "pool": NOISE_POOL}
-        steps = [
-            ("Size", [like], "size"),
-            ("Shape", [like], "shape"),
-            ("Add", [f"{out}/first", f"{out}/size"], "last"),
-            ("Range", [f"{out}/first", f"{out}/last", f"{out}/one"], "range"),
-            ("Mod", [f"{out}/range", f"{out}/pool"], "places"),
-            ("Gather", ["noise", f"{out}/places"], "flat"),
-        ]
-        nodes = [helper.make_node("Constant", [], [f"{out}/{k}"], value_int=v) for k, v in constants.items()]
-        nodes += [helper.make_node(kind, inputs, [f"{out}/{name}"]) for kind, inputs, name in steps]
-        nodes.append(helper.make_node("Reshape", [f"{out}/flat", f"{out}/shape"], [out]))
-        del graph.node[place]
-        for node in reversed(nodes):
-            graph.node.insert(place, node)

@@ -67,6 +67,8 @@ class Spotter(Measure):
                 "A keyword model needs training clips of a keyword and of at least one other class. "
                 "`synth kws WORD --real RECORDINGS` makes such a set."
             )
+        if "Truncate" in rows.column_names:  # in a stream, part of a keyword is not the keyword
+            rows = rows.filter(rows["Truncate"].is_null())
         training, held_out = self._divided(rows, keywords)
         spoken = training.filter(among(training["label"], pa.array(keywords)))
         window = round(RATE * (self.window or np.clip(np.median(spoken["duration"]), 0.25, 30)))

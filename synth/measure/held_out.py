@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from synth.data.columns import SPLITS, Array, among, equals, to_numpy, with_columns
 from synth.data.dataset import Dataset
-from synth.data.lineage import KINSHIP, related_to
+from synth.data.lineage import KINSHIP, makers, related_to
 from synth.errors import SynthError, some
 
 SHARED = {"id": "is also", "sha256": "has the content of", "group": "shares its group with"}
@@ -53,7 +53,9 @@ def as_generated(dataset: Dataset) -> tuple[pa.Table, list[str]]:
     Ingest calls a file real unless told otherwise, so files that another tool made are marked here.
     """
     rows = dataset.table
-    if dataset.record.kind != "ingest" or not equals(rows["origin"], "real").all():
+    plain = all(maker.record.kind == "ingest" for maker in makers(dataset))
+    split = dataset.record.kind != "ingest" and not equals(rows["split"], "train").all()
+    if not plain or split or not equals(rows["origin"], "real").all():
         return rows, []
     marks = {"origin": "synthetic", "depth": 1, "split": "train"}
     marked = with_columns(rows, {name: pa.repeat(value, len(rows)) for name, value in marks.items()})
