@@ -1,17 +1,23 @@
-"""Accuracy on real speakers of a model trained on `synth kws` output alone.
+"""Accuracy on real speakers of a model trained on `synth kws` output.
 
-    python benchmarks/kws_accuracy.py JUDGE TEST OUT [kws flags, such as --noise DIR]
+    python benchmarks/kws_accuracy.py JUDGE TEST OUT --noise DIR [--real DIR] [--arms ARM...] [kws flags]
 
 JUDGE is a script that takes two folders of <word>/<clip> files, trains one fixed model on the first, and
-prints its accuracy on the second as its last line. The words are TEST's folders. The peer is what users
-have without Synth: Piper's voices as they are, through audiomentations with the same noise and rooms.
+prints each word's accuracy, then the mean. The words are TEST's folders. The arms:
+
+0, 5, 50     `synth kws` with so many recordings a word from --real
+recordings   five recordings a word alone; `augmented` adds the audio chain less its noise; `noise` adds that
+unknown      arm 5, with its class `_unknown_`, which is tested on the clips of --other-words
+peer         what users have without Synth: Piper's voices as they are, through audiomentations
 """
 
 import argparse
 import random
+import shutil
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import audiomentations
@@ -21,17 +27,50 @@ from piper import PiperVoice, SynthesisConfig
 
 import synth
 from synth.data import audio
+from synth.generators.audio import BackgroundNoise
+from synth.generators.audio.stage import default_effects
 from synth.generators.speech import piper
 from synth.models.hub import fetch
 
 RATE = 16_000
 
 
-def ours(words, out, flags):
-    command = [sys.executable, "-m", "synth"]
-    subprocess.run([*command, "kws", *words, "--out", out / "synth", *flags], check=True, stdout=sys.stderr)
-    synth.export(out / "synth", out=out / "synth-files")
-    return out / "synth-files" / "train"
+def recordings(given, count):
+    """So many clips of each word, drawn at random."""
+    folder, chooser = given.out / f"recordings-{count}", random.Random(0)
+    for word in given.words:
+        (folder / word).mkdir(parents=True, exist_ok=True)
+        for clip in chooser.sample(sorted((given.real / word).iterdir()), count):
+            shutil.copy2(clip, folder / word)
+    return folder
+
+
+def exported(dataset, given):
+    files = given.out / f"files-{dataset.fingerprint}"
+    synth.export(dataset, out=files, sample_rate=RATE)
+    return files / "train"
+
+
+def ours(given, count):
+    real = ["--real", recordings(given, count), "--hold-out", "0"] if count else []
+    flags = ["--out", given.out / "synth", "--noise", given.noise, *real, *given.flags]
+    subprocess.run(
+        [sys.executable, "-m", "synth", "kws", *given.words, *flags], check=True, stdout=sys.stderr
+    )
+    return exported(synth.open(given.out / "synth"), given)
+
+
+def augmented(given, noise):
+    effects = [effect for effect in default_effects() if noise or not isinstance(effect, BackgroundNoise)]
+    options = {"effects": effects, "noise": given.noise, "per_class": 1000, "duration": 1}
+    out = given.out / f"augmented-{noise}"
+    return exported(synth.generate("audio", recordings(given, 5), out=out, **options), given)
+
+
+def with_other_words(given):
+    folder = shutil.copytree(given.test, given.out / "test", dirs_exist_ok=True)
+    shutil.copytree(given.other_words, folder / "_unknown_", dirs_exist_ok=True)
+    return folder
 
 
 def peer(words, out, noise, utterances=125, views=16):
@@ -64,27 +103,39 @@ def peer(words, out, noise, utterances=125, views=16):
     return out / "peer"
 
 
+ARMS = {
+    **{str(count): partial(ours, count=count) for count in (0, 5, 50)},
+    "recordings": partial(recordings, count=5),
+    "augmented": partial(augmented, noise=False),
+    "noise": partial(augmented, noise=True),
+    "unknown": partial(ours, count=5),
+    "peer": lambda given: peer(given.words, given.out, given.noise),
+}
+
+
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("judge")
-    parser.add_argument("test", type=Path)
-    parser.add_argument("out", type=Path)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    for name in ("judge", "test", "out", "--real", "--other-words"):
+        parser.add_argument(name, type=Path)
     parser.add_argument("--noise", required=True)
-    parser.add_argument("--peer", action="store_true", help="build and score the peer too")
-    args, flags = parser.parse_known_args()
-    words = sorted(folder.name for folder in args.test.iterdir() if folder.is_dir())
-    builders = {"synth kws": lambda: ours(words, args.out, ["--noise", args.noise, *flags])}
-    if args.peer:
-        builders["Piper and audiomentations"] = lambda: peer(words, args.out, args.noise)
-    for name, build in builders.items():
+    parser.add_argument("--arms", nargs="+", choices=ARMS, default=["0"])
+    given, flags = parser.parse_known_args()
+    given.flags, given.words = (
+        flags,
+        sorted(folder.name for folder in given.test.iterdir() if folder.is_dir()),
+    )
+    for arm in given.arms:
         start = time.perf_counter()
-        folder = build()
-        seconds, clips = time.perf_counter() - start, len(list(folder.rglob("*.wav")))
-        judged = subprocess.run(
-            [sys.executable, args.judge, folder, args.test], check=True, stdout=subprocess.PIPE
+        folder = ARMS[arm](given)
+        seconds, test = (
+            time.perf_counter() - start,
+            with_other_words(given) if arm == "unknown" else given.test,
         )
-        *_, by_word, accuracy = judged.stdout.decode().splitlines()
-        print(f"{name}: {accuracy}% ({by_word}); {clips:,} clips in {seconds:.0f} s", flush=True)
+        judged = subprocess.run(
+            [sys.executable, given.judge, folder, test], check=True, stdout=subprocess.PIPE
+        )
+        *_, sizes, by_word, accuracy = judged.stdout.decode().splitlines()
+        print(f"{arm}: {accuracy}% ({by_word}); {sizes}; built in {seconds:.0f} s", flush=True)
 
 
 if __name__ == "__main__":

@@ -6,11 +6,11 @@ stages:
     words: [yes, no]
     unknown: true
     unknown_times: 2
-    per_class: 125
+    per_class: 160
     max_duration: 0.8
 
   - stage: silence
-    count: 125
+    count: 160
 
   - name: clean
     stage: mix
@@ -19,10 +19,10 @@ stages:
   - name: clips
     stage: audio
     from: clean
-    views: 16
-    label_views: {_unknown_: 8}
+    views: 20
+    label_views: {_unknown_: 10}
     paired: true
-    per_class: 2000
+    per_class: 3200
     duration: 1
     sample_rate: 16000
     more_effects: [{name: Truncate, p: 0.15}]

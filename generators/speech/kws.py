@@ -20,8 +20,8 @@ from .words import UNKNOWN, Words
 RATE = 16_000
 SPEECH_SHARE = 0.8
 """Of a clip: the rest is room for the slowest tempo that augmentation draws."""
-REAL_SHARE = 0.4
-"""Of a class that has real recordings: the clips that are augmented from them."""
+REAL_SHARE, REAL_VIEWS = 0.4, 100
+"""The most clips that are augmented from real recordings: as a share of a class, and for each recording."""
 NEGATIVE_SHARE = 0.4
 """Of `_unknown_`: the most that is made from the user's negative clips."""
 TRUNCATED = 0.15
@@ -37,9 +37,9 @@ class Kws(Script, Preset):
 
     words: Annotated[Words, Role.POSITIONAL]
     """The keywords. Put a phrase in quotes."""
-    per_word: Amount = 2000
+    per_word: Amount = 3200
     """Training clips in each class: each word, `_unknown_` and `_silence_`."""
-    views: PositiveInt = 16
+    views: PositiveInt = 20
     """Clips made from each utterance. Fewer gives more voices and takes longer."""
     duration: float | None = Field(None, ge=0.5, le=30)
     """The clips' length in seconds. By default one second, or more if a keyword needs it."""
@@ -123,7 +123,8 @@ class Kws(Script, Preset):
                 steps.append({"stage": "split", "test": self.hold_out})
                 mix["real"] = "split"
             steps.append({"name": "recordings", "stage": "mix"} | mix)
-            share = math.ceil(REAL_SHARE * self.per_word)
+            views = REAL_VIEWS * len(open_dataset(self.real)) / len(self.words)
+            share = math.ceil(min(REAL_SHARE * self.per_word, views))
             steps.append(self._augment("real-clips", "recordings", per_class=share))
             mix = {"real": "recordings", "synthetic": ["real-clips"]}
         return steps, mix

@@ -20,7 +20,7 @@ from synth.errors import SynthError
 from synth.measure.held_out import name_of
 from synth.measure.weights import capped, effective_size
 from synth.measure.words import Words
-from synth.models.embedding import Embedding, Part, kind_of
+from synth.models.embedding import Embedding, Part, kind_of, models_in
 
 Feature = Literal["embedding", "words", "label"]
 FACTOR = "weight_factor"
@@ -100,7 +100,7 @@ class Reweight(Embedding, Selector):
         if "embedding" in by:
             vectors, model = self.embed(parts, current().device(self.device))
             blocks["embedding"] = np.concatenate(vectors) if vectors[1:] else vectors[0]
-            models = [Model.model_validate(model)] if "revision" in model else []
+            models = models_in(model)
         if "words" in by:
             fewest = int(np.clip(kept.sum() // 20, 3, FEWEST_KEPT))
             blocks["words"] = _common(Words.of(column("text")).presence(), kept, fewest)

@@ -2,7 +2,9 @@
 
 import re
 from abc import abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,7 +15,7 @@ from synth import progress
 from synth.data.dataset import Dataset
 from synth.data.digest import digest
 from synth.data.files import write_whole
-from synth.data.record import Record
+from synth.data.record import Record, holds_record
 from synth.engine import registry
 from synth.engine.inputs import open_dataset
 from synth.engine.measure import PAGE
@@ -78,6 +80,7 @@ def run_recipe(recipe: Recipe, run: Run, shared: dict[str, Any]) -> Dataset:
             stage = registry.stage_class(step.stage).build(step.options, Scope(resolve, folder))
             place = out / "stages" / f"{step.name}-{stage.job()[:8]}"
             result = stage.run(Run(place, run.processes, step.name))
+            run.processes.on_main(partial(_point_at, place, step.name))
             if isinstance(result, Dataset):
                 datasets[step.name] = result
                 if own := result.record.reports.get(step.stage):
@@ -89,6 +92,14 @@ def run_recipe(recipe: Recipe, run: Run, shared: dict[str, Any]) -> Dataset:
             progress.say(f"This replaces the earlier result in {out}. Its samples stay under stages/.")
         run.processes.on_main(lambda: _publish(last, out, written, job, reports))
     return Dataset(out)
+
+
+def _point_at(place: Path, name: str) -> None:
+    """`stages/NAME` leads to the stage's latest result, where the file system has links."""
+    with suppress(OSError):
+        place.with_name(name).unlink(missing_ok=True)
+        if place.exists():
+            place.with_name(name).symlink_to(place.name, target_is_directory=True)
 
 
 def _checked(steps: list[Step], folder: Path) -> list[Step]:
@@ -160,8 +171,16 @@ class RunRecipe(Stage):
             raise SynthError(f"{path}: {error}") from None
         if self.source:
             first = {k: v for k, v in recipe.stages[0].items() if k.lower() not in ("from", "source")}
-            recipe.stages[0] = first | {"from": str(self.source)}
+            if holds_record(self.source) and first.get("stage") == "ingest":
+                first = {"name": first.get("name", "ingest"), "stage": "mix", "real": str(self.source)}
+            else:
+                first["from"] = str(self.source)
+            recipe.stages[0] = first
         return run_recipe(recipe, Run(run.out or recipe.out, run.processes), _given(self))
+
+    def advice(self, out: Path) -> list[str]:
+        links = sorted(str(link) for link in out.glob("stages/*") if link.is_symlink())
+        return [f"Each stage's own result: {', '.join(links)}"] * (len(links) > 1)
 
 
 def _given(stage: Stage) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo
 from synth.data.columns import Array, to_numpy
 from synth.data.dataset import Dataset
 from synth.data.digest import sha256
+from synth.data.record import Model
 from synth.engine.options import scope_of
 from synth.engine.stage import Stage
 from synth.errors import SynthError, some, unknown
@@ -118,6 +119,11 @@ class Embedding(Stage):
         ):
             raise SynthError(f"The column '{name}' must hold a list of numbers, equally long in every row.")
         return checked(to_numpy(column), f"The column '{name}'")
+
+
+def models_in(description: dict[str, Any]) -> list[Model]:
+    """The model that `Embedding.embed` described, unless the embeddings were given."""
+    return [Model.model_validate(description)] if "revision" in description else []
 
 
 def of_one_width(vectors: list[Array]) -> list[Array]:

@@ -1,6 +1,18 @@
 import re
 import runpy
+import shlex
+import shutil
 from pathlib import Path
+
+import numpy as np
+import pytest
+from pictures import write_photos
+from samples import tone, write_audio, write_recordings
+
+import synth
+from synth.cli.flags import parse
+from synth.engine import registry
+from synth.engine.options import Scope
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
@@ -17,3 +29,92 @@ def test_links_between_pages_lead_somewhere():
     ]
     assert links
     assert [link for page, link in links if not (page.parent / link).exists()] == []
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("synth ")]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
+def test_every_command_has_valid_options(page, tmp_path):
+    for model in ("wake", "first", "second"):
+        (tmp_path / "models" / model).mkdir(parents=True)
+        (tmp_path / "models" / model / "model.onnx").touch()
+    for arguments in commands(page):
+        name, *rest = arguments[arguments[0] == "generate" :]
+        if name != "gan" and "real.npy" not in rest:  # a plug-in, and arrays that are read at once
+            options = parse(name, registry.stage_class(name), rest)
+            del options["out"], options["json"]
+            registry.check(name, options, Scope(open=lambda reference: reference, folder=tmp_path))
+
+
+VOICE = "--engines piper --voices en_US-ljspeech-medium"
+SMALLER = {
+    "kws": f"{VOICE} --no-check --per-word 16 --views 4 --rooms kitchen-sounds",
+    "spotter": "--steps 8",
+    "mine": f"{VOICE} --recogniser none --neighbours 2 --min-score 0.01 --count 4",
+    "validate": "--steps 2 --seeds 1",
+    "filter": "--no-generalise",
+}
+"""Flags that keep a page's commands quick."""
+
+
+@pytest.fixture
+def follow(cli, tmp_path, monkeypatch):
+    """Runs a page's commands in order, as they are written."""
+    monkeypatch.chdir(tmp_path)
+    write_audio(tmp_path / "kitchen-sounds" / "hiss.wav", np.random.default_rng(0).normal(0, 0.1, 4000))
+
+    def run(page):
+        for arguments in commands(ROOT / page):
+            if "ID" in arguments:
+                arguments[arguments.index("ID")] = synth.open(arguments[1])[0]["id"]
+            if arguments[0] != "ui":
+                status, _, said = cli(*arguments, *SMALLER.get(arguments[0], "").split())
+                assert status == 0, (arguments, said)
+
+    return run
+
+
+def test_the_readme(follow, tmp_path):
+    write_recordings(tmp_path / "recordings", speakers=2, takes=1)
+    follow("README.md")
+    assert len([*tmp_path.glob("data/wav/train/yes/*.wav")]) == 16
+
+
+def test_the_wake_word_job(follow, tmp_path):
+    for number, folder in enumerate(("said", "radio-test", "radio-train")):
+        write_audio(tmp_path / folder / "one.wav", tone(300 + 90 * number, 4) * tone(2, 4, level=1))
+    follow("docs/wake-word.md")
+    program = {"samples": tone(440, 2)}
+    exec(blocks(ROOT / "docs" / "wake-word.md", "python")[0], program)
+    assert program["probabilities"].sum() == pytest.approx(1, abs=1e-3)
+
+
+def test_the_photo_job(follow, tmp_path, monkeypatch):
+    photos = write_photos(tmp_path / "my-photos", each=8, classes=("cat", "dog"))
+    shutil.copy(photos / "cat" / "0.png", photos / "cat" / "again.png")
+    recipe = (ROOT / "configs" / "photos.yaml").read_text().replace("200", "9").replace("224", "32")
+    (tmp_path / "photos").write_text(recipe.replace("views: 4", "views: 1"))
+    follow("docs/photo-set.md")
+    program = {}
+    exec(blocks(ROOT / "docs" / "photo-set.md", "python")[0], program)
+    assert (np.bincount(program["train"].targets).tolist(), program["test"].classes) == (
+        [9, 9],
+        ["cat", "dog"],
+    )
+
+
+def test_the_captions_job(follow, tmp_path):
+    (tmp_path / "my-photos").mkdir()
+    captions = [f"a {who} walks past house {chr(97 + i)}" for i in range(20) for who in ("woman", "man")]
+    (tmp_path / "my-photos" / "captions.csv").write_text("\n".join(["caption", *captions, "a man #blessed"]))
+    recipe = (ROOT / "configs" / "captions.yaml").read_text()
+    (tmp_path / "captions").write_text(recipe.replace("# min_side: 224", "generalise: false"))
+    follow("docs/captioned-set.md")
+    assert len(synth.open("data/captioned")) == len(synth.open("data/weighted")) == 40

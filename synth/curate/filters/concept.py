@@ -11,11 +11,10 @@ from synth.curate.filters.funnel import Funnel
 from synth.curate.filters.threshold import FEWEST, Examples, missed, neighbours, quality, threshold_for
 from synth.data.columns import Array, among, codes, concatenate, equals
 from synth.data.dataset import Dataset
-from synth.data.record import Model
 from synth.engine.draws import Draws
 from synth.engine.processes import current
 from synth.errors import SynthError
-from synth.models.embedding import Part, kind_of
+from synth.models.embedding import Part, kind_of, models_in
 
 MATCHES, TO_CHECK, ANSWERED = "matches the concept", "matches the concept: please check", "labelled unwanted"
 SCORE, NEAR_MISSED = "concept_score", "near_missed_example"
@@ -116,7 +115,7 @@ class Concept:
         options = self.options
         if not options.unwanted:
             found, model = options.embed(parts, self.device)
-            self.funnel.models += [Model.model_validate(model)] if "revision" in model else []
+            self.funnel.models += models_in(model)
             return (vectors := np.concatenate(found)), np.zeros(len(vectors))
         if kind_of([rows for _, rows in parts]) != "image":
             raise SynthError(

@@ -19,6 +19,7 @@ from synth.data.files import cache_folder, whole_file
 from synth.data.record import Model
 from synth.engine.draws import Draws
 from synth.engine.processes import current
+from synth.models.embedding import models_in
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -68,7 +69,7 @@ class Pool:
 
     @property
     def models(self) -> list[Model]:
-        return [Model.model_validate(self.embedder)] if "revision" in self.embedder else []
+        return models_in(self.embedder)
 
     def luck(self, purpose: str) -> Array:
         """A uniform number for each row, which follows from its id and the seed."""

@@ -27,6 +27,9 @@ def build(view: View) -> None:
             real, synthetic = picker("Real rows"), picker("Generated rows")
             test = picker("Test rows", info="Optional. By default, the real rows' test split.")
             by_class = gr.Checkbox(label="Meet the share in every class")
+            floor = gr.Textbox(
+                label="Fill each class up to", placeholder="rows; in place of the share", max_lines=1
+            )
             short = gr.Dropdown([*WHEN_SHORT.items()], label="With too few generated rows", filterable=False)
             sweep = gr.Button("Find the best share")
             more = MoreOptions(view, "sweep", ["real", "synthetic", "test"], "Options of the search")
@@ -49,6 +52,8 @@ def build(view: View) -> None:
         return given({key: values[field] for key, field in data.items()})
 
     def options(values: Values) -> dict[str, Any]:
+        if filled := (values[floor] or "").strip():
+            return named(values) | {"floor": filled}
         when_short = None if values[short] == "keep" else values[short]
         chosen = given({"by_class": values[by_class] or None, "when_short": when_short})
         return named(values) | {"fraction": (values[share] or 0) / 100} | chosen
@@ -86,7 +91,7 @@ def build(view: View) -> None:
     def take_share(event: gr.EventData) -> int:
         return round(100 * float(event.fraction))
 
-    mixing: set[Any] = {*data.values(), share, by_class, short, name}
+    mixing: set[Any] = {*data.values(), share, by_class, floor, short, name}
     sweeping = {*data.values(), *more.fields}
     view.offer(real, synthetic, test)
     on([view.shown[0], *(field.change for field in mixing)], compose, mixing, composition)
