@@ -4,7 +4,7 @@
 
 POSITIVES has a folder of real clips for each wake word. Each word gets `synth kws` and `synth spotter` with
 their defaults. The threshold is the lowest that accepts at most 0.5% of the clips in NEGATIVES.
---mine adds a second round, with what `synth mine` finds in these recordings and in synthesised sentences.
+--mine adds a second round, with what `synth mine` finds in these recordings.
 --talk adds `synth stream` on running speech, which nothing is trained on.
 """
 
@@ -70,7 +70,7 @@ def main():
             synth.spotter(data, out=model)
             score(f"{word}, round {number}", model, positives, given.negatives, given.talk)
             if given.mine and not mined:
-                synth.mine(model, recordings=given.mine, sentences=300, out=out / "mined", **voices)
+                synth.mine(model, recordings=given.mine, out=out / "mined", **voices)
                 mined = {"negative_clips": out / "mined"}
 
 

@@ -34,19 +34,19 @@ SPEECH_RMS_DB = -28
 def default_effects() -> list[Effect]:
     """From speaker to room to microphone. Every clip gets noise, whose level says nothing of its label."""
     return [
-        VoiceChange(p=0.8, min_tract=0.92, max_tract=1.08, min_tempo=0.95, max_tempo=1.4),
+        VoiceChange(p=0.8, min_tract=0.92, max_tract=1.08, min_tempo=0.85, max_tempo=1.3),
         Speed(p=1, min_rate=0.8, max_rate=1.2),
-        Dynamics(p=0.8),
+        Dynamics(p=0.8, min_ratio=0.7, max_ratio=1.3),
         Shift(p=1, min_shift_s=-0.3, max_shift_s=0.3, edges="keep"),
-        Prevoicing(p=0.5),
+        Prevoicing(p=0.7, max_lead_s=0.15, min_gain_db=-16, max_gain_db=0),
         Reverb(p=0.4),
         Equalizer(p=1),
         HighPass(p=0.3),
         LowPass(p=0.3, min_cutoff_hz=3500, rolloff_db=48),
-        SpecAugment(p=0.9, time_masks=1, max_time_share=0.06, max_frequency_share=0.15),
+        SpecAugment(p=0.9, time_masks=0, max_frequency_share=0.15),
         Distortion(p=0.15),
         Level(p=1, min_rms_db=SPEECH_RMS_DB, max_rms_db=SPEECH_RMS_DB),
-        BackgroundNoise(p=1, min_snr_db=5, max_snr_db=40, silence_rms_db=SPEECH_RMS_DB),
+        BackgroundNoise(p=1, min_snr_db=3, max_snr_db=55, silence_rms_db=SPEECH_RMS_DB),
         Gain(p=1, min_gain_db=-12, max_gain_db=6),
     ]
 

@@ -20,8 +20,10 @@ class Accent:
 
     def phonemes(self, text: str, kept: Sequence[bool] = (True,) * MOST_CHANGES) -> str:
         """The text with those changes that a speaker has kept."""
-        pairs = (change.split(">") for change, has in zip(self.changes.split(), kept, strict=False) if has)
-        changes = {sound: sound for sound in DIPHTHONGS} | dict(map(tuple, pairs))
+        pairs = (
+            change.partition(">") for change, has in zip(self.changes.split(), kept, strict=False) if has
+        )
+        changes = {sound: sound for sound in DIPHTHONGS} | {old: new for old, _, new in pairs}
         pattern = "|".join(sorted(changes, key=len, reverse=True))
         return re.sub(pattern, lambda found: changes[found[0]], ipa(text, self.base))
 

@@ -51,7 +51,7 @@ class Kokoro(Voice):
     def draw(self, cue: Cue) -> Columns:
         """A blend of two voices, scattered as all the voices are. Replay finds the style in the row."""
         names, styles = list(self._styles), np.stack([*self._styles.values()]).astype(np.float64)
-        weights = np.array([1 if name[0] in "ab" else FOREIGN_WEIGHT for name in names])
+        weights = np.array([1.0 if name[0] in "ab" else FOREIGN_WEIGHT for name in names])
         weights /= weights.sum()
         speakers, draws = cue.speakers, cue.draws
         pairs, blends = speakers.choice("voices", weights, 2), speakers.uniform("blend", -0.2, 0.5)

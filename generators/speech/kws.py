@@ -24,7 +24,7 @@ REAL_SHARE, REAL_VIEWS = 0.4, 100
 """The most clips that are augmented from real recordings: as a share of a class, and for each recording."""
 NEGATIVE_SHARE = 0.4
 """Of `_unknown_`: the most that is made from the user's negative clips."""
-TRUNCATED = 0.15
+TRUNCATED = 0.25
 UNKNOWN_VARIETY = 2
 """`_unknown_` has every other word to cover, so it gets this many times the utterances."""
 Steps = list[dict[str, Any]]
@@ -44,7 +44,7 @@ class Kws(Script, Preset):
     duration: float | None = Field(None, ge=0.5, le=30)
     """The clips' length in seconds. By default one second, or more if a keyword needs it."""
     truncated: float | None = Field(None, ge=0, le=1)
-    """The share of clips whose recording stops in mid-word. By default 0.15, or 0 for a single keyword,
+    """The share of clips whose recording stops in mid-word. By default 0.25, or 0 for a single keyword,
     since a wake word must not fire on its own beginning."""
     noise: LocalPath | None = None
     """Recordings of background noise. By default, coloured noise, hum and babble are generated."""

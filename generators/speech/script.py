@@ -5,7 +5,6 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from synth.engine.options import COMMAS, ONE_OR_MANY, Role
-from synth.errors import SynthError
 from synth.models.pins import ModelName
 from synth.models.recogniser import DEFAULT_MODEL
 
@@ -21,8 +20,8 @@ class Script(Casting):
     """Ways to say a keyword, in place of its own spelling: `KEYWORD=SPELLING` or `KEYWORD=/IPA/`."""
     negatives: Annotated[list[Phrase], COMMAS, Field(max_length=MAX_WORDS)] = []
     """Words and phrases of your own for `_unknown_`."""
-    check: bool | None = None
-    """Reject speech in which a recogniser does not hear its text. On by default in English."""
+    check: bool = True
+    """Reject speech in which a recogniser does not hear its text. Outside English it needs --recogniser."""
     recogniser: Annotated[ModelName | None, Role.PINNED] = None
     """A CTC speech recogniser for the check: by default wav2vec2-base-960h, which knows only English."""
 
@@ -30,7 +29,5 @@ class Script(Casting):
         return ways_to_say(words, self.spellings, self.language)
 
     def recogniser_name(self) -> str | None:
-        name = self.recogniser or (DEFAULT_MODEL if self.language == "en" else None)
-        if self.check and not name:
-            raise SynthError(f"To check speech in '{self.language}', name a model with --recogniser.")
-        return None if self.check is False else name
+        usual = DEFAULT_MODEL if self.language == "en" else None
+        return self.recogniser or usual if self.check else None

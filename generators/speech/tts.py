@@ -14,9 +14,9 @@ from synth.engine.draws import Draws
 from synth.engine.generator import Batch, Generator, Prepared, Rendered, Slots
 from synth.engine.options import Role
 from synth.errors import SynthError
-from synth.models import recogniser
 from synth.models.pins import pin, pinned
 from synth.models.pretrained import Pretrained
+from synth.models.recogniser import RATE, Heard, Recogniser
 
 from . import checking
 from .accents import safe_accents
@@ -190,10 +190,8 @@ class Tts(Script, Generator):
         )
         return wave, spoken.phonemes, fault
 
-    def _hear(self, wave: Array, device: str) -> recogniser.Heard:
-        def load(device: str) -> recogniser.Recogniser:
-            return recogniser.Recogniser(pinned(self.prepared.values["recogniser"], Pretrained), device)
+    def _hear(self, wave: Array, device: str) -> Heard:
+        def load(device: str) -> Recogniser:
+            return Recogniser(pinned(self.prepared.values["recogniser"], Pretrained), device)
 
-        return self.once("recogniser", device, load).hear(
-            audio.resample(wave, self.sample_rate, recogniser.RATE)
-        )
+        return self.once("recogniser", device, load).hear(audio.resample(wave, self.sample_rate, RATE))

@@ -62,3 +62,13 @@ def test_a_mistyped_audiomentations_argument_is_named(recordings, tmp_path):
         synth.generate(
             "audio", recordings, out=tmp_path / "out", effects=[{"name": "TimeStretch", "minrate": 1}]
         )
+
+
+def test_paired_draws_are_shared_by_labels_and_not_by_views(tmp_path):
+    noises = synth.generate("noise", per_class=2, out=tmp_path / "noises")
+    options = {"effects": [], "more_effects": [{"name": "Gain", "p": 1}], "duration": 0.1, "paired": True}
+    made = synth.generate("audio", noises, views=3, label_views={"hum": 1}, out=tmp_path / "out", **options)
+    gains = {
+        label: [s["Gain"]["gain_db"] for s in made if s["label"] == label] for label in ("hum", "babble")
+    }
+    assert (len({*gains["babble"]}), gains["hum"]) == (6, gains["babble"][::3])

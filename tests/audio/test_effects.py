@@ -238,3 +238,11 @@ def test_bad_arguments_say_the_fix():
         fx.BackgroundNoise(min_snr=3)
     with pytest.raises(synth.SynthError, match="float"):
         fx.Gain()(torch.zeros(2, 100, dtype=torch.int16))
+
+
+def test_truncation_keeps_the_start_of_a_word_and_the_noise_before_it():
+    word = np.concatenate([tone(300, 0.2), tone(900, 0.2)])
+    clip = np.pad(word, (4000, RATE - 4000 - len(word))) + hiss()[0] / 100
+    [cut] = fx.Truncate(p=1, min_kept=0.5, max_kept=0.5, padded=0)(clip[None])
+    assert loudest_hertz(cut[-1600:]) == pytest.approx(300, abs=5)
+    assert cut[:8000].std() == pytest.approx(0.001, rel=0.2)

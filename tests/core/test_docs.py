@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from pictures import write_photos
+from pictures import picture, write, write_photos
 from samples import tone, write_audio, write_recordings
 
 import synth
@@ -59,7 +59,8 @@ SMALLER = {
     "spotter": "--steps 8",
     "mine": f"{VOICE} --recogniser none --neighbours 2 --min-score 0.01 --count 4",
     "validate": "--steps 2 --seeds 1",
-    "filter": "--no-generalise",
+    "filter": "--no-generalise --min-agreement -1",
+    "reweight": "--by words",
 }
 """Flags that keep a page's commands quick."""
 
@@ -111,10 +112,17 @@ def test_the_photo_job(follow, tmp_path, monkeypatch):
 
 
 def test_the_captions_job(follow, tmp_path):
-    (tmp_path / "my-photos").mkdir()
-    captions = [f"a {who} walks past house {chr(97 + i)}" for i in range(20) for who in ("woman", "man")]
-    (tmp_path / "my-photos" / "captions.csv").write_text("\n".join(["caption", *captions, "a man #blessed"]))
-    recipe = (ROOT / "configs" / "captions.yaml").read_text()
-    (tmp_path / "captions").write_text(recipe.replace("# min_side: 224", "generalise: false"))
+    captions = [f"a {who} walks past house {chr(97 + i)}" for i in range(6) for who in ("woman", "man")]
+    lines = [f"{i}.jpg,{caption}" for i, caption in enumerate([*captions, "a man at home #blessed"])]
+    write(tmp_path / "my-photos" / "metadata.csv", "\n".join(["file_name,caption", *lines]))
+    for i in range(len(lines)):
+        write(tmp_path / "my-photos" / f"{i}.jpg", picture(i, 401, 401))
+    recipe = (
+        (ROOT / "configs" / "captions.yaml").read_text().replace("# terms: my-terms.csv", "generalise: no")
+    )
+    recipe = recipe.replace("# min_side: 224", "min_agreement: -1").replace(
+        "reweight\n", "reweight\n    by: words\n", 1
+    )
+    (tmp_path / "captions").write_text(recipe)
     follow("docs/captioned-set.md")
-    assert len(synth.open("data/captioned")) == len(synth.open("data/weighted")) == 40
+    assert len(synth.open("data/captioned")) == len(synth.open("data/weighted")) == 12

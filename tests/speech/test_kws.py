@@ -84,6 +84,6 @@ def test_own_negatives_join_the_unknown_class_and_a_test_set_is_scored(tmp_path)
         **options,
     )
     unknown = [s for s in made if s["label"] == "_unknown_" and s["split"] == "train"]
-    assert Counter(sample["origin"] for sample in unknown) == {"synthetic": 16, "augmented": 4}
+    assert Counter(sample["origin"] for sample in unknown) == {"synthetic": 12, "augmented": 8}
     assert "guess who" in {sample["text"] for sample in unknown}
     assert "synthetic" in made.record.reports["validate"]["data"]["arms"]

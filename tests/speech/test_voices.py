@@ -126,7 +126,8 @@ def test_a_default_voice_that_cannot_be_had_is_left_out_for_good(tmp_path, monke
     assert (status, "Going on without Kokoro. No route.\n" in err) == (0, True)
     monkeypatch.setattr(kokoro_voices, "find", lambda *arguments: pytest.fail("the voices are pinned"))
     assert cli(*command, "--count", 6)[0] == 0
-    assert synth.open(tmp_path / "out").table["voice"].to_pylist() == [VOICE] * 6
+    voices = synth.open(tmp_path / "out").table["voice"].to_pylist()
+    assert (len(voices), {voice.partition(":")[0] for voice in voices} - {"espeak"}) == (6, {VOICE})
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,7 @@ def build(view: View) -> None:
         wanted = task(*form_values)
         return view.start(f"{wanted.stage.capitalize()} into {wanted.out}", wanted)
 
-    state = [name, source, form.typed, out]
+    state: list[Any] = [name, source, form.typed, out]
     view.offer(source)
     on([*view.shown, *(field.change for field in state)], show, state, result)
     on([run.click], start, state, problem)
