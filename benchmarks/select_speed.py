@@ -65,7 +65,7 @@ def main():
         commands = [
             *(("all", f"select --method {method}") for method in get_args(Method)),
             ("all", "label-errors"),
-            *(("few", f"query --strategy {strategy}") for strategy in get_args(Strategy)),
+            *(("few", f"query --method {strategy}") for strategy in get_args(Strategy)),
             *(("few", f"pseudo-label --method {method}") for method in ("propagation", "probe")),
         ]
         for number, (source, command) in enumerate(commands):

@@ -1,6 +1,8 @@
 """The options of a stage that works on embeddings: a model, a column, or ready arrays."""
 
+import hashlib
 import os
+import weakref
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar
 
@@ -11,7 +13,6 @@ from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo
 
 from synth.data.columns import Array, to_numpy
 from synth.data.dataset import Dataset
-from synth.data.digest import sha256
 from synth.data.record import Model
 from synth.engine.options import scope_of
 from synth.engine.stage import Stage
@@ -22,6 +23,7 @@ COLUMN = "column:"
 SMALL_SIDE, REDUCED_SIDE = 64, 112
 Part = tuple[Dataset, pa.Table]
 """A dataset and some of its rows."""
+_hashes: dict[int, str] = {}
 
 
 def checked(values: Any, name: str) -> Array:
@@ -32,7 +34,7 @@ def checked(values: Any, name: str) -> Array:
         )
     if not np.abs([vectors.min(), vectors.max()], dtype=float).max() < 1e6:
         raise SynthError(f"{name} holds NaN, infinite or huge values.")
-    return np.ascontiguousarray(vectors, np.float32)
+    return np.ascontiguousarray(vectors, np.float32).view()
 
 
 def read_vectors(given: Any, info: ValidationInfo) -> Array:
@@ -48,7 +50,11 @@ def read_vectors(given: Any, info: ValidationInfo) -> Array:
 
 
 def pin_vectors(vectors: Array) -> dict[str, str]:
-    return {"embeddings": sha256(vectors.tobytes())}
+    """A stage is asked for its identity several times, and its own view of the array is hashed once."""
+    if id(vectors) not in _hashes:
+        _hashes[id(vectors)] = hashlib.sha256(vectors.data).hexdigest()
+        weakref.finalize(vectors, _hashes.pop, id(vectors))
+    return {"embeddings": _hashes[id(vectors)]}
 
 
 Vectors = Annotated[Any, PlainValidator(read_vectors), PlainSerializer(pin_vectors)]

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from synth.engine.processes import current
 from synth.ui.cards import Card, card_of
 from synth.ui.workspace import Workspace
 
-MOST_VIEWS = 3
+MOST_VIEWS, WARM_UP_AFTER_S = 3, 1
 rendering = threading.Lock()
 """Not every generator can render on two threads at once."""
 
@@ -29,6 +30,19 @@ class Change:
     child: Card
     drawn: dict[str, Any]
     targets: list[dict[str, float]]
+
+
+def warm_up() -> None:
+    """Import what the first image preview needs, once the user has a page to look at."""
+
+    def load() -> None:
+        with rendering:
+            for module in ("torch", "numba", "cv2"):
+                import_module(module)
+
+    timer = threading.Timer(WARM_UP_AFTER_S, load)
+    timer.daemon = True
+    timer.start()
 
 
 def preview(workspace: Workspace, name: str, options: Mapping[str, Any], count: int) -> list[Change]:

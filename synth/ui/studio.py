@@ -8,6 +8,7 @@ from fastapi import FastAPI
 
 from synth.ui.jobs import Jobs
 from synth.ui.markup import html
+from synth.ui.preview import warm_up
 from synth.ui.routes import make_routes
 from synth.ui.views import browse, curate, gap, generate, keyword, mix, review
 from synth.ui.widgets import View, on, pane
@@ -57,6 +58,7 @@ def _page(workspace: Workspace, jobs: Jobs) -> gr.Blocks:
             for number, (name, build) in enumerate(VIEWS.items()):
                 with gr.Tab(name, elem_id=name.lower()) as tab:
                     build(View(workspace, jobs, [tab.select, ended.change, *[page.load] * (number == 0)]))
+        on([page.load], warm_up, [], [])
     return page
 
 

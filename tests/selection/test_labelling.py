@@ -44,7 +44,7 @@ def test_a_batch_is_unlabelled_training_rows_with_no_near_duplicates(tmp_path, s
     rows = mostly_blank(points("rows", {"a": 60, "b": 60}))
     twins = [r | {"text": f"twin {r['text']}", "vector": [x + 0.01 for x in r["vector"]]} for r in rows]
     source = write_rows(tmp_path / "rows", [*rows, *twins, *points("held", {None: 9}, split="test")])
-    batch = asked(synth.query(source, count=20, strategy=strategy, out=tmp_path / "out", **READY))
+    batch = asked(synth.query(source, count=20, method=strategy, out=tmp_path / "out", **READY))
     assert [row["query_rank"] for row in batch] == [*range(1, 21)]
     assert len({row["group"] for row in batch}) == 20
     assert {(row["label"], row["split"], row["query_pool"]) for row in batch} == {

@@ -106,6 +106,7 @@ def test_keyword_goes_from_words_to_a_model_that_hears_the_microphone(tab, works
     tab.press("Language, voices and noise")
     tab.page.get_by_role("checkbox", name="piper", exact=True).check()
     tab.field("voices").fill("en_US-ljspeech-medium")
+    tab.page.get_by_role("checkbox", name="check", exact=True).uncheck()
     tab.press("Listen to a few voices")
     expect(tab.find("#voices .play")).to_have_count(6)
 

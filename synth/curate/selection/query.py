@@ -36,7 +36,7 @@ class Query(Judging, Selector):
     """Rows with no label, and any that have one. Labels that a model gave count as none."""
     count: PositiveInt = 100
     """Rows to ask for."""
-    strategy: Strategy = "hybrid"
+    method: Strategy = "hybrid"
     """uncertainty: the least margin between two classes. committee: the most disagreement among probes.
     change: the largest expected gradient. diversity: typical rows of what the labels do not cover yet.
     hybrid: uncertain rows that are also typical, and unlike each other. Or random."""
@@ -55,7 +55,7 @@ class Query(Judging, Selector):
             raise SynthError(
                 f"Only augmented rows of {name_of(self.source)} lack a label. Query their parents."
             )
-        batch = current().on_main(lambda: ask(pool, candidates, self.count, self.strategy, self.similarity))
+        batch = current().on_main(lambda: ask(pool, candidates, self.count, self.method, self.similarity))
         count, model = len(batch.rows), description(pool, batch.model)
         rows = marked(rows, positions[batch.rows], {QUERY_RANK: np.arange(1, count + 1)})
         origin = {QUERY_MODEL: pa.repeat(model, count), QUERY_POOL: pa.repeat(self.source.fingerprint, count)}
@@ -64,9 +64,9 @@ class Query(Judging, Selector):
             f"Chose {count:,} of {len(candidates):,} unlabelled rows (pool {self.source.fingerprint}) by "
             f"'{batch.strategy}', with {model}."
         ]
-        if batch.strategy != self.strategy:
+        if batch.strategy != self.method:
             summary.append(
-                f"'{self.strategy}' needs more labels, of two classes at least, than there are yet."
+                f"'{self.method}' needs more labels, of two classes at least, than there are yet."
             )
         if count < min(self.count, len(candidates)):
             summary.append(

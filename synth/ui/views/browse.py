@@ -19,7 +19,7 @@ from synth.ui.widgets import View, on, pane, picker
 PAGE, MOST_CHOICES = 48, 2000
 FACETS = ("label", "origin", "generator", "split")
 NO_SCORE = ("none", "")
-ONE_VOICE = {"engines": ["piper"], "voices": ["en_US-ljspeech-medium"]}
+ONE_VOICE = {"engines": ["piper"], "voices": ["en_US-ljspeech-medium"], "check": False}
 DEMO = (
     Task("tts", {"words": ["yes", "no", "stop"], "per_class": 12} | ONE_VOICE, "demo-speech"),
     Task("audio", {"from": "demo-speech", "views": 4, "duration": 1}, "demo-augmented"),

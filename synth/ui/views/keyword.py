@@ -62,7 +62,7 @@ def build(view: View) -> None:
     def speak(values: Values) -> str:
         spoken = registry.stage_class("tts").model_fields
         options = {key: value for key, value in more.read(values).items() if key in spoken}
-        options |= given({"words": _words(values[words])})
+        options |= given({"words": _words(values[words])}) | {"negatives": [], "check": False}
         return html("voices", changes=preview(workspace, "tts", options, VOICES))
 
     def start(values: Values) -> Any:
