@@ -119,18 +119,15 @@ def main():
         parser.add_argument(name, type=Path)
     parser.add_argument("--noise", required=True)
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=["0"])
+    parser.add_argument("--words", nargs="+", help="their order, which affects the draws of _unknown_")
     given, flags = parser.parse_known_args()
-    given.flags, given.words = (
-        flags,
-        sorted(folder.name for folder in given.test.iterdir() if folder.is_dir()),
-    )
+    given.flags = flags
+    given.words = given.words or sorted(folder.name for folder in given.test.iterdir() if folder.is_dir())
     for arm in given.arms:
         start = time.perf_counter()
         folder = ARMS[arm](given)
-        seconds, test = (
-            time.perf_counter() - start,
-            with_other_words(given) if arm == "unknown" else given.test,
-        )
+        seconds = time.perf_counter() - start
+        test = with_other_words(given) if arm == "unknown" else given.test
         judged = subprocess.run(
             [sys.executable, given.judge, folder, test], check=True, stdout=subprocess.PIPE
         )

@@ -99,7 +99,7 @@ class Tts(Script, Generator):
         forms: list[str] = []
         for text in texts:
             draws = Draws.of_names([text] * TRIALS).at(np.arange(TRIALS))
-            deliveries = self._deliveries(draws, draws, [text] * TRIALS, [0] * TRIALS)
+            deliveries = pa.array(self._deliveries(draws, draws, [text] * TRIALS, [0] * TRIALS)).to_pylist()
             waves = [self._speak(text, each, draws[i : i + 1], "cpu")[0] for i, each in enumerate(deliveries)]
             takes = [self._hear(wave, "cpu") for wave in waves]
             found = checking.written_forms([word] if has_phonemes(text) else [word, text], takes)

@@ -28,9 +28,9 @@ def test_noise_covers_the_padding_and_silence_gets_the_same_noise(tmp_path):
     write_audio(tmp_path / "in" / "word" / "a.wav", tone(300, 0.15))
     write_audio(tmp_path / "in" / "silence" / "a.wav", np.zeros(RATE))
     levels = {"word": [], "silence": []}
-    for clip in synth.generate("audio", tmp_path / "in", out=tmp_path / "out", duration=1, views=150):
+    for clip in synth.generate("audio", tmp_path / "in", out=tmp_path / "out", duration=1, views=600):
         levels[clip["label"]].append(20 * np.log10(clip.decode()[:1600].std()))
-    assert np.median(levels["word"]) == pytest.approx(np.median(levels["silence"]), abs=4)
+    assert np.mean(levels["word"]) == pytest.approx(np.mean(levels["silence"]), abs=3)
     assert min(levels["word"]) > -100
 
 

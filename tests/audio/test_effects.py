@@ -42,12 +42,13 @@ def fixed(kind, **values):
 
 @pytest.mark.parametrize("kind", OURS)
 def test_each_clip_gets_its_own_draw_and_the_input_is_untouched(kind):
-    waves = torch.from_numpy(vowel()).repeat(4, 1)
+    word = vowel() * np.hanning(RATE).astype(np.float32) ** 4
+    waves = torch.from_numpy(word).repeat(4, 1)
     torch.manual_seed(0)
     out = kind(p=1)(waves, sample_rate=RATE)
     assert (out.shape, out.dtype) == (waves.shape, torch.float32)
     assert len(out.unique(dim=0)) == 4
-    assert (waves == torch.from_numpy(vowel())).all()
+    assert (waves == torch.from_numpy(word)).all()
     assert (kind(p=0)(waves) == waves).all()
     torch.manual_seed(0)
     assert (kind(p=1)(waves) == out).all()

@@ -93,7 +93,7 @@ def test_a_mistake_gets_one_line(cli, arguments, message):
 
 def test_every_command_has_help_and_a_python_function(cli, capsys):
     for name in registry.registered(registry.COMMANDS):
-        assert getattr(synth, name).__doc__
+        assert getattr(synth, name.replace("-", "_")).__doc__
     for prefix, group in (([], registry.COMMANDS), (["generate"], registry.GENERATORS)):
         for name in registry.registered(group):
             assert registry.stage_class(name).name == name

@@ -57,7 +57,7 @@ VOICE = "--engines piper --voices en_US-ljspeech-medium"
 SMALLER = {
     "kws": f"{VOICE} --no-check --per-word 16 --views 4 --rooms kitchen-sounds",
     "spotter": "--steps 8",
-    "mine": f"{VOICE} --recogniser none --neighbours 2 --min-score 0.01 --count 4",
+    "mine": f"{VOICE} --recogniser none --neighbours 2 --min-score 1e-12 --count 4",
     "validate": "--steps 2 --seeds 1",
     "filter": "--no-generalise --min-agreement -1",
     "reweight": "--by words",

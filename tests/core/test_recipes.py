@@ -28,7 +28,7 @@ def recipe(recordings):
 
 
 def written(out):
-    return {path: path.stat().st_mtime_ns for path in out.glob("stages/*/rows/*")}
+    return {path: path.stat().st_mtime_ns for path in out.glob("stages/*-*/rows/*")}
 
 
 def test_a_recipe_gives_what_its_commands_give(recipe, recordings, tmp_path):

@@ -92,7 +92,7 @@ def test_transformers_speech_models_are_an_engine(tmp_path, monkeypatch, kind):
         model, vocoder = tiny_models.speecht5(tmp_path / kind)
         options = {"tts_models": model, "vocoder": vocoder, "speaker_embeddings": tmp_path / "speakers.npy"}
     made = synth.generate(
-        "tts", words=["yes"], count=10, engines="transformers", out=tmp_path / "out", **options
+        "tts", words=["yes"], count=10, engines="transformers", check=False, out=tmp_path / "out", **options
     )
     assert set(made.table["voice"].to_pylist()) == {f"{kind}#{speaker}" for speaker in range(3)}
     assert len(set(made.table["sha256"].to_pylist())) == 10

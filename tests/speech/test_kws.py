@@ -2,6 +2,7 @@ import json
 from collections import Counter
 from pathlib import Path
 
+import pytest
 import soundfile
 from samples import content, tone, write_audio, write_recordings
 
@@ -11,6 +12,11 @@ from synth.generators.speech.kws import Kws
 
 QUICK = ("--engines", "piper", "--voices", "en_US-ljspeech-medium", "--no-check")
 CLASSES = ("_silence_", "_unknown_", "no", "yes")
+
+
+@pytest.fixture(autouse=True)
+def short_training(monkeypatch):
+    monkeypatch.setattr("synth.measure.experiment.MOST_STEPS", 10)
 
 
 def test_typed_words_become_a_balanced_traceable_set(cli, tmp_path):

@@ -84,7 +84,7 @@ def test_a_run_is_cancelled_and_a_path_outside_is_refused(tab, workspace):
     expect(tab.find("#preview [role=alert]")).to_contain_text("leads outside the workspace")
 
     tab.choose("Generator", "noise")
-    expect(tab.find("#form")).to_contain_text("mains hum")
+    expect(tab.find("#generate .side")).to_contain_text("mains hum")
     tab.field("count").fill("1000000")
     expect(tab.find("#equivalent")).to_contain_text("--count 1000000")
     tab.press("Run in full")

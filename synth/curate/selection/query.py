@@ -65,9 +65,7 @@ class Query(Judging, Selector):
             f"'{batch.strategy}', with {model}."
         ]
         if batch.strategy != self.method:
-            summary.append(
-                f"'{self.method}' needs more labels, of two classes at least, than there are yet."
-            )
+            summary.append(f"'{self.method}' needs more labels, of two classes at least, than there are yet.")
         if count < min(self.count, len(candidates)):
             summary.append(
                 "The rest are near-duplicates of these (see --similarity) or copies of labelled rows."
