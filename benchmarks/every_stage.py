@@ -60,7 +60,7 @@ STAGES = {
     "trace": "{s}/views {view}",
     "replay": "{s}/views {view}",
     "verify": "{s}/views",
-    "run": "filter --from {s}/photos",
+    "run": "filter --from {s}/notes",
     "dedup": "{s}/photos --method hash",
     "regurgitation": "{s}/others --real {s}/notes",
     "filter": "{s}/notes",

@@ -8,6 +8,7 @@ from importlib.metadata import version
 
 from synth import api
 from synth.engine import registry
+from synth.engine.startup import keep_pandas_unloaded
 from synth.errors import SynthError, unknown
 
 HELP = ("-h", "--help", "help")
@@ -16,7 +17,7 @@ RESUME = "Run the same command again to resume."
 
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
-        return _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+        return _dispatch(list(sys.argv[1:] if arguments is None else arguments), arguments is None)
     except KeyboardInterrupt:
         return _fail(f"Stopped. {RESUME}", 130)
     except BrokenPipeError:
@@ -36,7 +37,7 @@ def _fail(message: str, status: int) -> int:
     return status
 
 
-def _dispatch(arguments: list[str]) -> int:
+def _dispatch(arguments: list[str], own_process: bool) -> int:
     if not arguments or arguments[0] in HELP:
         print(_overview())
         return 0
@@ -51,6 +52,8 @@ def _dispatch(arguments: list[str]) -> int:
     if command == "generate" and (not rest or rest[0] in HELP):
         print(_generators())
         return 0
+    if own_process:
+        keep_pandas_unloaded()
     from synth.cli.command import run_command
 
     if command == "generate":

@@ -11,6 +11,7 @@ from typing import Any
 from synth import progress
 from synth.data.dataset import Dataset
 from synth.engine.stage import Run, Stage
+from synth.engine.startup import keep_pandas_unloaded
 from synth.ui.failures import in_words
 from synth.ui.workspace import Workspace
 
@@ -45,6 +46,7 @@ def _end_with_studio() -> None:
 
 
 def main() -> int:
+    keep_pandas_unloaded()
     channel, order = Channel(), json.loads(sys.stdin.readline())
     threading.Thread(target=_end_with_studio, daemon=True).start()
     progress.watchers.append(channel.watch)
