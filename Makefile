@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint environment
 
 demo: environment
-	$(BIN)/synth kws yes no --out data/yes-no
+	$(BIN)/synth kws yes no --per-word 800 --out data/yes-no
 
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile

@@ -26,7 +26,7 @@ def cost(*arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--clips", type=int, nargs="+", default=[8000])
+    parser.add_argument("--clips", type=int, nargs="+", default=[3200])
     args, flags = parser.parse_known_args()
     print(f"synth --help: {cost('--help')}")
     for clips in args.clips:
