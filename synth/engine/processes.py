@@ -2,9 +2,11 @@
 
 import atexit
 import os
+import sys
 from collections.abc import Callable
 from datetime import timedelta
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 from synth.errors import SynthError
@@ -28,8 +30,8 @@ class Processes:
         return max(1, usable // self.on_this_machine)
 
     def device(self, wanted: str) -> str:
-        if wanted == "cpu":
-            return wanted
+        if wanted == "cpu" or (wanted == "auto" and _surely_no_gpu()):
+            return "cpu"
         import torch
 
         if wanted == "auto":
@@ -89,3 +91,9 @@ class Launched(Processes):
 @cache
 def current() -> Processes:
     return Launched() if int(os.environ.get("WORLD_SIZE", 1)) > 1 else Processes()
+
+
+def _surely_no_gpu() -> bool:
+    """Asking torch takes seconds, and many stages need it for nothing else."""
+    drivers = ("nvidia*", "nvmap", "dxg", "kfd")
+    return sys.platform == "linux" and not any(any(Path("/dev").glob(name)) for name in drivers)
