@@ -60,7 +60,7 @@ class Casting(Options):
             raise SynthError(f"Voices are given for {unused[0]}, but --engines leaves it out.")
         if deaf := [engine for engine in engines if phonemes and not ENGINES[engine].reads_phonemes]:
             raise SynthError(f"The engine {deaf[0]} cannot speak a string of phonemes. Give a spelling.")
-        prepared, errors = Prepared({"voices": []}), []
+        prepared, errors = Prepared({"voices": []}, notes=[f"Language: {self.language}"]), []
         for engine in (engine for engine in ENGINES if engine in engines):
             found: list[Found] = []
             for name, find in self._candidates(engine).items():

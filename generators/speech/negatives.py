@@ -12,8 +12,7 @@ from synth.engine.draws import Draws
 from synth.errors import SynthError
 
 from .accents import sounds_in_accents
-from .phonemes import espeak_name, sounds
-from .spellings import has_phonemes
+from .phonemes import espeak_name, has_phonemes, sounds
 from .words import plain
 
 NEAR_PER_KEYWORD, EVERYDAY = 60, 600

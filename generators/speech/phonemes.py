@@ -17,6 +17,10 @@ def _reader(voice: str) -> Any:
     return PiperVoice(None, PiperConfig(0, 1, 0, voice, {}, PhonemeType.ESPEAK))
 
 
+def has_phonemes(spelling: str) -> bool:
+    return spelling.startswith("[[") and spelling.endswith("]]")
+
+
 def espeak_name(language: str) -> str:
     return {"en": "en-us", "zh": "cmn", "no": "nb", "fr": "fr-fr"}.get(language, language)
 

@@ -12,10 +12,6 @@ TYPED = str.maketrans({"g": "ɡ", "'": "ˈ", ":": "ː", ".": None, "\u0361": Non
 """IPA as keyboards and dictionaries have it, in eSpeak's symbols."""
 
 
-def has_phonemes(spelling: str) -> bool:
-    return spelling.startswith("[[") and spelling.endswith("]]")
-
-
 def ways_to_say(words: list[str], spellings: list[str], language: str) -> dict[str, list[str]]:
     """Each keyword's texts to speak, from entries `KEYWORD=SPELLING`. Phonemes are in Piper's `[[ ]]`."""
     keywords, given = {plain(word): word for word in words}, dict[str, list[str]]()

@@ -23,10 +23,9 @@ from .accents import safe_accents
 from .casting import ENGINES
 from .engine import Cue, Voice
 from .negatives import negatives
-from .phonemes import usual_seconds
+from .phonemes import has_phonemes, usual_seconds
 from .screening import screen
 from .script import Script
-from .spellings import has_phonemes
 from .words import UNKNOWN, Words
 
 ENDINGS = {".": 0.5, "!": 0.2, "?": 0.15, ",": 0.15}
@@ -76,7 +75,6 @@ class Tts(Script, Generator):
     def prepare(self) -> Prepared:
         ways = self.ways_to_say(self.words)
         prepared = self.cast(any(has_phonemes(text) for texts in ways.values() for text in texts))
-        prepared.notes.insert(0, f"Language: {self.language}")
         prepared.values |= {"ways": ways} | ({"accents": safe_accents(ways)} if self.language == "en" else {})
         if UNKNOWN in self.labels():
             spellings = [text for texts in ways.values() for text in texts]

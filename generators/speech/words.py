@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 from synth.engine.options import ONE_OR_MANY
 from synth.errors import SynthError
 
-from .phonemes import espeak_name, sounds
+from .phonemes import espeak_name, has_phonemes, sounds
 
 UNKNOWN, SILENCE = "_unknown_", "_silence_"
 MAX_LETTERS, MAX_WORDS = 200, 1000
@@ -52,7 +52,7 @@ def check_pronounceable(ways: dict[str, list[str]], language: str) -> None:
     spoken: dict[str, str] = {}
     for word, text in ((word, text) for word, texts in ways.items() for text in texts):
         foreign = [c for c in text if c.isalpha() and "LATIN" not in unicodedata.name(c, "")]
-        if language == "en" and foreign and not text.startswith("[["):
+        if language == "en" and foreign and not has_phonemes(text):
             raise SynthError(f"'{text}' is not written in Latin letters. Name its language with --language.")
         sound = sounds(text, espeak_name(language))
         if not sound:

@@ -11,8 +11,7 @@ from synth.engine.generator import Prepared
 from synth.engine.options import Input
 
 from ..speech.negatives import MERGED_SOUNDS, near, negatives
-from ..speech.phonemes import espeak_name, sounds
-from ..speech.spellings import has_phonemes
+from ..speech.phonemes import espeak_name, has_phonemes, sounds
 from ..speech.tts import Tts
 from ..speech.words import UNKNOWN, plain
 
@@ -40,7 +39,6 @@ class Decoys(Tts):
 
     def prepare(self) -> Prepared:
         prepared = self.cast()
-        prepared.notes.insert(0, f"Language: {self.language}")
         prepared.values["negatives"] = {
             "near": self._safe(self._neighbours()) or self._safe(self._sentences())
         }

@@ -21,7 +21,8 @@ from synth.models.pins import ModelName
 from synth.models.pretrained import Pretrained
 from synth.models.recogniser import DEFAULT_MODEL, RATE, Recogniser
 
-from ..speech.spellings import has_phonemes, ways_to_say
+from ..speech.phonemes import has_phonemes
+from ..speech.spellings import ways_to_say
 from ..speech.words import UNKNOWN, Language, Words
 from .decoys import holds_keyword
 from .scanning import audio_rows, saying
