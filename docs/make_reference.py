@@ -3,9 +3,9 @@
 import inspect
 from pathlib import Path
 
-from synth.cli.flags import describe, flag
+from synth.cli.flags import describe
 from synth.engine import registry
-from synth.engine.options import Role
+from synth.engine.fields import Option
 from synth.engine.stage import Stage
 from synth.generators.audio.named import our_effects
 
@@ -21,8 +21,9 @@ Every command takes `--out` and `--json`, and these:
 def options(fields):
     lines = ["| option | meaning |", "| --- | --- |"]
     for name, field in fields.items():
-        written = name.upper() if Role.POSITIONAL in field.metadata else flag(name, field)
-        lines.append(f"| `{written}` | {describe(field).replace('|', '/')} |")
+        option = Option(name, field)
+        written = name.upper() if option.is_positional else option.flag
+        lines.append(f"| `{written}` | {describe(option).replace('|', '/')} |")
     return "\n".join(lines)
 
 

@@ -2,7 +2,6 @@
 
 import warnings
 from abc import abstractmethod
-from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
@@ -10,12 +9,10 @@ from pydantic import Field, PositiveInt
 
 from synth.data.columns import Array, codes, equals
 from synth.engine.draws import Draws
-from synth.engine.options import Options
+from synth.engine.options import Options, Share
 from synth.errors import SynthError
 
 from .shares import generated_for, queue
-
-Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
 class Schedule(Options):
@@ -60,7 +57,7 @@ class Schedule(Options):
 class Constant(Schedule):
     """One share throughout."""
 
-    fraction: Fraction = 0.5
+    fraction: Share = 0.5
 
     def fraction_at(self, epoch: int) -> float:
         return self.fraction
@@ -69,8 +66,8 @@ class Constant(Schedule):
 class Annealed(Schedule):
     """A share that moves in equal steps from `start` to `end`, and then stays."""
 
-    start: Fraction = 0.8
-    end: Fraction = 0.0
+    start: Share = 0.8
+    end: Share = 0.0
     epochs: int = Field(ge=2)
     """The last of so many epochs is the first at `end`."""
 
@@ -83,7 +80,7 @@ class SyntheticFirst(Schedule):
 
     epochs: PositiveInt
     """Epochs of generated rows alone."""
-    then: Fraction = 0.0
+    then: Share = 0.0
     """The share of generated rows afterwards."""
 
     def fraction_at(self, epoch: int) -> float:

@@ -8,15 +8,14 @@ from pydantic import NonNegativeInt
 from synth.curate.split import Split
 from synth.data.columns import Array, codes, equals, to_numpy
 from synth.data.lineage import related_to
-from synth.engine.options import COMMAS, Input
+from synth.engine.options import COMMAS, Input, Share
 from synth.engine.report import Chart, Report, Series, Table
 from synth.errors import SynthError, some
-from synth.measure.held_out import as_generated, as_held_out, name_of
+from synth.measure.held_out import as_generated, as_held_out
 from synth.measure.scores import effect, in_percent, percent, points
 from synth.measure.trial import Trial, training_rows
 from synth.models.embedding import Part
 
-from .schedules import Fraction
 from .shares import generated_for, luck_of, queue
 
 USUAL = (0.25, 0.5, 0.75, 0.9)
@@ -37,7 +36,7 @@ class Sweep(Trial):
     validation: Input | None = None
     """Real rows on which to choose. By default the validation split of the real rows, or else a quarter of
     their training rows, held out by group."""
-    fractions: Annotated[list[Fraction], COMMAS] = []
+    fractions: Annotated[list[Share], COMMAS] = []
     """The shares to try beside 0. By default 0.25, 0.5, 0.75, 0.9 and the share that uses every row."""
     max_depth: NonNegativeInt = 1
     """Leave out rows with more learned generators than this behind them."""
@@ -89,7 +88,7 @@ class Sweep(Trial):
             notes.append(f"Refused {deep.sum():,} rows with a depth over {self.max_depth}; see --max-depth.")
             pool = pool.filter(~deep)
         if not (equals(own["origin"], "real") & equals(own["split"], "train")).any():
-            raise SynthError(f"{name_of(self.real)} has no real training rows.")
+            raise SynthError(f"{self.real.name} has no real training rows.")
         if self.validation is None and not equals(own["split"], "validation").any():
             own = Split(source=self.real, test=0, validation=HELD_OUT, seed=self.seed).select().rows
             own = own.filter(own["rejected"].is_null())
@@ -99,7 +98,7 @@ class Sweep(Trial):
             children = f", and {kin.sum():,} rows made from them were left out" if kin.any() else ""
             notes.append(f"{len(held):,} real rows were held out to choose on{children}.")
         if not len(pool):
-            raise SynthError(f"{name_of(self.synthetic)} has no generated training rows to try.")
+            raise SynthError(f"{self.synthetic.name} has no generated training rows to try.")
         held_out = [
             (self.real, own.filter(equals(own["split"], split)))
             if given is None

@@ -5,6 +5,10 @@ import pytest
 from hypothesis import settings
 from samples import write_recordings
 
+from synth.engine.startup import tune_process
+
+tune_process()
+
 if not shutil.which("nvidia-smi"):
     os.environ["TRITON_INTERPRET"] = "1"  # CUDA kernels then run on the CPU; Triton reads this on import
 

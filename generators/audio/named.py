@@ -7,6 +7,7 @@ from pydantic import PlainSerializer, PlainValidator, SerializationInfo, Validat
 
 from synth.engine.options import scope_of
 from synth.errors import SynthError, unknown
+from synth.loading.named import name_and_options
 
 from .effect import Effect
 from .foreign import FILE_ARGUMENTS, Audiomentations, foreign_transforms
@@ -23,16 +24,10 @@ def _read(written: Any, info: ValidationInfo) -> Effect:
     """`Gain`, `{name: Gain, p: 1}` or `{Gain: {p: 1}}`. A name that is not ours is audiomentations'."""
     if isinstance(written, Effect):
         return written
-    if isinstance(written, dict) and "name" not in written and len(written) == 1:
-        [(name, options)] = written.items()
-        written = (
-            {"name": name} | options if isinstance(options, dict) else name if options is None else written
-        )
-    options = {"name": written} if isinstance(written, str) else written
-    if not isinstance(options, dict) or "name" not in options:
+    if not isinstance(written, str | dict):
         raise SynthError("an effect needs a name, as in `{name: Gain, p: 1}`.")
-    name = str(options["name"])
-    options = {key: value for key, value in options.items() if key != "name" and value is not None}
+    name, given = name_and_options(written)
+    options = {key: value for key, value in given.items() if value is not None}
     for ours, kind in our_effects().items():
         if name.replace("_", "").lower() == ours.lower():
             return kind.build(options, scope_of(info))

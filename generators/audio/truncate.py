@@ -1,18 +1,15 @@
 """Recordings that stop too soon."""
 
-from typing import Annotated
-
 import numpy as np
-from pydantic import Field
 
 from synth.data.columns import Array
 from synth.engine.draws import Draws
+from synth.engine.options import Share
 
 from .backends import Values
 from .effect import Clips, Direct, Drawn
 
 FRAME_S, ONSET, LEAD_FRAMES = 0.01, 0.01, 6
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Truncate(Direct):

@@ -1,8 +1,7 @@
 """Finding and pinning diffusers pipelines and their adapters. Only safetensors weights are loaded."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -10,26 +9,17 @@ from typing import Any, ClassVar
 from synth.data.digest import digest
 from synth.data.record import Model
 from synth.errors import SynthError
-from synth.models.hub import fetch, file_sha256, reaching
-from synth.models.pretrained import Pretrained, licence_of
+from synth.models.hub import fetch, file_sha256, snapshot
+from synth.models.pretrained import Pretrained, licence_of, silenced
 
 INDEX = "model_index.json"
 HASHED = (".json", ".txt", ".model", ".safetensors")
 
 
-@contextmanager
-def quietly() -> Iterator[None]:
+def quietly() -> AbstractContextManager[None]:
     from diffusers.utils import logging
 
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
+    return silenced(logging)
 
 
 class Checkpoint(Pretrained):
@@ -44,9 +34,6 @@ class Checkpoint(Pretrained):
             files = sorted(file for file in folder.rglob("*") if file.suffix in HASHED)
             revision = digest([(file.relative_to(folder).as_posix(), file_sha256(file)) for file in files])
         else:
-            from huggingface_hub import snapshot_download
-            from huggingface_hub.utils.tqdm import disable_progress_bars
-
             name, _, wanted = name.partition("@")
             index = fetch(name, INDEX, wanted or None)
             revision, parts = index.revision, json.loads(index.path.read_bytes())
@@ -59,8 +46,7 @@ class Checkpoint(Pretrained):
                 "scheduler_config.json",
                 "diffusion_pytorch_model.safetensors",
             ]
-            with reaching(name), disable_progress_bars():
-                folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
+            folder = snapshot(name, revision, patterns)
         return cls(folder, Model(name=name, revision=revision, licence=licence_of(folder)))
 
     def pipeline(self, dtype: Any) -> Any:

@@ -4,7 +4,6 @@ import inspect
 import os
 import threading
 import warnings
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -14,7 +13,7 @@ from pydantic import Field, ValidationError, model_validator
 from synth.data.columns import Array
 from synth.data.objects import Objects
 from synth.engine.draws import Draws
-from synth.engine.recipe_file import NOTHING
+from synth.engine.options import from_text
 from synth.errors import SynthError, unknown
 from synth.loading.examples import Examples
 from synth.loading.named import name_and_options
@@ -31,20 +30,6 @@ def _library() -> Any:
     import albumentations
 
     return albumentations
-
-
-def _typed(value: Any) -> Any:
-    """A recipe's values are all text."""
-    if isinstance(value, dict):
-        return {key: _typed(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return tuple(map(_typed, value))
-    if not isinstance(value, str):
-        return value
-    for kind in (int, float):
-        with suppress(ValueError):
-            return kind(value)
-    return None if value in NOTHING else {"true": True, "false": False}.get(value.lower(), value)
 
 
 def _build(name: str, arguments: dict[str, Any]) -> Any:
@@ -98,7 +83,7 @@ class Albumentations(Transform):
         return self
 
     def _built(self) -> Any:
-        return _build(self.transform, {"p": 1} | _typed(self.arguments))
+        return _build(self.transform, {"p": 1} | from_text(self.arguments, tuple))
 
     @property
     def hides_size(self) -> str | None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import Annotated, Any, Self, cast
 
+import numpy as np
 from pydantic import BeforeValidator, model_validator
 
 from synth.data.columns import Array
@@ -147,6 +148,13 @@ class Paired:
         at = mixes[0]
         self.chain, self.before, self.after = chain, chain[:at], chain[at + 1 :]
         self.mix, self.name = cast(Mix, chain.transforms[at]), chain.names[at]
+
+    @staticmethod
+    def partners(draws: Draws, positions: Array, count: int) -> Array:
+        """For each of these places among so many images, another."""
+        if count < 2:
+            raise SynthError("Mixing needs at least two training images.")
+        return np.asarray((positions + 1 + draws.integers("partner", count - 1)) % count)
 
     def plan(self, draws: Draws, sizes: Array, partner_sizes: Array) -> Plan:
         others = self.before.plan(draws.child(PARTNER), partner_sizes)

@@ -66,12 +66,10 @@ class ImageStage(Augmenter):
         partners = bases
         if self.paired:
             own, count = bases["id"].to_pylist(), len(self.training_rows)
-            if count < 2:
-                raise SynthError("Mixing needs at least two training images.")
-            others = np.array([self.positions[i] for i in own]) + 1 + draws.integers("partner", count - 1)
-            partners = self.training_rows.select(["id", "height", "width"]).take(others % count)
+            others = self.paired.partners(draws, np.array([self.positions[i] for i in own]), count)
+            partners = self.training_rows.select(["id", "height", "width"]).take(others)
             columns["parents"] = list(zip(own, partners["id"].to_pylist(), strict=True))
-        plan = self._plan(draws, _sizes(bases), _sizes(partners))
+        plan = self._plan(draws, sizes_of(bases), sizes_of(partners))
         if words := self.chain.describe(plan):
             columns[DESCRIPTION] = words
         return columns | plan
@@ -79,7 +77,7 @@ class ImageStage(Augmenter):
     def render(self, batch: Batch) -> Sequence[Rendered]:
         """Large photos are taken a few at a time."""
         parents = [batch.parents(which) for which in range(2 if self.paired else 1)]
-        largest = max(int(_sizes(rows).prod(1).max()) for rows in parents)
+        largest = max(int(sizes_of(rows).prod(1).max()) for rows in parents)
         if len(batch) > (most := max(1, MAX_BATCH_PIXELS // largest)):
             pieces = (
                 Batch(batch.rows.slice(i, most), batch.source, batch.device)
@@ -127,7 +125,7 @@ class ImageStage(Augmenter):
         return Rendered(media, labels | (objects.to_columns() if objects else {}))
 
 
-def _sizes(rows: pa.Table) -> Array:
+def sizes_of(rows: pa.Table) -> Array:
     return np.stack([to_numpy(rows["height"]), to_numpy(rows["width"])], 1).astype(np.int64)
 
 

@@ -18,14 +18,15 @@ class Accent:
     changes: str = ""
     """Pairs `from>to`."""
 
-    def phonemes(self, text: str, kept: Sequence[bool] = (True,) * MOST_CHANGES) -> str:
-        """The text with those changes that a speaker has kept."""
+    def phonemes(self, text: str, kept: Sequence[bool] = (True,) * MOST_CHANGES, hard_t: bool = False) -> str:
+        """The text with those changes that a speaker has kept. `hard_t` undoes the flap of "water"."""
         pairs = (
             change.partition(">") for change, has in zip(self.changes.split(), kept, strict=False) if has
         )
         changes = {sound: sound for sound in DIPHTHONGS} | {old: new for old, _, new in pairs}
         pattern = "|".join(sorted(changes, key=len, reverse=True))
-        return re.sub(pattern, lambda found: changes[found[0]], ipa(text, self.base))
+        usual = ipa(text, self.base)
+        return re.sub(pattern, lambda found: changes[found[0]], usual.replace("ɾ", "t") if hard_t else usual)
 
 
 ACCENTS = {

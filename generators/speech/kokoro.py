@@ -1,6 +1,7 @@
 """Kokoro, speaking in new voices made from its own, with accents."""
 
 import json
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -22,7 +23,8 @@ MAX_TOKENS, SENTENCE_TOKENS = 510, 30
 """A text of a sentence's length needs no carrier."""
 FOREIGN_WEIGHT = 0.5
 """Voices made for other languages, whose names do not start with a or b, lend an accent to English."""
-SCATTER, CHANGE_SHARE, UNEVENNESS = 0.5, 0.7, 0.2
+SCATTER, CHANGE_SHARE, HARD_T_SHARE, UNEVENNESS = 0.5, 0.7, 0.45, 0.2
+PLAINLY = {"accent": "en-us"}
 CARRIERS = ("The word is.", "Now say this.", "That's it.")
 SAMPLE_SENTENCE, SAMPLE_MARGIN = "She took both of my new books away.", 8
 PAUSE, LOUD, MARGINS = 10, 7, (3, 2)
@@ -65,6 +67,7 @@ class Kokoro(Voice):
             "style": np.float32(first + blends[:, None] * (second - first) + scatter).tolist(),
             "accent": [cue.accents[accent] for accent in accents],
             "changes": draws.chance("changes", CHANGE_SHARE, MOST_CHANGES).tolist(),
+            "hard_t": draws.chance("hard_t", HARD_T_SHARE).tolist(),
             "carrier": [
                 CARRIERS[carrier] if len(ipa(text, "en-us")) < SENTENCE_TOKENS else None
                 for carrier, text in zip(draws.integers("carrier", len(CARRIERS)), cue.texts, strict=True)
@@ -74,7 +77,7 @@ class Kokoro(Voice):
     def speak(self, text: str, delivery: dict[str, Any], draws: Draws, device: str) -> Spoken:
         network = self.once("model", device, self._load)
         style = np.array([delivery["style"]], np.float32)
-        phonemes = self._phonemes(text, delivery["accent"], delivery.get("changes") or [])
+        phonemes = self._phonemes(text, delivery)
         if len(phonemes) > MAX_TOKENS:
             raise SynthError(f"'{text[:30]}...' is over Kokoro's limit of {MAX_TOKENS} phonemes.")
         if not delivery.get("carrier"):
@@ -114,9 +117,9 @@ class Kokoro(Voice):
             _moments[key] = moments
         return moments
 
-    def _phonemes(self, text: str, name: str = "en-us", changes: list[bool] | None = None) -> str:
-        accent = ACCENTS[name]
-        phonemes = accent.phonemes(text, changes or [])
+    def _phonemes(self, text: str, delivery: Mapping[str, Any] = PLAINLY) -> str:
+        accent = ACCENTS[delivery["accent"]]
+        phonemes = accent.phonemes(text, delivery.get("changes") or [], bool(delivery.get("hard_t")))
         for theirs, ours in (SPELLING["all"] | SPELLING[accent.base]).items():
             if not accent.changes or theirs not in ("o", "ː"):
                 phonemes = phonemes.replace(theirs, ours)

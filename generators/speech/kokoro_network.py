@@ -13,8 +13,7 @@ import numpy as np
 
 from synth.data.columns import Array
 from synth.errors import SynthError
-
-from .engine import onnx_session
+from synth.models.onnx_session import onnx_session
 
 RATE, SAMPLES_A_FRAME = 24_000, 600
 TOKENS = ("/encoder/Transpose_output_0", "/encoder/text_encoder/Transpose_2_output_0")

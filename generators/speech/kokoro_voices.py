@@ -8,7 +8,7 @@ from synth.data.columns import Array
 from synth.data.digest import digest
 from synth.data.record import Model
 from synth.errors import SynthError
-from synth.models.hub import fetch, file_sha256, reaching
+from synth.models.hub import fetch, file_sha256, snapshot
 
 from .engine import Found, Pin
 
@@ -30,15 +30,10 @@ def find(folder: Path | None, language: str) -> Found:
 
 
 def _voice_files(pin: Pin) -> list[Path]:
-    from huggingface_hub import snapshot_download
-
     if pin["folder"]:
         folder, missing = Path(pin["folder"]), f"There are no Kokoro voice files (*.bin) in {pin['folder']}."
     else:
-        with reaching("Kokoro's voices"):
-            folder = Path(
-                snapshot_download(REPOSITORY, revision=pin["revision"], allow_patterns="voices/*.bin")
-            )
+        folder = snapshot(REPOSITORY, pin["revision"], ["voices/*.bin"])
         missing = "The model hub does not offer Kokoro's voices; name a folder of them with --kokoro-voices."
     files = sorted(folder.glob("[!.]*.bin")) or sorted(folder.glob("voices/[!.]*.bin"))
     if not files:

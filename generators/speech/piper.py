@@ -13,8 +13,9 @@ from synth.data.record import Model
 from synth.engine.draws import Draws
 from synth.errors import SynthError, unknown
 from synth.models.hub import NotOffered, fetch, file_sha256
+from synth.models.onnx_session import onnx_session
 
-from .engine import Cue, Found, Pin, Spoken, Voice, draw_speakers, onnx_session
+from .engine import Cue, Found, Pin, Spoken, Voice, draw_speakers
 from .piper_graph import NOISE_POOL, REACH, skip_lead_in, take_noise_as_input
 
 REPOSITORY = "rhasspy/piper-voices"

@@ -13,6 +13,7 @@ from synth.data.columns import Array, Columns, equals
 from synth.engine.draws import Draws
 from synth.engine.generator import Batch, Generator, Prepared, Rendered, Slots
 from synth.engine.options import Role
+from synth.engine.processes import current
 from synth.errors import SynthError
 from synth.models.pins import pin, pinned
 from synth.models.pretrained import Pretrained
@@ -78,10 +79,7 @@ class Tts(Script, Generator):
         prepared.values |= {"ways": ways} | ({"accents": safe_accents(ways)} if self.language == "en" else {})
         if UNKNOWN in self.labels():
             spellings = [text for texts in ways.values() for text in texts]
-            found = negatives(
-                [*dict.fromkeys([*self.words, *spellings])], self.language, self.seed, self.negatives
-            )
-            prepared.values["negatives"] = found
+            prepared.values["negatives"] = self.other_texts([*dict.fromkeys([*self.words, *spellings])])
         elif self.negatives:
             raise SynthError("Negatives are spoken in the class _unknown_. Add it with --unknown.")
         if name := self.recogniser_name():
@@ -92,14 +90,20 @@ class Tts(Script, Generator):
             prepared.notes += [f"The recogniser cannot check '{word}'." for word in forms if not forms[word]]
         return prepared
 
+    def other_texts(self, keywords: list[str]) -> dict[str, list[str]]:
+        """What `_unknown_` says, by kind. `keywords` has every spelling of each."""
+        return negatives(keywords, self.language, self.seed, self.negatives)
+
     def _written_forms(self, word: str, texts: list[str]) -> list[str]:
         """Each spelling is tried a few times, in the first voice, which is the quickest."""
-        forms: list[str] = []
+        forms, device = list[str](), current().device(self.device)
         for text in texts:
             draws = Draws.of_names([text] * TRIALS).at(np.arange(TRIALS))
             deliveries = pa.array(self._deliveries(draws, draws, [text] * TRIALS, [0] * TRIALS)).to_pylist()
-            waves = [self._speak(text, each, draws[i : i + 1], "cpu")[0] for i, each in enumerate(deliveries)]
-            takes = [self._hear(wave, "cpu") for wave in waves]
+            waves = [
+                self._speak(text, each, draws[i : i + 1], device)[0] for i, each in enumerate(deliveries)
+            ]
+            takes = [self._hear(wave, device) for wave in waves]
             found = checking.written_forms([word] if has_phonemes(text) else [word, text], takes)
             if not found:
                 return []

@@ -1,16 +1,14 @@
 """The generator of speech that is meant to fool a keyword model."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from itertools import islice
 
 import numpy as np
 
 from synth.engine.draws import Draws
-from synth.engine.generator import Prepared
 from synth.engine.options import Input
 
-from ..speech.negatives import MERGED_SOUNDS, near, negatives
+from ..speech.negatives import MERGED_SOUNDS, near
 from ..speech.phonemes import espeak_name, has_phonemes, sounds
 from ..speech.tts import Tts
 from ..speech.words import UNKNOWN, plain
@@ -37,29 +35,15 @@ class Decoys(Tts):
     def labels(self) -> Sequence[str]:
         return [UNKNOWN]
 
-    def prepare(self) -> Prepared:
-        prepared = self.cast()
-        prepared.values["negatives"] = {
-            "near": self._safe(self._neighbours()) or self._safe(self._sentences())
-        }
-        return prepared
+    def other_texts(self, keywords: list[str]) -> dict[str, list[str]]:
+        def safe(texts: Iterable[str]) -> list[str]:
+            return [text for text in dict.fromkeys(texts) if not holds_keyword(text, keywords, self.language)]
 
-    @cached_property
-    def _keywords(self) -> list[str]:
-        """In every spelling."""
-        return [text for word, ways in self.ways_to_say(self.words).items() for text in (word, *ways)]
+        return {"near": safe(self._neighbours()) or safe(self._sentences(super().other_texts(keywords)))}
 
-    def _safe(self, texts: Iterable[str]) -> list[str]:
-        return [
-            text for text in dict.fromkeys(texts) if not holds_keyword(text, self._keywords, self.language)
-        ]
-
-    def _sentences(self) -> Iterable[str]:
-        pools = negatives(self._keywords, self.language, self.seed, self.negatives)
-        ordinary, close = (
-            pools["other"],
-            [text for kind in ("own", "near", "part") for text in pools.get(kind, [])] or pools["other"],
-        )
+    def _sentences(self, pools: dict[str, list[str]]) -> Iterable[str]:
+        ordinary = pools["other"]
+        close = [text for kind in ("own", "near", "part") for text in pools.get(kind, [])] or ordinary
         draws = Draws(np.arange(SENTENCES)).child(f"sentences/{self.seed}")
         places, decoys = draws.integers("place", PIECES), draws.integers("decoy", len(close))
         for picks, place, decoy in zip(

@@ -14,7 +14,7 @@ from synth.models.listener import Listener
 
 from ..speech.casting import Casting
 from .alarms import MOST, FalseAlarms, MinScore
-from .guard import RecogniserName, recogniser_for
+from .guard import NONE, RecogniserName, recogniser_for
 from .scanning import ModelFile
 
 SENTENCES = 300
@@ -39,7 +39,7 @@ class Mine(Casting, Preset):
     """Utterances to synthesise of what was said in the false alarms, with a phoneme or two changed."""
     recogniser: RecogniserName = None
     """The CTC speech recogniser that keeps the keyword itself out: by default wav2vec2-base-960h, for
-    English. `none` trusts the recordings."""
+    English. `none` trusts the recordings and the voices."""
 
     def recipe(self) -> Recipe:
         listener = Listener.open(self.model)
@@ -48,7 +48,8 @@ class Mine(Casting, Preset):
         )
         about = {"words": listener.keywords, "spellings": listener.spellings, "language": language}
         voices = self.model_dump(mode="json", include=set(Casting.model_fields), exclude_defaults=True)
-        speech = {"stage": "decoys"} | voices | about
+        check = {"check": False} if self.recogniser == NONE else {"recogniser": self.recogniser}
+        speech = {"stage": "decoys"} | voices | about | check
         sentences = SENTENCES * (not self.recordings) if self.sentences is None else self.sentences
         if not sentences and not self.recordings:
             raise SynthError("There is nothing to listen to. Give --recordings, --sentences or both.")

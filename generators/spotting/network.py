@@ -6,9 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from synth import progress
+from synth.models.descent import Descent, one_cycle
 from synth.models.precision import fast_dtype
 from synth.models.threads import side_by_side
-from synth.models.training import WEIGHT_DECAY, one_cycle, seeded
+from synth.models.training import seeded
 
 from .features import BANDS
 from .montage import Montage
@@ -53,21 +54,18 @@ class Network(nn.Module):
 def train(montage: Montage, classes: int, steps: int, device: str) -> Network:
     """One thread splices windows while another learns from them, so the core count changes nothing."""
     network = seeded(lambda: Network(classes), montage.seed).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+    descent = Descent(network)
     half = torch.autocast(device.partition(":")[0], torch.bfloat16, fast_dtype(device) == torch.bfloat16)
     batches = side_by_side(montage.batch, range(steps), 1)
     with progress.bar("model", steps) as advance:
         for (inputs, truth), rate in zip(batches, one_cycle(steps), strict=True):
             torch.set_num_threads(1)  # `side_by_side` puts it back when it ends
-            optimizer.param_groups[0]["lr"] = LEARNING_RATE * float(rate)
             with half:
                 logits = network(torch.from_numpy(inputs).to(device))
             loss = nn.functional.cross_entropy(
                 logits.float(), torch.from_numpy(truth).to(device), label_smoothing=SMOOTHING
             )
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
+            descent.step(loss, LEARNING_RATE * float(rate))
             advance(1)
     trained: Network = network.cpu().eval()
     return trained

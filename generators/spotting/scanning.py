@@ -16,7 +16,6 @@ from synth.data.digest import sha256
 from synth.engine.options import LocalPath
 from synth.engine.processes import current
 from synth.errors import SynthError, some
-from synth.measure.held_out import name_of
 from synth.models.listener import Listener
 
 from ..speech.words import plain
@@ -42,7 +41,7 @@ def revision_of(model: Path) -> str:
 def audio_rows(dataset: Dataset) -> pa.Table:
     rows = dataset.table.filter(equals(dataset.table["media"], "audio"))
     if not len(rows):
-        raise SynthError(f"{name_of(dataset)} holds no audio.")
+        raise SynthError(f"{dataset.name} holds no audio.")
     return rows
 
 
@@ -51,7 +50,7 @@ def unread(dataset: Dataset) -> list[str]:
     if dataset.record.kind != "ingest" or not dataset.record.rejected:
         return []
     listed = some(f"{row['file']} ({row['rejected']})" for row in dataset.rejected.to_pylist())
-    return [f"Not read from {name_of(dataset)}: {listed}."]
+    return [f"Not read from {dataset.name}: {listed}."]
 
 
 def saying(rows: pa.Table, keywords: Sequence[str]) -> Array:

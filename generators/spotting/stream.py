@@ -15,7 +15,6 @@ from synth.engine.measure import Measure
 from synth.engine.options import ONE_OR_MANY, Input, Role
 from synth.engine.report import Report, Table
 from synth.errors import SynthError, some
-from synth.measure.held_out import name_of
 from synth.models.listener import Listener
 
 from ..speech.words import plain
@@ -64,7 +63,7 @@ class Stream(Measure):
 
         by_word = {keywords[i]: share_missed(scores[said == i], threshold) for i in np.unique(said)}
         by_source = {
-            name_of(dataset): {"hours": time, "false_alarms_per_hour": per_hour(int(found), time)}
+            dataset.name: {"hours": time, "false_alarms_per_hour": per_hour(int(found), time)}
             for (dataset, _), found, time in zip(negatives, alarms[:, chosen], hours, strict=True)
         }
         words = [[word, percent(missed)] for word, missed in by_word.items()]
@@ -103,7 +102,7 @@ class Stream(Measure):
         said = np.array([numbers.get(plain(label or ""), -1) for label in labels])
         if (said < 0).all():
             raise SynthError(
-                f"No clip in {name_of(self.positives)} is labelled {some(keywords)}; their labels are "
+                f"No clip in {self.positives.name} is labelled {some(keywords)}; their labels are "
                 f"{some(sorted({*filter(None, labels)}))}. Put each word's clips in a folder of its name."
             )
         if (said < 0).any():
@@ -118,16 +117,14 @@ class Stream(Measure):
         rows = self._unheard(dataset, notes)
         spoken = saying(rows, keywords) | among(rows["sha256"], positives["sha256"])
         if spoken.all():
-            raise SynthError(f"Every clip in {name_of(dataset)} holds a keyword, so none is a negative.")
+            raise SynthError(f"Every clip in {dataset.name} holds a keyword, so none is a negative.")
         if spoken.any():
-            notes.append(
-                f"{spoken.sum():,} clips in {name_of(dataset)} hold a keyword, and are no negatives."
-            )
+            notes.append(f"{spoken.sum():,} clips in {dataset.name} hold a keyword, and are no negatives.")
         return rows.filter(~spoken)
 
     def _unheard(self, dataset: Dataset, notes: list[str]) -> pa.Table:
         """A dataset's test rows if it has some, or else all; but nothing that the model learned from."""
-        rows, name = audio_rows(dataset), name_of(dataset)
+        rows, name = audio_rows(dataset), dataset.name
         notes += [note for note in unread(dataset) if note not in notes]
         if (test := equals(rows["split"], "test")).any():
             rows = rows.filter(test)

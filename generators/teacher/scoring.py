@@ -1,7 +1,5 @@
 """Running the teacher on a batch of rows, giving each row's records."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
@@ -9,6 +7,7 @@ from torch.nn.utils.rnn import pad_sequence
 from synth.data.columns import Array
 from synth.engine.draws import Draws
 from synth.engine.generator import Batch
+from synth.models.batching import of_like_size
 from synth.models.threads import side_by_side
 
 from .stage import Teacher as Stage
@@ -51,7 +50,7 @@ def score_tokens(stage: Stage, teacher: Teacher, batch: Batch) -> list[Array]:
         tokens = tokenizer(batch.rows["text"].to_pylist(), truncation=True, max_length=longest).input_ids
         records = [layout.records({"token": np.array(ids)}, len(ids)) for ids in tokens]
 
-    def score(rows: list[int]) -> None:
+    def score(rows: Array) -> None:
         ids = [torch.from_numpy(records[row]["token"].astype(np.int64)) for row in rows]
         for row, logits in zip(rows, teacher(pad_sequence(ids, batch_first=True)), strict=True):
             length = len(records[row])
@@ -59,16 +58,8 @@ def score_tokens(stage: Stage, teacher: Teacher, batch: Batch) -> list[Array]:
             layout.fill(records[row], logits[:length], None if batch.stored else draws)
 
     budget = TOKENS_AT_ONCE[batch.device.partition(":")[0]]
-    list(side_by_side(score, _of_like_length([len(own) for own in records], budget), _workers(stage, batch)))
+    list(side_by_side(score, of_like_size([len(own) for own in records], budget), _workers(stage, batch)))
     return records
-
-
-def _of_like_length(lengths: list[int], budget: int) -> Iterator[list[int]]:
-    order = sorted(range(len(lengths)), key=lambda row: -lengths[row])
-    while order:
-        count = max(1, budget // lengths[order[0]])
-        yield order[:count]
-        order = order[count:]
 
 
 def _workers(stage: Stage, batch: Batch) -> int | None:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import torch
 
 from synth.data import audio
-from synth.data.columns import Array, to_numpy
+from synth.data.columns import Array
 from synth.engine.draws import Draws
 from synth.errors import SynthError
 from synth.loading.examples import Examples
@@ -22,6 +22,7 @@ from ..audio.banks import USUAL_RATE, FromSounds
 from ..audio.effect import Effect
 from ..audio.stage import centred
 from ..image.compose import Compose, Paired
+from ..image.stored import sizes_of
 from .storage import index_type
 
 TAKE_A_SIZE = ("crop", "randomresizedcrop", "randomcrop", "centercrop", "fit")
@@ -77,15 +78,13 @@ class ImageViews(Views):
             )
         self.mixes = self.chain.mixes
         self.paired = Paired(self.chain) if self.mixes else None
-        self._sizes = np.stack([to_numpy(reader.rows[side]) for side in ("height", "width")], 1).astype(
-            np.int64
-        )
+        self._sizes = sizes_of(reader.rows)
 
     def draw(self, draws: Draws, positions: Array) -> dict[str, Array]:
         if not self.paired:
             return self.chain.plan(draws, self._sizes[positions])
         count = len(self._sizes)
-        partners = (positions + 1 + draws.integers("partner", count - 1)) % count
+        partners = self.paired.partners(draws, positions, count)
         plan = self.paired.plan(draws, self._sizes[positions], self._sizes[partners])
         return plan | {"partner": partners.astype(index_type(count))}
 

@@ -2,13 +2,9 @@
 
 import argparse
 import inspect
-from collections.abc import Iterator
-from typing import Any, Literal, NoReturn, get_args, get_origin
+from typing import Any, NoReturn
 
-from pydantic import BaseModel
-from pydantic.fields import FieldInfo
-
-from synth.engine.options import Role
+from synth.engine.fields import Option
 from synth.engine.recipe_file import parse_inline
 from synth.engine.stage import Stage
 from synth.errors import SynthError, unknown
@@ -27,15 +23,16 @@ def parse(program: str, stage: type[Stage], arguments: list[str]) -> dict[str, A
     common.add_argument("--out", metavar="PATH", help="Where the result goes.")
     common.add_argument("--json", action="store_true", help="Print the result as JSON.")
     for name, field in stage.model_fields.items():
-        settings: dict[str, Any] = {"default": argparse.SUPPRESS, "help": describe(field).replace("%", "%%")}
-        settings |= _shape(field)
-        if Role.POSITIONAL in field.metadata:
+        option = Option(name, field)
+        settings = _settings(option)
+        settings |= {"default": argparse.SUPPRESS, "help": describe(option).replace("%", "%%")}
+        if option.is_positional:
             if not field.is_required():
                 settings["nargs"] = "*" if "nargs" in settings else "?"
             settings["metavar"] = name.upper()
             parser.add_argument(name, **settings)
         else:
-            flags.append(flag(name, field))
+            flags.append(option.flag)
             (common if name in Stage.model_fields else parser).add_argument(flags[-1], dest=name, **settings)
     for argument in arguments[: arguments.index("--") if "--" in arguments else None]:
         typed = argument.partition("=")[0]
@@ -44,36 +41,21 @@ def parse(program: str, stage: type[Stage], arguments: list[str]) -> dict[str, A
     return vars(parser.parse_intermixed_args(arguments))
 
 
-def flag(name: str, field: FieldInfo) -> str:
-    return f"--{(field.alias or name).replace('_', '-')}"
-
-
-def describe(field: FieldInfo) -> str:
-    text = " ".join((field.description or "").split())
-    choices = [
-        str(c) for kind in _types(field.annotation) if get_origin(kind) is Literal for c in get_args(kind)
-    ]
-    if choices and not all(choice in text for choice in choices):
-        text += f" One of: {', '.join(choices)}."
-    default = field.default
-    if field.is_required() or field.default_factory or default is None or default is False or default == []:
+def describe(option: Option) -> str:
+    text, default = option.help, option.default
+    if not all(choice in text for choice in option.choices):
+        text += f" One of: {', '.join(option.choices)}."
+    if default is None or default is False or default == []:
         return text
     return f"{text} Default: {' '.join(map(str, default)) if isinstance(default, list | tuple) else default}."
 
 
-def _types(annotation: Any) -> Iterator[Any]:
-    yield annotation
-    for inner in get_args(annotation):
-        yield from _types(inner)
-
-
-def _shape(field: FieldInfo) -> dict[str, Any]:
-    kinds = [get_origin(kind) or kind for kind in _types(field.annotation)]
-    if kinds[0] is bool:
+def _settings(option: Option) -> dict[str, Any]:
+    if option.shape == "switch":
         return {"action": argparse.BooleanOptionalAction}
-    if dict in kinds or any(isinstance(kind, type) and issubclass(kind, BaseModel) for kind in kinds):
+    if option.shape == "yaml":
         return {"type": parse_inline, "metavar": "YAML"}
-    metavar = "N" if int in kinds else "X" if float in kinds else (field.alias or "").upper() or None
-    if list in kinds or tuple in kinds:
-        return {"nargs": "+", "action": "extend", "metavar": metavar}
-    return {"metavar": metavar}
+    kinds = option.kinds
+    metavar = "N" if int in kinds else "X" if float in kinds else option.key.upper()
+    several = option.shape in ("list", "choices")
+    return {"metavar": metavar} | ({"nargs": "+", "action": "extend"} if several else {})

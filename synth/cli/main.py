@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from synth import api
 from synth.engine import registry
-from synth.engine.startup import keep_pandas_unloaded
+from synth.engine.startup import tune_process
 from synth.errors import SynthError, unknown
 
 HELP = ("-h", "--help", "help")
@@ -53,7 +53,7 @@ def _dispatch(arguments: list[str], own_process: bool) -> int:
         print(_generators())
         return 0
     if own_process:
-        keep_pandas_unloaded()
+        tune_process()
     from synth.cli.command import run_command
 
     if command == "generate":

@@ -13,10 +13,10 @@ from synth.engine.processes import current
 from synth.engine.selector import Selection, Selector
 from synth.errors import SynthError, some
 from synth.measure.halves import numbered
-from synth.measure.held_out import as_generated, name_of
+from synth.measure.held_out import as_generated
 from synth.measure.slices import slices
 from synth.measure.weights import effective_size
-from synth.models.embedding import Embedding
+from synth.models.embedding import QUICK_SIDE, Embedding
 
 NEIGHBOURS, RADIUS_AT, CHOICES, MOST_REAL = 3, 5, 16, 10_000
 DEFAULT_KEEP, LEAST_WEIGHT = 0.5, 0.2
@@ -26,6 +26,7 @@ class Realism(Embedding, Selector):
     """Keep or weight each class's generated rows by how real they look, without losing coverage."""
 
     name = "realism"
+    small_side = QUICK_SIDE
 
     source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
     """The generated rows. Real ones among them pass through."""
@@ -45,7 +46,7 @@ class Realism(Embedding, Selector):
         rows, notes = as_generated(self.source)
         judged = np.flatnonzero(~equals(rows["origin"], "real"))
         if not len(judged):
-            raise SynthError(f"{name_of(self.source)} has no generated rows to judge.")
+            raise SynthError(f"{self.source.name} has no generated rows to judge.")
         tables = [rows.take(judged), self._standard()]
         (ours, theirs), embedder = self.embed(
             [*zip((self.source, self.real), tables, strict=True)], current().device(self.device)
@@ -69,9 +70,7 @@ class Realism(Embedding, Selector):
                 weights[kept] *= np.linspace(2 - LEAST_WEIGHT, LEAST_WEIGHT, len(kept))
                 weights[kept] *= total / weights[kept].sum()
         if np.isnan(scores).all():
-            raise SynthError(
-                f"{name_of(self.real)} has no two real training rows of any of {some(unjudged)}."
-            )
+            raise SynthError(f"{self.real.name} has no two real training rows of any of {some(unjudged)}.")
         notes.append(f"Kept {len(judged) - dropped.sum():,} of {len(judged):,} generated rows by realism.")
         if spared:
             notes.append(
@@ -90,7 +89,7 @@ class Realism(Embedding, Selector):
         rows = self.real.table
         rows = rows.filter(equals(rows["origin"], "real") & equals(rows["split"], "train"))
         if not len(rows):
-            raise SynthError(f"{name_of(self.real)} has no real training rows to compare with.")
+            raise SynthError(f"{self.real.name} has no real training rows to compare with.")
         return rows.take(np.argsort(Draws.of_ids(rows["id"]).uniform(f"realism/{self.seed}"))[:MOST_REAL])
 
     def _rank(

@@ -122,7 +122,7 @@ class Review(Selector):
         ids = pa.array([decision.id for decision in decided], pa.string())
         strangers = ids.filter(~among(ids, rows["id"])).to_pylist()
         if len(strangers) == len(decided):
-            raise SynthError(f"{self.decisions} holds no decision on a sample of {self.source.path}.")
+            raise SynthError(f"{self.decisions} holds no decision on a sample of {self.source.name}.")
         places = pc.index_in(rows["id"], ids)
         outcomes = pa.array([OUTCOMES[decision.decision] for decision in decided]).take(places)
         labels = pa.array([decision.label for decision in decided], pa.string()).take(places)

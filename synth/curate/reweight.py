@@ -17,7 +17,7 @@ from synth.engine.processes import current
 from synth.engine.report import Report
 from synth.engine.selector import Selection, Selector
 from synth.errors import SynthError
-from synth.measure.held_out import name_of
+from synth.measure.trial import training_rows
 from synth.measure.weights import capped, effective_size
 from synth.measure.words import Words
 from synth.models.embedding import Embedding, Part, kind_of, models_in
@@ -32,7 +32,7 @@ class Reweight(Embedding, Selector):
     """Weight the training rows that a filter kept by P(unfiltered) / P(filtered), to undo its bias."""
 
     name = "reweight"
-    small_side = 224  # what the embedding cannot tell apart, the weights cannot balance
+    small_side = None  # what the embedding cannot tell apart, the weights cannot balance
 
     source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
     """The filtered rows."""
@@ -54,7 +54,7 @@ class Reweight(Embedding, Selector):
 
     def advice(self, out: Path) -> list[str]:
         ours = self.before is not None and self.before.home == self.before.path
-        before = shlex.quote(name_of(self.before)) if self.before is not None and ours else "UNFILTERED"
+        before = shlex.quote(self.before.name) if self.before is not None and ours else "UNFILTERED"
         return [f"synth audit {before} {shlex.quote(str(out))}"]
 
     def select(self) -> Selection:
@@ -128,10 +128,9 @@ def _common(presence: Any, kept: Array, fewest: int) -> Any:
 
 
 def _training(dataset: Dataset) -> pa.Table:
-    rows = dataset.table
-    rows = rows.filter(equals(rows["split"], "train") & (to_numpy(rows["weight"]) > 0))
+    rows = training_rows(dataset.table)
     if not len(rows):
-        raise SynthError(f"{name_of(dataset)} has no training rows with any weight.")
+        raise SynthError(f"{dataset.name} has no training rows with any weight.")
     return rows
 
 
@@ -143,7 +142,5 @@ def _unfiltered(dataset: Dataset) -> Dataset:
             break
         found = found.ancestor(found.record.options["from"]["dataset"])
     if found is dataset:
-        raise SynthError(
-            f"{name_of(dataset)} is not a filter's output. Name the unfiltered rows with --before."
-        )
+        raise SynthError(f"{dataset.name} is not a filter's output. Name the unfiltered rows with --before.")
     return found

@@ -64,6 +64,12 @@ class Dataset:
             yield from self.samples(self.table.slice(start, 16))
 
     @property
+    def name(self) -> str:
+        """The path that the user gave, even if it was a plain folder that now lies in the cache."""
+        cached = self.record.kind == "ingest" and self.path.name == self.record.job
+        return str(self.record.options["from"] if cached else self.path)
+
+    @property
     def fingerprint(self) -> str:
         return self.record.fingerprint
 
@@ -96,7 +102,7 @@ class Dataset:
         try:
             return [self._positions[sample_id] for sample_id in ids]
         except KeyError as error:
-            raise SynthError(f"{self.path} has no sample {error}.") from None
+            raise SynthError(f"{self.name} has no sample {error}.") from None
 
     def read(self, rows: pa.Table) -> list[bytes]:
         """The stored media of these rows. A row that has none gives no bytes."""

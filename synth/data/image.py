@@ -110,6 +110,13 @@ def decode_mask(data: bytes) -> Array:
     return values.astype(np.uint8 if values.max() < 256 else np.uint16)
 
 
+def within(pixels: Array, side: int) -> Array:
+    """The picture, made smaller if it does not fit in a square of this side."""
+    scale = min(side / max(pixels.shape[:2]), 1)
+    size = [max(round(length * scale), 1) for length in pixels.shape[1::-1]]
+    return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
+
+
 def encode(pixels: Array, extension: str = "png") -> Media:
     """`[H, W]`, `[H, W, 1]` or RGB `[H, W, 3]` as png, or as jpg or webp at quality 95."""
     colour = pixels.ndim == 3 and pixels.shape[2] == 3

@@ -27,7 +27,7 @@ def find(dataset: Dataset, sample_id: str) -> tuple[Dataset, pa.Table]:
         rows = maker.all_rows.filter(pc.starts_with(maker.all_rows["id"], start))
         found |= {full: (maker, rows.slice(i, 1)) for i, full in enumerate(rows["id"].to_pylist())}
     if not found:
-        raise SynthError(f"{dataset.path} has no sample '{sample_id}'. `synth info` shows a few ids.")
+        raise SynthError(f"{dataset.name} has no sample '{sample_id}'. `synth info` shows a few ids.")
     if len(found) > 1:
         raise SynthError(f"'{sample_id}' starts several ids: {some(found)}.")
     return found.popitem()[1]

@@ -22,6 +22,14 @@ def scramble(x: Array) -> Array:
     return np.asarray(x ^ (x >> np.uint64(31)))
 
 
+def row_keys(numbers: Array) -> Array:
+    """One 64-bit hash for each row of whole numbers."""
+    keys = np.zeros(len(numbers), np.uint64)
+    for column in numbers.T:
+        keys = scramble(keys + GOLDEN + column.astype(np.uint64))
+    return keys
+
+
 @lru_cache(4096)
 def _name_key(name: str) -> np.uint64:
     return np.uint64(int(digest_text(name)[:16], 16))
@@ -43,10 +51,7 @@ class Draws:
         """One row for each sample id. Ids are hashes already, so a million take a few milliseconds."""
         packed = ids.combine_chunks().cast(pa.binary(ID_LENGTH))
         words = np.frombuffer(packed.buffers()[1] or b"", "<u4").reshape(-1, ID_LENGTH // 4)
-        keys = np.zeros(len(ids), np.uint64)
-        for word in words[packed.offset :][: len(ids)].T:
-            keys = scramble(keys + GOLDEN + word)
-        return cls(keys)
+        return cls(row_keys(words[packed.offset :][: len(ids)]))
 
     @classmethod
     def from_torch(cls, rows: int) -> "Draws":

@@ -39,9 +39,8 @@ def describe(dataset: Dataset) -> Report:
     rejections = [entry for member in dataset.lineage for entry in _rejections(member)]
     notes = dataset.notes
     reports = {name: Report.model_validate(report) for name, report in record.reports.items()}
-    ingested = record.kind == "ingest" and dataset.path.name == record.job
     data = {
-        "path": record.options["from"] if ingested else str(dataset.path),
+        "path": dataset.name,
         "fingerprint": dataset.fingerprint,
         "rows": len(dataset),
         **{f"{column}s": _totals(cells, column) for column in ("label", "split", "origin")},

@@ -14,6 +14,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     PlainSerializer,
     PlainValidator,
     SerializationInfo,
@@ -106,25 +107,29 @@ def _as_pair(value: Any) -> Any:
     return items * 2 if isinstance(items, list) and len(items) == 1 else items
 
 
-def _from_text(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_from_text(item) for item in value]
+def from_text(value: Any, sequence: Callable[[Any], Any] = list) -> Any:
+    """A recipe's values are all text. Those that spell a number, a truth value or null become that."""
+    if isinstance(value, dict):
+        return {key: from_text(item, sequence) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return sequence(from_text(item, sequence) for item in value)
     if isinstance(value, str):
         for read in (int, float, lambda text: json.loads(text.lower())):
             with suppress(ValueError):
                 return read(value)
-    return value
+    return None if isinstance(value, str) and value in ("", "~") else value
 
 
 Input = Annotated[Dataset, PlainValidator(_resolve), PlainSerializer(pin)]
 """A dataset, folder or list. It is stored by fingerprint, and linked into the output that used it."""
 LocalPath = Annotated[Path, AfterValidator(_locate)]
+Share = Annotated[float, Field(ge=0, le=1)]
 ONE_OR_MANY = BeforeValidator(_as_list)
 COMMAS = BeforeValidator(_split_commas)
 """Lets a list be written `a,b`."""
 PAIR = BeforeValidator(_as_pair)
 """Lets one number stand for both ends of a range, or both sides of a size."""
-Loose = Annotated[Any, AfterValidator(_from_text)]
+Loose = Annotated[Any, AfterValidator(lambda value: from_text(value))]
 """An argument of another library, which declares no type to read a recipe's text by."""
 
 

@@ -5,6 +5,20 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+MOST_ITEMS = 16
+
+
+def brief(value: Any) -> str:
+    """A cell of any type, short enough to read."""
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {brief(item)}" for name, item in value.items() if item is not None)
+    if isinstance(value, list | tuple):
+        rest = f", … {len(value):,} in all" if len(value) > MOST_ITEMS else ""
+        return f"[{', '.join(map(brief, value[:MOST_ITEMS]))}{rest}]"
+    if isinstance(value, bytes):
+        return f"{len(value):,} bytes"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
 
 class Table(BaseModel):
     title: str = ""

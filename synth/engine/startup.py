@@ -1,6 +1,13 @@
-"""Shortening the start of a command."""
+"""Settings that make a process quicker. Only Synth's own processes get them, never a user's program."""
 
+import atexit
+import ctypes
+import gc
+import platform
 import sys
+
+MALLOC_LIMITS = {-1: 256 << 20, -3: 32 << 20}
+"""M_TRIM_THRESHOLD and M_MMAP_THRESHOLD."""
 
 
 class _NoPandas:
@@ -10,7 +17,28 @@ class _NoPandas:
             raise ImportError(name)
 
 
-def keep_pandas_unloaded() -> None:
+def tune_process() -> None:
+    keep_freed_memory()
+    _collect_less()
+    _keep_pandas_unloaded()
+
+
+def keep_freed_memory() -> None:
+    """glibc would hand each batch's memory back to the system, and fault it in again page by page."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting, size in MALLOC_LIMITS.items():
+            ctypes.CDLL(None).mallopt(setting, size)
+
+
+def _collect_less() -> None:
+    """torch and transformers import a million lasting objects, which the collector would search many times
+    as they pile up, and once more at exit.
+    """
+    gc.set_threshold(10_000, 100, 100)
+    atexit.register(gc.freeze)
+
+
+def _keep_pandas_unloaded() -> None:
     """Where pandas is installed, Arrow imports it to ask whether its first array is pandas'.
 
     That is a third of a short command's time. Arrow asks once, and still imports it if it is ever needed.

@@ -10,7 +10,7 @@ from synth.data.dataset import Dataset
 from synth.data.lineage import find
 from synth.engine.measure import Measure
 from synth.engine.options import Input, Role
-from synth.engine.report import Report
+from synth.engine.report import Report, brief
 
 SHOWN = (
     "label",
@@ -23,7 +23,6 @@ SHOWN = (
     "pseudo_label",
     "pseudo_labelled_by",
 )
-MAX_ITEMS = 12
 
 
 class Trace(Measure):
@@ -65,15 +64,7 @@ def ancestry(dataset: Dataset, sample_id: str) -> dict[str, Any]:
 def _lines(node: dict[str, Any], indent: str) -> Iterator[str]:
     yield f"{indent}{node['id']}  {node['origin']}, by {node['stage']}"
     values = {name: node.get(name) for name in (*SHOWN, "source")} | node["drawn"]
-    yield from (f"{indent}  {name}: {_short(value)}" for name, value in values.items() if value is not None)
+    yield from (f"{indent}  {name}: {brief(value)}" for name, value in values.items() if value is not None)
     for parent in node["parents"]:
         yield f"{indent}  parent:"
         yield from _lines(parent, f"{indent}    ")
-
-
-def _short(value: Any) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(map(_short, value))}]" if len(value) <= MAX_ITEMS else f"({len(value)} values)"
-    if isinstance(value, dict):
-        return ", ".join(f"{name} {_short(item)}" for name, item in value.items())
-    return f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -145,7 +145,7 @@ def _reader(dataset: Dataset, settings: Settings) -> Reader:
     rows = table if settings.split == "all" else table.filter(equals(table["split"], settings.split))
     if not len(rows):
         splits = some(pc.unique(table["split"]).to_pylist())
-        raise SynthError(f"{dataset.path} has no {settings.split} rows. Its splits are: {splits}.")
+        raise SynthError(f"{dataset.name} has no {settings.split} rows. Its splits are: {splits}.")
     kinds = pc.unique(rows["media"]).to_pylist()
     if len(kinds) > 1:
         raise SynthError(f"A loader takes one kind of media, and these rows hold {some(kinds)}.")

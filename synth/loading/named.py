@@ -17,7 +17,7 @@ def name_and_options(given: str | Mapping[str, Any]) -> tuple[str, dict[str, Any
         return str(given["name"]), {key: value for key, value in given.items() if key != "name"}
     if len(given) == 1 and isinstance(options := next(iter(given.values())) or {}, Mapping):
         return next(iter(given)), dict(options)
-    raise SynthError(f"Expected a `name` in {dict(given)}.")
+    raise SynthError(f"{dict(given)} needs a name, as in `{{name: NAME, p: 1}}`.")
 
 
 def build_transform(kind: str, given: Any) -> Any:

@@ -1,8 +1,6 @@
 """Epoch after epoch of batches, from a place that can be saved."""
 
-import ctypes
 import os
-import platform
 import time
 from collections.abc import Iterator
 from functools import cached_property
@@ -16,6 +14,7 @@ from torch.utils.data import DataLoader, IterableDataset
 from synth.data.columns import Array, with_columns
 from synth.engine.draws import Draws
 from synth.engine.processes import Processes
+from synth.engine.startup import keep_freed_memory
 from synth.errors import SynthError
 from synth.loading.echo import Timings
 from synth.loading.losses import LOSS, Losses
@@ -24,8 +23,6 @@ from synth.loading.settings import Settings
 from synth.loading.work import Task, Work
 
 MOST_WORKERS = 16
-KEEP_FREED_MEMORY = {-1: 256 << 20, -3: 32 << 20}
-"""M_TRIM_THRESHOLD and M_MMAP_THRESHOLD."""
 
 
 class Tasks:
@@ -41,10 +38,7 @@ def _start_worker(number: int) -> None:
     import cv2
 
     cv2.setNumThreads(0)
-    if platform.libc_ver()[0] == "glibc":
-        # It would hand each batch's memory back to the system, and fault it in again page by page.
-        for setting, size in KEEP_FREED_MEMORY.items():
-            ctypes.CDLL(None).mallopt(setting, size)
+    keep_freed_memory()
 
 
 def unchanged(made: Any) -> Any:

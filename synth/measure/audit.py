@@ -21,7 +21,6 @@ from synth.formats.tables import TABLE_SUFFIXES
 from synth.formats.text_columns import read_text_columns
 from synth.measure.audit_report import audit_report
 from synth.measure.audit_shifts import Shifts, Tally
-from synth.measure.held_out import name_of
 from synth.measure.weights import effective_size
 from synth.measure.words import ORIGINAL_TEXT, Words
 from synth.models.hub import file_sha256
@@ -55,7 +54,7 @@ class Side:
     def of(cls, source: Dataset | Path) -> "Side":
         from synth.engine.inputs import open_dataset
 
-        name = name_of(source) if isinstance(source, Dataset) else str(source)
+        name = source.name if isinstance(source, Dataset) else str(source)
         rows = read_text_columns(source) if isinstance(source, Path) else None
         rows = open_dataset(source).table if rows is None else rows
         rows = rows.select({"text", ORIGINAL_TEXT, "label", "split", "weight"} & {*rows.column_names})

@@ -1,5 +1,6 @@
 """Distances between two sets of embeddings."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,10 +10,12 @@ from scipy.stats import rankdata
 from torch import Tensor
 
 from synth.data.columns import Array
-from synth.models.neighbours import blocks
+from synth.models.neighbours import blocks, largest
 from synth.models.probe import out_of_fold
 
 NEIGHBOURS = 5
+LOG2_E = float(np.log2(np.e))
+"""torch raises two to a power three times as quickly as e."""
 
 
 @dataclass(frozen=True)
@@ -40,36 +43,27 @@ class Cloud:
         self.squares = self.centred.square().sum(1)
         self.offsets = self.centred @ space.centre + space.centre.square().sum() / 2
 
-    def kernels(self, other: "Cloud", run: slice, block: Tensor) -> tuple[Tensor, Tensor]:
-        """A block of inner products becomes squared distances. Gives the sums of both kernels over it."""
-        width = self.centred.shape[1]
-        work = torch.add(other.offsets / width + 1, block, alpha=1 / width).add_(
-            self.offsets[run, None] / width
-        )
-        cubic = work.pow_(3).sum(1).double().sum()
-        squares = torch.add(other.squares, block, alpha=-2, out=block).add_(self.squares[run, None])
-        gaussian = (
-            torch.mul(squares, -1 / self.space.bandwidth, out=work)
-            .clamp_(-60, 0)
-            .exp_()
-            .sum(1)
-            .double()
-            .sum()
-        )
-        return torch.stack([cubic, gaussian]), squares
+    def compared(self, other: "Cloud") -> Iterator[tuple[slice, Tensor, Tensor, Tensor]]:
+        """For runs of rows: the sums of both kernels, the squared distances, and room of their size."""
+        width, spare = self.centred.shape[1], None
+        for run, block in blocks(self.centred, other.centred):
+            spare = torch.empty_like(block) if spare is None else spare
+            work = torch.add(other.offsets / width + 1, block, alpha=1 / width, out=spare[: len(block)])
+            cubic = work.add_(self.offsets[run, None] / width).pow_(3).sum(1)
+            squares = torch.add(other.squares, block, alpha=-2, out=block).add_(self.squares[run, None])
+            torch.mul(squares, -LOG2_E / self.space.bandwidth, out=work)
+            gaussian = work.clamp_(-80, 0).exp2_().sum(1)
+            yield run, torch.stack([cubic, gaussian]).double().sum(1), squares, work
 
     @cached_property
     def within(self) -> tuple[Tensor, Tensor]:
         """The kernels' means over distinct pairs, and each row's squared distance to its k-th neighbour."""
         own = (self.squares.double() + 2 * self.offsets) / self.centred.shape[1] + 1
-        sums, radii = (
-            -torch.stack([own.pow(3).sum(), own.new_tensor(self.size)]),
-            torch.empty_like(self.squares),
-        )
-        for run, block in blocks(self.centred, self.centred):
-            kernels, squares = self.kernels(self, run, block)
+        sums = -torch.stack([own.pow(3).sum(), own.new_tensor(self.size)])
+        radii = torch.empty_like(self.squares)
+        for run, kernels, squares, _ in self.compared(self):
             sums += kernels
-            radii[run] = squares.topk(self.k + 1, largest=False).values[:, -1]
+            radii[run] = -largest(squares.neg_(), self.k + 1)[0][:, -1]
         # A copy of a row lies within its radius, even if the row's neighbours are all copies too.
         return sums / (self.size * (self.size - 1)), radii.clamp_min(1e-5 * self.space.bandwidth)
 
@@ -90,11 +84,10 @@ def pairwise(real: Cloud, other: Cloud) -> dict[str, float]:
     (real_means, real_radii), (other_means, other_radii) = real.within, other.within
     sums, balls = torch.zeros_like(real_means), torch.zeros_like(other_radii)
     covered, recalled = (torch.empty_like(real_radii, dtype=torch.bool) for _ in range(2))
-    for run, block in blocks(real.centred, other.centred):
-        kernels, squares = real.kernels(other, run, block)
+    for run, kernels, squares, work in real.compared(other):
         sums += kernels
         covered[run] = squares.amin(1) < real_radii[run]
-        recalled[run] = (squares - other_radii).amin(1) < 0
+        recalled[run] = torch.sub(squares, other_radii, out=work).amin(1) < 0
         balls += squares.lt_(real_radii[run, None]).sum(0)
     kid, mmd = (real_means + other_means - 2 * sums / (real.size * other.size)).tolist()
     shares = {"precision": balls > 0, "recall": recalled, "density": balls / real.k, "coverage": covered}

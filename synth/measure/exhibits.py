@@ -14,14 +14,9 @@ def exhibit(sample: Sample, caption: str) -> Exhibit:
         wave = audio.decode(sample.data or b"", RATE)[: SECONDS * RATE]
         shown.media = data_address("audio/wav", audio.encode(wave, RATE).data) if len(wave) else ""
     elif sample["media"] == "image":
-        import cv2
-
         from synth.data import image
 
-        pixels = sample.decode()
-        scale = min(SIDE / max(pixels.shape[:2]), 1)
-        size = [max(round(side * scale), 1) for side in pixels.shape[1::-1]]
         shown.media = data_address(
-            "image/jpeg", image.encode(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), "jpg").data
+            "image/jpeg", image.encode(image.within(sample.decode(), SIDE), "jpg").data
         )
     return shown

@@ -1,11 +1,9 @@
 """Training the same small model on several choices of rows, for the same number of steps."""
 
-import hashlib
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -20,7 +18,8 @@ from scipy.special import softmax
 from synth import progress
 from synth.data.columns import Array, codes, equals, to_numpy
 from synth.data.digest import digest
-from synth.data.files import cache_folder, whole_file
+from synth.data.files import cache_folder
+from synth.engine.remembered import key_of, remembered
 from synth.errors import SynthError, some
 from synth.measure.scores import MIN_GROUPS, Answers
 from synth.models import networks
@@ -47,6 +46,7 @@ class Experiment:
         self.training = equals(rows["split"], "train")
         self.labels, self.classes, targets = _targets(rows)
         self.groups = codes(rows["group"].fill_null(rows["id"]))[0]
+        self.seeds = [int(digest("train", trial.seed, index)[:8], 16) for index in range(trial.seeds)]
         inputs, network, self.model = self._inputs()
         self.build = partial(network, inputs.shape[1], len(self.labels))
         self.examples = Examples(inputs, *targets, to_numpy(rows["weight"]), equals(rows["origin"], "real"))
@@ -89,46 +89,45 @@ class Experiment:
             file.flush()
             return np.memmap(file, block.dtype, "r", shape=(len(self.rows), *block.shape[1:]))
 
+    def settle_steps(self, most_rows: int) -> None:
+        passes = round(EPOCHS * most_rows / BATCH, -1)
+        self.steps = self.trial.steps or int(np.clip(passes, FEWEST_STEPS, MOST_STEPS))
+
     def run(self, courses: Mapping[Any, Course], held_out: Array) -> dict[Any, Array]:
         """Each course's logits for the held-out rows: `[seeds, rows, classes]`.
 
         Each model's are cached, so a stopped run resumes, and another slice or page costs no training.
         """
         trial, stopped = self.trial, threading.Event()
-        largest = max(len(course.rows) for course in courses.values())
-        self.steps = trial.steps or int(
-            np.clip(round(EPOCHS * largest / BATCH, -1), FEWEST_STEPS, MOST_STEPS)
-        )
-        seeds = [int(digest("train", trial.seed, index)[:8], 16) for index in range(trial.seeds)]
-        data = _hashed(*vars(self.examples).values(), held_out)
+        self.settle_steps(max(len(course.rows) for course in courses.values()))
+        data = key_of(*vars(self.examples).values(), held_out)
         setting = (VERSION, version("torch"), self.device, self.model, self.labels, self.steps, data)
-        with progress.bar("training", len(courses) * len(seeds) * self.steps) as show:
+        total, done = len(courses) * trial.seeds * self.steps, 0
+        with progress.bar("training", total) as show:
 
             def advance(steps: int) -> None:
+                nonlocal done
                 if stopped.is_set():
                     raise CancelledError
+                done += steps
                 show(steps)
+
+            def trained(course: Course, seed: int) -> list[Array]:
+                examples, course = self._aligned(course)
+                network = train(self.build, examples, course, self.steps, seed, self.device, advance)
+                return [predict(network, examples.inputs, held_out, self.device)]
 
             def answer(job: tuple[Course, int]) -> Array:
                 course, seed = job
-                phases = [(_hashed(rows), share) for rows, share in course.phases]
-                path = cache_folder("answers") / f"{digest(setting, phases, course.coral, seed)}.npy"
-                with suppress(OSError, ValueError, EOFError):
-                    logits: Array = np.load(path)
-                    show(self.steps)
-                    return logits
-                examples, course = self._aligned(course)
-                network = train(self.build, examples, course, self.steps, seed, self.device, advance)
-                logits = predict(network, examples.inputs, held_out, self.device)
-                with whole_file(path) as file:
-                    np.save(file, logits)
-                return logits
+                key = digest(setting, [(key_of(r), share) for r, share in course.phases], course.coral, seed)
+                return remembered("answers", key, lambda: trained(course, seed))[0]
 
             try:
                 workers = trial.workers if self.device == "cpu" else 1
-                logits = np.stack(list(side_by_side(answer, product(courses.values(), seeds), workers)))
+                logits = np.stack(list(side_by_side(answer, product(courses.values(), self.seeds), workers)))
             finally:
                 stopped.set()
+            show(total - done)
         return dict(zip(courses, np.split(logits, len(courses)), strict=True))
 
     def _aligned(self, course: Course) -> tuple[Examples, Course]:
@@ -171,10 +170,6 @@ class Experiment:
                 f"The {split} rows come from only {groups} group(s), so others may score differently."
             )
         return notes
-
-
-def _hashed(*arrays: Array) -> str:
-    return digest([hashlib.sha256(np.ascontiguousarray(array).data).hexdigest() for array in arrays])
 
 
 def _targets(rows: pa.Table) -> tuple[list[str], Array, tuple[Array, Array]]:

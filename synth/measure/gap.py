@@ -18,15 +18,14 @@ from synth.data.columns import Array, among, equals
 from synth.data.dataset import Dataset
 from synth.engine.draws import Draws
 from synth.engine.measure import Measure
-from synth.engine.options import Role, scope_of
+from synth.engine.options import Role, pin, scope_of
 from synth.engine.report import Report
 from synth.errors import SynthError, some
 from synth.measure.gap_report import Findings, write_up
 from synth.measure.halves import Kinship, contents, numbered
-from synth.measure.held_out import name_of
 from synth.measure.slices import slices
 from synth.measure.traits import binned, divergences, measure_traits
-from synth.models.embedding import Embedding, kind_of, of_one_width, pin_vectors, read_vectors
+from synth.models.embedding import QUICK_SIDE, Embedding, kind_of, of_one_width, pin_vectors, read_vectors
 
 FEWEST_ROWS, FEWEST_IN_CLASS, TRAIT_ROWS = 4, 10, 2000
 LOSSY = {"jpg", "jpeg", "webp", "mp3", "ogg", "oga", "opus"}
@@ -41,11 +40,7 @@ def _open(given: Any, info: ValidationInfo) -> Any:
 
 
 def _pin(side: Any, info: SerializationInfo) -> dict[str, str]:
-    if not isinstance(side, Dataset):
-        return pin_vectors(side)
-    if info.context is not None:
-        info.context[side.fingerprint] = side
-    return {"dataset": side.fingerprint}
+    return pin(side, info) if isinstance(side, Dataset) else pin_vectors(side)
 
 
 Side = Annotated[Any, PlainValidator(_open), PlainSerializer(_pin), Role.POSITIONAL]
@@ -55,6 +50,7 @@ class Gap(Embedding, Measure):
     """Measure how far one set lies from real data, beside how far real data lies from itself."""
 
     name = "gap"
+    small_side = QUICK_SIDE
 
     real: Side
     """The real rows: a dataset, or a .npy file of embeddings."""
@@ -98,7 +94,7 @@ class Gap(Embedding, Measure):
         data |= outliers(vectors, parts, self.samples, self.seed, device)
         data["features"] = self._features(parts, kinship) if parts else {}
         data["share_in_missing_classes"] = _missing_share([rows for _, rows in parts]) if parts else 0.0
-        names = [name_of(dataset) for dataset, _ in parts]
+        names = [dataset.name for dataset, _ in parts]
         return write_up(Findings(data, notes, names, parts, vectors))
 
     def _rows(self, notes: list[str]) -> list[pa.Table]:
@@ -108,9 +104,9 @@ class Gap(Embedding, Measure):
             chosen = equals(rows["origin"], "real") == wanted
             if chosen.any() and not chosen.all():
                 rows = rows.filter(chosen)
-                notes.append(f"Only the {len(rows):,} {kind} rows of {name_of(dataset)} are used.")
+                notes.append(f"Only the {len(rows):,} {kind} rows of {dataset.name} are used.")
             elif wanted and not chosen.any():
-                notes.append(f"{name_of(dataset)} has no real rows, so its generated ones stand in for them.")
+                notes.append(f"{dataset.name} has no real rows, so its generated ones stand in for them.")
             tables.append(rows)
         kind_of(tables)
         if self.shared_classes:

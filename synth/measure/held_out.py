@@ -34,17 +34,26 @@ def as_held_out(dataset: Dataset, split: str = "test") -> pa.Table:
     rows = dataset.table
     rows = rows.filter(equals(rows["origin"], "real"))
     if not len(rows):
-        raise SynthError(f"{name_of(dataset)} has no real rows, and {split} rows must be real.")
+        raise SynthError(f"{dataset.name} has no real rows, and {split} rows must be real.")
     rows = rows.filter(~model_labelled(rows))
     if not len(rows):
-        raise SynthError(
-            f"A model labelled every real row of {name_of(dataset)}, so none can be a {split} row."
-        )
+        raise SynthError(f"A model labelled every real row of {dataset.name}, so none can be a {split} row.")
     for held_out in (equals(rows["split"], split), ~equals(rows["split"], "train")):
         if held_out.any():
             rows = rows.filter(held_out)
             break
     return with_columns(rows, {"split": pa.repeat(split, len(rows))})
+
+
+def rows_to_test(source: Dataset, test: Dataset | None) -> tuple[Dataset, pa.Table]:
+    """Those of `test`, or else the source's own held-out rows, with the dataset that holds them."""
+    if test is None and equals(source.table["split"], "train").all():
+        raise SynthError(
+            f"{source.name} has no test rows. Give real ones with --test, "
+            "or hold some out with `synth split`."
+        )
+    holder = source if test is None else test
+    return holder, as_held_out(holder)
 
 
 def as_generated(dataset: Dataset) -> tuple[pa.Table, list[str]]:
@@ -59,14 +68,7 @@ def as_generated(dataset: Dataset) -> tuple[pa.Table, list[str]]:
         return rows, []
     marks = {"origin": "synthetic", "depth": 1, "split": "train"}
     marked = with_columns(rows, {name: pa.repeat(value, len(rows)) for name, value in marks.items()})
-    return marked, [f"{name_of(dataset)} does not say where its rows come from, so they count as synthetic."]
-
-
-def name_of(dataset: Dataset) -> str:
-    """The path that the user gave, even if it was a plain folder that now lies in the cache."""
-    record = dataset.record
-    cached = record.kind == "ingest" and dataset.path.name == record.job
-    return str(record.options["from"] if cached else dataset.path)
+    return marked, [f"{dataset.name} does not say where its rows come from, so they count as synthetic."]
 
 
 def leaking(rows: pa.Table, datasets: Sequence[Dataset]) -> Array:

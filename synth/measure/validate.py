@@ -10,7 +10,7 @@ from synth.data.columns import Array, equals
 from synth.engine.options import COMMAS, Input, Role
 from synth.engine.report import Report
 from synth.errors import SynthError
-from synth.measure.held_out import as_held_out, name_of
+from synth.measure.held_out import rows_to_test
 from synth.measure.scores import Answers
 from synth.measure.slices import slices
 from synth.measure.trial import Trial, training_rows
@@ -37,14 +37,12 @@ class Validate(Trial):
     """Also train on both with CORAL, which aligns the features of generated rows with real ones."""
 
     def measure(self, device: str) -> Report:
-        training, test = training_rows(self.source.table), self._test_rows()
+        training, (holder, test) = training_rows(self.source.table), rows_to_test(self.source, self.test)
         if not len(training):
-            raise SynthError(f"{name_of(self.source)} has no training rows.")
+            raise SynthError(f"{self.source.name} has no training rows.")
         divisions = {column: slices(test, column) for column in ("label", *self.by)}
         plans = self._plans(training)
-        experiment = self.experiment(
-            [(self.source, training), (self.source if self.test is None else self.test, test)], device
-        )
+        experiment = self.experiment([(self.source, training), (holder, test)], device)
         from synth.models.training import Course
 
         tested = len(training) + np.arange(len(test))
@@ -71,14 +69,6 @@ class Validate(Trial):
         title = f"Accuracy on {len(test):,} real test rows ({experiment.setting()})"
         notes = [*experiment.caveats(tested), sentence]
         return Report(title=title, data=data, tables=tables(arms), notes=notes, charts=charts(arms))
-
-    def _test_rows(self) -> pa.Table:
-        if self.test is None and equals(self.source.table["split"], "train").all():
-            raise SynthError(
-                f"{name_of(self.source)} has no test rows. Give real ones with --test, "
-                "or hold some out with `synth split`."
-            )
-        return as_held_out(self.source if self.test is None else self.test)
 
     def _plans(self, rows: pa.Table) -> dict[str, tuple[str, list[tuple[Array, float]]]]:
         """Each arm's title, and its phases of training."""

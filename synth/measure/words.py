@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from synth.data.columns import Array, to_numpy
-from synth.engine.draws import GOLDEN, scramble
+from synth.engine.draws import row_keys
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -67,13 +67,5 @@ class Words:
             rows = np.searchsorted(self.starts, places, side="right") - 1
             fits = places + size <= self.starts[rows + 1]
             runs = self.numbers[places[fits, None] + np.arange(size)]
-            found[rows[fits][np.isin(run_keys(runs), run_keys(wanted))]] = True
+            found[rows[fits][np.isin(row_keys(runs), row_keys(wanted))]] = True
         return found
-
-
-def run_keys(runs: Array) -> Array:
-    """One 64-bit hash for each row of numbers."""
-    keys = np.zeros(len(runs), np.uint64)
-    for column in runs.T:
-        keys = scramble(keys + GOLDEN + column.astype(np.uint64))
-    return keys

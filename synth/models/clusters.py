@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from synth.data.columns import Array
-from synth.models.neighbours import blocks, nearest
+from synth.models.neighbours import blocks, nearest, row_argmax
 
 ROWS_PER_CENTRE, ROUNDS = 256, 20
 SEEDING_ROWS_PER_CENTRE = 16
@@ -42,15 +42,6 @@ def refined(rows: Tensor, centres: Tensor, rounds: int) -> Tensor:
         sums = torch.zeros_like(centres).index_add_(0, clusters, rows)
         centres = torch.where(sizes > 0, sums / sizes.clamp_min(1), centres)
     return centres
-
-
-def row_argmax(scores: Tensor) -> Tensor:
-    """On a CPU, NumPy's is ten times as quick as torch's."""
-    if scores.is_cpu:
-        return torch.from_numpy(
-            (scores.float() if scores.dtype == torch.bfloat16 else scores).numpy().argmax(1)
-        )
-    return scores.argmax(1)
 
 
 def _spread_out(rows: Tensor, count: int, random: np.random.Generator) -> Tensor:

@@ -15,6 +15,7 @@ from synth.data.dataset import Dataset
 from synth.data.digest import digest, sha256
 from synth.data.files import cache_folder
 from synth.errors import SynthError
+from synth.models.batching import of_like_size
 from synth.models.precision import fast_dtype
 from synth.models.pretrained import Pretrained
 from synth.models.threads import side_by_side
@@ -119,14 +120,10 @@ class Embedder:
                 save()
 
     def _batches(self, rows: pa.Table, batch_size: int | None) -> Iterator[Array]:
-        """Rows of like length go together, so little is padded."""
         if self.kind == "image":
             sizes = np.full(len(rows), ((self.side or 224) / 224) ** 2)
         else:
             sizes = to_numpy(rows["duration"] if self.kind == "audio" else pc.utf8_length(rows["text"]))
-        order = np.argsort(-sizes, kind="stable")
-        room, start = BATCH[self.kind] * (1 if self.device == "cpu" else GPU_BATCHES), 0
-        while start < len(order):
-            count = batch_size or max(1, int(room / max(sizes[order[start]], room / 2048)))
-            yield order[start : start + count]
-            start += count
+        return of_like_size(
+            sizes, BATCH[self.kind] * (1 if self.device == "cpu" else GPU_BATCHES), batch_size
+        )

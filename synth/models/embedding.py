@@ -4,7 +4,7 @@ import hashlib
 import os
 import weakref
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,12 +15,18 @@ from synth.data.columns import Array, to_numpy
 from synth.data.dataset import Dataset
 from synth.data.record import Model
 from synth.engine.options import scope_of
+from synth.engine.processes import Processes
 from synth.engine.stage import Stage
 from synth.errors import SynthError, some, unknown
 from synth.models.pins import ModelName
 
+if TYPE_CHECKING:
+    from synth.models.embedder import Embedder
+
 COLUMN = "column:"
-SMALL_SIDE, REDUCED_SIDE = 64, 112
+SMALL_SIDE = 64
+PROBE_SIDE, QUICK_SIDE = 168, 112
+"""At which DINOv2 sees small images. A probe does far worse at the second, and little better at 224."""
 Part = tuple[Dataset, pa.Table]
 """A dataset and some of its rows."""
 _hashes: dict[int, str] = {}
@@ -72,8 +78,16 @@ def are_small(images: pa.Table) -> bool:
     return bool(max(pc.max(images[side]).as_py() for side in ("width", "height")) <= SMALL_SIDE)
 
 
+def usual_side(
+    tables: Sequence[pa.Table], embedder: str | None, small_side: int | None = PROBE_SIDE
+) -> int | None:
+    """None leaves the model its own."""
+    small = not embedder and kind_of(tables) == "image" and all(map(are_small, tables))
+    return small_side if small else None
+
+
 class Embedding(Stage):
-    small_side: ClassVar[int] = REDUCED_SIDE
+    small_side: ClassVar[int | None] = PROBE_SIDE
 
     embedder: ModelName | None = None
     """A transformers model (a hub name, NAME@REVISION or a folder), or column:NAME for a column of ready
@@ -82,25 +96,36 @@ class Embedding(Stage):
     """Ready embeddings: a .npy file for each dataset, in the order of the options above, one line a row."""
     image_size: int | None = Field(None, ge=16, le=2048)
     """The side at which the model sees images. By default its own: 32 for the small CNN, and 224 for
-    DINOv2, or 112 if no image is over 64 pixels."""
+    DINOv2, which most commands lower if no image is over 64 pixels."""
 
     @property
     def has_vectors(self) -> bool:
         return bool(self.embeddings) or (self.embedder or "").startswith(COLUMN)
 
-    def embed(self, parts: Sequence[Part], device: str) -> tuple[list[Array], dict[str, Any]]:
-        """Each part's embeddings, and what made them."""
+    def embed(
+        self, parts: Sequence[Part], device: str, processes: Processes | None = None
+    ) -> tuple[list[Array], dict[str, Any]]:
+        """Each part's embeddings, and what made them. With `processes`, each calls this and does a share."""
         if self.has_vectors:
             vectors = [self._given(*part) if self.embeddings else self._column(part[1]) for part in parts]
             return of_one_width(vectors), {"name": "ready embeddings"}
         from synth.models.embedder import Embedder
 
-        kind, side = kind_of([rows for _, rows in parts]), self.image_size
-        if kind == "image" and not side and not self.embedder and all(are_small(rows) for _, rows in parts):
-            side = self.small_side
-        embedder = Embedder(kind, self.embedder, device, side)
-        vectors = [embedder.embed(*part, self.batch_size, self.workers) for part in parts]
+        tables = [rows for _, rows in parts]
+        side = self.image_size or usual_side(tables, self.embedder, self.small_side)
+        embedder = Embedder(kind_of(tables), self.embedder, device, side)
+        vectors = [self._computed(embedder, part, processes or Processes()) for part in parts]
         return vectors, embedder.model.model_dump() | ({"image_size": side} if embedder.side else {})
+
+    def _computed(self, embedder: "Embedder", part: Part, processes: Processes) -> Array:
+        dataset, rows = part
+        size = -(-len(rows) // processes.count)
+        own = rows.slice(processes.rank * size, size)
+        shares = processes.on_each(
+            lambda: [embedder.embed(dataset, own, self.batch_size, self.workers)] if len(own) else []
+        )
+        found = [vectors for share in shares for vectors in share]
+        return np.concatenate(found) if found[1:] else found[0]
 
     def _given(self, dataset: Dataset, rows: pa.Table) -> Array:
         datasets = [value for _, value in self if isinstance(value, Dataset)]

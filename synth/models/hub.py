@@ -61,6 +61,17 @@ def fetch(repository: str, file: str, revision: str | None = None) -> HubFile:
     return HubFile(path, path.parents[file.count("/")].name)
 
 
+def snapshot(repository: str, revision: str | None, wanted: list[str], unwanted: str | None = None) -> Path:
+    """The folder of the files that match these patterns. Its name is the commit."""
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    with reaching(repository), disable_progress_bars():
+        return Path(
+            snapshot_download(repository, revision=revision, allow_patterns=wanted, ignore_patterns=unwanted)
+        )
+
+
 def file_sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -8,7 +8,7 @@ import numpy as np
 from synth.data.columns import Array, codes, equals, to_numpy
 from synth.data.dataset import Dataset
 from synth.engine.generator import Prepared
-from synth.models.embedding import REDUCED_SIDE, are_small
+from synth.models.embedding import usual_side
 from synth.models.pins import pin, pinned
 from synth.models.pretrained import Pretrained
 
@@ -33,7 +33,7 @@ def fit_probe(prepared: Prepared, real: Dataset, kind: str, embedder_name: str |
     if len(labels) < 2:
         return False
     classes, labels = np.argsort(np.argsort(labels))[classes], sorted(labels)
-    side = REDUCED_SIDE if kind == "image" and not embedder_name and are_small(rows) else None
+    side = usual_side([rows], embedder_name)
     embedder = Embedder(kind, embedder_name, device, side)
     # Every class counts alike, or the probe would doubt the rare classes, which most need samples.
     weights = (len(rows) / len(labels) / np.bincount(classes))[classes]

@@ -3,13 +3,13 @@
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from synth.data.columns import Array
 from synth.errors import SynthError
+from synth.models.onnx_session import onnx_session
 
 RATE = 16_000
 STEP, AVERAGED = 1280, 3
@@ -39,8 +39,8 @@ class Listener:
             self._frames: int = about["window_frames"]
             self.columns = [self.labels.index(keyword) for keyword in self.keywords]
             halves = onnx.utils.Extractor(graph)
-            self._front = _session(halves.extract_model(["samples"], [SPECTROGRAM]))
-            self._back = _session(halves.extract_model([SPECTROGRAM], ["probabilities"]))
+            self._front = onnx_session(halves.extract_model(["samples"], [SPECTROGRAM]))
+            self._back = onnx_session(halves.extract_model([SPECTROGRAM], ["probabilities"]))
         except (DecodeError, KeyError, ValueError) as error:
             raise SynthError(f"{name} is not a keyword model that `synth spotter` made.") from error
 
@@ -102,11 +102,3 @@ def _ending_with(blocks: Iterable[Array], end: Array) -> Iterator[Array]:
             yield last
         last = block
     yield np.concatenate([last, end])
-
-
-def _session(model: Any) -> Any:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])

@@ -10,7 +10,7 @@ from synth.data.columns import Array
 
 CELLS = {"cpu": 1 << 21, "cuda": 1 << 28}
 """Pairs in a block."""
-FEWEST_ROWS = 128
+FEWEST_ROWS, FOLDS = 128, 16
 
 
 def blocks(queries: Tensor, keys: Tensor) -> Iterator[tuple[slice, Tensor]]:
@@ -20,6 +20,34 @@ def blocks(queries: Tensor, keys: Tensor) -> Iterator[tuple[slice, Tensor]]:
     for start in range(0, len(queries), size):
         run = queries[start : start + size]
         yield slice(start, start + len(run)), torch.mm(run, keys.T, out=block[: len(run)])
+
+
+def row_argmax(scores: Tensor) -> Tensor:
+    """On a CPU, NumPy's is ten times as quick as torch's."""
+    if scores.is_cpu:
+        return torch.from_numpy(
+            (scores.float() if scores.dtype == torch.bfloat16 else scores).numpy().argmax(1)
+        )
+    return scores.argmax(1)
+
+
+def largest(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """Each row's k highest scores and their columns, as `topk` gives them, which is slow on a CPU.
+
+    A long row is folded into piles. Its k highest lie in the k piles with the highest tops, or past the fold.
+    """
+    if k == 1:
+        columns = row_argmax(scores)[:, None]
+        return scores.gather(1, columns), columns
+    piles = scores.shape[1] // FOLDS
+    if not scores.is_cpu or piles < 16 * k:
+        return scores.topk(k)
+    tops = scores[:, : FOLDS * piles].unflatten(1, (FOLDS, piles)).amax(1)
+    within = tops.topk(k, sorted=False).indices[..., None] + piles * torch.arange(FOLDS)
+    past = torch.arange(FOLDS * piles, scores.shape[1]).expand(len(scores), -1)
+    columns = torch.cat([within.flatten(1), past], 1)
+    values, places = scores.gather(1, columns).topk(k)
+    return values, columns.gather(1, places)
 
 
 def nearest(
@@ -39,6 +67,6 @@ def nearest(
         block -= half_squares
         if numbers:
             block.masked_fill_(numbers[0][run, None] == numbers[1], -torch.inf)
-        closeness[run], positions[run] = block.topk(k) if k > 1 else block.max(1, keepdim=True)
+        closeness[run], positions[run] = largest(block, k)
     distances = (ours.square().sum(1, keepdim=True) - 2 * closeness).clamp_min(0).sqrt()
     return distances.cpu().numpy(), positions.cpu().numpy()

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from synth.data.columns import Array
 from synth.engine.processes import current
-from synth.models.clusters import refined, row_argmax
+from synth.models.clusters import refined
+from synth.models.neighbours import row_argmax
 from synth.models.pairs import STEP, Comparer, Pairs, unit
 from synth.models.sharing import shared
 

@@ -11,7 +11,7 @@ import yaml
 from synth.data.digest import digest
 from synth.data.record import Model
 from synth.errors import SynthError
-from synth.models.hub import file_sha256, reaching
+from synth.models.hub import file_sha256, snapshot
 
 FILES = ["*.json", "*.txt", "*.model", "*.jinja", "README.md", "model.safetensors", "model-*.safetensors"]
 """No code and no pickles."""
@@ -32,15 +32,9 @@ class Pretrained:
         elif name.startswith((".", "/", "~")):
             raise SynthError(f"There is no model folder {name}.")
         else:
-            from huggingface_hub import snapshot_download
-            from huggingface_hub.utils.tqdm import disable_progress_bars
-
             name, _, wanted = name.partition("@")
-            with reaching(name), disable_progress_bars():
-                found = snapshot_download(
-                    name, revision=wanted or None, allow_patterns=FILES, ignore_patterns=["*/*"]
-                )
-            folder, revision = Path(found), Path(found).name
+            folder = snapshot(name, wanted or None, FILES, "*/*")
+            revision = folder.name
         if not any(folder.glob("*.safetensors")):
             raise SynthError(f"{name} has no safetensors weights, and Synth loads no other kind.")
         return cls(folder, Model(name=name, revision=revision, licence=licence_of(folder)))
@@ -78,20 +72,28 @@ class Pretrained:
         """Keep transformers quiet, and turn any failure into one line."""
         from transformers.utils import logging
 
-        verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-        logging.set_verbosity_error()
-        logging.disable_progress_bar()
         try:
-            yield
+            with silenced(logging):
+                yield
         except Exception as error:
             cause = str(error).replace(str(self.folder), self.model.name).strip().partition("\n")[0]
             raise SynthError(
                 f"Could not load {self.model.name}: {cause.partition('. ')[0].rstrip('.')}."
             ) from error
-        finally:
-            logging.set_verbosity(verbosity)
-            if bars:
-                logging.enable_progress_bar()
+
+
+@contextmanager
+def silenced(logging: Any) -> Iterator[None]:
+    """Takes the logging module of transformers or of diffusers."""
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
 
 
 def licence_of(folder: Path) -> str:

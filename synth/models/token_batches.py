@@ -1,6 +1,6 @@
 """Running a text network over many texts, those of like length together."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from synth.data.columns import Array
+from synth.models.batching import of_like_size
 from synth.models.threads import side_by_side
 
 TOKENS = {"cpu": 512, "cuda": 8192}
@@ -26,20 +28,14 @@ def over_batches(
 ) -> list[Result]:
     """`work` takes ids padded on the right and their attention mask. Results come in the order given."""
     lengths = np.array([len(ids) for ids in tokens])
-    order, room = np.argsort(-lengths, kind="stable").tolist(), TOKENS[torch.device(device).type]
+    batches = [*of_like_size(lengths, TOKENS[torch.device(device).type], batch_size)]
 
-    def batches() -> Iterator[list[int]]:
-        start = 0
-        while start < len(order):
-            count = batch_size or max(room // max(lengths[order[start]], 1), 1)
-            yield order[start : start + count]
-            start += count
-
-    def run(batch: list[int]) -> Sequence[Result]:
+    def run(batch: Array) -> Sequence[Result]:
         ids = pad_sequence([torch.tensor(tokens[i], dtype=torch.int64) for i in batch], batch_first=True)
         mask = torch.arange(ids.shape[1]) < torch.from_numpy(lengths[batch])[:, None]
         with torch.inference_mode():
             return work(ids.to(device), mask.to(device))
 
-    results = [result for batch in side_by_side(run, batches(), workers) for result in batch]
-    return [results[place] for place in np.argsort(order)]
+    found = zip(batches, side_by_side(run, batches, workers), strict=True)
+    results = {i: result for batch, each in found for i, result in zip(batch.tolist(), each, strict=True)}
+    return [results[i] for i in range(len(tokens))]

@@ -11,10 +11,11 @@ from torch import Tensor, nn
 
 from synth.data.columns import Array
 from synth.models.coral import coral_loss
+from synth.models.descent import Descent, one_cycle
 from synth.models.networks import Classifier
 from synth.models.precision import fast_dtype
 
-BATCH, WEIGHT_DECAY, WARM_UP, CORAL_WEIGHT = 64, 0.05, 0.15, 0.2
+BATCH, CORAL_WEIGHT = 64, 0.2
 _seeding = threading.Lock()
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -61,7 +62,7 @@ def train(
     """
     network = seeded(build, seed).to(device)
     random, half = np.random.default_rng(seed), _half_precision(network, device)
-    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+    descent = Descent(network)
     ends = np.rint(np.cumsum([0, *(share for _, share in course.phases)]) * steps).astype(int)
     drawn = [
         _draw(rows, examples.weights[rows], count * BATCH, random)
@@ -70,7 +71,6 @@ def train(
     rates = np.concatenate([one_cycle(count) / (phase + 1) for phase, count in enumerate(np.diff(ends))])
     real = course.rows[examples.real[course.rows]]
     for batch, rate in zip(np.concatenate(drawn).reshape(steps, BATCH), rates, strict=True):
-        optimizer.param_groups[0]["lr"] = network.learning_rate * float(rate)
         seen = np.r_[batch, random.choice(real, BATCH // 2)] if course.coral else batch
         with half:
             features = network.body(_on(examples.inputs[seen], device)).float()
@@ -79,9 +79,7 @@ def train(
         if course.coral:
             generated = _on(~examples.real[seen], device)
             loss = loss + CORAL_WEIGHT * coral_loss(features[generated], features[~generated])
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
+        descent.step(loss, network.learning_rate * float(rate))
         advance(1)
     return network.eval()
 
@@ -107,13 +105,6 @@ def _half_precision(network: Classifier, device: str) -> torch.autocast:
 
 def _on(values: Array, device: str) -> Tensor:
     return torch.from_numpy(np.asarray(values)).to(device)
-
-
-def one_cycle(steps: int) -> Array:
-    done = (np.arange(steps) + 0.5) / max(steps, 1)
-    return np.where(
-        done < WARM_UP, done / WARM_UP, (1 + np.cos(np.pi * (done - WARM_UP) / (1 - WARM_UP))) / 2
-    )
 
 
 def _draw(rows: Array, weights: Array, count: int, random: np.random.Generator) -> Array:

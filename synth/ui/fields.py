@@ -8,9 +8,11 @@ from typing import Any
 import gradio as gr
 
 from synth.engine import registry
+from synth.engine.fields import Option
+from synth.engine.report import brief
 from synth.engine.stage import Stage
-from synth.ui.forms import Option, given, options_of
-from synth.ui.markup import brief, failure
+from synth.ui.forms import given, options_of, read
+from synth.ui.markup import failure
 from synth.ui.widgets import View, heading, pane, picker
 
 HOLD = """(held, ...values) => JSON.stringify({
@@ -49,7 +51,7 @@ class MoreOptions:
             view.offer(*pickers)
 
     def read(self, values: Mapping[Any, Any]) -> dict[str, Any]:
-        return given({o.key: o.read(values[f]) for o, f in zip(self._options, self.fields, strict=True)})
+        return given({o.key: read(o, values[f]) for o, f in zip(self._options, self.fields, strict=True)})
 
 
 class StageForm:
@@ -68,7 +70,7 @@ class StageForm:
     def read(self, stage: str, dataset: str | None, held: str) -> dict[str, Any]:
         kind = registry.stage_class(stage)
         values = json.loads(held).get(stage, {}) | {self._picked(kind): dataset}
-        return given({option.key: option.read(values.get(option.key)) for option in options_of(kind)})
+        return given({option.key: read(option, values.get(option.key)) for option in options_of(kind)})
 
     def _draw(self, stage: str, values: Mapping[str, Any]) -> None:
         try:

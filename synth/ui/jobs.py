@@ -1,4 +1,4 @@
-"""Runs that belong to the studio and not to a browser tab. Each is a process, so it can be stopped."""
+"""Runs that belong to the studio and not to a browser tab. Each has a process, so it can be stopped."""
 
 import json
 import subprocess
@@ -12,6 +12,8 @@ from typing import Any, Literal
 
 from synth.errors import SynthError
 from synth.ui.workspace import Workspace
+
+Worker = subprocess.Popen[str]
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Task:
 class Job:
     title: str
     tasks: Sequence[Task]
-    process: subprocess.Popen[str]
+    process: Worker
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     state: Literal["running", "done", "failed", "cancelled"] = "running"
     step: str = "starting"
@@ -36,34 +38,47 @@ class Job:
     message: str = ""
     dataset: str = ""
     """The last that it has finished."""
+    finished: bool = False
 
 
 class Jobs:
+    """The process of a finished job waits for the next, which then starts with its libraries imported."""
+
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.ended = 0
         """How many have ended. A view looks again when this changes."""
         self._jobs: dict[str, Job] = {}
+        self._idle: Worker | None = None
         self._lock = threading.Lock()
 
     def listed(self) -> list[Job]:
         return [*self._jobs.values()]
+
+    def warm_up(self) -> None:
+        with self._lock:
+            self._idle = self._worker()
+
+    def _worker(self) -> Worker:
+        idle, self._idle = self._idle, None
+        if idle and idle.poll() is None:
+            return idle
+        # -P: the worker runs in the workspace, and must import nothing from it.
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "synth.ui.worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            cwd=self.workspace.root,
+            text=True,
+            start_new_session=True,
+        )
 
     def start(self, title: str, *tasks: Task) -> Job:
         with self._lock:
             busy = {task.out for job in self.listed() if job.state == "running" for task in job.tasks}
             if taken := busy & {task.out for task in tasks}:
                 raise SynthError(f"Another run is writing {min(taken)}. Wait for it, or cancel it.")
-            # -P: the worker runs in the workspace, and must import nothing from it.
-            process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "synth.ui.worker"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                cwd=self.workspace.root,
-                text=True,
-                start_new_session=True,
-            )
-            job = Job(title, tasks, process)
+            job = Job(title, tasks, self._worker())
             self._jobs = {key: old for key, old in self._jobs.items() if old.state != "done"}
             self._jobs[job.id] = job
         threading.Thread(target=self._follow, args=[job], daemon=True).start()
@@ -71,19 +86,22 @@ class Jobs:
 
     def _follow(self, job: Job) -> None:
         order = {"folders": self.workspace.fence.folders, "tasks": [*map(asdict, job.tasks)]}
-        with suppress(BrokenPipeError), job.process as process:
-            assert process.stdin and process.stdout
+        process = job.process
+        assert process.stdin and process.stdout
+        with suppress(BrokenPipeError):
             print(json.dumps(order, default=str), file=process.stdin, flush=True)
-            for line in process.stdout:
-                with suppress(ValueError):  # a library may print as it is imported
-                    vars(job).update(json.loads(line))
-            process.wait()  # closing its input would end it
-        status = job.process.wait()
+        while not job.finished and (line := process.stdout.readline()):
+            with suppress(ValueError):  # a library may print as it is imported
+                vars(job).update(json.loads(line))
         with self._lock:
+            if job.finished and job.state == "running" and self._idle is None:
+                self._idle = process
+            else:
+                _end(process)
             if job.state == "running":
-                job.state = "failed" if status else "done"
+                job.state = "done" if job.finished else "failed"
             if job.state == "failed" and not job.message:
-                job.message = f"The run ended with status {status}. The terminal may say more."
+                job.message = f"The run ended with status {process.returncode}. The terminal may say more."
             self.ended += 1
 
     def dismiss(self, key: str) -> None:
@@ -92,10 +110,18 @@ class Jobs:
             if (job := self._jobs.get(key)) and job.state == "running":
                 job.state = "cancelled"
                 job.process.kill()
+                job.process.wait()
             else:
                 self._jobs.pop(key, None)
 
     def stop(self) -> None:
         for job in self.listed():
             self.dismiss(job.id)
-            job.process.wait()
+        if self._idle:
+            _end(self._idle)
+
+
+def _end(process: Worker) -> None:
+    with suppress(BrokenPipeError), process:
+        process.kill()
+    process.wait()

@@ -6,23 +6,11 @@ from typing import Any, ParamSpec
 
 from jinja2 import Environment, PackageLoader
 
+from synth.engine.report import brief
 from synth.ui.failures import in_words
 from synth.ui.pictures import COLOURS
 
 P = ParamSpec("P")
-MAX_ITEMS = 16
-
-
-def brief(value: Any) -> str:
-    """A cell of any type, short enough to read."""
-    if isinstance(value, dict):
-        return ", ".join(f"{name} {brief(item)}" for name, item in value.items() if item is not None)
-    if isinstance(value, list | tuple):
-        rest = f", … {len(value):,} in all" if len(value) > MAX_ITEMS else ""
-        return f"[{', '.join(map(brief, value[:MAX_ITEMS]))}{rest}]"
-    if isinstance(value, bytes):
-        return f"{len(value):,} bytes"
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 templates = Environment(loader=PackageLoader("synth.ui"), autoescape=True, trim_blocks=True)

@@ -6,8 +6,8 @@ import pyarrow as pa
 
 from synth.data.columns import equals
 from synth.data.dataset import Dataset
+from synth.engine.report import brief
 from synth.ui.cards import Card, card_of
-from synth.ui.markup import brief
 from synth.ui.rows import Filter, score_columns, values_of
 
 SHOWN, MOST_REASONS, MOST_SCORES = 10, 12, 3

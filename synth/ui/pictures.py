@@ -22,8 +22,7 @@ def picture(sample: Sample, side: int) -> tuple[str, bytes]:
         pixels = _with_masks(sample.decode(), Objects.from_row(sample.row))
         if max(pixels.shape[:2]) <= side:
             return "image/png", image.encode(pixels).data
-        size = [max(round(length * side / max(pixels.shape[:2])), 1) for length in pixels.shape[1::-1]]
-        pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+        pixels = image.within(pixels, side)
     return "image/jpeg", image.encode(pixels, "jpg").data
 
 

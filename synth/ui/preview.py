@@ -19,7 +19,7 @@ from synth.engine.processes import current
 from synth.ui.cards import Card, card_of
 from synth.ui.workspace import Workspace
 
-MOST_VIEWS, WARM_UP_AFTER_S = 3, 1
+MOST_VIEWS = 3
 rendering = threading.Lock()
 """Not every generator can render on two threads at once."""
 
@@ -33,16 +33,9 @@ class Change:
 
 
 def warm_up() -> None:
-    """Import what the first image preview needs, once the user has a page to look at."""
-
-    def load() -> None:
-        with rendering:
-            for module in ("torch", "numba", "cv2"):
-                import_module(module)
-
-    timer = threading.Timer(WARM_UP_AFTER_S, load)
-    timer.daemon = True
-    timer.start()
+    with rendering:
+        for module in ("torch", "numba", "cv2"):
+            import_module(module)
 
 
 def preview(workspace: Workspace, name: str, options: Mapping[str, Any], count: int) -> list[Change]:

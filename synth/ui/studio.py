@@ -1,14 +1,15 @@
 """The page: seven views, and the strip of jobs that they share."""
 
+import threading
 from pathlib import Path
 from typing import Any
 
 import gradio as gr
 from fastapi import FastAPI
 
+from synth.ui import preview
 from synth.ui.jobs import Jobs
 from synth.ui.markup import html
-from synth.ui.preview import warm_up
 from synth.ui.routes import make_routes
 from synth.ui.views import browse, curate, gap, generate, keyword, mix, review
 from synth.ui.widgets import View, on, pane
@@ -24,7 +25,7 @@ VIEWS = {
     "Mix": mix.build,
     "Review": review.build,
 }
-POLL_S = 0.7
+POLL_S, WARM_UP_AFTER_S = 0.7, 1
 
 
 def make_app(workspace: Workspace, jobs: Jobs) -> FastAPI:
@@ -58,8 +59,16 @@ def _page(workspace: Workspace, jobs: Jobs) -> gr.Blocks:
             for number, (name, build) in enumerate(VIEWS.items()):
                 with gr.Tab(name, elem_id=name.lower()) as tab:
                     build(View(workspace, jobs, [tab.select, ended.change, *[page.load] * (number == 0)]))
-        on([page.load], warm_up, [], [])
+        on([page.load], lambda: _warm_up_soon(jobs), [], [])
     return page
+
+
+def _warm_up_soon(jobs: Jobs) -> None:
+    """What the first preview and the first job need is imported once the user has a page to look at."""
+    for warm_up in (preview.warm_up, jobs.warm_up):
+        timer = threading.Timer(WARM_UP_AFTER_S, warm_up)
+        timer.daemon = True
+        timer.start()
 
 
 def _job_strip(jobs: Jobs) -> gr.Number:

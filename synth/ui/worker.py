@@ -1,21 +1,26 @@
-"""The process behind a job. It reads its tasks from standard input, and answers in lines of JSON."""
+"""The process behind jobs. It reads each from standard input, and answers in lines of JSON."""
 
+import gc
 import json
 import os
 import sys
 import threading
 import time
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from queue import SimpleQueue
+from typing import Any, NoReturn
 
 from synth import progress
 from synth.data.dataset import Dataset
 from synth.engine.stage import Run, Stage
-from synth.engine.startup import keep_pandas_unloaded
+from synth.engine.startup import tune_process
 from synth.ui.failures import in_words
 from synth.ui.workspace import Workspace
 
 TELL_EVERY_S = 0.2
+SLOW_IMPORTS = ("torch", "numba", "sklearn.linear_model", "matplotlib.figure", "transformers.modeling_utils")
+"""They are done while there is no job."""
 BY_JOB = "{job}"
 """In a task's `out`, it stands for the stage's job, which an earlier task's result may decide."""
 
@@ -40,32 +45,50 @@ class Channel:
             self.tell(step=title, done=int(done), total=total)
 
 
-def _end_with_studio() -> None:
-    os.read(0, 1)
+def _listen(orders: SimpleQueue[str]) -> None:
+    """The input ends when the studio does, however it ends."""
+    for line in sys.stdin:
+        orders.put(line)
     os._exit(1)
 
 
-def main() -> int:
-    keep_pandas_unloaded()
-    channel, order = Channel(), json.loads(sys.stdin.readline())
-    threading.Thread(target=_end_with_studio, daemon=True).start()
-    progress.watchers.append(channel.watch)
+def _carry_out(order: dict[str, Any], channel: Channel) -> None:
     root, *allowed = map(Path, order["folders"])
     workspace = Workspace(root, allowed)
+    for task in order["tasks"]:
+        channel.tell(step=task["stage"], done=0, total=0)
+        stage = workspace.stage(task["stage"], task["options"])
+        result = stage.run(Run(root / settled(task["out"], stage)))
+        if isinstance(result, Dataset):
+            channel.tell(dataset=task["out"], message=f"{len(result):,} samples")
+        else:
+            channel.tell(message=result.title)
+
+
+def _let_go() -> None:
+    gc.collect()
+    if torch := sys.modules.get("torch"):
+        torch.cuda.empty_cache()
+
+
+def main() -> NoReturn:
+    """A failure ends the process, so that no job inherits what another left half done."""
+    tune_process()
+    channel, orders = Channel(), SimpleQueue[str]()
+    threading.Thread(target=_listen, args=[orders], daemon=True).start()
+    progress.watchers.append(channel.watch)
     try:
-        for task in order["tasks"]:
-            channel.tell(step=task["stage"], done=0, total=0)
-            stage = workspace.stage(task["stage"], task["options"])
-            result = stage.run(Run(root / settled(task["out"], stage)))
-            if isinstance(result, Dataset):
-                channel.tell(dataset=task["out"], message=f"{len(result):,} samples")
-            else:
-                channel.tell(message=result.title)
+        while True:
+            for module in SLOW_IMPORTS:
+                if orders.empty():
+                    import_module(module)
+            _carry_out(json.loads(orders.get()), channel)
+            channel.tell(finished=True)
+            _let_go()
     except Exception as error:
         channel.tell(message=in_words(error))
-        return 1
-    return 0
+    os._exit(1)  # the usual exit would wait for the thread that holds the input
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

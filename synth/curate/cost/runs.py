@@ -14,7 +14,6 @@ from synth import progress
 from synth.curate.cost.curves import Point
 from synth.data.columns import Array
 from synth.data.dataset import Dataset
-from synth.data.digest import digest
 from synth.measure.experiment import Experiment
 from synth.models.embedder import Embedder
 from synth.models.threads import side_by_side
@@ -48,7 +47,7 @@ def trained(
 
         def run(job: tuple[Array, int, int]) -> tuple[Array, float]:
             rows, steps, index = job
-            course, seed = Course([(rows, 1.0)]), int(digest("train", trial.seed, index)[:8], 16)
+            course, seed = Course([(rows, 1.0)]), experiment.seeds[index]
             network, seconds = timed(
                 lambda: train(experiment.build, examples, course, steps, seed, device), device
             )

@@ -14,10 +14,9 @@ from synth.engine.options import COMMAS, Input, Role
 from synth.engine.report import Report
 from synth.errors import SynthError
 from synth.loading.echo import MOST_ECHOES, busy_share
-from synth.measure.held_out import name_of
 from synth.measure.trial import Trial
 
-Share = Annotated[float, Field(gt=0, lt=1)]
+ProperShare = Annotated[float, Field(gt=0, lt=1)]
 SHARED_OPTIONS = ("method", "keep", "embedder", "image_size", "seed", "device", "batch_size", "workers")
 
 
@@ -32,11 +31,11 @@ class Cost(Prices, Judging, Trial):
     """Real rows to test on. By default, the source's own test split."""
     method: Method | None = None
     """The method of `synth select`. By default, the one that made the source, or else its default."""
-    keep: Share | None = None
+    keep: ProperShare | None = None
     """The share of the rows that is priced and timed against all of them. Its default follows likewise."""
-    fractions: Annotated[list[Share], COMMAS] = [0.1, 0.3, 0.5]
+    fractions: Annotated[list[ProperShare], COMMAS] = [0.1, 0.3, 0.5]
     """The shares at which the learning curves have points."""
-    target: Share | None = None
+    target: ProperShare | None = None
     """The accuracy at which compression is read. By default, a point below that of all the rows."""
     steps: PositiveInt | None = None
     """Training steps of 64 rows on all the rows; by default 12 passes, but from 200 to 4,000. A subset gets
@@ -101,7 +100,7 @@ class Cost(Prices, Judging, Trial):
             return Select.build(options | {"from": source})
         if self.embeddings or source.record.options["embeddings"]:
             raise SynthError(
-                f"With --embeddings, give the dataset that {name_of(source)} was selected from, "
+                f"With --embeddings, give the dataset that {source.name} was selected from, "
                 "with --method and --keep."
             )
         made = {name: value for name, value in source.record.options.items() if value is not None}

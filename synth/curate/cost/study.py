@@ -12,11 +12,11 @@ from synth.curate.cost.money import Usage, runs_to_repay
 from synth.curate.cost.runs import embedding_seconds, loading_rate, timed, trained
 from synth.curate.selection.pool import Pool
 from synth.curate.selection.select import Select
-from synth.data.columns import Array, equals, to_numpy
+from synth.data.columns import Array, to_numpy
 from synth.engine.processes import current
 from synth.errors import SynthError
-from synth.measure.experiment import EPOCHS, FEWEST_STEPS, MOST_STEPS
-from synth.measure.held_out import as_held_out, name_of
+from synth.measure.experiment import FEWEST_STEPS
+from synth.measure.held_out import rows_to_test
 from synth.measure.trial import training_rows
 from synth.models.embedder import Embedder
 from synth.models.embedding import kind_of
@@ -39,36 +39,25 @@ class Study:
         self.unlabelled = len(training) - len(self.rows)
         count = len(self.rows)
         if count < FEWEST_ROWS:
-            raise SynthError(
-                f"{name_of(self.source)} has {count} labelled training rows, too few for a curve."
-            )
+            raise SynthError(f"{self.source.name} has {count} labelled training rows, too few for a curve.")
         if selector.keep == 1:
             raise SynthError("That selection kept every row. Give the share to judge with --keep.")
-        test = self._test_rows()
+        holder, test = rows_to_test(self.source, options.test)
         # With --model scratch, the options of the embedder are the selection's alone.
         trial = options.model_copy(update={"source": self.source, "image_size": None})
         if options.model == "scratch":
             trial = trial.model_copy(update={"embedder": None, "embeddings": []})
         elif options.model == "probe" or options.embedder or options.embeddings:
             trial = trial.model_copy(update={"image_size": options.image_size})
-        holder = self.source if options.test is None else options.test
         self.experiment = trial.experiment([(self.source, self.rows), (holder, test)], device)
         self.tested = count + np.arange(len(test))
-        passes = round(EPOCHS * count / BATCH, -1)
-        self.experiment.steps = options.steps or int(np.clip(passes, FEWEST_STEPS, MOST_STEPS))
+        self.experiment.settle_steps(count)
         self.kept, *others = (
             int(np.clip(round(share * count), 1, count - 1)) for share in (selector.keep, *options.fractions)
         )
         self.sizes = sorted({self.kept, *others})
         self.order, self.ranking_seconds, self.embedding_seconds = self._selected()
         self.points = trained(self.experiment, self._plans(), self.tested)
-
-    def _test_rows(self) -> pa.Table:
-        if self.options.test is None and equals(self.source.table["split"], "train").all():
-            raise SynthError(
-                "There are no test rows. Give real ones with --test, or run `synth split` first."
-            )
-        return as_held_out(self.source if self.options.test is None else self.options.test)
 
     def _selected(self) -> tuple[Array, float, float]:
         """The order, and what ranking and embedding took. Vectors that the probe needs anyway are free."""

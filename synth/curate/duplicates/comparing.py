@@ -9,24 +9,22 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from synth.data.columns import Array, with_columns
-from synth.data.dataset import Dataset
 from synth.data.record import Model
 from synth.engine.processes import current
 from synth.engine.selector import Selector
 from synth.errors import SynthError
-from synth.models.embedding import COLUMN, REDUCED_SIDE, Embedding, Part, are_small, kind_of
+from synth.models.embedding import COLUMN, QUICK_SIDE, Embedding, Part
 
 MEASURES = {"image": "likeness of pixels", "audio": "likeness of waves", "text": "Jaccard index of words"}
 THRESHOLDS = {"image": 0.8, "audio": 0.9, "text": 0.85}
 DEFAULT_COSINES = {"image": 0.95, "text": 0.95, "audio": 0.995}
 """Whisper's embeddings of any two clips are close."""
 READY_COSINE = 0.95
-OWN_SIDE = 224
-"""DINOv2's. A process whose share happens to be small images must not choose another."""
 
 
 class Comparing(Embedding, Selector):
     in_every_process = True
+    small_side = QUICK_SIDE
 
     image_size: int | None = Field(None, ge=16, le=2048)
     """The side at which the model sees images. DINOv2 sees 112 pixels where it only proposes copies."""
@@ -60,23 +58,9 @@ class Comparing(Embedding, Selector):
     def vectors(self, parts: Sequence[Part], proposing: bool) -> Array:
         """The parts' embeddings, end to end. Each process computes a share."""
         processes, parts = current(), [part for part in parts if len(part[1])]
-        device = processes.device(self.device)
-        if self.has_vectors:
-            return np.concatenate(self.embed(parts, device)[0])
-        stage, tables = self, [rows for _, rows in parts]
-        usual = not self.embedder and not self.image_size and kind_of(tables) == "image"
-        if usual:
-            side = REDUCED_SIDE if proposing or all(map(are_small, tables)) else None
-            stage = self.model_copy(
-                update={"image_size": side or (OWN_SIDE if processes.count > 1 else None)}
-            )
-
-        def share(dataset: Dataset, rows: pa.Table) -> list[Array]:
-            mine = np.array_split(np.arange(len(rows)), processes.count)[processes.rank]
-            return stage.embed([(dataset, rows.take(mine))], device)[0] if len(mine) else []
-
-        shares = processes.on_each(lambda: [share(*part) for part in parts])
-        return np.concatenate([x for part in zip(*shares, strict=True) for found in part for x in found])
+        quick = proposing and not self.embedder and not self.image_size
+        stage = self.model_copy(update={"image_size": QUICK_SIDE}) if quick else self
+        return np.concatenate(stage.embed(parts, processes.device(self.device), processes)[0])
 
 
 def with_matches(rows: pa.Table, reasons: pa.Array, matches: pa.Array, similarity: Array) -> pa.Table:

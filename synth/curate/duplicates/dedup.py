@@ -14,7 +14,6 @@ from synth.engine.options import COMMAS, Input, Role
 from synth.engine.processes import current
 from synth.engine.selector import Selection
 from synth.errors import SynthError, unknown
-from synth.measure.held_out import name_of
 
 if TYPE_CHECKING:
     from synth.curate.duplicates.matching import Matcher
@@ -66,7 +65,7 @@ class Dedup(Comparing):
         from synth.curate.duplicates.verdicts import Judge
 
         if not len(self.source):
-            raise SynthError(f"{name_of(self.source)} has no rows.")
+            raise SynthError(f"{self.source.name} has no rows.")
         if not self.within and self.against is None:
             raise SynthError("--no-within leaves nothing to compare with. Give --against.")
         for name in {*self.must_agree} - {*self.source.table.column_names}:

@@ -2,18 +2,18 @@
 
 from dataclasses import astuple, replace
 from functools import cached_property, lru_cache
-from zipfile import BadZipFile
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from synth.curate.duplicates import pictures, sounds
 from synth.curate.duplicates.comparing import Comparing
 from synth.curate.duplicates.pool import Pool, Tier
 from synth.curate.duplicates.texts import NEIGHBOURS, Shingles
 from synth.data.columns import Array
-from synth.data.digest import digest, sha256
-from synth.data.files import cache_folder, whole_file
+from synth.data.digest import digest
 from synth.engine.processes import current
+from synth.engine.remembered import key_of, remembered
 from synth.models.pair_search import Found, PairSearch
 from synth.models.pairs import Pairs
 from synth.models.sharing import in_runs
@@ -25,7 +25,7 @@ PROPOSALS = 4
 CROWD = min(PROPOSALS, NEIGHBOURS)
 """A content with this many matches may have more."""
 ROWS_AT_ONCE, PAIRS_AT_ONCE = 64, 32
-VERSION = 1
+VERSION = 2
 """Raise it when the same options would give other pairs."""
 
 
@@ -40,26 +40,14 @@ class Matcher:
 
     def cached(self, contents: Array, key: str) -> Found:
         """As `find`, but from the cache if a run with this key has left it there."""
-        name = digest(VERSION, key, self.search.threshold, sha256(contents.tobytes()))
-        path, processes = cache_folder("pairs") / f"{name}.npz", current()
+        name = digest(VERSION, key, self.search.threshold, key_of(contents))
 
-        def load() -> Found | None:
-            try:
-                with path.open("rb") as file:
-                    arrays = [*np.load(file).values()]
-            except (FileNotFoundError, BadZipFile, EOFError, ValueError):
-                return None
-            return Found(Pairs(*arrays[:3]), int(arrays[3]), Pairs(*arrays[4:]))
+        def compute() -> list[ArrayLike]:
+            found = self.find(contents)
+            return [*astuple(found.pairs), found.clusterings, *astuple(found.sample)]
 
-        def save(found: Found) -> None:
-            with whole_file(path) as file:
-                np.savez(file, *astuple(found.pairs), found.clusterings, *astuple(found.sample))
-
-        if (earlier := processes.on_main(load)) is not None:
-            return earlier
-        found = self.find(contents)
-        processes.on_main(lambda: save(found))
-        return found
+        arrays = remembered("pairs", name, compute, current())
+        return Found(Pairs(*arrays[:3]), int(arrays[3]), Pairs(*arrays[4:]))
 
     def find(self, contents: Array) -> Found:
         """The pairs among these contents, and the true pairs of a sample of them."""

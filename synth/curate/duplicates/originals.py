@@ -12,7 +12,7 @@ from synth.data.columns import Array, concatenate
 from synth.data.dataset import Dataset
 from synth.data.files import cache_folder
 from synth.engine.once import Once
-from synth.models.neighbours import blocks
+from synth.models.neighbours import blocks, largest
 from synth.models.pairs import Pairs, unit
 from synth.models.threads import side_by_side
 from synth.models.vector_cache import VectorCache
@@ -55,7 +55,7 @@ class Originals:
         queries = unit(np.concatenate([_sketches(x) for ours in samples for x in (ours, _mirrored(ours))]))
         keys = self.sketches(device)
         k = min(2 * CANDIDATES, len(keys))
-        tops = [block.topk(k) for _, block in blocks(torch.from_numpy(queries).to(device), keys)]
+        tops = [largest(block, k) for _, block in blocks(torch.from_numpy(queries).to(device), keys)]
         cosines, found = (torch.cat(side).cpu().numpy().ravel() for side in zip(*tops, strict=True))
         pairs = Pairs(np.repeat(np.arange(len(samples)), len(found) // len(samples)), found // 2, cosines)
         return Pairs.joined([pairs[np.argsort(-cosines, kind="stable")]]).closest(CANDIDATES)

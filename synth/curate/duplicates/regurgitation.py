@@ -21,7 +21,7 @@ from synth.engine.options import Input, Role
 from synth.engine.report import Gallery, Report
 from synth.engine.selector import Selection
 from synth.errors import SynthError
-from synth.measure.held_out import as_generated, name_of
+from synth.measure.held_out import as_generated
 from synth.models.embedding import Part, kind_of
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Regurgitation(Comparing):
             hint = (
                 "If another tool made them, name their plain folder, and give its training data with --real."
             )
-            raise SynthError(f"{name_of(self.source)} has no synthetic rows. {hint}")
+            raise SynthError(f"{self.source.name} has no synthetic rows. {hint}")
         made = rows.take(judged)
         kind, family = kind_of([made]), Family(self.source, ["id", "depth"])
         real, method = self._real(kind), "embedding" if self.is_semantic(self.method, kind) else self.method
@@ -96,7 +96,7 @@ class Regurgitation(Comparing):
         rows = rows.take(pc.index_in(pc.unique(rows["id"]), rows["id"]))
         rows = rows.filter(equals(rows["origin"], "real") & equals(rows["media"].fill_null("text"), kind))
         if not len(rows):
-            raise SynthError(f"{name_of(home)} has no real {kind} rows. Give the training data with --real.")
+            raise SynthError(f"{home.name} has no real {kind} rows. Give the training data with --real.")
         return home, rows.combine_chunks()
 
     def _report(

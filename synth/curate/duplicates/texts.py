@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from synth.data.columns import Array, to_numpy
+from synth.engine.draws import scramble
 from synth.models.pair_search import RECALL, Found
 from synth.models.pairs import Pairs
 from synth.models.sharing import in_runs, shared
@@ -16,7 +17,6 @@ HASHES = 72
 NEIGHBOURS = 3
 """A text is compared with the first of its bucket, and with this many before it."""
 SAMPLE_ROWS, SAMPLE_STEP, PAIRS_AT_ONCE = 1024, 32, 65_536
-ODD = np.uint64(0x9E3779B97F4A7C15)
 SEPARATORS = r"""[.,;:!?"“”«»…。、]|-+(\PN|$)"""
 """Signs, brackets, operators and emoji carry meaning, so they stay. So does the minus before a number."""
 ALONE = r"([^\pL\pM\pN\s]|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}])"
@@ -46,7 +46,7 @@ class Shingles:
         own = to_numpy(split.values.dictionary_encode().indices).astype(np.uint64) + np.uint64(1)
         before, after = np.roll(own, 1), np.roll(own, -1)
         before[starts[:-1]], after[starts[1:] - 1] = 0, 0
-        numbered = pa.array(_mixed(_mixed(_mixed(before) + own) + after)).dictionary_encode()
+        numbered = pa.array(scramble(scramble(scramble(before) + own) + after)).dictionary_encode()
         self._hashes = to_numpy(numbered.dictionary).astype(np.uint32)
         self.sets = sparse.csr_array((np.ones(len(own), np.int32), to_numpy(numbered.indices).copy(), starts))
         self.sets.sum_duplicates()
@@ -83,10 +83,10 @@ class Shingles:
         def propose(band: Array | None) -> Pairs:
             """The last band is of the whole set, so equal sets always meet."""
             if band is None:
-                return _neighbours(np.add.reduceat(_mixed(hashes.astype(np.uint64)), sets.indptr[:-1]))
+                return _neighbours(np.add.reduceat(scramble(hashes.astype(np.uint64)), sets.indptr[:-1]))
             buckets = np.zeros(len(among), np.uint64)
             for factor in band:
-                buckets = _mixed(buckets + np.minimum.reduceat(hashes * factor, sets.indptr[:-1]))
+                buckets = scramble(buckets + np.minimum.reduceat(hashes * factor, sets.indptr[:-1]))
             return _neighbours(buckets)
 
         proposed = Pairs.joined(shared(propose, bands, workers))
@@ -102,11 +102,6 @@ class Shingles:
         return Found(
             Pairs.joined(in_runs(confirm, len(proposed), PAIRS_AT_ONCE, workers)), 0, Pairs.joined(true)
         )
-
-
-def _mixed(values: Array) -> Array:
-    values = (values ^ values >> np.uint64(31)) * ODD
-    return np.asarray(values ^ values >> np.uint64(29))
 
 
 def _neighbours(buckets: Array) -> Pairs:

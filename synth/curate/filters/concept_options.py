@@ -12,8 +12,6 @@ from synth.models.embedding import Embedding
 
 
 class ConceptOptions(Embedding, RuleOptions):
-    small_side = 168
-
     unwanted: Annotated[list[str], ONE_OR_MANY] = []
     """Descriptions of images to drop, such as 'a photo of a weapon'."""
     wanted: Annotated[list[str], ONE_OR_MANY] = []

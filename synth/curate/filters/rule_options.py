@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from synth.data.media import KINDS
-from synth.engine.options import COMMAS, LocalPath, Role
+from synth.engine.options import COMMAS, LocalPath, Role, Share
 from synth.engine.stage import Stage
 from synth.errors import unknown
 from synth.models.pins import ModelName
@@ -32,7 +32,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "generalise": True,
     },
 }
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
 def _extension(written: str) -> str:

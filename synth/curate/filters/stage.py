@@ -25,7 +25,6 @@ from synth.engine.selector import Selection, Selector
 from synth.engine.stage import Run
 from synth.errors import SynthError, some
 from synth.formats.tables import read_text
-from synth.measure.held_out import name_of
 
 
 class Filter(ConceptOptions, Selector):
@@ -77,9 +76,7 @@ class Filter(ConceptOptions, Selector):
         rows = self.source.table
         judged = equals(rows["split"], "train") | self.held_out
         if not judged.any():
-            raise SynthError(
-                f"{name_of(self.source)} has no training rows. To filter the rest, add --held-out."
-            )
+            raise SynthError(f"{self.source.name} has no training rows. To filter the rest, add --held-out.")
         funnel = Funnel(rows, judged)
         concept = Concept(self, self.source, funnel) if self.has_concept else None
         Judge(self, self.source, funnel, self._blocked).apply_rules()
@@ -88,7 +85,7 @@ class Filter(ConceptOptions, Selector):
         if self.generalise:
             generalise(funnel, self, self._terms)
         if not funnel.steps:
-            raise SynthError(f"No rule applies to the rows of {name_of(self.source)}.")
+            raise SynthError(f"No rule applies to the rows of {self.source.name}.")
         if not funnel.left.any():
             worst = max(funnel.steps, key=lambda step: step["removed"])
             raise SynthError(
@@ -111,6 +108,6 @@ class Filter(ConceptOptions, Selector):
         return dataset
 
     def advice(self, out: Path) -> list[str]:
-        before, after = shlex.quote(name_of(self.source)), shlex.quote(str(out))
+        before, after = shlex.quote(self.source.name), shlex.quote(str(out))
         labelling = f"Fill in {out / FOLDER / SHEET} or review in `synth ui`, then run again with --answers."
         return [*[labelling] * bool(self.has_concept and self.ask), f"synth audit {before} {after}"]

@@ -4,7 +4,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from synth.data.columns import Array, to_numpy
-from synth.measure.words import Texts, Words, run_keys
+from synth.engine.draws import row_keys
+from synth.measure.words import Texts, Words
 
 NEARBY, RUN = 8, 3
 HASHTAG = r"(^|[^\pL\pN&/])#[\pN_]*\pL"
@@ -47,5 +48,5 @@ def repetition(words: Words) -> Array:
     ends = RUN - 1 + np.flatnonzero(rows[RUN - 1 :] == rows[: 1 - RUN])
     ends = ends[lengths[rows[ends]] > NEARBY + RUN]
     runs = np.column_stack([rows[ends], numbers[ends[:, None] - np.arange(RUN)]])
-    repeated[np.delete(ends, np.unique(run_keys(runs), return_index=True)[1])] = True
+    repeated[np.delete(ends, np.unique(row_keys(runs), return_index=True)[1])] = True
     return np.asarray(np.bincount(rows[repeated], minlength=len(lengths)) / np.maximum(lengths, 1))

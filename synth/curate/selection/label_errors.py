@@ -18,7 +18,6 @@ from synth.engine.report import Gallery, Report, Table
 from synth.engine.selector import Selection, Selector
 from synth.errors import SynthError, some
 from synth.measure.exhibits import exhibit
-from synth.measure.held_out import name_of
 
 SHOWN, CONFUSIONS = 24, 10
 
@@ -40,7 +39,7 @@ class LabelErrors(Judging, Selector):
         rows = self.source.table
         if len(labels := rows["label"].drop_null().unique()) < 2:
             raise SynthError(
-                f"{name_of(self.source)} needs labels of two classes or more, and has {some(labels)}."
+                f"{self.source.name} needs labels of two classes or more, and has {some(labels)}."
             )
         pool = self.pool(self.source, rows, current().device(self.device))
         verdict = judged(pool)

@@ -1,8 +1,6 @@
 """Rows as arrays, and scores of them that are computed once and alike in any number of processes."""
 
-import hashlib
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -15,10 +13,10 @@ from threadpoolctl import threadpool_limits
 from synth.curate.split import units_of
 from synth.data.columns import Array, codes, to_numpy
 from synth.data.digest import digest
-from synth.data.files import cache_folder, whole_file
 from synth.data.record import Model
 from synth.engine.draws import Draws
 from synth.engine.processes import current
+from synth.engine.remembered import key_of, remembered
 from synth.models.embedding import models_in
 
 Job = TypeVar("Job")
@@ -97,24 +95,10 @@ class Pool:
             return shared(work, jobs, self.workers, title)
 
     @cached_property
-    def _content(self) -> list[str]:
-        arrays = self.vectors, self.classes, self.units, self.luck("content")
-        return [hashlib.sha256(np.ascontiguousarray(array).data).hexdigest() for array in arrays]
+    def _content(self) -> str:
+        return key_of(self.vectors, self.classes, self.units, self.luck("content"))
 
     def remembered(self, name: object, compute: Callable[[], Array]) -> Array:
-        """The main process's cache decides for all, so that either every process computes or none does."""
         if self.alone:
             return compute()
-        path, processes = cache_folder("scores") / f"{digest(VERSION, name, self._content)}.npy", current()
-
-        def load() -> Array | None:
-            with suppress(OSError, ValueError, EOFError):
-                return np.asarray(np.load(path))
-            return None
-
-        if (scores := processes.on_main(load)) is None:
-            scores = compute()
-            if processes.is_main:
-                with whole_file(path) as file:
-                    np.save(file, scores)
-        return scores
+        return remembered("scores", digest(VERSION, name, self._content), lambda: [compute()], current())[0]

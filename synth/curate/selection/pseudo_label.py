@@ -15,7 +15,7 @@ from synth.engine.options import Input, Role
 from synth.engine.processes import current
 from synth.engine.selector import Selection, Selector
 from synth.errors import SynthError, some
-from synth.measure.held_out import LABELLED_BY, name_of
+from synth.measure.held_out import LABELLED_BY
 
 
 class PseudoLabel(Judging, Selector):
@@ -42,7 +42,7 @@ class PseudoLabel(Judging, Selector):
         positions, training = teaching_rows(self.source, "to label")
         if len(labels := training["label"].drop_null().unique()) < 2:
             raise SynthError(
-                f"{name_of(self.source)} needs labelled training rows of two classes or more, and has "
+                f"{self.source.name} needs labelled training rows of two classes or more, and has "
                 f"{some(labels)}. `synth query` chooses the first rows to label."
             )
         pool = self.pool(self.source, training, current().device(self.device))

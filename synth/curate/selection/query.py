@@ -20,7 +20,6 @@ from synth.engine.processes import current
 from synth.engine.selector import Selection, Selector
 from synth.engine.stage import Run
 from synth.errors import SynthError
-from synth.measure.held_out import name_of
 
 Strategy = Literal["hybrid", "uncertainty", "committee", "change", "diversity", "random"]
 
@@ -52,9 +51,7 @@ class Query(Judging, Selector):
         # Labelling a row does not label its views, and a view is not worth a person's time.
         candidates = np.flatnonzero((pool.classes < 0) & ~equals(training["origin"], "augmented"))
         if not len(candidates):
-            raise SynthError(
-                f"Only augmented rows of {name_of(self.source)} lack a label. Query their parents."
-            )
+            raise SynthError(f"Only augmented rows of {self.source.name} lack a label. Query their parents.")
         batch = current().on_main(lambda: ask(pool, candidates, self.count, self.method, self.similarity))
         count, model = len(batch.rows), description(pool, batch.model)
         rows = marked(rows, positions[batch.rows], {QUERY_RANK: np.arange(1, count + 1)})

@@ -16,7 +16,6 @@ from synth.engine.options import COMMAS, Input, Role
 from synth.engine.processes import current
 from synth.engine.selector import Selection, Selector
 from synth.errors import SynthError, unknown
-from synth.measure.held_out import name_of
 from synth.measure.slices import slices
 
 if TYPE_CHECKING:
@@ -54,7 +53,7 @@ class Select(Judging, Selector):
         rows = self.source.table
         positions = np.flatnonzero(equals(rows["split"], "train"))
         if not len(positions):
-            raise SynthError(f"{name_of(self.source)} has no training rows to select from.")
+            raise SynthError(f"{self.source.name} has no training rows to select from.")
         training, count = rows.take(positions), max(round(len(positions) * self.keep), 1)
         divisions = self._divisions(training)
         pool = self.pool(

@@ -11,7 +11,7 @@ from synth.data.columns import Array, equals, with_columns
 from synth.data.dataset import Dataset
 from synth.data.digest import sha256
 from synth.errors import SynthError
-from synth.measure.held_out import name_of, person_labelled
+from synth.measure.held_out import person_labelled
 
 if TYPE_CHECKING:
     from synth.models.probe import Probe
@@ -27,7 +27,7 @@ def teaching_rows(dataset: Dataset, purpose: str) -> tuple[Array, pa.Table]:
     known = person_labelled(rows)
     if known.all():
         raise SynthError(
-            f"{name_of(dataset)} has no unlabelled training rows {purpose}. "
+            f"{dataset.name} has no unlabelled training rows {purpose}. "
             "Add some with `synth mix --real LABELLED UNLABELLED`."
         )
     return positions, with_columns(rows, {"label": pc.if_else(pa.array(known), rows["label"], None)})

@@ -8,13 +8,12 @@ import gradio as gr
 
 from synth.data.record import holds_record, read_record
 from synth.engine import registry
-from synth.engine.options import Role
 from synth.engine.report import Report
 from synth.engine.stage import Stage
 from synth.errors import unknown
 from synth.ui import outcome
 from synth.ui.fields import StageForm
-from synth.ui.forms import command, options_of, recipe
+from synth.ui.forms import command, missing, options_of, recipe
 from synth.ui.jobs import Task
 from synth.ui.markup import explained, html, notice
 from synth.ui.widgets import View, on, pane, picker
@@ -41,22 +40,22 @@ def build(view: View) -> None:
                 run = gr.Button("Run", variant="primary", scale=0)
             problem, result = pane("curate-problem"), pane("curate-result")
 
-    def task(step: str, dataset: str | None, held: str, saved_as: str | None) -> Task:
+    def task(step: str, dataset: str | None, held: str, saved_as: str | None) -> tuple[Task, str]:
+        """With its job, since building a stage can mean listing a large folder."""
         if step not in steps:
             raise unknown("step", step or "", steps)
         options = form.read(step, dataset, held)
         stage, usual = workspace.stage(step, options), f"{Path(dataset or '').stem[:50]}-{step}"
+        job = stage.job()
         if step == "export":
-            return Task(
-                step, options, view.out(saved_as or f"{usual}-{options.get('format', 'folder')}", "exports")
-            )
-        if not stage.makes_dataset:
-            return view.saved(step, options)[1]
-        numbered = (view.out(usual if number == 1 else f"{usual}-{number}") for number in count(1))
-        free = (
-            each for each in numbered if not (workspace.root / each).exists() or job_in(each) == stage.job()
-        )
-        return Task(step, options, view.out(saved_as) if saved_as else next(free))
+            place = view.out(saved_as or f"{usual}-{options.get('format', 'folder')}", "exports")
+        elif not stage.makes_dataset:
+            place = workspace.name_of(workspace.report_folder(stage))
+        else:
+            numbered = (view.out(usual if number == 1 else f"{usual}-{number}") for number in count(1))
+            free = (each for each in numbered if not (workspace.root / each).exists() or job_in(each) == job)
+            place = view.out(saved_as) if saved_as else next(free)
+        return Task(step, options, place), job
 
     def job_in(folder: str) -> str | None:
         path = workspace.root / folder
@@ -69,21 +68,18 @@ def build(view: View) -> None:
                 "Choose your data and a step: drop copies, filter, reweight, pick a coreset, export."
             )
         options = form.read(step, dataset, held)
-        if missing := [o.key for o in options_of(registry.stage_class(step)) if o.is_missing(options)]:
-            return notice(f"Fill in: {', '.join(missing)}.")
-        wanted = task(step, dataset, held, saved_as)
+        if blank := missing(step, options):
+            return notice(f"Fill in: {', '.join(blank)}.")
+        wanted, job = task(step, dataset, held, saved_as)
         written = html(
             "equivalent", command=command(wanted, workspace.root), recipe=recipe(wanted, workspace.root)
         )
-        return made_by(wanted) + written
+        return made_by(wanted, job) + written
 
-    def made_by(wanted: Task) -> str:
+    def made_by(wanted: Task, job: str) -> str:
         if report := workspace.saved_report(workspace.root / wanted.out):
             return html("outcome", reports=[report], notes=[])
-        if (
-            wanted.out not in workspace.finished()
-            or job_in(wanted.out) != workspace.stage(wanted.stage, wanted.options).job()
-        ):
+        if job_in(wanted.out) != job or not read_record(workspace.root / wanted.out).fingerprint:
             return notice(f"Press Run. The result goes to {wanted.out}.")
         made = workspace.open(wanted.out)
         reports = [*map(Report.model_validate, made.record.reports.values())]
@@ -93,7 +89,7 @@ def build(view: View) -> None:
 
     @explained
     def start(*form_values: Any) -> str:
-        wanted = task(*form_values)
+        wanted = task(*form_values)[0]
         return view.start(f"{wanted.stage.capitalize()} into {wanted.out}", wanted)
 
     state: list[Any] = [name, source, form.typed, out]
@@ -104,4 +100,4 @@ def build(view: View) -> None:
 
 def _subject(kind: type[Stage]) -> str:
     """The option that a command takes first."""
-    return next((o.key for o in options_of(kind) if Role.POSITIONAL in o.field.metadata), "from")
+    return next((o.key for o in options_of(kind) if o.is_positional), "from")

@@ -9,7 +9,7 @@ from synth.engine import registry
 from synth.engine.generator import Generator
 from synth.engine.stage import Stage
 from synth.ui.fields import StageForm
-from synth.ui.forms import command, options_of, recipe
+from synth.ui.forms import command, missing, recipe
 from synth.ui.jobs import Task
 from synth.ui.markup import explained, html, notice
 from synth.ui.preview import preview
@@ -58,8 +58,8 @@ def build(view: View) -> None:
             return notice("Choose your data and a generator to see what it does.")
         wanted = task(*form_values)
         kind = registry.stage_class(wanted.stage)
-        if missing := [o.key for o in options_of(kind) if o.is_missing(wanted.options)]:
-            return notice(f"Fill in: {', '.join(missing).replace(SOURCE, 'your data')}.")
+        if blank := missing(wanted.stage, wanted.options):
+            return notice(f"Fill in: {', '.join(blank).replace(SOURCE, 'your data')}.")
         return show(*form_values) if _is_quick(kind) else notice("This one loads a model. Press Preview.")
 
     def written(*form_values: Any) -> str:
