@@ -1,5 +1,5 @@
-# A wake word, from nothing to an ONNX model in stages/spotter. Copy this file, and put in your own word.
-#   synth run wake-word --out data/wake
+# A wake word, from nothing to an ONNX model in stages/spotter.
+#   synth run wake-word --set kws.words="hey kettle" --out data/wake
 stages:
   - stage: kws
     words: [hey computer]

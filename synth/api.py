@@ -38,6 +38,7 @@ __all__ = [
     "pseudo_label",
     "query",
     "realism",
+    "recipe",
     "regurgitation",
     "replay",
     "review",
@@ -238,6 +239,11 @@ def keywords(source: Data, *, words: Sequence[str], out: PathLike, **options: An
 def run(recipe: PathLike, *, out: PathLike | None = None, **options: Any) -> Dataset:
     """Run a YAML recipe."""
     return _dataset("run", recipe=recipe, out=out, **options)
+
+
+def recipe(name: PathLike, *, out: PathLike | None = None, **options: Any) -> Report:
+    """Print a ready recipe, or copy it to change it."""
+    return _report("recipe", recipe=name, out=out, **options)
 
 
 def review(source: Data, *, out: PathLike, **options: Any) -> Dataset:

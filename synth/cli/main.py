@@ -19,7 +19,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return _dispatch(list(sys.argv[1:] if arguments is None else arguments), arguments is None)
     except KeyboardInterrupt:
-        return _fail(f"Stopped. {RESUME}", 130)
+        status = _fail(f"Stopped. {RESUME}", 130)
+        if arguments is None:  # threads may still be inside a network, and would hold up or abort the exit
+            os._exit(status)
+        return status
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141

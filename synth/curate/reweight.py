@@ -53,8 +53,11 @@ class Reweight(Embedding, Selector):
         return self
 
     def advice(self, out: Path) -> list[str]:
-        ours = self.before is not None and self.before.home == self.before.path
-        before = shlex.quote(self.before.name) if self.before is not None and ours else "UNFILTERED"
+        assert self.before is not None
+        record, stands_alone = self.before.record, self.before.home == self.before.path
+        known = stands_alone or record.kind == "ingest"
+        path = self.before.name if stands_alone else record.options.get("from")
+        before = shlex.quote(str(path)) if known else "UNFILTERED"
         return [f"synth audit {before} {shlex.quote(str(out))}"]
 
     def select(self) -> Selection:

@@ -47,7 +47,7 @@ class Option:
         several = list in kinds or tuple in kinds
         if dict in kinds or any(isinstance(kind, type) and issubclass(kind, BaseModel) for kind in kinds):
             return "yaml"
-        if kinds[0] is bool:
+        if bool in kinds and not several and not {int, float, str} & {*kinds}:
             return "switch"
         if self.choices and not {int, float} & {*kinds}:
             return "choices" if several else "choice"

@@ -58,13 +58,24 @@ def describe(dataset: Dataset) -> Report:
     if rejections:
         lines = [[r["stage"], r["reason"], f"{r['count']:,}", some(r["samples"], 3)] for r in rejections]
         tables.append(Table(title="Left out", headings=["stage", "reason", "count", "which"], rows=lines))
-    for report in reports.values():
-        tables += report.tables
-        notes = notes + report.notes
+    for name, report in reports.items():
+        shown = _under(name, report) if len(reports) > 1 else report
+        tables, notes = tables + shown.tables, notes + shown.notes
     title = f"{data['path']}: {len(dataset):,} samples{_audio_summary(rows)}"
     return Report(
         title=title, data=data, tables=tables, notes=[*notes, f"First ids: {some(data['first_ids'])}"]
     )
+
+
+def _under(stage: str, report: Report) -> Report:
+    """One report among several, under its stage's name, and without the lists that its page shows better."""
+    pictured = {gallery.title for gallery in report.galleries}
+    tables = [
+        table.model_copy(update={"title": f"{stage}: {table.title}".removesuffix(": ")})
+        for table in report.tables
+        if table.title not in pictured
+    ]
+    return report.model_copy(update={"tables": tables, "notes": [f"{stage}: {n}" for n in report.notes]})
 
 
 def _totals(cells: list[dict[str, Any]], column: str) -> dict[str, int]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import yaml
 from pydantic import Field
@@ -15,13 +15,12 @@ from synth import progress
 from synth.data.dataset import Dataset
 from synth.data.digest import digest
 from synth.data.files import write_whole
-from synth.data.record import Record, holds_record
+from synth.data.record import Record
 from synth.engine import registry
 from synth.engine.inputs import open_dataset
 from synth.engine.measure import PAGE
-from synth.engine.options import LocalPath, Options, Role, Scope, typed_path
+from synth.engine.options import LocalPath, Options, Scope, typed_path
 from synth.engine.output import adopt, claimed, link_files, remove_unused
-from synth.engine.recipe_file import locate, read_yaml
 from synth.engine.stage import Run, Stage
 from synth.errors import SynthError, unknown
 
@@ -59,8 +58,13 @@ class Recipe(Options):
         return steps
 
 
-def run_recipe(recipe: Recipe, run: Run, shared: dict[str, Any]) -> Dataset:
-    """Run the stages inside `run.out`, which then becomes the last dataset that they made."""
+def run_recipe(
+    recipe: Recipe, run: Run, shared: dict[str, Any], ran: dict[str, Stage] | None = None
+) -> Dataset:
+    """Run the stages inside `run.out`, which then becomes the last dataset that they made.
+
+    Each is entered in `ran` under its name.
+    """
     folder = recipe.folder
     steps = _checked(recipe.steps(shared), folder)
     out, seed = run.folder, shared.get("seed", recipe.seed)
@@ -81,6 +85,8 @@ def run_recipe(recipe: Recipe, run: Run, shared: dict[str, Any]) -> Dataset:
             place = out / "stages" / f"{step.name}-{stage.job()[:8]}"
             result = stage.run(Run(place, run.processes, step.name))
             run.processes.on_main(partial(_point_at, place, step.name))
+            if ran is not None:
+                ran[step.name] = stage
             if isinstance(result, Dataset):
                 datasets[step.name] = result
                 if own := result.record.reports.get(step.stage):
@@ -149,40 +155,9 @@ class Preset(Stage):
     def recipe(self) -> Recipe: ...
 
     def run(self, run: Run) -> Dataset:
-        return run_recipe(self.recipe(), run, _given(self))
+        return run_recipe(self.recipe(), run, shared_options(self))
 
 
-class RunRecipe(Stage):
-    """Run a YAML recipe. Finished stages whose options and inputs are unchanged are reused."""
-
-    name = "run"
-
-    recipe: Annotated[Path, Role.POSITIONAL]
-    """A YAML file, or the name of a ready recipe. Paths in it start from its folder."""
-    source: LocalPath | None = Field(None, alias="from")
-    """What the first stage reads, in place of what the recipe names."""
-
-    def run(self, run: Run) -> Dataset:
-        path = locate(self.recipe)
-        given = {key.lower(): value for key, value in read_yaml(path).items() if value is not None}
-        try:
-            recipe = Recipe.build({"name": path.stem} | given, Scope(folder=path.parent))
-        except SynthError as error:
-            raise SynthError(f"{path}: {error}") from None
-        if self.source:
-            first = {k: v for k, v in recipe.stages[0].items() if k.lower() not in ("from", "source")}
-            if holds_record(self.source) and first.get("stage") == "ingest":
-                first = {"name": first.get("name", "ingest"), "stage": "mix", "real": str(self.source)}
-            else:
-                first["from"] = str(self.source)
-            recipe.stages[0] = first
-        return run_recipe(recipe, Run(run.out or recipe.out, run.processes), _given(self))
-
-    def advice(self, out: Path) -> list[str]:
-        links = sorted(str(link) for link in out.glob("stages/*") if link.is_symlink())
-        return [f"Each stage's own result: {', '.join(links)}"] * (len(links) > 1)
-
-
-def _given(stage: Stage) -> dict[str, Any]:
+def shared_options(stage: Stage) -> dict[str, Any]:
     """The options that every stage has, where the user set them for the whole recipe."""
     return {name: getattr(stage, name) for name in SHARED if name in stage.model_fields_set}

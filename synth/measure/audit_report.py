@@ -3,6 +3,7 @@
 from typing import Any
 
 from synth.engine.report import Chart, Report, Series, Table
+from synth.measure.audit_shifts import LEAST_CHANGE
 
 SECTIONS = {
     "keywords": "Keywords",
@@ -37,7 +38,7 @@ def audit_report(title: str, data: dict[str, Any], notes: list[str]) -> Report:
     )
 
 
-def _percent(number: float | None, form: str = "+.1%") -> str:
+def _percent(number: float | None, form: str = "+z.1%") -> str:
     return "" if number is None else format(number, form)
 
 
@@ -76,9 +77,10 @@ def _chart(title: str, figures: Figures, weighted: bool) -> Chart:
 
 def _verdict(data: dict[str, Any]) -> str:
     shifts = data["words"] | data["labels"] | data["keywords"]
+    shifts = {term: shift for term, shift in shifts.items() if abs(shift["change"] or 0) >= LEAST_CHANGE}
     beyond = sorted((t for t in shifts if _size(shifts[t]) > BEYOND_CHANCE), key=lambda t: -_size(shifts[t]))
     if not beyond:
-        return "No word or label moved clearly more than dropping rows at random would move it."
+        return "No word or label moved by 1% or more, and clearly more than dropping rows at random would."
 
     def changes(key: str) -> str:
         return ", ".join(f"'{term}' {_percent(shifts[term][key])}" for term in beyond[:3])

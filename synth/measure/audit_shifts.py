@@ -11,6 +11,8 @@ from synth.data.columns import Array, to_numpy
 from synth.measure.words import Words
 
 BY_CHANCE = 1.96
+LEAST_CHANGE = 0.01
+"""In a large set, far smaller changes are beyond chance, and of no consequence."""
 FIGURES = (
     "count_before",
     "count_after",
@@ -84,7 +86,8 @@ class Shifts:
     def moved_most(self, top: int, min_count: int, weighted: bool = False) -> Array:
         """By the shift against chance, so that neither rare nor common words fill the list."""
         change = self.weighted_change if weighted else self.change
-        usable = np.flatnonzero((self.count_before >= min_count) & np.isfinite(change) & (change != 0))
+        usable = np.flatnonzero((self.count_before >= min_count) & np.isfinite(change))
+        usable = usable[np.abs(change[usable]) >= LEAST_CHANGE]
         usable = usable[np.abs(change[usable]) > self.chance[usable]] if weighted else usable
         size = np.abs(change[usable]) / self.chance[usable]
         return np.asarray(usable[np.argsort(-size, kind="stable")[:top]])

@@ -108,7 +108,7 @@ class Embedder:
 
         done: list[tuple[Array, Array]] = []
         saved = time.monotonic()
-        with progress.bar("embedding", len(rows)) as advance:
+        with progress.bar(self.model.name.rpartition("/")[2][:24], len(rows)) as advance:
             try:
                 for result in side_by_side(encode, self._batches(rows, batch_size), workers):
                     done.append(result)

@@ -29,7 +29,8 @@ class HubFile:
 def reaching(what: str) -> Iterator[None]:
     """Turn any failure to download, and the client's lines about its retries, into one line."""
     global _last_outage
-    logging.getLogger("huggingface_hub.utils._http").setLevel(logging.ERROR)
+    for part in ("utils._http", "_snapshot_download"):
+        logging.getLogger(f"huggingface_hub.{part}").setLevel(logging.ERROR)
     try:
         yield
     except Exception as error:

@@ -15,17 +15,21 @@ from synth.ui.forms import given, options_of, read
 from synth.ui.markup import failure
 from synth.ui.widgets import View, heading, pane, picker
 
+ANSWERS = {"default": "", "yes": "true", "no": "false"}
+UNFOLDED = 8
 HOLD = """(held, ...values) => JSON.stringify({
     ...JSON.parse(held), [%s]: Object.fromEntries(%s.map((key, i) => [key, values[i]])),
 })"""
 
 
-def field_for(option: Option, held: Mapping[str, Any], datasets: Sequence[str] = ()) -> Any:
+def field_for(option: Option, held: Mapping[str, Any], datasets: Sequence[str] = (), **settings: Any) -> Any:
     """An empty box means the default, which it shows in grey."""
     label = option.key.replace("_", " ") + " *" * option.field.is_required()
-    settings: dict[str, Any] = {"label": label, "info": escape(option.help, quote=False), "interactive": True}
+    settings |= {"label": label, "info": escape(option.help, quote=False), "interactive": True}
     default, typed = option.default, held.get(option.key)
     match option.shape:
+        case "switch" if default is None:
+            return gr.Radio([*ANSWERS.items()], value=typed or "", **settings)
         case "switch":
             return gr.Checkbox(held.get(option.key, default), **settings)
         case "choice":
@@ -81,8 +85,17 @@ class StageForm:
         heading("", (kind.__doc__ or "").strip().partition("\n\n")[0])
         options = [option for option in options_of(kind) if option.key != self._picked(kind)]
         datasets = self._view.workspace.readable()
-        fields = {o.key: field_for(o, values, datasets) for o in options if o.key not in Stage.model_fields}
-        with gr.Accordion("Seed and hardware", open=False):
-            fields |= {o.key: field_for(o, values, datasets) for o in options if o.key in Stage.model_fields}
+        own = [option for option in options if option.key not in Stage.model_fields]
+        shown = len(own) if len(own) < 2 * UNFOLDED else UNFOLDED
+
+        def drawn(some: list[Option]) -> dict[str, Any]:
+            """Without a key, the browser would hand a field the value of the one that stood there before."""
+            return {o.key: field_for(o, values, datasets, key=f"{stage}/{o.key}") for o in some}
+
+        fields = drawn(own[:shown])
+        folded = {"More options": own[shown:], "Seed and hardware": [o for o in options if o not in own]}
+        for title in filter(folded.get, folded):
+            with gr.Accordion(title, open=False, key=f"{stage}/{title}"):
+                fields |= drawn(folded[title])
         hold, inputs = HOLD % (json.dumps(stage), json.dumps([*fields])), [self.typed, *fields.values()]
         gr.on([field.change for field in fields.values()], None, inputs, self.typed, js=hold)

@@ -23,6 +23,8 @@ def read(option: Option, typed: Any) -> Any:
         typed = typed.strip()
     if typed in (None, "", []) or typed == option.default:
         return None
+    if option.shape == "switch":
+        return typed in (True, "true")
     if option.shape == "yaml":
         return parse_inline(typed, option.key)
     if option.shape != "list":

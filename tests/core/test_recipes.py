@@ -95,6 +95,24 @@ def test_mistakes_are_named_before_anything_runs(recipe, tmp_path, right, wrong,
     assert not (tmp_path / "out").exists()
 
 
+def test_set_changes_one_option_of_one_stage(recipe, tmp_path):
+    made = synth.run(recipe, out=tmp_path / "out", set="louder.views=3")
+    assert made.record.recipe["stages"][2]["views"] == "3"
+    assert len(synth.open(made.path / "stages" / "louder")) % 3 == 0
+    for change, message in (("lauder.views=3", "Did you mean 'louder'"), ("views=3", "STAGE.OPTION=VALUE")):
+        with pytest.raises(synth.SynthError, match=message):
+            synth.run(recipe, out=tmp_path / "out", set=change)
+
+
+def test_a_ready_recipe_reads_the_working_folder_as_its_copy_does(recordings, tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    recordings.rename("files")
+    assert cli("recipe", "filter", "--out", "filter.yaml")[0] == 0
+    assert synth.run("filter", out="ready").fingerprint == synth.run("filter.yaml", out="copy").fingerprint
+    assert parse_inline(cli("recipe", "filter")[1]) == parse_inline((tmp_path / "filter.yaml").read_text())
+    assert "holds something else" in cli("recipe", "dedup", "--out", "filter.yaml")[2]
+
+
 def test_words_stay_text():
     assert parse_inline("[yes, no, on, off, 007, null, 1e3]") == [
         "yes",

@@ -28,7 +28,9 @@ ADDRESSES = [f"https://example.org/{name}.jpg?size=2" for name in ("barn", "na",
         ("3 dogs (12/05/2019) may run in March", "dogs may run"),
         ("An 8-year-old boy and a 1967 orange car", "A boy and an orange car"),
         ("Two soldiers march by a B-52 with 3D glasses", "Two soldiers march by a B-52 with 3D glasses"),
-        ("A bridge, built in 1932, costs $1,200.50.", "A bridge, built, costs."),
+        ("A bridge, built in 1932, costs $1,200.50.", "A bridge, built, costs $1,200.50."),
+        ("Number 97 wears a # 4 and the 58 on it", "Number 97 wears a # 4 and the 58 on it"),
+        ("A war from 1915 to 1923, in 6 feet of snow (2)", "A war, in 6 feet of snow"),
         ("Rex the dog meets a Kew-Gardens visitor", "Pet the dog meets a park visitor"),
     ],
 )
@@ -40,9 +42,9 @@ def test_tagged_names():
     text = "Ann Kew and Bo at a Dutch fair in Ely, Utah with a Nexo van"
     tags = {"Ann Kew": "PER", "Bo": "PER", "Dutch": "MISC", "Ely": "LOC", "Utah": "LOC", "Nexo": "ORG"}
     spans = [(text.index(name), text.index(name) + len(name), tag) for name, tag in tags.items()]
-    assert (
-        Rewriter({"kew": "park"})(text, spans) == "People at a Dutch fair in place with an organisation van"
-    )
+    assert Rewriter({"kew": "park"})(text, spans) == "People at a Dutch fair in place with a van"
+    breed = "A small Jack Russell stands by Jack Russell"
+    assert Rewriter({})(breed, [(8, 20, "PER"), (31, 43, "PER")]) == "A small Jack Russell stands by person"
     starts = [
         plain_start(start, "Brown".__eq__) for start in ("Brown dog", "Brown Smith", "Ann runs", "A Nexo van")
     ]
@@ -72,7 +74,7 @@ def tagger(folder):
 
 
 def test_rewriting_keeps_the_original(tmp_path):
-    lines = ["Ann Lee sits in Ely", "sits " * 30 + "in Ely", "Rex sits", "sits", "2019"]
+    lines = ["Ann Lee sits in Ely", "sits " * 30 + "in Ely", "Rex sits", "sits", "May 2019"]
     source = write_rows(tmp_path / "rows", [{"text": line} for line in lines])
     terms = write(tmp_path / "terms.csv", "Name;Term\nREX;dog\n")
     kept = synth.filter(source, terms=terms, name_model=tagger(tmp_path / "ner"), out=tmp_path / "kept")

@@ -20,6 +20,8 @@ class Funnel:
     steps: list[dict[str, Any]] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    lasting: list[str] = field(default_factory=list)
+    """Notes that hold for later datasets too."""
     models: list[Model] = field(default_factory=list)
 
     def pinned(self, name: str) -> Pretrained:

@@ -35,15 +35,29 @@ DATE = "|".join(
 )
 UNITS = r"[kcm]?m|k?g|lbs?|ft|feet|foot|inch(?:es)?|miles?|met(?:er|re)s?|mph|percent|%"
 UNITS += r"|years?|months?|weeks?|days?"
-AMOUNT = r"(?:[$€£#] ?)?\d+(?:[.,/-]\d+)*(?:st|nd|rd|th|'?s)?"
+AMOUNT = r"(?:[$€£] ?)?\d+(?:[.,/-]\d+)*(?:st|nd|rd|th|'?s)?"
+LINKS = (
+    "about above across after against along among and are around as at behind below beside between but by "
+    "can down during for from has have in inside into is near next of off on onto or out outside over past "
+    "that through to toward towards under up was were which while who will with"
+)
+LINK = rf"(?:{'|'.join(LINKS.split())})\b"
+BEFORE_A_NOUN = rf" (?!{LINK})[a-z]"
+"""Without a parser, a word that is no preposition, conjunction or auxiliary is taken for a noun."""
+NOT_A_NAME = "".join(f"(?<!{word} )" for word in ("number", "marked", "labeled", "labelled", "#", "no[.]"))
+"""A number that names something, as on a shirt, is in the picture."""
+DETERMINER = r"\b(?:(?P<some>an?|another|two|three|four|several)|the|his|her|their)"
+OPEN_PHRASE = re.compile(rf"{DETERMINER} (?:(?!{LINK})[\w-]+(?<!s)(?<!ing) ){{0,3}}$", re.IGNORECASE)
+QUALIFIED = re.compile(rf"(?={BEFORE_A_NOUN}) [\w-]+\b(?<!s)(?<!ing)(?<!ed)(?<!ly)")
 REMOVED = re.compile(
     "|".join(
         [
             rf"\b(?:(?:{WHEN}) )?(?:{DATE})",
             rf"\b(?:{WHEN}) (?:(?:the )?(?:1[5-9]|20)\d0'?s\b|{YEAR}|{CAPITAL}{MONTH})(?= ?(?:[,.;)]|$))",
-            rf"\b(?:in|since|circa) {YEAR}",
-            rf"(?<![\w-])(?<!\d[.,])(?:(?:number|at least|more than|about|nearly|almost) )?"
-            rf"{AMOUNT}(?:[ -]?(?:{UNITS})(?:[ -]old)?)?(?![\w-]|[.,]\d)",
+            rf"\b(?:from|between) {YEAR} ?(?:to|and|until|-) ?{YEAR}|\b(?:in|since|circa) {YEAR}",
+            rf"(?<=\() ?{AMOUNT} ?(?=\))",
+            rf"(?<![\w#-])(?<!\d[.,]){NOT_A_NAME}(?:(?:at least|more than|about|nearly|almost) )?"
+            rf"{AMOUNT}(?:[ -]?(?:{UNITS})\b(?:[ -]old)?)?+(?={BEFORE_A_NOUN})",
         ]
     ),
     re.IGNORECASE,
@@ -92,7 +106,7 @@ class Rewriter:
 
     def __call__(self, text: str, tagged: Sequence[Span] = ()) -> str:
         """`tagged` holds a model's tags. Of two names that overlap the longer wins, or else the table's."""
-        spans = [*self._listed(text), *((a, b, TERMS[tag]) for a, b, tag in tagged if tag in TERMS)]
+        spans = [*self._listed(text), *_general(text, tagged)]
         chosen: list[Span] = []
         for span in sorted(spans, key=lambda span: span[0] - span[1]):
             if all(span[1] <= start or stop <= span[0] for start, stop, _ in chosen):
@@ -115,6 +129,16 @@ class Rewriter:
                 name = " ".join(word[0].lower() for word in words[first : last + 1])
                 if name in self.terms:
                     yield words[first].start(), words[last].end(), self.terms[name]
+
+
+def _general(text: str, tagged: Sequence[Span]) -> Iterator[Span]:
+    """In 'a Miami player' the name only qualifies, and goes. In 'a Sheltie runs' it is a kind, and stays."""
+    for start, stop, tag in tagged:
+        phrase = OPEN_PHRASE.search(text, 0, start)
+        if tag in TERMS and phrase and QUALIFIED.match(text, stop):
+            yield start, stop, ""
+        elif tag in TERMS and not (phrase and phrase["some"]):
+            yield start, stop, TERMS[tag]
 
 
 def _merged(text: str, spans: list[Span]) -> list[Span]:

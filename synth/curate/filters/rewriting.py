@@ -45,7 +45,12 @@ def generalise(funnel: Funnel, options: RuleOptions, terms: dict[str, str]) -> N
     reason = "too few words without names and numbers"
     funnel.drop(reason, {reason: positions[emptied]})
     funnel.facts["rewritten"] = int(changed.sum())
-    funnel.notes.append(f"Rewrote {changed.sum():,} texts; the column {ORIGINAL_TEXT} keeps what they said.")
+    if changed.any():
+        first = int(changed.argmax())
+        funnel.lasting.append(
+            f"Texts rewritten in general terms: {changed.sum():,}, such as '{old[first][:120]}' to "
+            f"'{new[first].as_py()[:120]}'. {ORIGINAL_TEXT} has the old ones; --no-generalise leaves them."
+        )
 
 
 def _tagged(funnel: Funnel, options: RuleOptions, texts: list[str]) -> dict[str, list[Span]]:

@@ -11,6 +11,8 @@ from synth.errors import unknown
 from synth.models.pins import ModelName
 
 SPELLINGS = {"jpeg": "jpg", "jfif": "jpg", "tiff": "tif"}
+SWITCHES = ("boilerplate", "hashtags", "profanity", "generalise")
+"""Unless they are given, the preset decides."""
 PRESETS: dict[str, dict[str, Any]] = {
     "basic": {
         "max_flatness": 0.99,
@@ -69,11 +71,11 @@ class RuleOptions(Stage):
     """The fewest words in a text or caption."""
     max_words: PositiveInt | None = None
     """The most words."""
-    boilerplate: bool = False
+    boilerplate: bool | None = None
     """Drop texts with web boilerplate: 'stock photo', 'click to enlarge', addresses, file names, HTML."""
-    hashtags: bool = False
+    hashtags: bool | None = None
     """Drop texts with hashtags."""
-    profanity: bool = False
+    profanity: bool | None = None
     """Drop texts with common English obscenities."""
     blocked_words: Annotated[list[str], COMMAS] = []
     """Drop texts with any of these words or phrases."""
@@ -89,7 +91,7 @@ class RuleOptions(Stage):
     """The least cosine between an image and its caption. -1 turns the check off."""
     image_text_model: ModelName = "google/siglip-base-patch16-224"
     """A model such as SigLIP or CLIP, for --min-agreement and --unwanted."""
-    generalise: bool = False
+    generalise: bool | None = None
     """Replace names of people, places and organisations by general terms, and remove dates and numbers.
     The column original_text keeps what was there."""
     terms: Annotated[LocalPath | None, Role.INCIDENTAL] = None

@@ -14,7 +14,7 @@ from synth.curate.filters.concept_options import ConceptOptions
 from synth.curate.filters.funnel import Funnel
 from synth.curate.filters.general_terms import read_terms
 from synth.curate.filters.rewriting import generalise
-from synth.curate.filters.rule_options import PRESETS
+from synth.curate.filters.rule_options import PRESETS, SWITCHES
 from synth.curate.filters.rules import RULES, Judge, is_on
 from synth.curate.selection.sheet import FOLDER, SHEET, write_sheet
 from synth.data.columns import equals, to_numpy
@@ -58,6 +58,8 @@ class Filter(ConceptOptions, Selector):
         for option, value in PRESETS.get(self.preset or "", {}).items():
             if option not in self.model_fields_set:
                 setattr(self, option, value)
+        for option in SWITCHES:
+            setattr(self, option, bool(getattr(self, option)))
         return self
 
     @cached_property
@@ -97,7 +99,7 @@ class Filter(ConceptOptions, Selector):
             funnel.notes.append(f"No row is left of these labels: {some(lost)}.")
         if passed := int((~judged).sum()):
             funnel.notes.append(f"{passed:,} held-out rows were not filtered; see --held-out.")
-        return Selection(funnel.rows, summary=funnel.notes, models=funnel.models, report=funnel.report())
+        return Selection(funnel.rows, funnel.lasting, funnel.notes, funnel.models, funnel.report())
 
     def run(self, run: Run) -> Dataset:
         dataset = super().run(run)

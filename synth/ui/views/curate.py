@@ -19,14 +19,14 @@ from synth.ui.markup import explained, html, notice
 from synth.ui.widgets import View, on, pane, picker
 
 FIRST = ("dedup", "regurgitation", "filter", "audit", "reweight", "select", "label-errors", "query")
-ELSEWHERE = {"gap", "info", "kws", "mix", "replay", "review", "run", "spotter", "sweep", "trace", "ui"}
-"""These have views of their own, or no place in a page."""
+ELSEWHERE = ("gap", "kws", "mix", "review", "spotter", "sweep")
+NOT_IN_A_PAGE = ("info", "recipe", "replay", "run", "trace", "ui")
 
 
 def build(view: View) -> None:
     workspace = view.workspace
     steps = [*dict.fromkeys([*FIRST, *registry.registered(registry.COMMANDS)])]
-    steps = [step for step in steps if step not in ELSEWHERE]
+    steps = [step for step in steps if step not in ELSEWHERE + NOT_IN_A_PAGE]
     with gr.Row():
         with gr.Column(elem_classes="side", scale=0):
             source = picker("Your data")
