@@ -1,12 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint environment
+.PHONY: demo test pytest lint environment
 
 demo: environment
 	$(BIN)/synth kws yes no --per-word 800 --out data/yes-no
 
-test: lint
+# mypy uses one core, and pytest's last files leave one idle, so the two run side by side.
+test: environment
+	$(MAKE) --jobs 2 --output-sync lint pytest
+
+pytest: environment
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: environment
@@ -18,5 +22,5 @@ environment: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/pip install --quiet --no-compile --editable ".[dev]"
 	touch $@

@@ -5,14 +5,16 @@
 The inputs are drawn from a seed, so no code was tuned to them. The large one is ten times the usual size,
 which is itself ten times the small one. Every run starts with no cached embeddings or scores.
 
-command: a new process, start-up included. python: a call in a process that has run the stage before.
-app: from starting the job that a view starts until the studio sees it end.
+command: a new process, start-up included; its peak memory is the one given. python: a call in a process
+that has run the stage before. app: from starting the job that a view starts until the studio sees it end,
+in a studio that has been open for a while and has not run that stage yet.
 """
 
 import argparse
 import contextlib
+import functools
+import itertools
 import json
-import multiprocessing
 import os
 import shlex
 import shutil
@@ -94,13 +96,15 @@ STAGES = {
     "mine": "model --recordings {s}/files/radio --min-score 1e-9 --count {fifth} --neighbours 0",
     "edits": "--from {s}/notes --count {hundred}",
     "substitute": "--from {s}/notes --count {one}",
-    "paraphrase": "--from {s}/notes --count {tenth}",
-    "backtranslate": "--from {s}/notes --count {tenth}",
+    "paraphrase": "--from {s}/sentences --count {tenth}",
+    "backtranslate": "--from {s}/sentences --count {tenth}",
     "caption": "--from {s}/few --max-tokens 12 --count {fiftieth}",
     "diffusion": "--model google/ddpm-cifar10-32 --count {tenth}",
 }
 SHARES = {"hundred": 100, "ten": 10, "three": 3, "one": 1, "half": 0.5, "fifth": 0.2, "tenth": 0.1}
 SHARES |= {"fiftieth": 0.02}
+WARM_UP_S = 15
+peaks = {}
 NOT_IN_APP = {"run", "replay", "trace", "info"}
 """The page takes no recipes, and answers the others itself: see app_speed.py."""
 
@@ -115,6 +119,19 @@ def write_notes(path, count, labelled, random):
     pq.write_table(
         pa.table({"text": [f"{t} {path.stem}" for t in texts], "label": labels, "vector": vector}), path
     )
+    return path
+
+
+def write_sentences(path, random):
+    """A language model's rewrites of made-up words would be rejected and drawn again."""
+    parts = (
+        ["An old farmer", "The tall nurse", "A tired student", "My neighbour"],
+        ["carries", "paints", "looks for", "sells"],
+        ["a wooden chair", "two green bottles", "the broken clock"],
+        ["in the garden", "near the station", "after lunch"],
+    )
+    lines = [json.dumps({"text": f"{' '.join(words)}."}) for words in itertools.product(*parts)]
+    path.write_text("\n".join(random.permutation(lines)))
     return path
 
 
@@ -156,6 +173,7 @@ def make_inputs(home, scale):
         synth.ingest(files / kind, out=home / kind)
     for kind, labelled in (("notes", rows), ("pool", 200), ("plain-others", rows)):
         synth.ingest(write_notes(files / f"{kind}.parquet", rows, labelled, random), out=home / kind)
+    synth.ingest(write_sentences(files / "sentences.jsonl", random), out=home / "sentences")
     synth.mix(synthetic=home / "plain-others", out=home / "others")
     synth.split(home / "notes", test=0.2, out=home / "split")
     synth.filter(home / "notes", min_words=6, out=home / "kept")
@@ -203,34 +221,38 @@ def by_command(stage):
         command = [sys.executable, "-m", "synth", *words, *arguments_of(stage, size), "--out", fresh(stage)]
         with Path("said").open("w") as said:
             process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=said)
-            figures = watched(process, lambda process=process: process.poll() is None)
+            seconds, peak = watched(process, lambda process=process: process.poll() is None)
         if process.returncode:
             raise RuntimeError(Path("said").read_text()[-400:])
-        yield figures
-
-
-def call(stage):
-    sys.stderr, found = Path("said").open("w"), []  # noqa: SIM115
-    for size in ("small", *SIZES):
-        options, out, start = options_of(stage, size), fresh(stage), time.perf_counter()
-        synth.stage(stage, out=out, **options)
-        found.append((time.perf_counter() - start, peak_gb("self")))
-    return found[1:]
+        peaks[stage] = max(peaks.get(stage, 0), peak)
+        yield seconds
 
 
 def by_python(stage):
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(call, [stage])
+    for number, size in enumerate(("small", *SIZES)):
+        options, out, start = options_of(stage, size), fresh(stage), time.perf_counter()
+        with Path("said").open("w") as said, contextlib.redirect_stderr(said):
+            synth.stage(stage, out=out, **options)
+        if number:
+            yield time.perf_counter() - start
+
+
+@functools.cache
+def studio():
+    jobs = Jobs(Workspace(Path.cwd()))
+    jobs.warm_up()
+    time.sleep(WARM_UP_S)
+    return jobs
 
 
 def by_app(stage):
     for size in () if stage in NOT_IN_APP else SIZES:
-        task, start = Task(stage, options_of(stage, size), fresh(stage)), time.perf_counter()
-        job = Jobs(Workspace(Path.cwd())).start(stage, task)
-        peak = watched(job.process, lambda job=job: job.state == "running")[1]
+        jobs, task = studio(), Task(stage, options_of(stage, size), fresh(stage))
+        start, job = time.perf_counter(), jobs.start(stage, task)
+        watched(job.process, lambda job=job: job.state == "running")
         if job.state != "done":
             raise RuntimeError(job.message)
-        yield time.perf_counter() - start, peak
+        yield time.perf_counter() - start
 
 
 def main():
@@ -257,9 +279,8 @@ def main():
         except (RuntimeError, synth.SynthError) as error:
             print(f"| {stage} | failed: {json.dumps(str(error))} |", flush=True)
             continue
-        cells = [", ".join(f"{seconds:.1f}" for seconds, _ in run) for run in runs]
-        peak = max((gb for run in runs for _, gb in run), default=0)
-        print(f"| `{stage}` | {' | '.join(cells)} | {peak:.1f} |", flush=True)
+        cells = [", ".join(f"{seconds:.1f}" for seconds in run) for run in runs]
+        print(f"| `{stage}` | {' | '.join(cells)} | {peaks.get(stage, 0):.1f} |", flush=True)
 
 
 if __name__ == "__main__":

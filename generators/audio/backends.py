@@ -17,7 +17,7 @@ class Backend:
     xp: Any = np
     fft: Any = scipy.fft
     device = "cpu"
-    samples_at_once = 1 << 19
+    samples_at_once = 1 << 18
     """Batches are cut to about this size, which keeps the work in the cache."""
 
     def put(self, array: Any) -> Values:
@@ -53,9 +53,18 @@ class Backend:
 
     def cut(self, waves: Values, starts: Any, size: int) -> Values:
         """`size` samples of each row, from that row's own start. Beyond its ends a row is silent."""
-        before, after = max(0, -int(starts.min())), max(0, int(starts.max()) + size - waves.shape[1])
-        padded = self.pad(waves, before, after) if before or after else waves
-        return self.windows(padded, size)[self.arange(len(waves)), self.put(starts + before)]
+        pieces = self.zeros(len(waves), size)
+        for piece, wave, start in zip(pieces, waves, starts.tolist(), strict=True):
+            inside = wave[max(start, 0) : max(start + size, 0)]
+            piece[max(-start, 0) :][: len(inside)] = inside
+        return pieces
+
+    def roll(self, waves: Values, starts: Any) -> Values:
+        """Each row from its own start on, and then up to there."""
+        rolled = self.xp.empty_like(waves)
+        for row, wave, start in zip(rolled, waves, starts.tolist(), strict=True):
+            np.concatenate([wave[start:], wave[:start]], out=row)
+        return rolled
 
     def rms(self, waves: Values) -> Values:
         return self.xp.sqrt((waves * waves).mean(-1))[..., None]
@@ -90,6 +99,14 @@ class TorchBackend(Backend):
 
     def windows(self, values: Values, size: int) -> Values:
         return values.unfold(-1, size, 1)
+
+    def cut(self, waves: Values, starts: Any, size: int) -> Values:
+        before, after = max(0, -int(starts.min())), max(0, int(starts.max()) + size - waves.shape[1])
+        padded = self.pad(waves, before, after) if before or after else waves
+        return self.windows(padded, size)[self.arange(len(waves)), self.put(starts + before)]
+
+    def roll(self, waves: Values, starts: Any) -> Values:
+        return self.cut(waves.repeat(1, 2), starts, waves.shape[1])
 
 
 @cache

@@ -13,6 +13,8 @@ from . import chain
 from .backends import NUMPY, backend_for
 from .effect import Effect, Waves
 
+SAMPLES_A_THREAD = 1 << 19
+
 
 class Compose:
     """Apply effects in order, with a fresh draw for every clip.
@@ -48,7 +50,7 @@ class Compose:
 
 
 def _on_threads(steps: list[chain.Planned], waves: Any, rate: int, threads: int) -> Any:
-    threads = min(threads, len(waves), waves.size // NUMPY.samples_at_once)
+    threads = min(threads, len(waves), waves.size // SAMPLES_A_THREAD)
     if threads < 2:
         return chain.render(steps, waves, rate, NUMPY)
     size = -(-len(waves) // threads)

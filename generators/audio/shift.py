@@ -29,7 +29,7 @@ class Shift(Direct):
         on, length = clips.on, clips.length
         shifts = np.rint(drawn["shift_s"] * clips.rate).astype(np.int64)
         if self.edges == "wrap":
-            return on.cut(on.xp.concatenate([waves, waves], axis=1), -shifts % length, length)
+            return on.roll(waves, -shifts % length)
         if self.edges == "keep":
             audible = abs(waves) > AUDIBLE * on.peak(waves)
             ramp, margin = on.put(np.arange(length, dtype=np.float32)), round(MARGIN_S * clips.rate)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from diffusers.models.attention_processor import Attention, AttnProcessor
 from diffusers.utils.torch_utils import randn_tensor
 
 from synth import progress
@@ -110,6 +111,9 @@ class PixelSampler(Sampler):
         self.size = settings.size or ((side, side) if isinstance(side, int) else (side[1], side[0]))
         self.steps = settings.steps or 1
         fuse_upsamplers(self.network)
+        for layer in self.network.modules() if device == "cpu" else ():
+            if isinstance(layer, Attention):  # with one wide head, plain products beat the fused kernel
+                layer.set_processor(AttnProcessor())
         halvings = len(self.network.config.block_out_channels) - 1
         if any(side % 2**halvings for side in self.size):
             raise SynthError(f"This model's width and height must be multiples of {2**halvings}.")
