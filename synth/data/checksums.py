@@ -1,0 +1,59 @@
+"""Noticing damage to files that no dataset's record describes: caches, reports, models and exports."""
+
+import json
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from synth.data.files import whole_file, write_whole
+
+CHECKSUMS = ".checksums"
+SEAL_BYTES = 4
+SEALED_CRC = 0x2144DF1C
+"""The CRC-32 of any bytes that end with the CRC-32 of the rest."""
+
+
+def _crc(path: Path) -> int | None:
+    crc = 0
+    try:
+        with path.open("rb", buffering=0) as file:
+            while block := file.read(1 << 20):
+                crc = zlib.crc32(block, crc)
+    except FileNotFoundError:
+        return None
+    return crc
+
+
+@contextmanager
+def sealed_file(path: Path) -> Iterator[BinaryIO]:
+    """As `whole_file`, with a checksum of `SEAL_BYTES` after what is written."""
+    with whole_file(path) as file:
+        yield file
+        file.flush()
+        file.write((_crc(Path(file.name)) or 0).to_bytes(SEAL_BYTES, "little"))
+
+
+def is_intact(path: Path) -> bool:
+    """Whether a sealed file is there, and as it was written."""
+    return _crc(path) == SEALED_CRC
+
+
+def note_checksums(folder: Path) -> None:
+    """For files in formats that others read, which cannot carry a seal."""
+    files = sorted(path for path in folder.rglob("[!.]*") if path.is_file())
+    noted = {path.relative_to(folder).as_posix(): _crc(path) for path in files}
+    write_whole(folder / CHECKSUMS, json.dumps(noted, indent=0).encode())
+
+
+def changed_files(folder: Path) -> list[str]:
+    """Those that are gone or different since `note_checksums`. Without its note, none is known to be."""
+    try:
+        return [
+            n for n, crc in json.loads((folder / CHECKSUMS).read_bytes()).items() if _crc(folder / n) != crc
+        ]
+    except FileNotFoundError:
+        return []
+    except ValueError:
+        return [CHECKSUMS]
