@@ -134,7 +134,7 @@ def _read(entry: Entry) -> tuple[dict[str, Any], Media | None]:
     row: dict[str, Any] = {"split": "train", "weight": 1.0, "origin": "real", "depth": 0}
     row["group"] = content and content[:ID_LENGTH]
     row |= {name: value for name, value in entry.columns.items() if value is not None or name not in row}
-    sample_id = digest(entry.name, content, marks) if marks else digest(entry.name, content)
+    sample_id = digest(entry.name, content, *filter(None, [marks, entry.further_caption and row["text"]]))
     row |= marks | {"id": sample_id, "parents": [], "file": entry.name, "rejected": problem}
     if row["origin"] != "real" and row["split"] != "train":
         row["rejected"] = problem or "held-out rows must be real"

@@ -1,15 +1,14 @@
 """COCO annotation files: instances, keypoints and captions."""
 
 import os
-import unicodedata
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from synth.errors import SynthError
 from synth.formats.folders import entry_for
-from synth.formats.listing import Entry, Marks, media_extension, split_named_in
-from synth.formats.tables import read_json, tidy
+from synth.formats.listing import Entry, Marks, media_extension, split_named_in, tidy_name
+from synth.formats.tables import read_json, tidy, tidy_cell
 
 KEPT = ("bbox", "segmentation", "keypoints", "iscrowd")
 
@@ -70,7 +69,7 @@ def _collect(document: Any, images: dict[str, Entry], objects: dict[str, dict[An
             raise SynthError(f"{path} annotates image {item['image_id']}, which it does not list.")
         entry = images[_key(item["image_id"])]
         if "caption" in item:
-            entry.columns.setdefault("captions", []).append(item["caption"].strip())
+            entry.columns.setdefault("captions", []).append(tidy_cell(item["caption"]) or "")
             entry.columns["text"] = entry.columns["captions"][0]
         elif "bbox" in item or "segmentation" in item:
             label = categories.get(_key(item["category_id"]), _key(item["category_id"]))
@@ -79,7 +78,7 @@ def _collect(document: Any, images: dict[str, Entry], objects: dict[str, dict[An
 
 
 def _file_name(name: str) -> str:
-    return unicodedata.normalize("NFC", name.rpartition("/")[2])
+    return tidy_name(name.rpartition("/")[2])
 
 
 def _key(value: Any) -> str:

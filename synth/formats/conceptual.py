@@ -1,8 +1,11 @@
 """Conceptual Captions' layout: a TSV file of captions and addresses, beside the images that were fetched."""
 
+import csv
 import re
 import zlib
 from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -10,55 +13,111 @@ from urllib.parse import unquote
 
 from synth.errors import SynthError
 from synth.formats.headings import HEADINGS
-from synth.formats.listing import Entry, media_extension, read_file, split_named_in
+from synth.formats.listing import Entry, media_extension, read_file, settle_repeats, split_named_in
 from synth.formats.lists import FILE_COLUMNS, MEDIA_COLUMNS
-from synth.formats.tables import LINES_ABOVE_HEADER, plain_name, read_text, split_lines, tidy
+from synth.formats.tables import LINES_ABOVE_HEADER, Row, plain_name, read_text, split_lines, tidy
 
 ADDRESS = re.compile(r'\s*"?https?://\S+\s*', re.IGNORECASE)
 KNOWN_HEADINGS = {*FILE_COLUMNS, *MEDIA_COLUMNS, *HEADINGS["text"]}
 IMG2DATASET_DIGITS = 9
+LONGEST_LINE = 100_000
+
+
+@dataclass(frozen=True)
+class _Layout:
+    header: list[str]
+    delimiter: str = "\t"
+    skipped: int = 0
+    """The lines above the rows."""
+
+    @property
+    def is_as_published(self) -> bool:
+        return self.delimiter == "\t" and len(self.header) == 2
 
 
 def is_conceptual(path: Path) -> bool:
-    return path.suffix.lower() == ".tsv" and _layout(path) is not None
+    return _layout(path) is not None
 
 
-def _layout(path: Path) -> tuple[int, list[str]] | None:
-    """The lines above the rows, and the columns. A file with a header is an ordinary list."""
+def describes_its_folder(path: Path) -> bool:
+    """Many tables hold addresses, so one that was saved anew counts only if it is named for a split."""
+    layout = _layout(path)
+    return bool(layout and (layout.is_as_published or split_named_in(path.name)))
+
+
+def _layout(path: Path) -> _Layout | None:
+    """A file with a header is an ordinary list. Only the published layout may have lines above its rows."""
+    if path.suffix.lower() not in (".tsv", ".csv"):
+        return None
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        for number, line in enumerate(islice(file, LINES_ABOVE_HEADER)):
-            cells = line.rstrip().split("\t")
-            addresses = [bool(ADDRESS.fullmatch(cell)) for cell in cells]
-            if sorted(addresses) == [False, True]:
-                if media_extension(cells[addresses.index(False)]):
-                    break  # a list of credits
-                return number, ["url" if found else "text" for found in addresses]
-            if any(plain_name(cell.strip('" ')) in KNOWN_HEADINGS for cell in cells):
-                break
+        lines = [_readings(line.rstrip()[:LONGEST_LINE]) for line in islice(file, LINES_ABOVE_HEADER)]
+    for number, readings in enumerate(lines):
+        for delimiter, cells in readings.items():
+            if header := _header(cells):
+                layout = _Layout(header, delimiter, number)
+                if media_extension(cells[header.index("text")]):
+                    return None  # a list of credits
+                if layout.is_as_published and path.suffix.lower() == ".tsv":
+                    return layout
+                return None if number or any(map(_is_heading, lines)) else layout
+        if _is_heading(readings):
+            break
     return None
+
+
+def _readings(line: str) -> dict[str, list[str]]:
+    """The line's cells under each delimiter."""
+    return {"\t": line.split("\t")} | {mark: next(csv.reader([line], delimiter=mark), []) for mark in ",;"}
+
+
+def _is_heading(readings: dict[str, list[str]]) -> bool:
+    cells = [cell for cells in readings.values() for cell in cells]
+    known = any(plain_name(cell.strip('" ')) in KNOWN_HEADINGS for cell in cells)
+    return known and not any(map(ADDRESS.fullmatch, cells))
+
+
+def _header(cells: list[str]) -> list[str] | None:
+    """Of a row with one address. The caption is the wordier of the cells beside it."""
+    addresses = [place for place, cell in enumerate(cells) if ADDRESS.fullmatch(cell)]
+    if len(addresses) != 1 or len(cells) < 2:
+        return None
+    [url] = addresses
+    beside = [place for place in (url - 1, url + 1) if 0 <= place < len(cells)]
+    text = max(beside, key=lambda place: " " in cells[place].strip())
+    return [{url: "url", text: "text"}.get(place, f"column_{place + 1}") for place in range(len(cells))]
 
 
 def read_conceptual(path: Path, names: list[str]) -> list[Entry]:
     """`names` are the files below the list's folder. Nothing is fetched: with no images, rows are text."""
-    skipped, header = _layout(path) or (0, ["text", "url"])
-    lines = split_lines(path, read_text(path), "\t", header, skipped)
-    rows = [tidy(dict(zip(header, cells, strict=False))) for _, cells in lines if "".join(cells).strip()]
-    files = _files_for(path, [row.get("url") or "" for row in rows], names, skipped)
-    entries, seen, pictured = [], set(), any(files)
+    layout = _layout(path) or _Layout(["text", "url"])
+    rows = [*_rows(path, layout)]
+    files = _files_for(path, [row.get("url") or "" for row in rows], names, layout.skipped)
+    entries, pictured = [], any(files)
     for number, (row, found) in enumerate(zip(rows, files, strict=True)):
         entry = Entry(f"{path.name}/{number}", path, row, text_only=not pictured)
         if not pictured:
             entry.problem = None if row.get("text") else "no text"
         elif len(found) != 1:
             entry.problem = "several files fit its row" if found else "its image was not downloaded"
-        elif found[0] in seen:
-            entry.problem = "listed twice"
         else:
             entry.name, entry.path = found[0], path.parent / found[0]
             entry.extract = None if entry.extension else partial(read_file, entry.path)
-            seen.add(found[0])
         entries.append(entry)
-    return entries
+    return settle_repeats(entries)
+
+
+def _rows(path: Path, layout: _Layout) -> Iterator[Row]:
+    for number, cells in split_lines(path, read_text(path), layout.delimiter, layout.header, layout.skipped):
+        if not "".join(cells).strip():
+            continue
+        row = tidy(dict(zip(layout.header, cells, strict=False)))
+        astray = not ADDRESS.fullmatch(row.get("url") or "") and any(map(ADDRESS.fullmatch, cells))
+        if astray and not layout.is_as_published:
+            raise SynthError(
+                f"{path}, line {number} has its address in another column than the first row does. "
+                f"Put quotes around text that holds {layout.delimiter!r}."
+            )
+        yield row
 
 
 def _files_for(path: Path, addresses: list[str], names: list[str], skipped: int) -> list[list[str]]:

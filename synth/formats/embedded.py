@@ -125,7 +125,9 @@ class _Cells:
         return data
 
     def _open(self, number: int) -> _Cursor:
-        file = pq.ParquetFile(self.path, buffer_size=1 << 20, pre_buffer=False)
+        file = pq.ParquetFile(
+            self.path, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+        )
         start = group = 0
         while start + file.metadata.row_group(group).num_rows <= number:
             start, group = start + file.metadata.row_group(group).num_rows, group + 1

@@ -2,15 +2,15 @@
 
 import os
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from synth.data.record import holds_record
-from synth.formats.listing import SPLIT_NAMES, Entry, media_extension
+from synth.formats.listing import SPLIT_NAMES, Entry, media_extension, tidy_name
 from synth.formats.lists import read_list
-from synth.formats.tables import TABLE_SUFFIXES, read_text
+from synth.formats.tables import TABLE_SUFFIXES, read_lines
 
 EXPORT_MARK = ".synth-export"
 SPLIT_LISTS = {"validation_list.txt": "validation", "testing_list.txt": "test"}
@@ -26,20 +26,23 @@ def list_files(root: Path) -> list[str]:
 
 
 def entry_for(root: Path, name: str) -> Entry:
-    return Entry(unicodedata.normalize("NFC", name.encode(errors="replace").decode()), root / name)
+    return Entry(tidy_name(name), root / name)
 
 
 def read_folder(root: Path, names: list[str], label_column: str | None = None) -> list[Entry]:
     """One entry a file. Its label is the first folder below the root, or below its split folder."""
     splits = {
-        line.strip().replace("\\", "/"): split
+        line.replace("\\", "/").removeprefix("./"): split
         for file, split in SPLIT_LISTS.items()
-        if file in names
-        for line in read_text(root / file).splitlines()
+        for name in names
+        if name.lower() == file
+        for line in read_lines(root / name)
     }
     lists = [name for name in names if name.rpartition("/")[2].lower() in METADATA]
-    described = {e.name: e for name in lists for e in read_list(root / name, label_column, root)}
-    masks = {e.marks.mask.path for e in described.values() if e.marks and e.marks.mask}
+    described: dict[str, list[Entry]] = {}
+    for name in lists:
+        described |= _by_file(read_list(root / name, label_column, root))
+    masks = {e.marks.mask.path for rows in described.values() for e in rows if e.marks and e.marks.mask}
     names = [n for n in names if n not in lists and not is_clutter(n) and not (masks and root / n in masks)]
     split_folders = _has_split_folders(names)
     entries = []
@@ -48,17 +51,23 @@ def read_folder(root: Path, names: list[str], label_column: str | None = None) -
         *folders, file = entry.name.split("/")
         if split_folders and folders:
             entry.columns["split"] = SPLIT_NAMES.get(folders.pop(0).lower(), "train")
-        if name in splits:
-            entry.columns["split"] = splits[name]
+        if entry.name in splits:
+            entry.columns["split"] = splits[entry.name]
         if folders:
             entry.columns["label"] = folders[0]
         if speaker := SPEAKER.match(file):
             entry.columns["group"] = speaker[1]
-        if listed := described.pop(entry.name, None):
-            entry.columns |= {key: value for key, value in listed.columns.items() if value is not None}
-            entry.marks = listed.marks
-        entries.append(entry)
-    return entries + list(described.values())
+        for row in described.pop(entry.name, [entry]):
+            given = {key: value for key, value in row.columns.items() if value is not None}
+            entries.append(replace(row, path=entry.path, columns=entry.columns | given))
+    return entries + [row for rows in described.values() for row in rows]
+
+
+def _by_file(rows: list[Entry]) -> dict[str, list[Entry]]:
+    found = defaultdict(list)
+    for row in rows:
+        found[row.name].append(row)
+    return found
 
 
 def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[str]:

@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from synth.data.columns import OWN
 from synth.data.objects import COLUMNS
@@ -84,11 +85,18 @@ def as_text(value: Any) -> str:
 
 
 def settle_types(entries: list[Entry]) -> None:
-    """A column whose values have no common type becomes text."""
+    """A column whose values have no common type that Parquet can hold becomes text."""
     for name in {name for entry in entries for name in entry.columns}:
         try:
-            pa.array([entry.columns.get(name) for entry in entries])
-        except (pa.ArrowException, OverflowError):
+            _try_storing(pa.array([entry.columns.get(name) for entry in entries]))
+        except (pa.ArrowException, OverflowError, OSError):
             for entry in entries:
                 if entry.columns.get(name) is not None:
                     entry.columns[name] = as_text(entry.columns[name])
+
+
+def _try_storing(values: pa.Array) -> None:
+    """Parquet writes no empty object, and does not read back lists that are nested very deep."""
+    if pa.types.is_nested(values.type):
+        pq.write_table(pa.table({"column": values[:0]}), stored := pa.BufferOutputStream())
+        pq.read_schema(pa.BufferReader(stored.getvalue()))

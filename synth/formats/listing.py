@@ -1,6 +1,8 @@
 """What a reader finds in a user's folder or list, before any media is read."""
 
 import re
+import unicodedata
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -41,6 +43,8 @@ class Entry:
     """Reads media that lies inside the file at `path`."""
     text_only: bool = False
     marks: Marks | None = None
+    further_caption: bool = False
+    """An earlier entry has the same file, with another text."""
 
     @property
     def extension(self) -> str | None:
@@ -55,10 +59,28 @@ class Entry:
         """Changes when the file or its annotations do."""
         if marks := self.marks:
             return stamp(self.path), marks.objects, marks.frame, marks.mask and marks.mask.stamp()
-        return stamp(self.path)
+        return (stamp(self.path), "further caption") if self.further_caption else stamp(self.path)
 
     def read(self) -> bytes:
         return self.extract() if self.extract else read_file(self.path)
+
+
+def settle_repeats(entries: list[Entry]) -> list[Entry]:
+    """A list may give a file a row for each of its captions. Any other repeat is rejected."""
+    texts: dict[str, set[str | None]] = defaultdict(set)
+    for entry in entries:
+        text, earlier = entry.columns.get("text"), texts[entry.name]
+        if earlier and (text is None or text in earlier):
+            entry.problem = "listed twice"
+        elif earlier:
+            entry.further_caption = True
+        earlier.add(text)
+    return entries
+
+
+def tidy_name(name: str) -> str:
+    """A file's name as one spelling of valid text, whatever system saved it."""
+    return unicodedata.normalize("NFC", name.encode(errors="replace").decode())
 
 
 def media_extension(name: str) -> str | None:

@@ -1,17 +1,20 @@
 """Tables that list media files, one a row, or that hold text alone."""
 
 import os
+import re
+import unicodedata
 from pathlib import Path
 
 from synth.errors import SynthError, some
 from synth.formats.headings import HEADINGS, to_columns
-from synth.formats.listing import Entry, Marks, media_extension, stamp
+from synth.formats.listing import Entry, Marks, media_extension, settle_repeats, stamp, tidy_name
 from synth.formats.tables import Row, plain_name, read_table
 
 FILE_COLUMNS = ("file_name", "path", "file", "filename", "file_path", "filepath")
 MEDIA_COLUMNS = ("image", "image_path", "audio", "audio_path", "audio_filepath")
 """Beside a text column, one of these names the files only if some of them are there."""
 MASK_COLUMNS = ("mask", "mask_path", "mask_file", "mask_file_name")
+WINDOWS_DRIVE = re.compile(r"[A-Za-z]:/")
 
 
 def read_list(path: Path, label_column: str | None = None, root: Path | None = None) -> list[Entry]:
@@ -47,7 +50,18 @@ def file_heading(path: Path, headings: set[str], first_rows: list[Row]) -> str |
 def _file(path: Path, row: Row, heading: str) -> Path:
     """The file that a cell names. An empty cell gives the list's own path."""
     written = next((value for name, value in row.items() if plain_name(name) == heading), None)
-    return path if written is None else path.parent / str(written).replace("\\", "/")
+    return path if written is None else _find(path.parent, str(written).replace("\\", "/"))
+
+
+def _find(folder: Path, written: str) -> Path:
+    """Files from a Mac have their accents apart. Of a path from a Windows drive, the end may lie here."""
+    names = [written]
+    if WINDOWS_DRIVE.match(written):
+        names += [written[slash.end() :] for slash in re.finditer("/+", written)]
+    if not written.isascii():
+        names = [form for name in names for form in (name, unicodedata.normalize("NFD", name))]
+    found = (name for name in names if stamp(folder / name)) if len(names) > 1 else iter(())
+    return folder / next(found, written)
 
 
 def _exists(file: Path) -> bool:
@@ -64,16 +78,12 @@ def _read_files(
 ) -> list[Entry]:
     others = [(place, {n: v for n, v in row.items() if plain_name(n) != heading}) for place, row in rows]
     entries: list[Entry] = []
-    seen: set[str] = set()
     for (place, row), columns in zip(rows, to_columns(others, label_column), strict=True):
         file = _file(path, row, heading)
-        entry = Entry(Path(os.path.relpath(file, root)).as_posix(), file, columns)
+        entry = Entry(tidy_name(Path(os.path.relpath(file, root)).as_posix()), file, columns)
         if file == path:
             entry.name, entry.problem = place.removeprefix(f"{path}, "), "no file named"
-        elif entry.name in seen:
-            entry.problem = "listed twice"
         if mask_heading and media_extension((mask := _file(path, row, mask_heading)).name):
             entry.marks = Marks(mask=Entry(mask.name, mask))
-        seen.add(entry.name)
         entries.append(entry)
-    return entries
+    return settle_repeats(entries)

@@ -10,7 +10,7 @@ import yaml
 from synth.errors import SynthError
 from synth.formats.folders import entry_for
 from synth.formats.listing import Entry, Marks, media_extension, split_named_in
-from synth.formats.tables import read_text
+from synth.formats.tables import read_lines, read_text, tidy_cell
 
 IMAGES = re.compile(r"(^|.*/)(?:images|JPEGImages)/(.*)\.[^.]*$")
 MASK_FOLDERS = ("masks", "annotations", "labels", "SegmentationClass")
@@ -19,18 +19,18 @@ NAME_LISTS = ("classes.txt", "obj.names", "labels/classes.txt")
 
 def read_paired(root: Path, names: list[str]) -> list[Entry] | None:
     """None unless some file below `images/` has its like in a folder beside that."""
-    present = set(names)
+    present = {_with_small_ending(name): name for name in names}
     texts, masks = {}, {}
     images = {name: match for name in names if media_extension(name) and (match := IMAGES.match(name))}
     for name, match in images.items():
-        if (text := f"{match[1]}labels/{match[2]}.txt") in present:
+        if text := present.get(f"{match[1]}labels/{match[2]}.txt"):
             texts[name] = text
         for folder in MASK_FOLDERS:
-            if (mask := f"{match[1]}{folder}/{match[2]}.png") in present:
+            if mask := present.get(f"{match[1]}{folder}/{match[2]}.png"):
                 masks[name] = mask
     if not texts and not masks:
         return None
-    classes, points = _settings(root, names) if texts else ({}, None)
+    classes, points = _settings(root, present) if texts else ({}, None)
     entries, used = [], set(masks.values())
     for name in names:
         if media_extension(name) and name not in used:
@@ -44,28 +44,39 @@ def read_paired(root: Path, names: list[str]) -> list[Entry] | None:
             entry.marks = Marks([] if texts else None, (1, 1), mask_entry)
             try:
                 if name in texts:
-                    lines = read_text(root / texts[name]).splitlines()
-                    entry.marks.objects = [_object(line, classes, points) for line in lines if line.strip()]
+                    entry.marks.objects = [
+                        _object(line, classes, points) for line in read_lines(root / texts[name])
+                    ]
             except ValueError:
                 entry.problem = "bad YOLO labels: a line is a class number, then coordinates from 0 to 1"
     return entries
 
 
-def _settings(root: Path, names: list[str]) -> tuple[dict[int, str], tuple[int, int] | None]:
+def _with_small_ending(name: str) -> str:
+    stem, dot, ending = name.rpartition(".")
+    return stem + dot + ending.lower()
+
+
+def _settings(root: Path, present: dict[str, str]) -> tuple[dict[int, str], tuple[int, int] | None]:
     """The class names, and for poses the number of keypoints and of values for each."""
-    for name in names:
-        if "/" not in name and name.endswith((".yaml", ".yml")):
+    for plain, name in present.items():
+        if "/" not in name and plain.endswith((".yaml", ".yml")):
             try:
                 settings = yaml.load(read_text(root / name), yaml.BaseLoader)
                 if isinstance(settings, dict) and (listed := settings.get("names")):
                     pairs = listed.items() if isinstance(listed, dict) else enumerate(listed)
                     count, values = map(int, settings.get("kpt_shape", (0, 0)))
-                    return {int(n): str(label) for n, label in pairs}, (count, values) if count else None
+                    return {int(n): tidy_cell(str(label)) or "" for n, label in pairs}, (
+                        count,
+                        values,
+                    ) if count else None
             except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
-                raise SynthError(f"{root / name} is not YAML with YOLO's `names`.") from error
+                line = f": see line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
+                raise SynthError(f"{root / name} is not YAML with YOLO's `names`{line}.") from error
     for name in NAME_LISTS:
-        if name in names:
-            return dict(enumerate(line.strip() for line in read_text(root / name).strip().splitlines())), None
+        if name in present:
+            lines = read_text(root / present[name]).strip().splitlines()
+            return {number: tidy_cell(line) or "" for number, line in enumerate(lines)}, None
     return {}, None
 
 

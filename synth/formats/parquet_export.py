@@ -27,7 +27,9 @@ def write_parquet(export: ExportRows, folder: Path) -> Layout:
             f"data/{split}-{index:05}-of-{len(shards):05}.parquet" for index in range(len(shards))
         ]
         for name, shard in zip(files[split], shards, strict=True):
-            with pq.ParquetWriter(folder / name, schema, write_page_index=True) as writer:
+            with pq.ParquetWriter(
+                folder / name, schema, write_page_index=True, write_page_checksum=True
+            ) as writer:
                 for batch, media in export.batches(shard):
                     cells = [
                         file and {"bytes": file.data, "path": f"{sample_id}.{file.extension}"}

@@ -6,7 +6,7 @@ from synth.data.media import KINDS
 from synth.errors import SynthError, some
 from synth.formats.cells import read_cells
 from synth.formats.coco import find_coco, is_coco, read_coco
-from synth.formats.conceptual import is_conceptual, read_conceptual
+from synth.formats.conceptual import describes_its_folder, is_conceptual, read_conceptual
 from synth.formats.embedded import media_column, read_embedded
 from synth.formats.folders import METADATA, entry_for, is_clutter, list_files, read_folder
 from synth.formats.headings import settle_types
@@ -67,7 +67,7 @@ def _read_directory(root: Path, label_column: str | None) -> list[Entry]:
 
 
 def _read_conceptual_folder(root: Path, names: list[str]) -> list[Entry]:
-    lists, entries = [name for name in names if "/" not in name and is_conceptual(root / name)], []
+    lists, entries = [name for name in names if "/" not in name and describes_its_folder(root / name)], []
     for name in lists:
         for entry in read_conceptual(root / name, names):
             entry.columns["split"] = split_named_in(name)

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import unicodedata
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from synth.errors import SynthError, some
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
 DELIMITERS = ",\t;|"
 LINES_ABOVE_HEADER = 50
+SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 Row = dict[str, Any]
 Lines = Iterator[tuple[int, list[str]]]
@@ -30,6 +32,11 @@ def read_text(path: Path) -> str:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise SynthError(f"{path} is not UTF-8 text. Save it as UTF-8 and try again.") from error
+
+
+def read_lines(path: Path) -> list[str]:
+    """The lines that are not blank, tidied as cells are."""
+    return [*filter(None, map(tidy_cell, read_text(path).splitlines()))]
 
 
 def plain_name(header: str) -> str:
@@ -72,17 +79,17 @@ def read_columns(path: Path, key_columns: Collection[str]) -> dict[str, list[Any
 
 
 def tidy(row: Row) -> Row:
-    return {_tidy(name) or "unnamed": _tidy(value) for name, value in row.items()}
+    return {tidy_cell(name) or "unnamed": tidy_cell(value) for name, value in row.items()}
 
 
-def _tidy(value: Any) -> Any:
+def tidy_cell(value: Any) -> Any:
     return (unicodedata.normalize("NFC", value).strip() or None) if isinstance(value, str) else value
 
 
 @contextmanager
 def open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(path) as file:
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
             yield file
     except (pa.ArrowException, OSError) as error:
         cause = str(error).splitlines()[0]
@@ -97,22 +104,35 @@ def parquet_rows(path: Path, columns: list[str] | None = None) -> Iterator[tuple
 
 
 def read_json(path: Path) -> Any:
+    return parse_json(read_text(path), path)
+
+
+def parse_json(text: str, place: object, line: int = 1, advice: str = "") -> Any:
+    """`line` is that of the file on which the text starts."""
     try:
-        return json.loads(read_text(path))
+        value = json.loads(text)
+        if SURROGATE_ESCAPE.search(text):
+            json.dumps(value, ensure_ascii=False).encode()
+        return value
     except json.JSONDecodeError as error:
-        raise SynthError(f"{path}, line {error.lineno} is not JSON: {error.msg}.") from error
-    except RecursionError:
-        raise SynthError(f"{path} is nested too deeply.") from None
+        raise SynthError(
+            f"{place}, line {line + error.lineno - 1} is not JSON: {error.msg}.{advice}"
+        ) from error
+    except UnicodeEncodeError as error:
+        half = ascii(error.object[error.start])
+        raise SynthError(
+            f"{place}, line {line} holds {half}, which is half of a character. Remove it."
+        ) from error
+    except (ValueError, RecursionError) as error:
+        raise SynthError(f"{place}, line {line} is nested too deeply, or holds too long a number.") from error
 
 
 def _json_rows(path: Path) -> Iterator[tuple[str, Row]]:
+    advice = " Write one object a line."
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        try:
-            row = json.loads(line.strip() or "{}")
-        except (ValueError, RecursionError) as error:
-            raise SynthError(f"{path}, line {number} is not JSON: {getattr(error, 'msg', error)}.") from error
+        row = parse_json(line.strip() or "{}", path, number, advice)
         if not isinstance(row, dict):
-            raise SynthError(f"{path}, line {number} is not a JSON object. Write one object a line.")
+            raise SynthError(f"{path}, line {number} is not a JSON object.{advice}")
         yield f"line {number}", row
 
 

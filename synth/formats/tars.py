@@ -1,6 +1,5 @@
 """WebDataset shards: tar files in which the members of one sample share a name up to its first dot."""
 
-import json
 import tarfile
 from dataclasses import replace
 from functools import partial
@@ -9,10 +8,11 @@ from pathlib import Path
 from synth.errors import SynthError
 from synth.formats.headings import to_columns
 from synth.formats.listing import Entry, Marks, media_extension, read_file
-from synth.formats.tables import Row, tidy
+from synth.formats.tables import Row, parse_json, tidy
 
 TEXT_MEMBERS = {"cls": "cls", "label": "label", "txt": "text"}
 MAX_TEXT_BYTES = 16 << 20
+MAX_PADDING = 1 << 20
 
 
 def read_tar(path: Path, name: str, label_column: str | None) -> list[Entry]:
@@ -36,8 +36,11 @@ def read_tar(path: Path, name: str, label_column: str | None) -> list[Entry]:
                 elif suffix in (*TEXT_MEMBERS, "json") and member.size <= MAX_TEXT_BYTES:
                     data = read_file(path, member.offset_data, member.size)
                     rows.setdefault(key, {}).update(_fields(suffix, data, f"{path}, {member.name}"))
+            _check_end(path, tar.offset)
     except tarfile.TarError as error:
-        raise SynthError(f"{path} is not a whole, uncompressed tar file: {error}.") from error
+        raise SynthError(
+            f"{path} is not a whole, uncompressed tar file: {error}. Copy it again, or decompress it."
+        ) from error
     keys = list(dict.fromkeys([*media, *rows, *masks]))
     described = to_columns([(f"{path}, {key}", tidy(rows.get(key, {}))) for key in keys], label_column)
     entries = []
@@ -52,6 +55,12 @@ def read_tar(path: Path, name: str, label_column: str | None) -> list[Entry]:
     return entries
 
 
+def _check_end(path: Path, offset: int) -> None:
+    """`tarfile` takes a damaged or missing header for the end, which is really marked by zeros."""
+    if set(read_file(path, offset, MAX_PADDING)) != {0}:
+        raise tarfile.ReadError(f"it breaks off at byte {offset:,}")
+
+
 def _entry(path: Path, name: str, member: tarfile.TarInfo) -> Entry:
     return Entry(
         f"{name}/{member.name}", path, extract=partial(read_file, path, member.offset_data, member.size)
@@ -61,7 +70,7 @@ def _entry(path: Path, name: str, member: tarfile.TarInfo) -> Entry:
 def _fields(suffix: str, data: bytes, place: str) -> Row:
     try:
         text = data.decode("utf-8-sig")
-        value = json.loads(text) if suffix == "json" else {TEXT_MEMBERS[suffix]: text}
-    except (ValueError, RecursionError) as error:
-        raise SynthError(f"{place} is not {'JSON' if suffix == 'json' else 'UTF-8 text'}.") from error
+    except UnicodeDecodeError as error:
+        raise SynthError(f"{place} is not UTF-8 text.") from error
+    value = parse_json(text, place) if suffix == "json" else {TEXT_MEMBERS[suffix]: text}
     return value if isinstance(value, dict) else {"json": value}

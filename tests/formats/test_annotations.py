@@ -128,3 +128,10 @@ def test_an_export_reads_back_with_its_annotations(format, tmp_path):
         names = ["sha256", "origin", *(n for n in COLUMNS + SOFT_COLUMNS if n in dataset.table.column_names)]
         first, second = (d.table.select(names).sort_by("sha256").to_pylist() for d in (dataset, again))
         assert (first, len(again.rejected)) == (second, 0)
+
+
+def test_yolo_files_with_capital_endings_and_accents_apart(tmp_path):
+    write(tmp_path / "images/a.png", picture())
+    write(tmp_path / "labels/a.TXT", "0 0.5 0.5 0.2 0.2\n")
+    write(tmp_path / "classes.TXT", "cafe\u0301\n")
+    assert synth.open(tmp_path)[0]["box_labels"] == ["caf\u00e9"]

@@ -65,6 +65,9 @@ def test_bad_rows_are_counted_and_other_columns_kept(clips):
         ("a.csv", "file,weight\na.wav,-1\n", "line 2: the weight"),
         ("a.csv", "file,label\na.wav,é\n".encode("cp1252"), "not UTF-8"),
         ("a.jsonl", '{"file": "a.wav"}\n{oops', "line 2 is not JSON"),
+        ("a.jsonl", '[\n{"file": "a.wav"}\n]', "one object a line"),
+        ("a.jsonl", '{"text": "cut \\ud83d"}', "line 1 holds .* half of a character"),
+        ("a.csv", "a dog, brown,http://x/1\na cat,http://x/2\n", "line 2 has its address in another column"),
         ("a.parquet", b"PAR1", "not a readable Parquet"),
         ("a.json", "[]", "not a COCO file"),
         ("a.tar", b"\x1f\x8b" * 600, "uncompressed tar"),
@@ -164,3 +167,70 @@ def test_hugging_face_parquet_with_boxes_and_masks(tmp_path):
 def test_a_tsv_of_one_column_keeps_its_commas(tmp_path):
     (tmp_path / "texts.tsv").write_text("text\nOne, two\nThree\n")
     assert synth.open(tmp_path / "texts.tsv").table["text"].to_pylist() == ["One, two", "Three"]
+
+
+@pytest.mark.parametrize("source", ["metadata.csv", ""])
+def test_each_caption_of_a_file_is_kept_in_one_group(source, clips):
+    alone = synth.ingest(write(clips / "metadata.csv", "file,text\na.wav,one\n"), out=clips / "alone")
+    write(clips / "metadata.csv", "file,text\na.wav,one\na.wav,two\na.wav,one\nsub/b.wav,one\n")
+    dataset = synth.open(clips / source)
+    first, second, other = dataset
+    assert (first["id"], first["text"], second["text"]) == (alone[0]["id"], "one", "two")
+    assert first["id"] != second["id"]
+    assert first["group"] == second["group"] != other["group"]
+    assert dataset.rejected["rejected"].to_pylist() == ["listed twice"]
+
+
+def test_paths_from_a_mac_or_a_windows_drive(clips):
+    (clips / "a.wav").rename(clips / "e\u0301.wav")
+    rows = "file\n\u00e9.wav\nC:\\Users\\me\\sub\\b.wav\n"
+    assert listing(synth.open(write(clips / "list.csv", rows)), "file") == [("\u00e9.wav",), ("sub/b.wav",)]
+
+
+def test_a_split_list_however_it_is_saved(clips):
+    write(clips / "Testing_List.TXT", "\ufeff\r\n.\\sub\\b.wav \r\n")
+    assert listing(synth.open(clips), "split") == [("train",), ("test",)]
+
+
+@pytest.mark.parametrize(
+    ("name", "row"),
+    [
+        ("train.csv", '"{}",{}'),
+        ("train.tsv", "{};{}"),
+        ("train.tsv", "{}\t{}\tmore"),
+        ("train.tsv", "7\t{}\t{}"),
+    ],
+)
+def test_conceptual_captions_saved_anew(name, row, tmp_path):
+    rows = [("a dog, brown", "http://x/dog.png"), ("a cat", "http://x/cat.png")]
+    write(tmp_path / "dog.png", picture(0))
+    write(tmp_path / "cat.png", picture(1))
+    write(tmp_path / name, "".join(row.format(*cells) + "\r\n" for cells in rows))
+    assert listing(synth.open(tmp_path), "text", "url") == rows
+
+
+def test_an_address_in_a_title_row_is_no_caption(clips):
+    rows = "Taken from,http://x/clips\nfile,label\na.wav,no\n"
+    assert listing(synth.open(write(clips / "list.csv", rows)), "label") == [("no",)]
+
+
+def test_cells_that_parquet_cannot_hold_become_text(tmp_path):
+    deep = "[" * 200 + "]" * 200
+    rows = write(tmp_path / "a.jsonl", f'{{"text": "a", "empty": {{}}, "deep": {deep}}}')
+    assert listing(synth.open(rows), "empty", "deep") == [("{}", deep)]
+
+
+def test_text_comes_back_from_our_shards_unless_they_are_damaged(tmp_path):
+    texts = synth.open(write(tmp_path / "a.csv", "text,label\nOne,007\nTwo,no\n"))
+    for layout in ("webdataset", "parquet"):
+        synth.export(texts, format=layout, out=tmp_path / layout)
+        assert sorted(listing(synth.open(tmp_path / layout), "text", "label")) == listing(
+            texts, "text", "label"
+        )
+    shard = next(tmp_path.rglob("*.tar")).read_bytes()
+    for damaged in (shard[:1024], shard[:1024] + b"~" + shard[1025:]):
+        with pytest.raises(SynthError, match="breaks off at byte 1,024"):
+            synth.open(write(tmp_path / "damaged.tar", damaged))
+    shard = next(tmp_path.glob("parquet/data/*")).read_bytes()
+    with pytest.raises(SynthError, match="not a readable Parquet"):
+        synth.open(write(tmp_path / "damaged.parquet", shard.replace(b"Two", b"Ten")))
