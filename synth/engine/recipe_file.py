@@ -1,5 +1,6 @@
 """Recipes as YAML. Every value is read as text, so that `no`, `on` and `007` stay what was typed."""
 
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def parse_inline(text: str, origin: str = "The value") -> Any:
+    _refuse_early(text, origin)
     try:
         root = yaml.compose(text.replace("\N{NO-BREAK SPACE}", " "), yaml.BaseLoader)
     except yaml.YAMLError as error:
@@ -43,20 +45,35 @@ def parse_inline(text: str, origin: str = "The value") -> Any:
         where = f"{origin}, line {mark.line + 1}" if mark else origin
         raise SynthError(f"{where} is not valid YAML: {problem or str(error).splitlines()[0]}.") from error
     except RecursionError:
-        raise SynthError(f"{origin} is nested more than {MAX_NESTING} deep.") from None
+        raise _beyond_limits(origin) from None
     return root and _Builder(origin).value(root, 0)
 
 
+def _beyond_limits(origin: str) -> SynthError:
+    return SynthError(f"{origin} is over {MAX_NESTING} levels deep or {MAX_VALUES:,} values long.")
+
+
+def _refuse_early(text: str, origin: str) -> None:
+    """libyaml counts in a moment what PyYAML's own parser, whose messages are better, takes long to read."""
+    depth = values = 0
+    with suppress(yaml.YAMLError, UnicodeError):
+        for event in yaml.parse(text, yaml.CBaseLoader):
+            values += isinstance(event, yaml.NodeEvent)
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_NESTING + 1 or values > 2 * MAX_VALUES:  # here, keys count too
+                raise _beyond_limits(origin)
+
+
 class _Builder:
+    """Counts what aliases repeat, too."""
+
     def __init__(self, origin: str) -> None:
         self.origin, self.values = origin, 0
 
     def value(self, node: yaml.Node, depth: int) -> Any:
         self.values += 1
         if depth > MAX_NESTING or self.values > MAX_VALUES:
-            raise SynthError(
-                f"{self.origin} is over {MAX_NESTING} levels deep or {MAX_VALUES:,} values long."
-            )
+            raise _beyond_limits(self.origin)
         if isinstance(node, yaml.SequenceNode):
             return [self.value(item, depth + 1) for item in node.value]
         if isinstance(node, yaml.ScalarNode):
