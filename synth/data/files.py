@@ -42,10 +42,14 @@ def write_whole(path: Path, data: bytes) -> None:
         file.write(data)
 
 
+def is_copy(source: Path, target: Path) -> bool:
+    if not (source.exists() and target.exists()):
+        return False
+    return target.samefile(source) or filecmp.cmp(source, target, shallow=False)
+
+
 def link(source: Path, target: Path) -> None:
     """Share an immutable file by a hard link, or copy it where none can be made."""
-    if target.exists() and (target.samefile(source) or filecmp.cmp(source, target, shallow=False)):
-        return
     draft = draft_in(target.parent)
     try:
         draft.hardlink_to(source)
@@ -55,10 +59,21 @@ def link(source: Path, target: Path) -> None:
             shutil.copyfileobj(original, copy)
 
 
+def _cache_root() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "synth"
+    return Path(os.environ.get("SYNTH_CACHE") or default)
+
+
 def cache_folder(name: str) -> Path:
     """A folder for things that can be made again."""
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "synth"
-    root = Path(os.environ.get("SYNTH_CACHE") or default)
+    root = _cache_root()
     root.mkdir(mode=0o700, parents=True, exist_ok=True)
     (root / name).mkdir(parents=True, exist_ok=True)
     return root / name
+
+
+def remedy(dataset: Path, usual: str) -> str:
+    """What to do about a damaged dataset. Nobody has a copy of one in the cache, or a command for it."""
+    if dataset.absolute().parent.parent.parent == _cache_root().absolute():
+        return f"It is only a cache: delete {dataset.parent}, and run the same command again."
+    return usual

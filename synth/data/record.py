@@ -6,11 +6,14 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from synth.data.files import write_whole
+from synth.data.digest import ID_LENGTH, digest
+from synth.data.files import remedy, write_whole
 from synth.errors import SynthError
 
 FORMAT = 1
 RECORD = "dataset.json"
+CHECKSUM = "checksum"
+"""Of the other fields. The first releases wrote none."""
 
 
 class Model(BaseModel):
@@ -50,7 +53,9 @@ class Record(BaseModel):
     reports: dict[str, Any] = {}
 
     def write(self, folder: Path) -> None:
-        write_whole(folder / RECORD, self.model_dump_json(indent=1).encode())
+        fields = json.loads(self.model_dump_json())
+        fields[CHECKSUM] = digest(fields)
+        write_whole(folder / RECORD, json.dumps(fields, indent=1, ensure_ascii=False).encode())
 
 
 def holds_record(folder: Path) -> bool:
@@ -58,18 +63,26 @@ def holds_record(folder: Path) -> bool:
     if not (folder / RECORD).is_file():
         return False
     with (folder / RECORD).open("rb") as file:
-        return b'"synth_format"' in file.read(4096) or any(folder.glob("media/*.pack"))
+        return b'"synth_format"' in file.read(4096) or holds_parts(folder)
+
+
+def holds_parts(folder: Path) -> bool:
+    name = "[0-9a-f]" * ID_LENGTH
+    return any(folder.glob(f"rows/{name}.parquet")) or any(folder.glob(f"media/{name}.pack"))
 
 
 def damaged_record(folder: Path) -> SynthError:
-    return SynthError(f"{folder / RECORD} is damaged. Restore it from a copy.")
+    advice = remedy(folder, "Restore it from a copy, or delete the dataset and make it again.")
+    return SynthError(f"{folder / RECORD} is damaged, edited or missing. {advice}")
 
 
 def read_record(folder: Path) -> Record:
     try:
         fields = json.loads((folder / RECORD).read_bytes())
         if fields["synth_format"] <= FORMAT:
+            if CHECKSUM in fields and fields.pop(CHECKSUM) != digest(fields):
+                raise ValueError(CHECKSUM)
             return Record.model_validate(fields)
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, FileNotFoundError) as error:
         raise damaged_record(folder) from error
     raise SynthError(f"{folder} is in format {fields['synth_format']}, which needs a newer Synth.")

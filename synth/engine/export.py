@@ -10,12 +10,13 @@ from pydantic import Field, PositiveFloat
 
 from synth import progress
 from synth.data import audio
+from synth.data.checksums import changed_files, note_checksums
 from synth.data.files import DRAFT, draft_in, write_whole
 from synth.engine.options import Input, Role
-from synth.engine.output import LOCK, is_vacant, locked
+from synth.engine.output import LOCK, bears_mark, is_vacant, locked, occupied
 from synth.engine.report import Report
 from synth.engine.stage import Run, Stage
-from synth.errors import SynthError
+from synth.errors import SynthError, some
 from synth.formats.card_export import card, summary
 from synth.formats.croissant_export import croissant
 from synth.formats.detection_export import write_coco, write_yolo
@@ -83,19 +84,21 @@ class Export(Stage):
 
     def _write(self, out: Path) -> list[str]:
         """Fill a hidden folder beside `out`, then rename it, so that half an export is never seen."""
-        mark = out / EXPORT_MARK
-        if mark.is_file() and mark.read_text() == self.job():
-            return []
-        if not is_vacant(out):
-            raise SynthError(f"{out} already holds other files. Choose a new or empty folder for --out.")
+        if self._is_in(out):
+            return _changes(out)
+        if out.is_mount():
+            raise SynthError(f"{out} is a whole disk or volume. Choose a folder inside it for --out.")
         workshop = out.with_name(f"{DRAFT}{out.name}")
         with locked(workshop):
             try:
+                if self._is_in(out):  # another run has just finished
+                    return []
                 for abandoned in workshop.glob(f"{DRAFT}*"):
                     shutil.rmtree(abandoned)
                 draft = draft_in(workshop)
                 draft.mkdir()
                 notes = self._fill(draft, self.title or out.name)
+                note_checksums(draft)
                 write_whole(draft / EXPORT_MARK, self.job().encode())
                 for leftover in (LOCK, ".DS_Store"):
                     (out / leftover).unlink(missing_ok=True)
@@ -103,6 +106,14 @@ class Export(Stage):
             finally:
                 shutil.rmtree(workshop)
         return notes
+
+    def _is_in(self, out: Path) -> bool:
+        """Whether `out` holds this export already. Anything else there is refused."""
+        if is_vacant(out):
+            return False
+        if not bears_mark(out / EXPORT_MARK, self.job()):
+            raise occupied(out)
+        return True
 
     def _fill(self, folder: Path, title: str) -> list[str]:
         with progress.bar(self.name, len(self.source)) as advance:
@@ -113,3 +124,10 @@ class Export(Stage):
         about = {"name": title, "description": summary(rows), "license": self.licence}
         (folder / "croissant.json").write_text(json.dumps(croissant(rows, layout, folder, about), indent=1))
         return layout.notes
+
+
+def _changes(out: Path) -> list[str]:
+    """An export is the user's to edit, so one that has changed is not written over."""
+    if changed := changed_files(out):
+        return [f"Changed or lost since it was exported: {some(changed)}. To export anew, delete {out}."]
+    return []

@@ -22,7 +22,7 @@ from synth.data.digest import ID_LENGTH, digest, sha256
 from synth.data.lineage import KINSHIP, related_to
 from synth.data.media import Media, inspect
 from synth.data.parts import PartWriter, read_rows, write_rows
-from synth.data.record import Record, holds_record
+from synth.data.record import Record, damaged_record, holds_parts, holds_record
 from synth.engine.options import LocalPath, Role
 from synth.engine.output import claimed, finish
 from synth.engine.runner import Advance, cut, write_parts
@@ -51,6 +51,8 @@ class Ingest(Stage):
     def entries(self) -> list[Entry]:
         if holds_record(self.source):
             raise SynthError(f"{self.source} is a dataset already. Use it as it is.")
+        if holds_parts(self.source):
+            raise damaged_record(self.source)
         entries = list_source(self.source, self.label_column)
         for entry in entries if self.ignore_splits else ():
             entry.columns.pop("split", None)

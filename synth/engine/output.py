@@ -11,13 +11,14 @@ from filelock import FileLock, Timeout
 
 from synth.data.dataset import ANCESTORS, Dataset
 from synth.data.digest import digest, sha256
-from synth.data.files import DRAFT, link
+from synth.data.files import DRAFT, is_copy, link
 from synth.data.parts import pack_path, read_all_media, read_rows, rows_path
 from synth.data.record import Record, holds_record, read_record
 from synth.engine.stage import Run
 from synth.errors import SynthError
 
 LOCK = ".lock"
+WRITTEN_IN = ("", "rows/", "media/", f"{ANCESTORS}/*/", f"{ANCESTORS}/*/rows/")
 CONTENT = ("id", "sha256", "label", "split", "group", "weight", "rejected")
 
 
@@ -29,7 +30,10 @@ def is_vacant(folder: Path) -> bool:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Keep other runs out of a folder. The system lets go when this process dies."""
+    """Keep other runs out of a folder, and clear the drafts that a killed one left.
+
+    The system lets go when this process dies.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         try:
@@ -38,7 +42,19 @@ def locked(folder: Path) -> Iterator[None]:
             raise SynthError(
                 f"Another run is writing {folder}. Wait for it, or choose another --out."
             ) from None
+        for place in WRITTEN_IN:
+            for draft in filter(Path.is_file, folder.glob(f"{place}{DRAFT}*")):
+                draft.unlink()
         yield
+
+
+def occupied(folder: Path) -> SynthError:
+    return SynthError(f"{folder} already holds other files. Choose a new or empty folder for --out.")
+
+
+def bears_mark(mark: Path, job: str) -> bool:
+    """Whether this job wrote the folder, for results that have no record."""
+    return mark.is_file() and mark.read_bytes() == job.encode()
 
 
 @contextmanager
@@ -48,7 +64,7 @@ def claimed(run: Run, job: str) -> Iterator[Record | None]:
 
     def claim() -> Record | None:
         if not is_vacant(folder) and not holds_record(folder):
-            raise SynthError(f"{folder} already holds other files. Choose a new or empty folder for --out.")
+            raise occupied(folder)
         stack.enter_context(locked(folder))
         earlier = read_record(folder) if holds_record(folder) else None
         if earlier and (earlier.recipe or {}).get("job", earlier.job) != job:
@@ -59,9 +75,6 @@ def claimed(run: Run, job: str) -> Iterator[Record | None]:
                 f"{folder} holds a dataset made by '{maker}' with other options or inputs. "
                 "Choose another --out, or delete that folder."
             )
-        for pattern in ("", "rows/", "media/"):
-            for draft in folder.glob(f"{pattern}{DRAFT}*"):
-                draft.unlink()
         return earlier
 
     with ExitStack() as stack:
@@ -75,8 +88,8 @@ def missing_parts(folder: Path, parts: Iterable[str], check_media: bool) -> list
     def is_whole(part: str) -> bool:
         try:
             rows = read_rows(folder, part, hashes.get(part))
-            for _ in read_all_media(folder, rows) if check_media else ():
-                pass
+            if check_media:
+                _check_media(folder, rows)
         except SynthError:
             return False
         return all(pack_path(folder, pack).exists() for pack in _packs(rows))
@@ -84,15 +97,24 @@ def missing_parts(folder: Path, parts: Iterable[str], check_media: bool) -> list
     return [part for part in parts if not is_whole(part)]
 
 
+def _check_media(folder: Path, rows: pa.Table) -> None:
+    for _ in read_all_media(folder, rows):
+        pass
+
+
 def _packs(rows: pa.Table) -> set[str]:
     return set(pc.unique(rows["pack"]).drop_null().to_pylist())
 
 
 def link_files(dataset: Dataset, folder: Path, home: Path) -> None:
-    for part in dataset.record.parts:
-        link(rows_path(dataset.path, part), rows_path(folder, part))
-    for pack in dataset.record.packs:
-        link(pack_path(dataset.home, pack), pack_path(home, pack))
+    """A copy that differs from the dataset's own file is replaced only once the dataset has proved whole."""
+    files = {rows_path(dataset.path, part): rows_path(folder, part) for part in dataset.record.parts}
+    files |= {pack_path(dataset.home, pack): pack_path(home, pack) for pack in dataset.record.packs}
+    files = {source: target for source, target in files.items() if not is_copy(source, target)}
+    if any(target.exists() or not source.exists() for source, target in files.items()):
+        _check_media(dataset.home, dataset.all_rows)
+    for source, target in files.items():
+        link(source, target)
 
 
 def adopt(folder: Path, ancestors: Iterable[Dataset]) -> None:

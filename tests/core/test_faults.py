@@ -1,4 +1,4 @@
-"""Every command that writes, stopped at each moment at which it puts something on the disk."""
+"""Every command that writes, stopped at each moment at which it puts something on the disk; and damage."""
 
 import errno
 import json
@@ -6,11 +6,16 @@ import os
 import shutil
 
 import numpy as np
+import pyarrow as pa
 import pytest
+import yaml
 from samples import write_recordings
 
 import synth
+from synth.data.files import draft_in
 from synth.engine.output import locked
+from synth.engine.recipe_file import parse_inline
+from synth.models.vector_cache import VectorCache
 
 VECTORS = "--embedder column:vector"
 COMMANDS = [
@@ -56,6 +61,12 @@ def inputs(tmp_path_factory):
     write_notes(folder / "pool.jsonl", 60, 30)
     (folder / "recipe.yaml").write_text("stages: [{stage: split, from: notes, test: 0.2}, {stage: edits}]")
     return folder
+
+
+def flip(file, place=-9):
+    data = bytearray(file.read_bytes())
+    data[place] ^= 1
+    file.write_bytes(data)
 
 
 def result(out):
@@ -107,9 +118,67 @@ def test_a_record_that_has_lost_a_part_is_not_read_as_whole(tmp_path):
     made = synth.generate("silence", count=300, duration=0.01, out=tmp_path / "out")
     record = json.loads((made.path / "dataset.json").read_text())
     record["parts"].popitem()
+    del record["checksum"]  # as the first releases wrote it
     (made.path / "dataset.json").write_text(json.dumps(record))
     with pytest.raises(synth.SynthError, match=r"dataset\.json is damaged"):
         list(synth.open(made.path))
+
+
+@pytest.mark.parametrize("damage", [(b'"seed": 0', b'"seed": 1'), (b"synth_format", b"synth_formay"), None])
+def test_a_changed_or_missing_record_is_refused(damage, inputs, tmp_path):
+    record = shutil.copytree(inputs / "short", tmp_path / "copy") / "dataset.json"
+    if damage:
+        record.write_bytes(record.read_bytes().replace(*damage))
+    else:
+        record.unlink()
+    with pytest.raises(synth.SynthError, match=r"dataset\.json is damaged.*Restore it"):
+        synth.open(record.parent)
+
+
+def test_a_damaged_input_does_not_replace_a_good_copy(inputs, tmp_path):
+    source = synth.ingest(inputs / "clips", out=tmp_path / "source").path
+    copy = shutil.copytree(synth.mix(real=source, out=tmp_path / "mix").path, tmp_path / "copy")
+    flip(next(source.glob("media/*.pack")))
+    with pytest.raises(synth.SynthError, match=r"source/media/.*damaged"):
+        synth.mix(real=source, out=copy)
+    assert synth.verify(copy).ok
+
+
+def test_drafts_that_a_killed_run_left_are_cleared(tmp_path):
+    drafts = [draft_in(tmp_path / place) for place in ("", "rows", "ancestors/a", "ancestors/a/rows")]
+    for draft in drafts:
+        draft.touch()
+    with locked(tmp_path):
+        assert not any(draft.exists() for draft in drafts)
+
+
+def test_damaged_embeddings_are_never_read(tmp_path):
+    keys, vectors = pa.array(["a", "b"]), np.arange(6, dtype=np.float32).reshape(2, 3)
+    cache = VectorCache(tmp_path)
+    cache.add(keys, vectors)
+    [file] = tmp_path.iterdir()
+    whole = file.read_bytes()
+    assert cache.has(keys).all()
+    for place in range(0, len(whole), 7):
+        file.write_bytes(whole)
+        flip(file, place)
+        assert not cache.has(keys).any()
+    cache.add(keys, vectors)
+    assert (cache.get(keys[::-1]) == vectors[::-1]).all()
+
+
+def test_an_export_that_has_changed_says_so(inputs, tmp_path):
+    again = lambda: synth.export(inputs / "short", out=tmp_path / "out").notes  # noqa: E731
+    assert again() == again() == []
+    flip(tmp_path / "out" / "train" / "data.jsonl")
+    assert "since it was exported: train/data.jsonl" in again()[0]
+
+
+@pytest.mark.parametrize("text", ["[" * 40 + "]" * 40, "[" + "a," * 300_000 + "]"], ids=["deep", "long"])
+def test_yaml_beyond_the_limits_is_refused_before_it_is_built(text, monkeypatch):
+    monkeypatch.delattr(yaml, "compose")
+    with pytest.raises(synth.SynthError, match="32 levels deep or 100,000 values"):
+        parse_inline(text)
 
 
 def test_a_damaged_report_is_made_again(inputs, tmp_path):
