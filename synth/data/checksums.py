@@ -21,7 +21,7 @@ def _crc(path: Path) -> int | None:
         with path.open("rb", buffering=0) as file:
             while block := file.read(1 << 20):
                 crc = zlib.crc32(block, crc)
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return None
     return crc
 
@@ -50,10 +50,9 @@ def note_checksums(folder: Path) -> None:
 def changed_files(folder: Path) -> list[str]:
     """Those that are gone or different since `note_checksums`. Without its note, none is known to be."""
     try:
-        return [
-            n for n, crc in json.loads((folder / CHECKSUMS).read_bytes()).items() if _crc(folder / n) != crc
-        ]
-    except FileNotFoundError:
+        noted = json.loads((folder / CHECKSUMS).read_bytes())
+        return [name for name, crc in noted.items() if _crc(folder / name) != crc]
+    except (FileNotFoundError, NotADirectoryError):
         return []
     except ValueError:
         return [CHECKSUMS]

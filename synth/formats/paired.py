@@ -66,10 +66,8 @@ def _settings(root: Path, present: dict[str, str]) -> tuple[dict[int, str], tupl
                 if isinstance(settings, dict) and (listed := settings.get("names")):
                     pairs = listed.items() if isinstance(listed, dict) else enumerate(listed)
                     count, values = map(int, settings.get("kpt_shape", (0, 0)))
-                    return {int(n): tidy_cell(str(label)) or "" for n, label in pairs}, (
-                        count,
-                        values,
-                    ) if count else None
+                    classes = {int(number): tidy_cell(str(label)) or "" for number, label in pairs}
+                    return classes, (count, values) if count else None
             except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
                 line = f": see line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
                 raise SynthError(f"{root / name} is not YAML with YOLO's `names`{line}.") from error
