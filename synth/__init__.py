@@ -1,9 +1,13 @@
 """Synthetic data and augmentation that can be traced, made again and measured."""
 
+import os
 import pkgutil
 
 # In a checkout, this lets the installed `synth.generators`, `synth.mixes` and `synth.configs` be found.
 __path__ = pkgutil.extend_path(__path__, __name__)
+
+# ONNX Runtime reports its use to Microsoft, unless this is set before it loads.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 from synth.api import *  # noqa: F403
 from synth.errors import SynthError as SynthError

@@ -11,13 +11,14 @@ from filelock import FileLock
 from pydantic import SerializationInfo, field_serializer
 
 from synth.data import audio
+from synth.data.checksums import is_intact, sealed_file
 from synth.data.columns import Array, equals
 from synth.data.dataset import Dataset
-from synth.data.files import cache_folder, whole_file
+from synth.data.files import cache_folder
 from synth.engine import registry
 from synth.engine.draws import Draws
 from synth.engine.inputs import cached
-from synth.engine.options import Input, pin
+from synth.engine.options import Input, pin, surfacing
 from synth.errors import SynthError
 
 from .effect import Effect
@@ -56,20 +57,23 @@ def _load(dataset: Dataset, rate: int, tidy: Callable[[Array, int], Array], name
     folder = cache_folder("banks")
     samples, sizes = folder / f"{name}.samples", folder / f"{name}.lengths"
     with FileLock(folder / f"{name}.lock"):
-        if not (samples.exists() and sizes.exists()):
+        if not (is_intact(sizes) and is_intact(samples)):
             lengths = np.zeros(len(rows), np.int64)
-            with whole_file(samples) as file:
+            with sealed_file(samples) as file:
                 for i in range(len(rows)):
                     sound = tidy(audio.decode(dataset.read(rows.slice(i, 1))[0], rate), rate)
                     file.write(sound.astype(np.float32).tobytes())
                     lengths[i] = len(sound)
                 file.write(bytes(4))  # an empty file cannot be mapped
-            with whole_file(sizes) as file:
+            with sealed_file(sizes) as file:
                 file.write(lengths.tobytes())
-    lengths = np.fromfile(sizes, np.int64)
+    lengths = np.fromfile(sizes, np.int64, len(rows))
     positions = {sound: i for i, sound in enumerate(rows["id"].to_pylist())}
     return Bank(
-        np.asarray(np.memmap(samples, np.float32, "r")), np.cumsum(lengths) - lengths, lengths, positions
+        np.asarray(np.memmap(samples, np.float32, "r", shape=lengths.sum() + 1)),
+        np.cumsum(lengths) - lengths,
+        lengths,
+        positions,
     )
 
 
@@ -96,7 +100,8 @@ class FromSounds(Effect):
 
     @field_serializer("source")
     def _pinned(self, source: Any, info: SerializationInfo) -> dict[str, str]:
-        return pin(self.sounds, info)
+        with surfacing():
+            return pin(self.sounds, info)
 
     def bank(self, rate: int) -> Bank:
         name = f"{self.generator}-{self.sounds.fingerprint}-{rate}"

@@ -66,7 +66,7 @@ class Audiomentations(Direct):
         folder, paths = cache_folder(f"files/{self.source.fingerprint}"), []
         for sample in self.source:
             paths.append(folder / f"{sample['id']}.{sample['extension']}")
-            if not paths[-1].exists():
+            if not paths[-1].exists() or paths[-1].read_bytes() != sample.data:
                 write_whole(paths[-1], sample.data or b"")
         return [str(path) for path in paths]
 

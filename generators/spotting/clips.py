@@ -2,6 +2,7 @@
 
 import tempfile
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
@@ -37,7 +38,10 @@ class Clips:
     def read(cls, dataset: Dataset, rows: pa.Table, window: int, workers: int | None) -> "Clips":
         shape = len(rows), frames_in(window), BANDS
         with tempfile.TemporaryFile(dir=cache_folder("features")) as file:
-            power = np.asarray(np.memmap(file, np.float32, "w+", shape=shape))
+            # Claim the space now: a mapped write to a full disk kills the process.
+            file.writelines(repeat(bytes(4 * shape[1] * BANDS), len(rows)))
+            file.flush()
+            power = np.asarray(np.memmap(file, np.float32, "r+", shape=shape))
 
         def fill(first: int) -> Array:
             waves = fitted(dataset, rows.slice(first, AT_ONCE), window)

@@ -15,8 +15,7 @@ import soxr
 from synth.data import audio
 from synth.data.columns import Array
 from synth.data.dataset import Dataset
-from synth.data.parts import REPAIR, pack_path
-from synth.errors import SynthError
+from synth.data.parts import broken, pack_path
 from synth.models.listener import RATE
 
 BLOCK_SECONDS = 20
@@ -47,7 +46,7 @@ def _mono(file: soundfile.SoundFile, frames: int) -> Array:
 def _opened(dataset: Dataset, row: Row) -> Iterator[soundfile.SoundFile]:
     path, place = pack_path(dataset.home, row["pack"]), (row["pack_offset"], row["pack_bytes"])
     if not path.is_file() or _hash(path, *place, path.stat().st_mtime_ns) != row["sha256"]:
-        raise SynthError(f"{path} is missing or damaged. {REPAIR}")
+        raise broken(path, "missing or damaged")
     with _Stretch(path, *place) as stretch, soundfile.SoundFile(stretch) as file:
         yield file
 

@@ -10,11 +10,15 @@ import pyarrow.parquet as pq
 
 from synth.data.columns import STORAGE, from_rows, to_arrow, with_columns, with_core
 from synth.data.digest import digest, sha256
-from synth.data.files import draft_in, publish, whole_file
+from synth.data.files import draft_in, publish, remedy, whole_file
 from synth.data.media import Media
 from synth.errors import SynthError
 
 REPAIR = "Restore it from a copy, or run the command that made the dataset again."
+
+
+def broken(file: Path, how: str) -> SynthError:
+    return SynthError(f"{file} is {how}. {remedy(file.parent.parent, REPAIR)}")
 
 
 def rows_path(folder: Path, part: str) -> Path:
@@ -33,14 +37,14 @@ def write_rows(folder: Path, part: str, rows: pa.Table) -> None:
 def read_rows(folder: Path, part: str, expected_sha256: str | None = None) -> pa.Table:
     path = rows_path(folder, part)
     if not path.is_file():
-        raise SynthError(f"{path} is missing. {REPAIR}")
+        raise broken(path, "missing")
     data = path.read_bytes()
     try:
         if expected_sha256 in (None, sha256(data)):
             return pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read()
     except (pa.ArrowException, OSError) as error:
-        raise SynthError(f"{path} is damaged. {REPAIR}") from error
-    raise SynthError(f"{path} is damaged. {REPAIR}")
+        raise broken(path, "damaged") from error
+    raise broken(path, "damaged")
 
 
 def _read_media(folder: Path, pack: str, offset: int, size: int, expected_sha256: str) -> bytes:
@@ -50,9 +54,9 @@ def _read_media(folder: Path, pack: str, offset: int, size: int, expected_sha256
             file.seek(offset)
             data = file.read(size)
     except FileNotFoundError as error:
-        raise SynthError(f"{path} is missing. {REPAIR}") from error
+        raise broken(path, "missing") from error
     if sha256(data) != expected_sha256:
-        raise SynthError(f"{path} is damaged. {REPAIR}")
+        raise broken(path, "damaged")
     return data
 
 

@@ -6,12 +6,12 @@ from typing import ClassVar
 
 from pydantic import ValidationError
 
+from synth.data.checksums import changed_files, note_checksums
 from synth.data.files import write_whole
-from synth.engine.output import is_vacant, locked
+from synth.engine.output import bears_mark, is_vacant, locked, occupied
 from synth.engine.page import page
 from synth.engine.report import Report
 from synth.engine.stage import Run, Stage
-from synth.errors import SynthError
 
 REPORT, PAGE = "report.json", "report.html"
 JOB = ".job"
@@ -35,8 +35,8 @@ class Measure(Stage):
 
     def _saved(self, folder: Path, device: str) -> Report:
         mark = folder / JOB
-        if not is_vacant(folder) and not (mark.is_file() and mark.read_text() == self.job()):
-            raise SynthError(f"{folder} already holds other files. Choose a new or empty folder for --out.")
+        if not is_vacant(folder) and not bears_mark(mark, self.job()):
+            raise occupied(folder)
         with locked(folder):
             if saved := saved_report(folder):
                 return saved
@@ -45,11 +45,14 @@ class Measure(Stage):
             write_whole(mark, self.job().encode())
             write_whole(folder / PAGE, page(report).encode())
             write_whole(folder / REPORT, written.encode())
+            note_checksums(folder)
             return Report.model_validate_json(written)
 
 
 def saved_report(folder: Path) -> Report | None:
-    """None if there is none, or it is damaged."""
+    """None if there is none, or it or a file that was saved with it is damaged."""
+    if changed_files(folder):
+        return None
     try:
         return Report.model_validate_json((folder / REPORT).read_bytes())
     except (FileNotFoundError, ValidationError):

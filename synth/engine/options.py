@@ -2,8 +2,9 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
@@ -22,6 +23,7 @@ from pydantic import (
     ValidationInfo,
     model_validator,
 )
+from pydantic_core import PydanticSerializationError
 
 from synth.data.dataset import Dataset
 from synth.errors import SynthError, unknown
@@ -72,6 +74,19 @@ def _resolve(reference: Any, info: ValidationInfo) -> Any:
     if not isinstance(reference, Dataset | str | os.PathLike | dict):
         raise SynthError(f"expected a dataset, a folder or a list of files, not {reference!r}")
     return reference if isinstance(reference, Dataset) else scope_of(info).open(reference)
+
+
+_hidden: ContextVar[BaseException | None] = ContextVar("hidden", default=None)
+
+
+@contextmanager
+def surfacing() -> Iterator[None]:
+    """For a serializer that does real work: pydantic would hide a Ctrl-C or a full disk."""
+    try:
+        yield
+    except BaseException as error:
+        _hidden.set(error)
+        raise
 
 
 def pin(dataset: Dataset, info: SerializationInfo) -> dict[str, str]:
@@ -186,10 +201,17 @@ class Options(BaseModel):
         left_out = {name for name in fields if any(role in fields[name].metadata for role in without)}
         added = (name for name in fields if Role.ADDED in fields[name].metadata)
         left_out |= {name for name in added if getattr(self, name) == fields[name].default}
-        return self.model_dump(mode="json", by_alias=True, exclude=left_out)
+        return self._dumped(by_alias=True, exclude=left_out)
 
     def inputs(self) -> list[Dataset]:
         """Every dataset that an option names, however deeply."""
         found: dict[str, Dataset] = {}
-        self.model_dump(mode="json", context=found)
+        self._dumped(context=found)
         return list(found.values())
+
+    def _dumped(self, **how: Any) -> dict[str, Any]:
+        _hidden.set(None)
+        try:
+            return self.model_dump(mode="json", **how)
+        except PydanticSerializationError as error:
+            raise _hidden.get() or error from None

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from synth.data.checksums import changed_files
 from synth.data.columns import Array
 from synth.errors import SynthError
 from synth.models.onnx_session import onnx_session
@@ -46,6 +47,11 @@ class Listener:
 
     @classmethod
     def open(cls, path: Path) -> "Listener":
+        if path.name in changed_files(path.parent):
+            raise SynthError(
+                f"{path} is not as `synth spotter` wrote it. Run that command again or, if you edited the "
+                "model, give it another name."
+            )
         return cls(path.read_bytes(), path)
 
     def scores(self, blocks: Iterable[Array]) -> Iterator[Array]:

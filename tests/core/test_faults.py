@@ -12,9 +12,12 @@ import yaml
 from samples import write_recordings
 
 import synth
+from synth.data.checksums import note_checksums
 from synth.data.files import draft_in
 from synth.engine.output import locked
 from synth.engine.recipe_file import parse_inline
+from synth.generators.audio import BackgroundNoise, banks
+from synth.models.listener import Listener
 from synth.models.vector_cache import VectorCache
 
 VECTORS = "--embedder column:vector"
@@ -63,6 +66,10 @@ def inputs(tmp_path_factory):
     return folder
 
 
+def fill_the_disk(_):
+    raise OSError(errno.ENOSPC, "No space left on device")
+
+
 def flip(file, place=-9):
     data = bytearray(file.read_bytes())
     data[place] ^= 1
@@ -85,9 +92,6 @@ def test_a_kill_or_a_full_disk_at_any_write_loses_nothing(command, inputs, tmp_p
 
     def leave_a_copy(_):
         killed.append(shutil.copytree(tmp_path / "watched", tmp_path / f"killed-{len(killed)}"))
-
-    def fill_the_disk(_):
-        raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", leave_a_copy)
@@ -183,5 +187,42 @@ def test_yaml_beyond_the_limits_is_refused_before_it_is_built(text, monkeypatch)
 
 def test_a_damaged_report_is_made_again(inputs, tmp_path):
     first = synth.audit(inputs / "notes", inputs / "short", out=tmp_path)
-    (tmp_path / "report.json").write_text('{"title": ')
-    assert synth.audit(inputs / "notes", inputs / "short", out=tmp_path) == first
+    for damaged in ('{"title": ', first.model_copy(update={"title": "Wrong"}).model_dump_json()):
+        (tmp_path / "report.json").write_text(damaged)
+        assert synth.audit(inputs / "notes", inputs / "short", out=tmp_path) == first
+
+
+def test_damaged_decoded_noises_are_decoded_again(inputs, tmp_path, monkeypatch):
+    monkeypatch.setenv("SYNTH_CACHE", str(tmp_path))
+    monkeypatch.setattr(banks, "_banks", {})
+    first = BackgroundNoise(inputs / "clips").bank(8000).samples.copy()
+    flip(next(tmp_path.glob("banks/*.samples")), 3)
+    banks._banks.clear()
+    assert (BackgroundNoise(inputs / "clips").bank(8000).samples == first).all()
+
+
+def test_a_changed_model_is_refused(tmp_path):
+    (tmp_path / "model.onnx").write_bytes(bytes(16))
+    note_checksums(tmp_path)
+    flip(tmp_path / "model.onnx")
+    with pytest.raises(synth.SynthError, match="not as `synth spotter` wrote it"):
+        Listener.open(tmp_path / "model.onnx")
+
+
+def test_a_damaged_copy_in_the_cache_says_what_to_delete(inputs, tmp_path):
+    copy = synth.open(shutil.copytree(inputs / "clips", tmp_path / "clips"))
+    flip(next(copy.path.glob("media/*.pack")))
+    with pytest.raises(synth.SynthError, match=f"only a cache: delete {copy.path.parent},"):
+        list(copy)
+
+
+def test_a_full_disk_while_default_rooms_are_made(inputs, tmp_path, cli, monkeypatch):
+    monkeypatch.setenv("SYNTH_CACHE", str(tmp_path / "cache"))
+    clips = synth.ingest(inputs / "clips", out=tmp_path / "clips").path
+    monkeypatch.setattr(os, "fsync", fill_the_disk)
+    said = cli("generate", "audio", "--from", clips, "--effects", "Reverb", "--out", tmp_path / "out")[2]
+    assert "The disk is full" in said
+
+
+def test_onnx_runtime_is_told_to_send_nothing():
+    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"

@@ -24,7 +24,7 @@ from synth.engine.options import Input, Role
 from synth.engine.selector import Selection, Selector
 from synth.engine.stage import Run
 from synth.errors import SynthError, some
-from synth.formats.tables import read_text
+from synth.formats.tables import read_lines
 
 
 class Filter(ConceptOptions, Selector):
@@ -64,8 +64,7 @@ class Filter(ConceptOptions, Selector):
 
     @cached_property
     def _blocked(self) -> list[str]:
-        listed = read_text(self.blocklist).splitlines() if self.blocklist else []
-        return [*self.blocked_words, *filter(None, map(str.strip, listed))]
+        return [*self.blocked_words, *(read_lines(self.blocklist) if self.blocklist else ())]
 
     @cached_property
     def _terms(self) -> dict[str, str]:
