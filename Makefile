@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# pip compiles nothing, so Python keeps the bytecode of the modules that are used.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test pytest lint environment
 
 demo: environment
