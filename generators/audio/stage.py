@@ -38,7 +38,7 @@ def default_effects() -> list[Effect]:
         Speed(p=1, min_rate=0.8, max_rate=1.2),
         Dynamics(p=0.8, min_ratio=0.7, max_ratio=1.3),
         Shift(p=1, min_shift_s=-0.3, max_shift_s=0.3, edges="keep"),
-        Prevoicing(p=0.7, max_lead_s=0.15, min_gain_db=-16, max_gain_db=0),
+        Prevoicing(p=0.5),
         Reverb(p=0.4),
         Equalizer(p=1),
         HighPass(p=0.3),

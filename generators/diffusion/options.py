@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from synth.engine.options import ONE_OR_MANY, PAIR, Input, Loose, Role
+from synth.engine.options import ONE_OR_MANY, PAIR, WIDTH_FIRST, Input, Loose, Role
 from synth.models.pins import ModelName
 
 from .prompts import Prompts
@@ -34,8 +34,8 @@ class DiffusionOptions(Prompts):
     strength: Annotated[tuple[Strength, Strength] | None, PAIR] = None
     """How far a real image is noised: a number, or a range to draw from. By default 0.1 to 0.25 for a
     pixel-space model, and 0.3 to 0.6 for others."""
-    size: Annotated[tuple[Side, Side] | None, PAIR] = None
-    """Width and height. By default, the model's own."""
+    size: Annotated[tuple[Side, Side] | None, PAIR, WIDTH_FIRST] = None
+    """WIDTHxHEIGHT, one number for both, or two numbers with the width first. By default, the model's own."""
     lora: Adapters = []
     """LoRA weights: .safetensors files, or hub repositories."""
     lora_scale: float = 1

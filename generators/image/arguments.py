@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from synth.engine.options import HEIGHT_FIRST, PAIR
 from synth.errors import SynthError
 
 MAX_SIZE = 8000
@@ -16,11 +17,6 @@ def listed(value: Any) -> Any:
         return None
     items = value if isinstance(value, list | tuple) else [value]
     return tuple(piece for item in items for piece in (item.split(",") if isinstance(item, str) else [item]))
-
-
-def twice(value: Any) -> Any:
-    items = listed(value)
-    return items and (items * 2 if len(items) == 1 else items)
 
 
 def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
@@ -53,12 +49,12 @@ def around(centre: float, lowest: float = -float("inf")) -> BeforeValidator:
     return BeforeValidator(widen)
 
 
-ORDERED, LISTED, TWICE = AfterValidator(_ordered), BeforeValidator(listed), BeforeValidator(twice)
+ORDERED, LISTED = AfterValidator(_ordered), BeforeValidator(listed)
 Probability = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 Pixels = Annotated[int, Field(gt=0, le=MAX_SIZE)]
-Size = Annotated[tuple[Pixels, Pixels], TWICE]
-Range = Annotated[tuple[Positive, Positive], TWICE, ORDERED]
+Size = Annotated[tuple[Pixels, Pixels], PAIR, HEIGHT_FIRST]
+Range = Annotated[tuple[Positive, Positive], PAIR, ORDERED]
 Level = Annotated[float, Field(ge=0, le=255)]
 Colour = Annotated[tuple[Level, Level, Level], BeforeValidator(_colour)]
 Sampling = Annotated[Literal["nearest", "bilinear"], BeforeValidator(_filter_name)]

@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeInt
 
 from synth.data.columns import Array
 from synth.engine.draws import Draws
+from synth.engine.options import HEIGHT_FIRST
 from synth.errors import SynthError
 from synth.loading.examples import Examples
 
@@ -75,7 +76,7 @@ class RandomResizedCrop(Window):
     plans_by_size = True
 
     size: Size
-    """The height and width of the result, or one number for both."""
+    """Of the result: WIDTHxHEIGHT, one number for both, or two numbers with the height first."""
     scale: Range = (0.08, 1.0)
     """The box's least and greatest share of the image's area."""
     ratio: Range = (3 / 4, 4 / 3)
@@ -102,7 +103,7 @@ class RandomCrop(Window):
     plans_by_size = True
 
     size: Size
-    """The height and width of the box, or one number for both."""
+    """Of the box: WIDTHxHEIGHT, one number for both, or two numbers with the height first."""
     padding: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1, max_length=4), LISTED] | None = None
     """Pixels added to all sides; to left and right, top and bottom; or to left, top, right, bottom."""
     pad_if_needed: bool = False
@@ -131,7 +132,7 @@ class CenterCrop(Window):
     key = "centre"
 
     size: Size
-    """The height and width of the box, or one number for both."""
+    """Of the box: WIDTHxHEIGHT, one number for both, or two numbers with the height first."""
 
     def boxes(self, plan: Plan, sizes: Array) -> Array:
         half = (sizes - self.size) / 2
@@ -144,7 +145,7 @@ class Fit(Window):
     key = "fit"
 
     size: Size
-    """The height and width of the result, or one number for both."""
+    """Of the result: WIDTHxHEIGHT, one number for both, or two numbers with the height first."""
     interpolation: Resampling = "bilinear"
     """How it is resized."""
 
@@ -158,8 +159,8 @@ class Resize(Window):
 
     key = "resize"
 
-    size: Annotated[tuple[Pixels, ...], Field(min_length=1, max_length=2), LISTED]
-    """The height and width of the result, or the length of its shorter side."""
+    size: Annotated[tuple[Pixels, ...], Field(min_length=1, max_length=2), LISTED, HEIGHT_FIRST]
+    """Of the result: WIDTHxHEIGHT, the length of its shorter side, or two numbers with the height first."""
     interpolation: Resampling = "bilinear"
     """How it is resized."""
     max_size: Pixels | None = None

@@ -9,10 +9,11 @@ from pydantic import BeforeValidator
 
 from synth.data.columns import Array
 from synth.engine.draws import Draws
+from synth.engine.options import PAIR
 from synth.errors import SynthError
 from synth.loading.examples import Examples
 
-from .arguments import ORDERED, TWICE, Pixels, Probability, Range, listed
+from .arguments import ORDERED, Pixels, Probability, Range, listed
 from .crops import box_at, draw_sides, place
 from .transform import Plan, Transform, rows_of
 
@@ -73,7 +74,7 @@ class RandomErasing(Eraser):
 
     p: Probability = 0.5
     """The chance for each image."""
-    scale: Annotated[tuple[Probability, Probability], TWICE, ORDERED] = (0.02, 0.33)
+    scale: Annotated[tuple[Probability, Probability], PAIR, ORDERED] = (0.02, 0.33)
     """The box's least and greatest share of the image's area."""
     ratio: Range = (0.3, 3.3)
     """Its least and greatest height over width."""

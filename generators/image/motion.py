@@ -7,10 +7,11 @@ from pydantic import AfterValidator, NonNegativeInt
 
 from synth.data.columns import Array
 from synth.engine.draws import Draws
+from synth.engine.options import PAIR
 from synth.errors import SynthError
 
 from . import steps
-from .arguments import LISTED, ORDERED, TWICE, Colour, Probability, Range, Sampling, around
+from .arguments import LISTED, ORDERED, Colour, Probability, Range, Sampling, around
 from .transform import Pixelwise, Plan
 
 
@@ -59,7 +60,7 @@ class RandomAffine(Pixelwise):
 
     degrees: Annotated[tuple[float, float], around(0), ORDERED]
     """The range of clockwise rotation, or the most in either direction."""
-    translate: Annotated[tuple[Probability, Probability], TWICE] | None = None
+    translate: Annotated[tuple[Probability, Probability], PAIR] | None = None
     """The greatest shifts, as shares of the width and of the height."""
     scale: Range | None = None
     """The least and greatest magnification."""

@@ -12,7 +12,7 @@ from synth.data.columns import Array, Columns, equals
 from synth.data.objects import COLUMNS, SOFT_COLUMNS
 from synth.engine.draws import Draws
 from synth.engine.generator import Augmenter, Batch, Prepared, Rendered
-from synth.engine.options import PAIR, Input
+from synth.engine.options import PAIR, WIDTH_FIRST, Input
 from synth.errors import SynthError
 
 Side = Annotated[int, Field(ge=16, le=4096)]
@@ -33,8 +33,8 @@ class Scenes(Augmenter):
 
     backgrounds: Input | None = None
     """Images to paste on. Objects marked in them keep their marks. By default, random textures."""
-    size: Annotated[tuple[Side, Side], PAIR] = (512, 512)
-    """Width and height."""
+    size: Annotated[tuple[Side, Side], PAIR, WIDTH_FIRST] = (512, 512)
+    """WIDTHxHEIGHT, one number for both, or two numbers with the width first."""
     objects: Annotated[tuple[Number, Number], PAIR] = (1, 6)
     """How many objects are pasted."""
     scale: Annotated[tuple[Scale, Scale], PAIR] = (0.15, 0.55)

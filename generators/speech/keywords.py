@@ -28,7 +28,7 @@ class Keywords(Selector):
     """The keywords."""
     language: Language = "en"
     """The language in which labels that sound like a keyword are found."""
-    negatives: Annotated[bool, Role.ADDED] = False
+    all_unknown: Annotated[bool, Role.ADDED] = False
     """The recordings are meant as `_unknown_`, and need no labels. One labelled as a keyword is dropped."""
 
     def select(self) -> Selection:
@@ -36,7 +36,7 @@ class Keywords(Selector):
         audio = equals(rows["media"], "audio")
         which, labels = codes(rows["label"].fill_null(rows["text"]))
         classes = [self._class_of(label, len(labels)) for label in labels]
-        if self.negatives:
+        if self.all_unknown:
             meant = np.array(
                 [kind in self.words and bool(label) for label, kind in zip(labels, classes, strict=True)]
             )

@@ -13,6 +13,7 @@ from synth.engine.inputs import open_dataset
 from synth.engine.options import ONE_OR_MANY, LocalPath, Role
 from synth.engine.recipe import Preset, Recipe
 
+from ..audio.stage import default_effects
 from .phonemes import usual_seconds
 from .script import Script
 from .words import UNKNOWN, Words
@@ -27,6 +28,15 @@ NEGATIVE_SHARE = 0.4
 TRUNCATED = 0.25
 UNKNOWN_VARIETY = 2
 """`_unknown_` has every other word to cover, so it gets this many times the utterances."""
+GENTLER: dict[str, dict[str, float]] = {
+    "VoiceChange": {"p": 0.6},
+    "Speed": {"p": 0.7, "min_rate": 0.87, "max_rate": 1.13},
+    "Dynamics": {"p": 0.3},
+    "Prevoicing": {"p": 0},
+    "Reverb": {"p": 0.2},
+    "SpecAugment": {"p": 0.5},
+}
+"""Changes to the default chain for real recordings, which have a room and a manner of their own."""
 Steps = list[dict[str, Any]]
 
 
@@ -103,7 +113,7 @@ class Kws(Script, Preset):
             return []
         return [
             {"name": "given", "stage": "mix", "real": [*map(str, self.negative_clips)]},
-            {"name": "negatives", "stage": "keywords", "negatives": True} | self._keywords(),
+            {"name": "negatives", "stage": "keywords", "all_unknown": True} | self._keywords(),
             self._augment("negative-clips", "negatives", per_class=amount),
         ]
 
@@ -125,7 +135,9 @@ class Kws(Script, Preset):
             steps.append({"name": "recordings", "stage": "mix"} | mix)
             views = REAL_VIEWS * len(open_dataset(self.real)) / len(self.words)
             share = math.ceil(min(REAL_SHARE * self.per_word, views))
-            steps.append(self._augment("real-clips", "recordings", per_class=share))
+            steps.append(
+                self._augment("real-clips", "recordings", per_class=share, effects=_gentle_effects())
+            )
             mix = {"real": "recordings", "synthetic": ["real-clips"]}
         return steps, mix
 
@@ -144,3 +156,8 @@ class Kws(Script, Preset):
         if not (self.real or self.test):
             advice[f"synth validate {place} --test RECORDINGS"] = "accuracy on real speakers"
         return [f"{command:<{max(map(len, advice))}}  # {why}" for command, why in advice.items()]
+
+
+def _gentle_effects() -> list[dict[str, Any]]:
+    usual = {type(effect).__name__: effect.model_dump(exclude_unset=True) for effect in default_effects()}
+    return [{"name": name} | options | GENTLER.get(name, {}) for name, options in usual.items()]

@@ -12,7 +12,7 @@ from synth.engine.draws import Draws
 from synth.errors import SynthError
 
 from .accents import sounds_in_accents
-from .phonemes import espeak_name, has_phonemes, sounds
+from .phonemes import espeak_name, has_phonemes, sounds, usual_seconds
 from .words import plain
 
 NEAR_PER_KEYWORD, EVERYDAY = 60, 600
@@ -25,8 +25,13 @@ LETTER_KINDS = ("aeiou", "bdfgklmnprstv")
 Phones = tuple[str, ...]
 
 
-def negatives(keywords: list[str], language: str, seed: int, own: Sequence[str] = ()) -> dict[str, list[str]]:
-    """Texts by kind: `own`, `near`, `part`, `other` and `talk`. `keywords` has every spelling of each."""
+def negatives(
+    keywords: list[str], language: str, seed: int, own: Sequence[str] = (), longest_s: float = np.inf
+) -> dict[str, list[str]]:
+    """Texts by kind: `own`, `near`, `part`, `other` and `talk`. `keywords` has every spelling of each.
+
+    Of those that are not the user's own, none usually takes longer than `longest_s` to say.
+    """
     voice = espeak_name(language)
 
     @cache
@@ -45,17 +50,20 @@ def negatives(keywords: list[str], language: str, seed: int, own: Sequence[str] 
             if sounds(text, voice) and not any(ways_to_say(run) & taken for run in _runs(text)):
                 yield text
 
+    def usable(texts: Iterable[str]) -> Iterator[str]:
+        return safe(text for text in texts if usual_seconds(text, language) <= longest_s)
+
     for text in own:
         if not [*safe([text])]:
             raise SynthError(f"The negative '{text}' sounds like a keyword, or has one in it.")
     phrases = [plain(keyword) for keyword in keywords if not has_phonemes(keyword)]
-    close = [islice(safe(near(phrase, language, seed)), NEAR_PER_KEYWORD) for phrase in phrases]
+    close = [islice(usable(near(phrase, language, seed)), NEAR_PER_KEYWORD) for phrase in phrases]
     found = {
         "own": [*dict.fromkeys(own)],
         "near": [*dict.fromkeys(text for texts in close for text in texts)],
-        "part": [*safe(run for phrase in phrases for run in _runs(phrase))],
-        "other": [*safe(_everyday([len(phrase.split()) for phrase in phrases], language, seed))],
-        "talk": [*safe(_everyday(TALK_WORDS, language, seed))],
+        "part": [*usable(run for phrase in phrases for run in _runs(phrase))],
+        "other": [*usable(_everyday([len(phrase.split()) for phrase in phrases], language, seed))],
+        "talk": [*usable(_everyday(TALK_WORDS, language, seed))],
     }
     return {kind: texts for kind, texts in found.items() if texts}
 

@@ -92,7 +92,7 @@ class Tts(Script, Generator):
 
     def other_texts(self, keywords: list[str]) -> dict[str, list[str]]:
         """What `_unknown_` says, by kind. `keywords` has every spelling of each."""
-        return negatives(keywords, self.language, self.seed, self.negatives)
+        return negatives(keywords, self.language, self.seed, self.negatives, self.max_duration or np.inf)
 
     def _written_forms(self, word: str, texts: list[str]) -> list[str]:
         """Each spelling is tried a few times, in the first voice, which is the quickest."""

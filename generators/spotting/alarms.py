@@ -65,8 +65,8 @@ class FalseAlarms(Augmenter):
                 "Give it more to hear, or lower --min-score."
             )
         notes.append(
-            f"In {hours:.3g} hours, the model has {fired:,} scores over its threshold. "
-            f"Its {len(found):,} highest scores, down to {found[-1][0]:.2f}, are cut out."
+            f"Scores over the model's threshold in {hours:.3g} hours: {fired:,}. "
+            f"Clips cut out: {len(found):,}, with scores down to {found[-1][0]:.2f}."
         )
         values = {"found": [[*each] for each in found], "seconds": seconds}
         return Prepared(values, [Model(name=str(path), revision=revision_of(path))], notes)

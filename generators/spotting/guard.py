@@ -66,7 +66,7 @@ class NotKeyword(Selector):
         labelled = saying(rows, self.words)
         unsure = ~labelled & ~(equals(rows["origin"], "synthetic") & to_numpy(rows["text"].is_valid()))
         if unsure.any() and self.recogniser == NONE:
-            notes.append(f"Nothing checked that {unsure.sum():,} clips are free of the keywords.")
+            notes.append(f"Clips that nothing checked for the keywords: {unsure.sum():,}.")
         elif unsure.any():
             pretrained = Pretrained.find(recogniser_for(self.recogniser, self.language))
             models.append(pretrained.model)
@@ -74,7 +74,7 @@ class NotKeyword(Selector):
         forms = [form for ways in self._forms.values() for form in ways]
         written = np.array([holds_keyword(text or "", forms, self.language) for text in texts], bool)
         if (suspect := labelled | written | (odds > SUSPECT)).any():
-            notes.append(f"{suspect.sum():,} clips may hold a keyword, and are rejected.")
+            notes.append(f"Clips rejected because they may hold a keyword: {suspect.sum():,}.")
         columns: Columns = {"label": [UNKNOWN] * len(rows), "text": texts}
         rows = with_columns(rows, columns | {"keyword_odds": pa.array(odds, mask=np.isnan(odds))})
         return Selection(reject(rows, suspect, "may hold the keyword itself"), notes, models=models)

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 MOST_CLIPS = 600
 ALARM_COST = 5
 """To accept one in a hundred other clips is as bad as to miss this many in a hundred keywords."""
+WEAK = 0.7
+"""A model that finds a smaller share of the keywords is called weak."""
 THRESHOLDS = np.arange(50, 96) / 100
 
 
@@ -105,6 +107,7 @@ class Review:
             f"{MODEL} hears {about['window_samples'] / RATE:g} s at once. The suggested threshold is "
             f"{self.threshold:g}, {self._basis()}. `synth stream` measures it on real audio.",
         ]
+        notes += _verdict(counts)
         return Report(
             title=f"Trained a model for {some(about['keywords'])} on {len(self.training):,} clips",
             data=about | {"clips": counts, "int8": int8 | {f"{name}_bytes": n for name, n in memory.items()}},
@@ -118,6 +121,23 @@ class Review:
             return "a default, since there are too few clips to hold any out"
         real = int(equals(self.held_out["origin"], "real").sum())
         return f"from {len(self.held_out):,} held-out clips, of which {real or 'none'} are real"
+
+
+def _verdict(counts: dict[str, dict[str, int]]) -> list[str]:
+    """On real test clips if there are any, since held-out synthetic ones flatter."""
+    for name, kind in (("test, float", "real test"), ("held out, float", "held-out")):
+        if (count := counts.get(name)) and count["keywords"]:
+            found, accepted = (
+                _out_of(count["found"], count["keywords"]),
+                _out_of(count["accepted"], count["others"]),
+            )
+            line = f"In {kind} clips, the model finds {found} of the keywords"
+            line += f", and accepts {accepted} of the others." if accepted else "."
+            weak = count["found"] < WEAK * count["keywords"]
+            return [
+                line + " That is weak. More clips, real recordings or a longer keyword would help." * weak
+            ]
+    return []
 
 
 def _out_of(count: int, total: int) -> str:

@@ -26,9 +26,11 @@ Found = TypeVar("Found")
 
 
 def model_file(path: Path) -> Path:
-    if not (file := path / MODEL if path.is_dir() else path).is_file():
-        raise SynthError(f"{file} does not exist. `synth spotter` makes a model.")
-    return file
+    """The file itself, or the model in a folder of `synth spotter` or of a recipe that ran it."""
+    for file in (path, path / MODEL, path / "stages" / "spotter" / MODEL):
+        if file.is_file():
+            return file
+    raise SynthError(f"There is no keyword model at {path}. `synth spotter` makes one.")
 
 
 ModelFile = Annotated[LocalPath, AfterValidator(model_file)]

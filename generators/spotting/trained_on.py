@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synth.data.columns import Array, among, concatenate
+from synth.data.columns import Array, among, concatenate, equals
 from synth.data.dataset import Dataset
 from synth.data.lineage import KINSHIP, makers
 
@@ -15,12 +15,19 @@ DIGITS = 16
 
 
 def listed(dataset: Dataset, rows: pa.Table) -> bytes:
-    """The hashes of these rows and of all their ancestors, one a line."""
+    """The hashes of these rows, of all their ancestors and of the sounds that were mixed in, one a line."""
     family = concatenate(maker.table.select(KINSHIP) for maker in makers(dataset))
     hashes: set[str] = set()
     while len(rows):
         hashes.update(_short(rows).drop_null().to_pylist())
         rows = family.filter(among(family["id"], pc.list_flatten(rows["parents"])))
+    for maker in makers(dataset):
+        if maker.record.stage == "audio":
+            for sounds in {*maker.record.inputs} - {maker.record.options["from"]["dataset"]}:
+                mixed_in = maker.ancestor(sounds).table
+                hashes.update(
+                    _short(mixed_in.filter(equals(mixed_in["split"], "train"))).drop_null().to_pylist()
+                )
     return "".join(f"{line}\n" for line in sorted(hashes)).encode()
 
 

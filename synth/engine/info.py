@@ -10,7 +10,7 @@ from pydantic import Field
 from synth.data.dataset import Dataset
 from synth.engine.measure import Measure
 from synth.engine.options import Input, Role
-from synth.engine.report import Report, Table
+from synth.engine.report import Report, Table, joined
 from synth.errors import some
 
 MAX_LINES = 30
@@ -57,25 +57,13 @@ def describe(dataset: Dataset) -> Report:
         tables.append(Table(headings=["model", "revision", "licence"], rows=lines))
     if rejections:
         lines = [[r["stage"], r["reason"], f"{r['count']:,}", some(r["samples"], 3)] for r in rejections]
-        tables.append(Table(title="Left out", headings=["stage", "reason", "count", "which"], rows=lines))
-    for name, report in reports.items():
-        shown = _under(name, report) if len(reports) > 1 else report
-        tables, notes = tables + shown.tables, notes + shown.notes
+        tables.append(
+            Table(title="Left out", headings=["stage", "reason", "count", "for example"], rows=lines)
+        )
     title = f"{data['path']}: {len(dataset):,} samples{_audio_summary(rows)}"
-    return Report(
-        title=title, data=data, tables=tables, notes=[*notes, f"First ids: {some(data['first_ids'])}"]
-    )
-
-
-def _under(stage: str, report: Report) -> Report:
-    """One report among several, under its stage's name, and without the lists that its page shows better."""
-    pictured = {gallery.title for gallery in report.galleries}
-    tables = [
-        table.model_copy(update={"title": f"{stage}: {table.title}".removesuffix(": ")})
-        for table in report.tables
-        if table.title not in pictured
-    ]
-    return report.model_copy(update={"tables": tables, "notes": [f"{stage}: {n}" for n in report.notes]})
+    measured = joined(title, reports)
+    notes = [*notes, *measured.notes, f"First ids: {some(data['first_ids'])}"]
+    return Report(title=title, data=data, tables=tables + measured.tables, notes=notes)
 
 
 def _totals(cells: list[dict[str, Any]], column: str) -> dict[str, int]:

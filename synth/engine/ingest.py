@@ -28,6 +28,7 @@ from synth.engine.output import claimed, finish
 from synth.engine.runner import Advance, cut, write_parts
 from synth.engine.stage import Run, Stage
 from synth.errors import SynthError
+from synth.formats.box_classes import RECORDED
 from synth.formats.listing import Entry
 from synth.formats.readers import list_source
 
@@ -59,9 +60,14 @@ class Ingest(Stage):
         return entries
 
     @cached_property
+    def _prepared(self) -> dict[str, Any]:
+        classes = next(filter(None, (entry.marks and entry.marks.classes for entry in self.entries)), None)
+        return {RECORDED: [*classes.items()]} if classes else {}
+
+    @cached_property
     def _identity(self) -> str:
         """What the listing says, wherever and whenever the files were written."""
-        return digest([(entry.name, entry.columns) for entry in self.entries])
+        return digest([(entry.name, entry.columns) for entry in self.entries], *self._prepared.values())
 
     @cached_property
     def _job(self) -> str:
@@ -85,7 +91,7 @@ class Ingest(Stage):
                 writer.finish(with_columns(pa.table({}), from_rows(rows)))
 
         with claimed(run, self._job) as earlier:
-            record = earlier or self.new_record("ingest")
+            record = earlier or self.new_record("ingest", prepared=self._prepared)
             if not earlier:
                 processes.on_main(lambda: record.write(folder))
             threads = self.workers or processes.cores()

@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import Enum, auto
+from numbers import Number
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -118,8 +120,16 @@ def _split_commas(value: Any) -> Any:
 
 
 def _as_pair(value: Any) -> Any:
-    items = _split_commas([value] if isinstance(value, int | float) else value)
+    items = _split_commas([value] if isinstance(value, Number) else value)
     return items * 2 if isinstance(items, list) and len(items) == 1 else items
+
+
+def _sides(value: Any, order: int) -> Any:
+    """`640x480` is 640 wide, whichever side an option takes first."""
+    items = _as_list(value)
+    written = str(items[0]) if isinstance(items, list | tuple) and len(items) == 1 else ""
+    found = re.fullmatch(r"(\d+) ?[xX\u00d7] ?(\d+)", written)
+    return found.groups()[::order] if found else value
 
 
 def from_text(value: Any, sequence: Callable[[Any], Any] = list) -> Any:
@@ -144,6 +154,8 @@ COMMAS = BeforeValidator(_split_commas)
 """Lets a list be written `a,b`."""
 PAIR = BeforeValidator(_as_pair)
 """Lets one number stand for both ends of a range, or both sides of a size."""
+WIDTH_FIRST = BeforeValidator(lambda value: _sides(value, 1))
+HEIGHT_FIRST = BeforeValidator(lambda value: _sides(value, -1))
 Loose = Annotated[Any, AfterValidator(lambda value: from_text(value))]
 """An argument of another library, which declares no type to read a recipe's text by."""
 

@@ -1,5 +1,6 @@
 """A report as one HTML page that needs no other file, and runs and fetches nothing."""
 
+import re
 from html import escape
 
 from synth.engine.report import Chart, Exhibit, Gallery, Report, Table, data_address
@@ -29,14 +30,15 @@ def page(report: Report) -> str:
     pictured = {gallery.title for gallery in report.galleries}
     body = [
         f"<h1>{escape(report.title)}</h1>",
-        *(f'<p class="verdict">{escape(note)}</p>' for note in report.notes[-1:]),
+        *(f'<p class="verdict">{with_code(note)}</p>' for note in report.notes[-1:]),
         *map(_table, report.tables[:1]),
         f'<div class="charts">{"".join(map(_chart, report.charts))}</div>',
         *(_table(table) for table in report.tables[1:] if table.title not in pictured),
         *map(_gallery, report.galleries),
     ]
     if report.notes[:-1]:
-        body.append(f"<h2>Notes</h2><ul>{_each('li', report.notes[:-1])}</ul>")
+        notes = "".join(f"<li>{with_code(note)}</li>" for note in report.notes[:-1])
+        body.append(f"<h2>Notes</h2><ul>{notes}</ul>")
     head = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
         f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">',
@@ -44,6 +46,11 @@ def page(report: Report) -> str:
         f"<title>{escape(report.title)}</title><style>{STYLE}</style>",
     ]
     return "\n".join([*head, *body, "</html>\n"])
+
+
+def with_code(note: str) -> str:
+    """The note as HTML, in which what stood between backticks is code."""
+    return re.sub("`([^`]+)`", r"<code>\1</code>", escape(note))
 
 
 def _each(tag: str, texts: list[str]) -> str:

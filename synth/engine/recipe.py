@@ -21,6 +21,8 @@ from synth.engine.inputs import open_dataset
 from synth.engine.measure import PAGE
 from synth.engine.options import LocalPath, Options, Scope, typed_path
 from synth.engine.output import adopt, claimed, link_files, remove_unused
+from synth.engine.page import page
+from synth.engine.report import Report, joined
 from synth.engine.stage import Run, Stage
 from synth.errors import SynthError, unknown
 
@@ -116,7 +118,8 @@ def _checked(steps: list[Step], folder: Path) -> list[Step]:
         if not isinstance(reference, str | Path):
             raise SynthError(f"Expected a stage's name or a path, not {reference!r}.")
         if reference not in made and not (folder / typed_path(reference)).exists():
-            hint = f" {unknown('stage name', str(reference), made)}" if made else ""
+            is_name = made and STEP_NAME.fullmatch(str(reference))
+            hint = f" {unknown('stage name', str(reference), made)}" if is_name else ""
             raise SynthError(f"{folder / reference} does not exist.{hint}")
         return reference
 
@@ -140,8 +143,9 @@ def _publish(last: Dataset, out: Path, recipe: dict[str, Any], job: str, reports
     adopt(out, last.lineage[:-1])
     link_files(last, out, out)
     write_whole(out / "recipe.yaml", yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True).encode())
-    if (last.path / PAGE).exists():
-        write_whole(out / PAGE, (last.path / PAGE).read_bytes())
+    if reports:
+        parts = {name: Report.model_validate(report) for name, report in reports.items()}
+        write_whole(out / PAGE, page(joined(recipe["name"], parts)).encode())
     else:
         (out / PAGE).unlink(missing_ok=True)
     last.record.model_copy(update={"recipe": recipe | {"job": job}, "reports": reports}).write(out)

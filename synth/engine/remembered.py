@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from synth.data.checksums import SEAL_BYTES, is_intact, sealed_file
 from synth.data.columns import Array
-from synth.data.digest import digest, sha256
-from synth.data.files import cache_folder, write_whole
+from synth.data.digest import digest
+from synth.data.files import cache_folder
 from synth.engine.processes import Processes
-
-HASH_BYTES = 64
 
 
 def remembered(
@@ -33,12 +32,9 @@ def key_of(*arrays: Array) -> str:
 
 
 def _read(path: Path) -> list[Array] | None:
-    """None if the file is missing or damaged."""
-    data = path.read_bytes() if path.is_file() else b""
-    hashed, archive = data[:HASH_BYTES], data[HASH_BYTES:]
-    return [*np.load(io.BytesIO(archive)).values()] if hashed == sha256(archive).encode() else None
+    return [*np.load(io.BytesIO(path.read_bytes()[:-SEAL_BYTES])).values()] if is_intact(path) else None
 
 
 def _write(path: Path, arrays: list[Array]) -> None:
-    np.savez(archive := io.BytesIO(), *arrays)
-    write_whole(path, sha256(archive.getvalue()).encode() + archive.getvalue())
+    with sealed_file(path) as file:
+        np.savez(file, *arrays)

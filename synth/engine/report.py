@@ -1,11 +1,12 @@
 """A result that can be read by a person or by a program."""
 
 import base64
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel
 
 MOST_ITEMS = 16
+Part = TypeVar("Part", "Table", "Chart", "Gallery")
 
 
 def brief(value: Any) -> str:
@@ -84,3 +85,21 @@ class Report(BaseModel):
 
     def __getitem__(self, key: str) -> Any:
         return self.data[key]
+
+
+def joined(title: str, reports: dict[str, Report]) -> Report:
+    """Several stages' reports as one, each part under its stage's name. A pictured list is left out."""
+    if len(reports) == 1:
+        return next(iter(reports.values()))
+    whole = Report(title=title, data={})
+    for stage, report in reports.items():
+        pictured = {gallery.title for gallery in report.galleries}
+        whole.tables += [_under(stage, table) for table in report.tables if table.title not in pictured]
+        whole.charts += [_under(stage, chart) for chart in report.charts]
+        whole.galleries += [_under(stage, gallery) for gallery in report.galleries]
+        whole.notes += [f"{stage}: {note}" for note in report.notes]
+    return whole
+
+
+def _under(stage: str, part: Part) -> Part:
+    return part.model_copy(update={"title": f"{stage}: {part.title}".removesuffix(": ")})

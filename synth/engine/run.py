@@ -9,6 +9,7 @@ from pydantic import Field, PrivateAttr
 from synth.data.dataset import Dataset
 from synth.data.files import write_whole
 from synth.data.record import holds_record
+from synth.engine.measure import PAGE
 from synth.engine.options import ONE_OR_MANY, LocalPath, Role, Scope
 from synth.engine.recipe import Recipe, run_recipe, shared_options
 from synth.engine.recipe_file import locate, parse_inline, read_yaml
@@ -56,6 +57,7 @@ class RunRecipe(Stage):
             place = out / "stages" / name
             if not stage.makes_dataset and place.exists():
                 lines += stage.advice(place) or [f"The result of {name} is in {place}."]
+        lines += [f"Open {out / PAGE} for every stage's report."] * (out / PAGE).exists()
         return [*lines, f"Each stage's own result is in {out / 'stages'}."]
 
 

@@ -1,10 +1,12 @@
 """The dataset card: what an export holds, and what made it."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import PurePath
 from typing import Any
 
+import pyarrow.compute as pc
 import yaml
 
 from synth.data.dataset import Dataset
@@ -37,6 +39,7 @@ def card(export: ExportRows, layout: Layout, title: str, licence: str) -> str:
         "training. Validation and test rows are real.",
         _counts(dataset, ["split", "origin", "generator", "depth"]),
         *_classes(export, layout),
+        *_boxes(export, layout),
         "## Models and licences",
         _models(dataset),
         "Real samples, and whatever was made from them, stay under the terms of their sources.",
@@ -86,6 +89,21 @@ def _classes(export: ExportRows, layout: Layout) -> list[str]:
     return [
         _table([number, "label", *export.splits], rows),
         *[f"{more:,} more classes follow in sorted order."] * (more > 0),
+    ]
+
+
+def _boxes(export: ExportRows, layout: Layout) -> list[str]:
+    if not layout.box_classes:
+        return []
+    counts = [Counter(pc.list_flatten(rows["box_labels"]).to_pylist()) for rows in export.splits.values()]
+    rows = [
+        [number, name, *(f"{count[name]:,}" for count in counts)]
+        for number, name in layout.box_classes.items()
+    ]
+    headings = ["number", "class", *(f"{split} boxes" for split in export.splits)]
+    return [
+        _table(headings, rows[:MAX_CLASSES]),
+        *[f"The first {MAX_CLASSES} classes are shown."] * (len(rows) > MAX_CLASSES),
     ]
 
 

@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from synth.errors import SynthError
+from synth.formats.box_classes import Classes, merged
 from synth.formats.folders import entry_for
 from synth.formats.listing import Entry, Marks, media_extension, split_named_in, tidy_name
 from synth.formats.tables import read_json, tidy, tidy_cell
@@ -38,6 +39,7 @@ def read_coco(root: Path, documents: dict[str, Any], names: list[str], splits: b
         by_file_name[_file_name(name)].append(name)
     entries: dict[str, Entry] = {}
     objects: dict[str, dict[Any, dict[str, Any]]] = defaultdict(dict)
+    numbered: list[Classes] = []
     for source, document in documents.items():
         try:
             images = {}
@@ -49,7 +51,9 @@ def read_coco(root: Path, documents: dict[str, Any], names: list[str], splits: b
                 if document.get("categories"):
                     frame = float(image.get("width") or 0), float(image.get("height") or 0)
                     entry.marks = Marks([], frame if all(frame) else None)
-            _collect(document, images, objects, root / source)
+            names_by_id = {_key(c["id"]): _name(c) for c in document.get("categories") or ()}
+            numbered.append({int(key): name for key, name in names_by_id.items() if key.isdecimal()})
+            _collect(document, images, names_by_id, objects, root / source)
         except SynthError:
             raise
         except (KeyError, TypeError, AttributeError, ValueError) as error:
@@ -58,12 +62,21 @@ def read_coco(root: Path, documents: dict[str, Any], names: list[str], splits: b
     for name, found in objects.items():
         marks = entries[name].marks = entries[name].marks or Marks()
         marks.objects = list(found.values())
+    classes = merged(sorted(numbered, key=len, reverse=True))
+    for entry in entries.values():
+        if entry.marks:
+            entry.marks.classes = classes
     return list(entries.values())
 
 
-def _collect(document: Any, images: dict[str, Entry], objects: dict[str, dict[Any, Any]], path: Path) -> None:
+def _collect(
+    document: Any,
+    images: dict[str, Entry],
+    categories: dict[str, str],
+    objects: dict[str, dict[Any, Any]],
+    path: Path,
+) -> None:
     """An object that two files describe, as instances and keypoints do, has the same id and box in both."""
-    categories = {_key(c["id"]): _key(tidy(c)["name"] or c["id"]) for c in document.get("categories") or ()}
     for number, item in enumerate(document["annotations"]):
         if _key(item["image_id"]) not in images:
             raise SynthError(f"{path} annotates image {item['image_id']}, which it does not list.")
@@ -75,6 +88,10 @@ def _collect(document: Any, images: dict[str, Entry], objects: dict[str, dict[An
             label = categories.get(_key(item["category_id"]), _key(item["category_id"]))
             found = objects[entry.name].setdefault((item.get("id", number), str(item.get("bbox"))), {})
             found |= {key: item[key] for key in KEPT if key in item} | {"label": label}
+
+
+def _name(category: dict[str, Any]) -> str:
+    return _key(tidy(category)["name"] or category["id"])
 
 
 def _file_name(name: str) -> str:

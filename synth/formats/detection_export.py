@@ -1,18 +1,19 @@
 """Images with boxes, in the layouts of COCO and YOLO. Provenance lies beside the images."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import yaml
 
 from synth.data.objects import COLUMNS
 from synth.errors import SynthError
-from synth.formats.export_rows import ExportRows, Layout
+from synth.formats.box_classes import Classes, box_classes
+from synth.formats.export_rows import BATCH_ROWS, ExportRows, Layout
 from synth.formats.json_export import JsonRows
 
 FOLDERS = {"train": "train", "validation": "val", "test": "test"}
@@ -21,24 +22,49 @@ Row = dict[str, Any]
 
 def write_coco(export: ExportRows, folder: Path) -> Layout:
     """Masks are uncompressed run lengths, which keep holes and hidden parts exact."""
-    classes = {name: number for number, name in enumerate(_classes(export), 1)}
-    categories = [{"id": number, "name": name} for name, number in classes.items()]
+    rows = export.dataset.table
+    captioned = export.kind == "image" and rows["text"].null_count < len(rows)
+    boxed = not captioned or _unmarked(export) < len(rows)
+    classes = _classes(export) if boxed else {}
+    numbers = {name: number for number, name in classes.items()}
+    categories = [{"id": number, "name": name} for number, name in classes.items()]
+    kinds: dict[str, tuple[Row, Callable[[Row], Iterator[Row]]]] = {}
+    kinds |= (
+        {"instances": ({"categories": categories}, partial(_annotations, classes=numbers))} if boxed else {}
+    )
+    kinds |= {"captions": ({}, _captions)} if captioned else {}
     (folder / "annotations").mkdir()
     for split in export.splits:
-        images, count = [], 0
-        with (folder / "annotations" / f"instances_{FOLDERS[split]}.json").open("w") as file:
-            file.write(f'{{"info": {{}}, "categories": {json.dumps(categories)}, "annotations": [')
-            for number, (name, row) in enumerate(_write_images(export, split, folder), 1):
-                images.append(
-                    {"id": number, "file_name": name, "width": row["width"], "height": row["height"]}
-                )
-                for annotation in _annotations(row, classes):
-                    file.write(
-                        "," * bool(count) + json.dumps({"id": count + 1, "image_id": number} | annotation)
-                    )
-                    count += 1
-            file.write(f'], "images": {json.dumps(images)}}}')
-    return _layout("coco", export)
+        images = [
+            {"id": number, "file_name": name, "width": row["width"], "height": row["height"]}
+            for number, (name, row) in enumerate(_write_images(export, split, folder), 1)
+        ]
+        for kind, (head, annotate) in kinds.items():
+            path = folder / "annotations" / f"{kind}_{FOLDERS[split]}.json"
+            _write_document(path, head | {"images": images}, map(annotate, _each(export.splits[split])))
+    opened = f'COCO("annotations/{next(iter(kinds))}_{FOLDERS[next(iter(export.splits))]}.json")'
+    return _layout("coco", export, classes, f"from pycocotools.coco import COCO\n\ndataset = {opened}")
+
+
+def _each(rows: pa.Table) -> Iterator[Row]:
+    return (row for batch in rows.to_batches(BATCH_ROWS) for row in batch.to_pylist())
+
+
+def _write_document(path: Path, head: Row, by_image: Iterable[Iterator[Row]]) -> None:
+    """The annotations are written one at a time, since all the masks together may not fit in memory."""
+    annotations = ({"image_id": image} | each for image, own in enumerate(by_image, 1) for each in own)
+    with path.open("w") as file:
+        file.write(json.dumps({"info": {}} | head).removesuffix("}") + ', "annotations": [')
+        for number, annotation in enumerate(annotations, 1):
+            file.write("," * (number > 1) + json.dumps({"id": number} | annotation))
+        file.write("]}")
+
+
+def _captions(row: Row) -> Iterator[Row]:
+    """A source's further captions go with a text that has not been rewritten."""
+    listed = row.get("captions")
+    texts = listed if isinstance(listed, list) and row["text"] in listed else [row["text"]]
+    return ({"caption": text} for text in texts if text)
 
 
 def _annotations(row: Row, classes: dict[str, int]) -> Iterator[Row]:
@@ -58,7 +84,8 @@ def _annotations(row: Row, classes: dict[str, int]) -> Iterator[Row]:
 
 def write_yolo(export: ExportRows, folder: Path) -> Layout:
     """Boxes alone. A crowd is no one object, and YOLO has no way to say so."""
-    classes, crowds = {name: number for number, name in enumerate(_classes(export))}, 0
+    names = dict(enumerate(_classes(export).values()))
+    classes, crowds = {name: number for number, name in names.items()}, 0
     for split in export.splits:
         (labels := folder / "labels" / FOLDERS[split]).mkdir(parents=True)
         for _, row in _write_images(export, split, folder):
@@ -72,8 +99,10 @@ def write_yolo(export: ExportRows, folder: Path) -> Layout:
                 lines.append(f"{classes[row['box_labels'][i]]} {values}\n")
             (labels / f"{row['id']}.txt").write_text("".join(lines))
     settings: Row = {FOLDERS[split]: f"images/{FOLDERS[split]}" for split in export.splits}
-    (folder / "data.yaml").write_text(yaml.safe_dump(settings | {"names": dict(enumerate(classes))}))
-    layout = _layout("yolo", export)
+    (folder / "data.yaml").write_text(yaml.safe_dump(settings | {"names": names}))
+    layout = _layout(
+        "yolo", export, names, 'from ultralytics import YOLO\n\nYOLO("yolo11n.pt").train(data="data.yaml")'
+    )
     layout.notes.extend([f"{crowds:,} boxes around crowds are left out."] * bool(crowds))
     if "validation" not in export.splits:
         layout.notes.append(
@@ -82,11 +111,18 @@ def write_yolo(export: ExportRows, folder: Path) -> Layout:
     return layout
 
 
-def _classes(export: ExportRows) -> list[str]:
+def _unmarked(export: ExportRows) -> int:
     rows = export.dataset.table
-    if unmarked := rows["boxes"].null_count if "boxes" in rows.column_names else len(rows):
-        raise SynthError(f"{unmarked:,} of the rows have no boxes, and would read as images of nothing.")
-    return sorted(pc.unique(pc.list_flatten(rows["box_labels"])).to_pylist())
+    return int(rows["boxes"].null_count) if "boxes" in rows.column_names else len(rows)
+
+
+def _classes(export: ExportRows) -> Classes:
+    if unmarked := _unmarked(export):
+        raise SynthError(
+            f"{unmarked:,} of the rows have no boxes, and would read as images of nothing. "
+            "--format folder takes any images."
+        )
+    return box_classes(export.dataset)
 
 
 def _write_images(export: ExportRows, split: str, folder: Path) -> Iterator[tuple[str, Row]]:
@@ -113,7 +149,7 @@ def _provenance(export: ExportRows) -> JsonRows:
     return lines
 
 
-def _layout(name: str, export: ExportRows) -> Layout:
+def _layout(name: str, export: ExportRows, classes: Classes, usage: str) -> Layout:
     patterns = {split: f"images/{FOLDERS[split]}/*" for split in export.splits}
     tables = {split: [f"images/{FOLDERS[split]}/metadata.jsonl"] for split in export.splits}
-    return Layout(name, _provenance(export).schema, patterns, tables)
+    return Layout(name, _provenance(export).schema, patterns, tables, usage=usage, box_classes=classes)

@@ -37,6 +37,7 @@ class Layout:
     notes: list[str] = field(default_factory=list)
     usage: str = 'from datasets import load_dataset\n\ndataset = load_dataset("path/to/this/folder")'
     """Python that reads it, for the card."""
+    box_classes: dict[int, str] = field(default_factory=dict)
 
 
 @dataclass

@@ -41,7 +41,12 @@ def write_speech_commands(export: ExportRows, folder: Path) -> Layout:
     layout = _write(export, folder, name)
     for file, split in SPLIT_LISTS.items():
         (folder / file).write_text("".join(f"{line}\n" for line in lists[split]), "utf-8")
-    return replace(layout, usage=f"import torchaudio\n\ndataset = {usage}")
+    notes = [
+        f"{file} is empty: there are no {split} rows."
+        for file, split in SPLIT_LISTS.items()
+        if not lists[split]
+    ]
+    return replace(layout, notes=notes, usage=f"import torchaudio\n\ndataset = {usage}")
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,11 @@ class Trainer:
             counts[places[position]] += 1
             return f"{places[position]}/clip_{counts[places[position]] - 1:06d}.wav"
 
+        if equals(rows["generator"], "audio").any():
+            notes.append(
+                "These clips have rooms and noise already, and the trainer will add its own. "
+                "`synth kws` keeps clean speech in stages/clean."
+            )
         layout = _write(export, folder, name)
         return replace(layout, notes=[*notes, self.advice])
 
@@ -87,7 +97,9 @@ write_microwakeword = Trainer(
 
 def _at_16_khz(export: ExportRows) -> ExportRows:
     if export.kind != "audio" or export.dataset.table["label"].null_count:
-        raise SynthError("This layout is for audio clips that each have a label.")
+        raise SynthError(
+            "This layout is for audio clips that each have a label. --format folder takes any data."
+        )
     if export.sample_rate not in (None, RATE):
         raise SynthError(f"This layout's audio is always at {RATE} Hz. Leave out --sample-rate.")
     return replace(export, sample_rate=RATE)

@@ -28,6 +28,8 @@ class Marks:
     frame: tuple[float, float] | None = None
     """The width and height that their coordinates refer to."""
     mask: "Entry | None" = None
+    classes: dict[int, str] | None = None
+    """Every class that the source lists, by COCO's id. All its images share them."""
 
 
 @dataclass(slots=True)

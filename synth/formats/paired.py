@@ -15,6 +15,7 @@ from synth.formats.tables import read_lines, read_text, tidy_cell
 IMAGES = re.compile(r"(^|.*/)(?:images|JPEGImages)/(.*)\.[^.]*$")
 MASK_FOLDERS = ("masks", "annotations", "labels", "SegmentationClass")
 NAME_LISTS = ("classes.txt", "obj.names", "labels/classes.txt")
+MAX_CLASSES = 100_000
 
 
 def read_paired(root: Path, names: list[str]) -> list[Entry] | None:
@@ -49,6 +50,11 @@ def read_paired(root: Path, names: list[str]) -> list[Entry] | None:
                     ]
             except ValueError:
                 entry.problem = "bad YOLO labels: a line is a class number, then coordinates from 0 to 1"
+    last = min(max(classes, default=-1), MAX_CLASSES - 1)
+    by_id = {number + 1: classes.get(number, str(number)) for number in range(last + 1)}
+    for entry in entries:
+        if entry.marks:
+            entry.marks.classes = by_id
     return entries
 
 
@@ -79,7 +85,7 @@ def _settings(root: Path, present: dict[str, str]) -> tuple[dict[int, str], tupl
 
 
 def _object(line: str, classes: dict[int, str], points: tuple[int, int] | None) -> dict[str, Any]:
-    """A box, perhaps followed by keypoints or a confidence, or else a polygon."""
+    """A box, perhaps with keypoints or a confidence, or else a polygon. An unnamed class joins `classes`."""
     number, *values = map(float, line.split())
     found: dict[str, Any] = {}
     if points and len(values) > 4:
@@ -91,6 +97,8 @@ def _object(line: str, classes: dict[int, str], points: tuple[int, int] | None) 
     else:
         x, y, width, height = values = values[:4]
         found["bbox"] = [x - width / 2, y - height / 2, width, height]
-    if not number.is_integer() or not all(-0.5 <= value <= 1.5 for value in values):
+    if not (number.is_integer() and 0 <= number < MAX_CLASSES) or not all(
+        -0.5 <= value <= 1.5 for value in values
+    ):
         raise ValueError(line)
-    return found | {"label": classes.get(int(number), str(int(number)))}
+    return found | {"label": classes.setdefault(int(number), str(int(number)))}

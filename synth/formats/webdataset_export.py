@@ -1,4 +1,4 @@
-"""`<split>/<split>-00000.tar`, in which a sample is `<id>.<ext>`, `<id>.json` and `<id>.cls`."""
+"""`<split>/<split>-00000.tar`, in which a sample is `<id>.<ext>`, `<id>.json`, `<id>.cls` and `<id>.txt`."""
 
 import io
 import tarfile
@@ -18,6 +18,7 @@ def write_webdataset(export: ExportRows, folder: Path) -> Layout:
     classes = {} if table["label"].null_count else {label: i for i, label in enumerate(export.labels)}
     # Readers expect the same keys throughout.
     mixed = len(pc.unique(table["extension"])) > 1 and not (export.kind == "audio" and export.sample_rate)
+    captioned = export.kind == "text" or not table["text"].null_count
     files = {split: [f"index/{split}.jsonl"] for split in export.splits}
     (folder / "index").mkdir()
     for split, rows in export.splits.items():
@@ -28,7 +29,7 @@ def write_webdataset(export: ExportRows, folder: Path) -> Layout:
                 with tarfile.open(folder / name, "w", format=tarfile.USTAR_FORMAT) as tar:
                     for batch, media in export.batches(shard, one_format=mixed):
                         for row, file in zip(batch.to_pylist(), media, strict=True):
-                            _add(tar, row, file, lines.line(row, {}), classes.get(row["label"]))
+                            _add(tar, row, file, lines.line(row, {}), classes.get(row["label"]), captioned)
                             index.write(lines.line(row, {"shard": name}) + "\n")
     notes = (
         [f"The files were of several formats, so all are now {LOSSLESS[export.kind].upper()}."]
@@ -39,9 +40,16 @@ def write_webdataset(export: ExportRows, folder: Path) -> Layout:
 
 
 def _add(
-    tar: tarfile.TarFile, row: dict[str, Any], file: Media | None, line: str, number: int | None
+    tar: tarfile.TarFile,
+    row: dict[str, Any],
+    file: Media | None,
+    line: str,
+    number: int | None,
+    captioned: bool,
 ) -> None:
-    members = {file.extension: file.data} if file else {"txt": (row["text"] or "").encode()}
+    members = {file.extension: file.data} if file else {}
+    if captioned:
+        members["txt"] = (row["text"] or "").encode()
     members["json"] = line.encode()
     if number is not None:
         members["cls"] = str(number).encode()

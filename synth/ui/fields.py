@@ -68,8 +68,11 @@ class StageForm:
 
         @gr.render([name, self.typed], triggers=[name.change], show_progress="hidden", concurrency_limit=None)
         def draw(stage: str | None, held: str) -> None:
-            if stage:
-                self._draw(stage, json.loads(held).get(stage, {}))
+            """Each stage has a place of its own: the browser would reuse what stood there, value and all."""
+            for _, choice in name.choices:
+                with gr.Column(elem_classes=None if choice == stage else "vacant", min_width=0):
+                    if choice == stage:
+                        self._draw(str(stage), json.loads(held).get(stage, {}))
 
     def read(self, stage: str, dataset: str | None, held: str) -> dict[str, Any]:
         kind = registry.stage_class(stage)
@@ -89,13 +92,12 @@ class StageForm:
         shown = len(own) if len(own) < 2 * UNFOLDED else UNFOLDED
 
         def drawn(some: list[Option]) -> dict[str, Any]:
-            """Without a key, the browser would hand a field the value of the one that stood there before."""
-            return {o.key: field_for(o, values, datasets, key=f"{stage}/{o.key}") for o in some}
+            return {o.key: field_for(o, values, datasets) for o in some}
 
         fields = drawn(own[:shown])
         folded = {"More options": own[shown:], "Seed and hardware": [o for o in options if o not in own]}
         for title in filter(folded.get, folded):
-            with gr.Accordion(title, open=False, key=f"{stage}/{title}"):
+            with gr.Accordion(title, open=False):
                 fields |= drawn(folded[title])
         hold, inputs = HOLD % (json.dumps(stage), json.dumps([*fields])), [self.typed, *fields.values()]
         gr.on([field.change for field in fields.values()], None, inputs, self.typed, js=hold)

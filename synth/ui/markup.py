@@ -5,7 +5,9 @@ from functools import wraps
 from typing import Any, ParamSpec
 
 from jinja2 import Environment, PackageLoader
+from markupsafe import Markup
 
+from synth.engine.page import with_code
 from synth.engine.report import brief
 from synth.ui.failures import in_words
 from synth.ui.pictures import COLOURS
@@ -16,6 +18,7 @@ P = ParamSpec("P")
 templates = Environment(loader=PackageLoader("synth.ui"), autoescape=True, trim_blocks=True)
 templates.filters |= {"brief": brief, "commas": "{:,}".format, "percent": "{:.0%}".format}
 templates.filters["bracketed"] = lambda cell: cell.partition(" (")
+templates.filters["with_code"] = lambda note: Markup(with_code(note))
 templates.globals |= {"colours": COLOURS}
 
 

@@ -62,7 +62,7 @@ def _carry_out(order: dict[str, Any], channel: Channel) -> None:
         if isinstance(result, Dataset):
             channel.tell(dataset=task["out"], message=f"{len(result):,} samples")
         else:
-            channel.tell(message=result.title)
+            channel.tell(message=result.title.replace(f"{root}{os.sep}", ""))
 
 
 def _let_go() -> None:

@@ -55,6 +55,11 @@ class Workspace:
         names = [self.name_of(path) for path in (*tops, *tables) if not holds_record(path)]
         return sorted({*names} - {*OWN_FOLDERS})
 
+    def models(self) -> list[str]:
+        """Keyword models, the newest first."""
+        files = sorted(self.root.glob(f"models/*/*/{REPORT}"), key=lambda file: -file.lstat().st_mtime_ns)
+        return [self.name_of(file.parent) for file in files]
+
     def readable(self) -> list[str]:
         return [*self.finished(), *self.plain_sources()]
 

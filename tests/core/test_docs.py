@@ -90,11 +90,11 @@ def test_the_readme(follow, tmp_path):
 
 def test_the_wake_word_job(follow, tmp_path):
     for number, folder in enumerate(("said", "radio-test", "radio-train")):
-        write_audio(tmp_path / folder / "one.wav", tone(300 + 90 * number, 4) * tone(2, 4, level=1))
+        write_audio(tmp_path / folder / "0.wav", tone(300 + 90 * number, 4) * tone(2, 4, level=1))
     follow("docs/wake-word.md")
-    program = {"samples": tone(440, 2)}
+    program = {}
     exec(blocks(ROOT / "docs" / "wake-word.md", "python")[0], program)
-    assert program["probabilities"].sum() == pytest.approx(1, abs=1e-3)
+    assert len(program["scores"]) > 50 and 0 < program["scores"].max() <= 1
 
 
 def test_the_photo_job(follow, tmp_path, monkeypatch):

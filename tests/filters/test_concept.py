@@ -92,7 +92,7 @@ def test_held_out_rows_teach_nothing(tmp_path):
     pool = write_rows(tmp_path / "pool", rows)
     given = answers(tmp_path / "all.csv", pool.table.to_pylist())
     with pytest.raises(SynthError, match="there are 0 and 20"):
-        synth.filter(pool, answers=given, held_out=True, out=tmp_path / "kept", **READY)
+        synth.filter(pool, answers=given, all_splits=True, out=tmp_path / "kept", **READY)
 
 
 @pytest.mark.parametrize(

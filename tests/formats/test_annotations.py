@@ -1,7 +1,9 @@
 import json
+import tarfile
 
 import numpy as np
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis.extra.numpy import array_shapes, arrays
 from pictures import encoded, picture, write, write_scenes
@@ -10,6 +12,7 @@ from PIL import Image
 import synth
 from synth import SynthError
 from synth.data.objects import COLUMNS, SOFT_COLUMNS, Objects, from_runs, to_runs
+from synth.formats.box_classes import merged
 
 
 def coco(folder, *annotations, name="instances.json", **image):
@@ -135,3 +138,58 @@ def test_yolo_files_with_capital_endings_and_accents_apart(tmp_path):
     write(tmp_path / "labels/a.TXT", "0 0.5 0.5 0.2 0.2\n")
     write(tmp_path / "classes.TXT", "cafe\u0301\n")
     assert synth.open(tmp_path)[0]["box_labels"] == ["caf\u00e9"]
+
+
+def exported_classes(source, folder):
+    synth.export(source, format="coco", out=folder / "coco")
+    synth.export(source, format="yolo", out=folder / "yolo")
+    document = json.loads((folder / "coco/annotations/instances_train.json").read_text())
+    [lines] = (folder / "yolo/labels/train").iterdir()
+    return (
+        {category["id"]: category["name"] for category in document["categories"]},
+        [item["category_id"] for item in document["annotations"]],
+        [*yaml.safe_load((folder / "yolo/data.yaml").read_text())["names"].values()],
+        [int(line.split()[0]) for line in lines.read_text().splitlines()],
+    )
+
+
+def test_exports_keep_the_class_numbers_of_coco(tmp_path):
+    write(tmp_path / "in/a.png", picture())
+    listed = {1: "person", 3: "car", 17: "cat"}
+    document = json.loads(coco(tmp_path / "in", {"bbox": [1, 1, 9, 9], "category_id": 17}).read_text())
+    write(
+        tmp_path / "in/instances.json",
+        document | {"categories": [{"id": i, "name": n} for i, n in listed.items()]},
+    )
+    flipped = synth.generate("flip", tmp_path / "in", out=tmp_path / "flipped")
+    assert exported_classes(flipped, tmp_path) == (listed, [17], [*listed.values()], [2])
+
+
+@pytest.mark.parametrize("names", [None, ["zebra", "ant", "bee"]])
+def test_exports_keep_the_class_numbers_of_yolo(names, tmp_path):
+    write(tmp_path / "in/images/a.png", picture())
+    write(tmp_path / "in/labels/a.txt", "2 0.5 0.5 0.2 0.2")
+    if names:
+        write(tmp_path / "in/classes.txt", "\n".join(names))
+    names = names or ["0", "1", "2"]
+    assert exported_classes(tmp_path / "in", tmp_path) == (dict(enumerate(names, 1)), [3], names, [2])
+
+
+def test_sources_that_disagree_on_class_numbers():
+    assert merged([{1: "cat", 2: "dog"}, {1: "dog", 2: "fox", 7: "owl"}]) == {
+        1: "cat",
+        2: "dog",
+        7: "owl",
+        8: "fox",
+    }
+
+
+@pytest.mark.parametrize("boxes", [[], [{"bbox": [1, 1, 9, 9]}]])
+def test_captions_survive_coco_and_webdataset(boxes, tmp_path):
+    write(tmp_path / "in/a.png", picture())
+    coco(tmp_path / "in", {"caption": "A cat."}, {"caption": "A pet."}, *boxes)
+    synth.export(tmp_path / "in", format="coco", out=tmp_path / "coco")
+    assert synth.open(tmp_path / "coco")[0]["captions"] == ["A cat.", "A pet."]
+    synth.export(tmp_path / "in", format="webdataset", out=tmp_path / "shards")
+    with tarfile.open(tmp_path / "shards/train/train-00000.tar") as tar:
+        assert [tar.extractfile(m).read() for m in tar if m.name.endswith(".txt")] == [b"A cat."]

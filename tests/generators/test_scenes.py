@@ -111,3 +111,9 @@ def test_an_export_reads_back_with_its_marks(cutouts, tmp_path, layout):
 def test_images_with_no_boxes_are_not_exported_as_empty_scenes(black, tmp_path):
     with pytest.raises(synth.SynthError, match="have no boxes"):
         synth.export(black, format="yolo", out=tmp_path / "files")
+
+
+@pytest.mark.parametrize("stage", ["crop", "scenes"])
+def test_a_size_is_width_by_height_in_every_stage(stage, cutouts, tmp_path):
+    [sample] = synth.generate(stage, cutouts, size="64x32", count=1, out=tmp_path / "out")
+    assert (sample["width"], sample["height"]) == (64, 32)

@@ -9,6 +9,7 @@ from samples import write_audio
 import synth
 from synth import SynthError
 from synth.data import audio
+from synth.generators.spotting import trained_on
 from synth.generators.spotting.recordings import blocks
 from synth.generators.spotting.tradeoff import alarms_in, per_hour
 
@@ -63,5 +64,15 @@ def test_what_cannot_be_tested_on_is_named(spotting, tmp_path):
     shutil.copytree(spotting.unheard / "up", tmp_path / "words" / "down")
     with pytest.raises(SynthError, match="labels are down"):
         stream(tmp_path / "words", spotting.unheard)
-    with pytest.raises(SynthError, match="`synth spotter` makes a model"):
+    with pytest.raises(SynthError, match="`synth spotter` makes one"):
         synth.stream(tmp_path, positives=spotting.unheard, negatives=spotting.unheard)
+
+
+def test_noise_that_was_mixed_into_training_clips_is_known(spotting, tmp_path):
+    hiss = write_audio(tmp_path / "noise" / "hiss.wav", spotting.recording(1, {}, seed=99)).parent
+    noisy = synth.generate(
+        "audio", spotting.known, effects="BackgroundNoise", noise=hiss, out=tmp_path / "noisy"
+    )
+    (tmp_path / trained_on.FILE).write_bytes(trained_on.listed(noisy, noisy.table))
+    assert trained_on.heard_before(tmp_path / "model.onnx", synth.open(hiss).table).all()
+    assert not trained_on.heard_before(tmp_path / "model.onnx", synth.open(spotting.unheard).table).any()

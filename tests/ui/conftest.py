@@ -21,7 +21,8 @@ from samples import write_recordings
 import synth
 
 APP = Path(__file__).parents[2] / "app.py"
-PATIENCE_MS = 240_000
+PATIENCE_MS = 60_000
+JOB_PATIENCE_MS = 240_000
 MARKUP = "<img src=x onerror=window.hacked=1>${window.hacked=1}{{7*7}}"
 
 
@@ -133,7 +134,7 @@ class Tab:
 
     def finish(self, title):
         job = self.find(".job:not(.running)", has_text=title)
-        expect(job).to_be_visible()
+        expect(job).to_be_visible(timeout=JOB_PATIENCE_MS)
         assert "Done." in job.inner_text()
         job.get_by_role("button", name="Close").click()
         expect(job).to_be_hidden()

@@ -13,7 +13,7 @@ from synth.data import image
 from synth.engine import registry
 from synth.ui import pictures, queues
 from synth.ui.fields import field_for
-from synth.ui.forms import command, options_of
+from synth.ui.forms import command, options_of, read
 from synth.ui.jobs import Task
 from synth.ui.preview import preview
 from synth.ui.workspace import Workspace
@@ -23,7 +23,7 @@ def test_every_generator_has_a_form_that_starts_at_its_defaults():
     for name in registry.registered(registry.GENERATORS):
         options = options_of(registry.stage_class(name))
         assert {"seed", "count"} <= {option.key for option in options}
-        assert [o.key for o in options if o.read(field_for(o, {}).value) is not None] == []
+        assert [o.key for o in options if read(o, field_for(o, {}).value) is not None] == []
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ def test_every_generator_has_a_form_that_starts_at_its_defaults():
 )
 def test_the_command_shown_holds_what_was_typed(stage, typed):
     kind = registry.stage_class(stage)
-    options = {o.key: o.read(typed[o.key]) for o in options_of(kind) if o.key in typed}
+    options = {o.key: read(o, typed[o.key]) for o in options_of(kind) if o.key in typed}
     parsed = parse("synth", kind, shlex.split(command(Task(stage, options, "out"), Path()))[5:])
     expected = {key.replace("from", "source"): value for key, value in options.items()}
     assert parsed == expected | {"out": "out", "json": False}

@@ -130,6 +130,10 @@ def test_keyword_goes_from_words_to_a_model_that_hears_the_microphone(tab, works
         tab.page.get_by_role("link", name="Download model-int8.onnx").click()
     assert download.value.suggested_filename == "yes-no-model-int8.onnx"
     assert Listener.open(download.value.path()).keywords == ["no", "yes"]
+    expect(tab.find("#keyword-model .verdict")).to_contain_text("In real test clips")
+    tab.view("Curate").choose("Step", "stream")
+    tab.field("Your model").click()
+    expect(tab.page.get_by_role("option")).to_contain_text(["models/yes-no/"])
 
 
 def test_gap_shows_the_verdict_the_map_and_neighbours(tab, studio):
@@ -222,3 +226,5 @@ def test_curate_runs_a_selector_and_shows_each_copy_beside_its_match(tab, worksp
     tab.finish("twice-dedup")
     expect(tab.find("#curate-result .verdict")).to_contain_text("rows kept, 1 dropped")
     expect(tab.find("#curate-result .pair .tile")).to_have_count(2)
+    tab.press("take it to the next step")
+    expect(tab.field("Your data")).to_have_value("twice-dedup")

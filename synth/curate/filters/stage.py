@@ -34,7 +34,7 @@ class Filter(ConceptOptions, Selector):
 
     source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
     """The rows to filter."""
-    held_out: bool = False
+    all_splits: bool = False
     """Filter validation and test rows too. By default they pass through, so that tests stay as hard."""
 
     @model_validator(mode="after")
@@ -75,7 +75,7 @@ class Filter(ConceptOptions, Selector):
 
     def select(self) -> Selection:
         rows = self.source.table
-        judged = equals(rows["split"], "train") | self.held_out
+        judged = equals(rows["split"], "train") | self.all_splits
         if not judged.any():
             raise SynthError(f"{self.source.name} has no training rows. To filter the rest, add --held-out.")
         funnel = Funnel(rows, judged)

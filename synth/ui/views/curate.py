@@ -92,8 +92,17 @@ def build(view: View) -> None:
         wanted = task(*form_values)[0]
         return view.start(f"{wanted.stage.capitalize()} into {wanted.out}", wanted)
 
+    def offer(step: str | None) -> Any:
+        if step in steps and _subject(registry.stage_class(step)) == "model":
+            return gr.update(label="Your model", choices=workspace.models())
+        return gr.update(label="Your data", choices=workspace.readable())
+
+    def go_on(event: gr.EventData) -> str:
+        return str(event.name)
+
     state: list[Any] = [name, source, form.typed, out]
-    view.offer(source)
+    on([*view.shown, name.change], offer, [name], source)
+    on([result.click], go_on, [], source)
     on([*view.shown, *(field.change for field in state)], show, state, result)
     on([run.click], start, state, problem)
 

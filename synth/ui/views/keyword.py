@@ -209,5 +209,6 @@ def _described(dataset: Dataset) -> str:
         "keyword",
         composition=Composition.of(dataset.table),
         cards=cards(dataset, one_of_each(dataset.table, EXAMPLES)),
+        notes=dataset.notes,
         reports=[Report.model_validate(report) for report in dataset.record.reports.values()],
     )

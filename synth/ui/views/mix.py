@@ -96,6 +96,7 @@ def build(view: View) -> None:
     view.offer(real, synthetic, test)
     on([view.shown[0], *(field.change for field in mixing)], compose, mixing, composition)
     on([*view.shown, *(field.change for field in sweeping)], swept, sweeping, curve)
+    on([floor.change], lambda filled: gr.update(visible=not (filled or "").strip()), [floor], share)
     on([curve.click], take_share, [], share)
     on([sweep.click], start_sweep, sweeping, problem)
     on([save.click], keep, mixing, problem)
