@@ -1,11 +1,13 @@
 """Serving the studio until it is stopped."""
 
+import io
 import os
 import socket
 import tempfile
 from collections.abc import Sequence
-from contextlib import chdir, suppress
+from contextlib import ExitStack, chdir, redirect_stderr, suppress
 from pathlib import Path
+from types import FrameType
 
 from synth import progress
 from synth.data.files import cache_folder
@@ -36,20 +38,32 @@ def serve(root: Path, allowed: Sequence[Path], host: str, port: int | None) -> N
     ):
         # Gradio serves and accepts files from this one folder, whatever the environment said.
         os.environ.update(GRADIO_TEMP_DIR=files, GRADIO_ALLOWED_PATHS="", GRADIO_ANALYTICS_ENABLED="False")
-        import uvicorn
-
         from synth.ui.studio import make_app
 
         jobs = Jobs(workspace)
         app = Guard(make_app(workspace, jobs), password)
-        config = uvicorn.Config(app, log_level="critical", ws="none", timeout_graceful_shutdown=1)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         progress.say(f"The studio is at {address} and works in {workspace.root}. Ctrl+C stops it.")
         try:
             with chdir(workspace.root), suppress(KeyboardInterrupt):
-                uvicorn.Server(config).run([listener])
+                _run(app, listener)
         finally:
             jobs.stop()
+
+
+def _run(app: Guard, listener: socket.socket) -> None:
+    import uvicorn
+
+    class Server(uvicorn.Server):
+        def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+            """Gradio prints a traceback for each request that stopping cuts short."""
+            stopping.enter_context(redirect_stderr(io.StringIO()))
+            super().handle_exit(sig, frame)
+
+    with ExitStack() as stopping:
+        Server(uvicorn.Config(app, log_level="critical", ws="none", timeout_graceful_shutdown=1)).run(
+            [listener]
+        )
 
 
 def _listening(host: str, port: int | None) -> socket.socket:

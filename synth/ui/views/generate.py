@@ -14,7 +14,7 @@ from synth.ui.jobs import Task
 from synth.ui.markup import explained, html, notice
 from synth.ui.preview import preview
 from synth.ui.shelf import summaries
-from synth.ui.widgets import AT_ONCE, View, on, pane, picker, slowly
+from synth.ui.widgets import View, on, pane, picker, slowly
 
 SOURCE = "from"
 SUGGESTED = {"image": "randaugment", "audio": "audio", "text": "edits"}
@@ -84,10 +84,9 @@ def build(view: View) -> None:
 
     state = [name, source, typed, out]
     view.offer(source)
-    on([view.shown[0], source.input], suggest, [source, name], [source, name]).then(
-        show_if_quick, state, changes, **AT_ONCE
-    )
-    on([name.input, typed.change], show_if_quick, state, changes)
+    on([view.shown[0], source.input], suggest, [source, name], [source, name])
+    # One listener for all, so that a slow preview cannot arrive after the one that should replace it.
+    on([view.shown[0], name.change, source.change, typed.change], show_if_quick, state, changes)
     slowly([look.click], show, state, changes, "Rendering a few samples…")
     on([name.change, source.change, typed.change, out.change], written, state, equivalent)
     on([run.click], start, state, problem)
