@@ -16,6 +16,8 @@ from .phonemes import espeak_name, has_phonemes, sounds, usual_seconds
 from .words import plain
 
 NEAR_PER_KEYWORD, EVERYDAY = 60, 600
+SHORT_WORD_S = 0.55
+"""Words this short are offered for any clip, so that there is something to say."""
 TALK_WORDS = (2, 2, 3)
 MERGED_PHONES = {"AO": "AA", "IH0": "AH"}
 MERGED_SOUNDS = str.maketrans({"ɔ": "ɑ", "ɒ": "ɑ", "ɐ": "ə", "ᵻ": "ə", "ʌ": "ə", "ɾ": "t"})
@@ -51,7 +53,7 @@ def negatives(
                 yield text
 
     def usable(texts: Iterable[str]) -> Iterator[str]:
-        return safe(text for text in texts if usual_seconds(text, language) <= longest_s)
+        return safe(text for text in texts if usual_seconds(text, language) <= max(longest_s, SHORT_WORD_S))
 
     for text in own:
         if not [*safe([text])]:

@@ -23,7 +23,7 @@ from ..speech.words import SILENCE, UNKNOWN
 from . import trained_on
 from .scanning import INT8, MODEL, audio_rows
 
-PASSES, FEWEST_STEPS, MOST_STEPS = 60, 100, 3000
+PASSES, FEWEST_STEPS, MOST_STEPS = 400, 100, 3000
 KEYWORD_SHARE, SILENCE_SHARE = 0.4, 0.08
 """Of the windows that keep their label. The keywords' share grows with their number."""
 CALIBRATION = 256
@@ -39,7 +39,7 @@ class Spotter(Measure):
     window: float | None = Field(None, ge=0.25, le=30)
     """The seconds that the model hears at once. By default, the usual length of the keywords' clips."""
     steps: PositiveInt | None = None
-    """Training steps of 128 windows. By default 60 passes over the clips, but from 100 to 3,000."""
+    """Training steps of 128 windows. By default 400 passes over the clips, but from 100 to 3,000."""
 
     _out: Path = PrivateAttr()
 

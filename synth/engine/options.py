@@ -103,6 +103,10 @@ def typed_path(path: str | os.PathLike[str]) -> Path:
     return Path(os.fspath(path).replace("\\", "/")).expanduser()
 
 
+def option_key(written: str) -> str:
+    return written.strip().lower().replace("-", "_").replace(" ", "_")
+
+
 def _locate(path: Path, info: ValidationInfo) -> Path:
     return scope_of(info).locate(path)
 
@@ -179,7 +183,7 @@ class Options(BaseModel):
         names = {field.alias or name: name for name, field in cls.model_fields.items()}
         checked = {}
         for key, value in given.items():
-            plain = str(key).strip().lower().replace("-", "_").replace(" ", "_")
+            plain = option_key(str(key))
             if plain not in names and plain not in cls.model_fields:
                 raise unknown("option", key, names)
             checked[names.get(plain, plain)] = value

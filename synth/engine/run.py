@@ -10,7 +10,7 @@ from synth.data.dataset import Dataset
 from synth.data.files import write_whole
 from synth.data.record import holds_record
 from synth.engine.measure import PAGE
-from synth.engine.options import ONE_OR_MANY, LocalPath, Role, Scope
+from synth.engine.options import ONE_OR_MANY, LocalPath, Role, Scope, option_key
 from synth.engine.recipe import Recipe, run_recipe, shared_options
 from synth.engine.recipe_file import locate, parse_inline, read_yaml
 from synth.engine.report import Report
@@ -42,7 +42,7 @@ class RunRecipe(Stage):
             recipe = Recipe.build({"name": path.stem} | given, Scope(folder=folder))
         except SynthError as error:
             raise SynthError(f"{path}: {error}") from None
-        recipe.stages = [{_plain(key): value for key, value in stage.items()} for stage in recipe.stages]
+        recipe.stages = [{option_key(key): value for key, value in stage.items()} for stage in recipe.stages]
         if self.source:
             recipe.stages[0] = _reading(recipe.stages[0], self.source)
         for change in self.changes:
@@ -61,10 +61,6 @@ class RunRecipe(Stage):
         return [*lines, f"Each stage's own result is in {out / 'stages'}."]
 
 
-def _plain(key: str) -> str:
-    return key.strip().lower().replace("-", "_").replace(" ", "_")
-
-
 def _reading(first: Written, source: Path) -> Written:
     first = {key: value for key, value in first.items() if key not in ("from", "source")}
     if holds_record(source) and first.get("stage") == "ingest":
@@ -80,7 +76,7 @@ def _apply(change: str, stages: list[Written]) -> None:
     named = {str(stage.get("name") or str(stage.get("stage")).lower()): stage for stage in stages}
     if name not in named:
         raise unknown("stage name", name, named)
-    named[name][_plain(option)] = parse_inline(value, target)
+    named[name][option_key(option)] = parse_inline(value, target)
 
 
 class CopyRecipe(Stage):

@@ -77,7 +77,9 @@ class Filter(ConceptOptions, Selector):
         rows = self.source.table
         judged = equals(rows["split"], "train") | self.all_splits
         if not judged.any():
-            raise SynthError(f"{self.source.name} has no training rows. To filter the rest, add --held-out.")
+            raise SynthError(
+                f"{self.source.name} has no training rows. To filter the rest, add --all-splits."
+            )
         funnel = Funnel(rows, judged)
         concept = Concept(self, self.source, funnel) if self.has_concept else None
         Judge(self, self.source, funnel, self._blocked).apply_rules()
@@ -97,7 +99,7 @@ class Filter(ConceptOptions, Selector):
         if lost := sorted(had - has - {None}):
             funnel.notes.append(f"No row is left of these labels: {some(lost)}.")
         if passed := int((~judged).sum()):
-            funnel.notes.append(f"{passed:,} held-out rows were not filtered; see --held-out.")
+            funnel.notes.append(f"{passed:,} held-out rows were not filtered; see --all-splits.")
         return Selection(funnel.rows, funnel.lasting, funnel.notes, funnel.models, funnel.report())
 
     def run(self, run: Run) -> Dataset:
