@@ -72,7 +72,7 @@ def previews(page):
         "opening Generate, with the first preview",
         [timed(page, "#preview", page.get_by_role("tab", name="Generate").click)],
     )
-    seed = page.locator("#form").get_by_label(re.compile(r"^\s*seed"))
+    seed = page.locator("#generate").get_by_label(re.compile(r"^\s*seed"))
     for name in ("photos", "many", "clips"):
         option(page, "Your data", name).click()
         page.wait_for_timeout(2500)
