@@ -4,6 +4,7 @@ import inspect
 import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,13 @@ from synth import progress
 from synth.data.columns import Array
 from synth.errors import SynthError
 from synth.models.precision import fast_dtype
+from synth.models.threads import side_by_side
 
 from .checkpoints import Adapter, Checkpoint, Lora, quietly
 from .schedulers import new_scheduler
 from .upsampling import fuse_upsamplers
 
+IMAGES_A_CORE = 4
 WORTH_COMPILING_S = 180
 """Compiling takes about a minute and halves the time that is left."""
 
@@ -66,15 +69,25 @@ class Sampler(ABC):
         # An image that starts from another runs only the last of the steps, and at least one.
         runs = np.array([max(1, self._steps_for(r.strength)) if r.strength else self.steps for r in requests])
         images: dict[int, Array | None] = {}
-        for run in np.unique(runs).tolist():
-            rows = np.flatnonzero(runs == run).tolist()
+
+        def sample(rows: Array) -> list[Any]:
             alike = [requests[row] for row in rows]
             generators = [torch.Generator().manual_seed(request.seed) for request in alike]
-            with torch.inference_mode(), quietly():
-                scheduler = self._scheduler(generators)
-                images |= zip(rows, self._sample(alike, run, scheduler, generators), strict=True)
+            with torch.inference_mode():
+                return self._sample(alike, int(runs[rows[0]]), self._scheduler(generators), generators)
+
+        for run in np.unique(runs):
+            rows = np.flatnonzero(runs == run)
+            pieces = np.array_split(rows, self._pieces(len(rows)))
+            with quietly():
+                made = side_by_side(sample, pieces, None) if pieces[1:] else [sample(rows)]
+                images |= zip(rows.tolist(), chain.from_iterable(made), strict=True)
         self._consider_compiling(to_come * (time.monotonic() - start) / len(requests))
         return [images[row] for row in range(len(requests))]
+
+    def _pieces(self, count: int) -> int:
+        """Into how many parts a batch is cut, to be sampled side by side."""
+        return 1
 
     def _steps_for(self, strength: float) -> int:
         return round(self.steps * strength)
@@ -123,6 +136,11 @@ class PixelSampler(Sampler):
         self._noise_levels = (
             scheduler.timesteps[:: scheduler.order].numpy() / scheduler.config.num_train_timesteps
         )
+
+    def _pieces(self, count: int) -> int:
+        """Cores that each have a few images of their own never wait for one another."""
+        cores = torch.get_num_threads()
+        return cores if self.device == "cpu" and count >= IMAGES_A_CORE * cores else 1
 
     def _steps_for(self, strength: float) -> int:
         """Strength is a share of the training schedule, so it means the same however steps are spaced."""
