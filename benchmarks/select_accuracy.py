@@ -17,7 +17,6 @@ from sklearn.metrics import roc_auc_score
 
 import synth
 from synth.curate.selection.graph import propagated
-from synth.curate.selection.judging import SIDE
 from synth.curate.selection.pool import Pool
 from synth.curate.selection.query import Query, Strategy
 from synth.curate.selection.select import Method, Select
@@ -26,6 +25,7 @@ from synth.curate.selection.suspects import judged
 from synth.curate.selection.teaching import taught
 from synth.data.columns import to_numpy, with_columns
 from synth.models.embedder import Embedder
+from synth.models.embedding import PROBE_SIDE
 from synth.models.probe import Probe, out_of_fold
 
 SHARES, ROUND, ROUNDS = (0.1, 0.3, 0.5), 100, 5
@@ -33,7 +33,7 @@ SHARES, ROUND, ROUNDS = (0.1, 0.3, 0.5), 100, 5
 
 class Bench:
     def __init__(self, folder, validation, seeds, most):
-        embedder, self.seeds = Embedder("image", side=SIDE), range(seeds)
+        embedder, self.seeds = Embedder("image", side=PROBE_SIDE), range(seeds)
         self.source = synth.open(folder / "train.parquet")
         self.rows = self.source.table[:most]
         if validation:

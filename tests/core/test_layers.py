@@ -39,3 +39,11 @@ def test_imports_point_down():
             if n.startswith("synth.") and n.split(".")[1] not in allowed
         ]
     assert wrong == []
+
+
+def test_what_benchmarks_and_examples_import_from_synth_is_there():
+    for script in [*ROOT.glob("benchmarks/*.py"), *ROOT.glob("examples/*.py")]:
+        for node in ast.walk(ast.parse(script.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("synth"):
+                module = __import__(node.module, fromlist=[alias.name for alias in node.names])
+                assert all(hasattr(module, alias.name) for alias in node.names), (script.name, node.module)
