@@ -10,6 +10,7 @@ from measure.made_up import READY, points, tally, write_pictures, write_rows
 import synth
 from synth import SynthError
 from synth.curate.review import Decision
+from synth.curate.selection import strategies
 from synth.measure.held_out import as_held_out
 from synth.ui import queues
 from synth.ui.views.review import _desk
@@ -52,10 +53,29 @@ def test_a_batch_is_unlabelled_training_rows_with_no_near_duplicates(tmp_path, s
     }
     if strategy not in ("diversity", "random"):
         assert re.fullmatch(r"probe \w{12} of 12 labels on ready embeddings", batch[0]["query_model"])
+    if strategy in ("uncertainty", "committee", "change"):
         from_boundary = [
             np.mean([abs(r["vector"][0] - r["vector"][1]) for r in each]) for each in (batch, rows)
         ]
         assert from_boundary[0] < 0.9 * from_boundary[1]
+
+
+def test_hybrid_takes_the_row_that_leaves_the_least_variance_each_time():
+    random = np.random.default_rng(0)
+    vectors, doubt = random.normal(size=(45, 6)).astype(np.float32), random.random(45)
+    sample, known = np.arange(40), np.arange(40, 45)
+    worth = doubt[sample] + strategies.LEAST_DOUBT
+
+    def variance(chosen):
+        rows = vectors[[*known, *chosen]]
+        lessons = np.r_[np.maximum(doubt[known], strategies.LEAST_LESSON), worth[chosen]]
+        covariance = np.linalg.inv((rows.T * lessons) @ rows + strategies.RIDGE * 6 * np.eye(6))
+        return worth @ np.vecdot(vectors[sample] @ covariance, vectors[sample])
+
+    expected = []
+    for _ in range(12):
+        expected.append(min({*sample} - {*expected}, key=lambda row: variance([*expected, row])))
+    assert strategies._informative(vectors, doubt, sample, known, 12) == expected
 
 
 def test_answers_come_back_from_a_spreadsheet_and_the_next_round_asks_for_others(pool, tmp_path):

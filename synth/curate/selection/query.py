@@ -38,7 +38,7 @@ class Query(Judging, Selector):
     method: Strategy = "hybrid"
     """uncertainty: the least margin between two classes. committee: the most disagreement among probes.
     change: the largest expected gradient. diversity: typical rows of what the labels do not cover yet.
-    hybrid: uncertain rows that are also typical, and unlike each other. Or random."""
+    hybrid: the rows that together teach most about the uncertain ones. Or random."""
     similarity: float = Field(0.9, gt=0, le=1)
     """Rows whose centred embeddings have this cosine are near-duplicates, and a batch gets one of them."""
 

@@ -14,6 +14,8 @@ from synth.models.pairs import unit
 from synth.models.probe import Probe
 
 AT_ONCE, SAMPLE, COMMITTEE = 256, 3000, 7
+RIDGE, LEAST_DOUBT, LEAST_LESSON = 4, 0.02, 0.3
+"""The ridge is for each dimension. No row counts for nothing, and a label always teaches something."""
 NEEDS_LABELS = ("hybrid", "uncertainty", "committee", "change")
 Offer = Callable[[Array, Array, int], Array]
 """From the candidates, the rows that are chosen already and a count, to so many candidates, best first."""
@@ -54,7 +56,7 @@ def ask(pool: Pool, candidates: Array, count: int, strategy: str, similarity: fl
 
 def _offer(pool: Pool, strategy: str, probe: Probe | None, directions: Array) -> Offer:
     if probe is None:
-        scores = pool.luck("query") if strategy == "random" else np.ones(len(pool))
+        scores = pool.luck("query")
     elif strategy == "committee":
         scores = _disagreement(pool)
     else:
@@ -67,9 +69,9 @@ def _offer(pool: Pool, strategy: str, probe: Probe | None, directions: Array) ->
     def offer(candidates: Array, chosen: Array, count: int) -> Array:
         known = np.r_[labelled, chosen]
         sample = candidates[np.argsort(pool.luck(f"query/{len(known)}")[candidates])[:SAMPLE]]
-        return np.asarray(
-            sample[_covering(directions[sample], directions[known], scores[sample], count, pool.device)]
-        )
+        if strategy == "diversity":
+            return np.asarray(sample[_covering(directions[sample], directions[known], count, pool.device)])
+        return np.asarray(sample[_informative(pool.vectors, np.sqrt(scores), sample, known, count)])
 
     return offer
 
@@ -96,19 +98,44 @@ def _disagreement(pool: Pool) -> Array:
     return np.asarray(entr(mean).sum(1) - entropy)
 
 
-def _covering(rows: Array, known: Array, worth: Array, count: int, device: str) -> list[int]:
-    """Always the row that brings the others, by their worth, nearest to a labelled one.
+def _informative(vectors: Array, doubt: Array, sample: Array, known: Array, count: int) -> list[int]:
+    """Always the row whose label most shrinks a linear model's variance over the sample's doubtful rows.
+
+    This is a greedy A-optimal design. Each choice changes the model's covariance by rank one.
+    """
+    rows, taught_by, width = vectors[sample], vectors[known], vectors.shape[1]
+    worth, lessons = (doubt[sample] + LEAST_DOUBT).astype(np.float32), np.maximum(doubt[known], LEAST_LESSON)
+    precision = (taught_by.T * lessons) @ taught_by + RIDGE * width * np.eye(width)
+    pulls = rows @ np.linalg.inv(precision).astype(np.float32)
+    felt = pulls @ ((rows.T * worth) @ rows / len(rows))
+    gains, variances = np.vecdot(pulls, felt), np.vecdot(pulls, rows) + 1 / worth
+    chosen: list[int] = []
+    for _ in range(count):
+        offers = gains / variances
+        offers[chosen] = -np.inf
+        chosen.append(best := int(offers.argmax()))
+        shared = pulls @ rows[best]
+        share = shared / variances[best]
+        gains += share * (share * gains[best] - 2 * (pulls @ felt[best]))
+        variances -= share * shared
+        pulls -= np.outer(share, pulls[best])
+        felt -= np.outer(share, felt[best])
+    return chosen
+
+
+def _covering(rows: Array, known: Array, count: int, device: str) -> list[int]:
+    """Always the row that brings the others nearest to a labelled one.
 
     A row's gain only falls as others are chosen, so only the best need be brought up to date.
     """
-    closeness, worth = np.exp(rows @ rows.T - 1), worth.astype(np.float32)
+    closeness = np.exp(rows @ rows.T - 1)
     cover = np.zeros(len(rows), np.float32)
     if len(known):
         cover = np.exp(-np.square(nearest(rows, known, 1, device)[0][:, 0]) / 2)
-    gains, chosen = np.maximum(closeness - cover, 0) @ worth, list[int]()
+    gains, chosen = np.maximum(closeness - cover, 0).sum(1), list[int]()
     while len(chosen) < count:
         best = int(gains.argmax())
-        gains[best] = np.maximum(closeness[best] - cover, 0) @ worth
+        gains[best] = np.maximum(closeness[best] - cover, 0).sum()
         if gains.argmax() == best:
             chosen.append(best)
             cover, gains[best] = np.maximum(cover, closeness[best]), -1
