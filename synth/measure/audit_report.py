@@ -80,7 +80,7 @@ def _verdict(data: dict[str, Any]) -> str:
     shifts = {term: shift for term, shift in shifts.items() if abs(shift["change"] or 0) >= LEAST_CHANGE}
     beyond = sorted((t for t in shifts if _size(shifts[t]) > BEYOND_CHANCE), key=lambda t: -_size(shifts[t]))
     if not beyond:
-        return "No word or label moved by 1% or more, and clearly more than dropping rows at random would."
+        return "No word or label moved clearly more than it would by chance. Changes under 1% do not count."
 
     def changes(key: str) -> str:
         return ", ".join(f"'{term}' {_percent(shifts[term][key])}" for term in beyond[:3])

@@ -65,10 +65,14 @@ def _page(workspace: Workspace, jobs: Jobs) -> gr.Blocks:
 
 def _warm_up_soon(jobs: Jobs) -> None:
     """What the first preview and the first job need is imported once the user has a page to look at."""
-    for warm_up in (preview.warm_up, jobs.warm_up):
-        timer = threading.Timer(WARM_UP_AFTER_S, warm_up)
-        timer.daemon = True
-        timer.start()
+
+    def in_turn() -> None:
+        preview.warm_up()
+        jobs.warm_up()
+
+    timer = threading.Timer(WARM_UP_AFTER_S, in_turn)
+    timer.daemon = True
+    timer.start()
 
 
 def _job_strip(jobs: Jobs) -> gr.Number:
