@@ -50,7 +50,6 @@ def around(centre: float, lowest: float = -float("inf")) -> BeforeValidator:
 
 
 ORDERED, LISTED = AfterValidator(_ordered), BeforeValidator(listed)
-Probability = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 Pixels = Annotated[int, Field(gt=0, le=MAX_SIZE)]
 Size = Annotated[tuple[Pixels, Pixels], PAIR, HEIGHT_FIRST]

@@ -8,11 +8,12 @@ from pydantic import Field, NonNegativeFloat
 
 from synth.data.columns import Array
 from synth.engine.draws import Draws
+from synth.engine.options import Share
 from synth.errors import SynthError
 from synth.loading.examples import Examples
 
 from . import steps
-from .arguments import LISTED, ORDERED, Positive, Probability, around
+from .arguments import LISTED, ORDERED, Positive, around
 from .transform import Pixelwise, Plan, Transform
 
 Factors = Annotated[tuple[NonNegativeFloat, NonNegativeFloat], around(1, lowest=0), ORDERED]
@@ -32,7 +33,7 @@ class ColorJitter(Pixelwise):
     """The range of the factor, or how far from 1 it may be."""
     hue: Annotated[tuple[Turn, Turn], around(0), ORDERED] = (0, 0)
     """The range of the turn around the colour circle, or the most in either direction, up to 0.5."""
-    p: Probability = 1
+    p: Share = 1
     """The chance for each image."""
 
     def plan(self, draws: Draws, sizes: Array) -> Plan:
@@ -60,7 +61,7 @@ class RandomGrayscale(Pixelwise):
 
     key = "grey"
 
-    p: Probability = 0.1
+    p: Share = 0.1
     """The chance for each image."""
 
     def plan(self, draws: Draws, sizes: Array) -> Plan:

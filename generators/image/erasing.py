@@ -9,11 +9,11 @@ from pydantic import BeforeValidator
 
 from synth.data.columns import Array
 from synth.engine.draws import Draws
-from synth.engine.options import PAIR
+from synth.engine.options import PAIR, Share
 from synth.errors import SynthError
 from synth.loading.examples import Examples
 
-from .arguments import ORDERED, Pixels, Probability, Range, listed
+from .arguments import ORDERED, Pixels, Range, listed
 from .crops import box_at, draw_sides, place
 from .transform import Plan, Transform, rows_of
 
@@ -72,9 +72,9 @@ class RandomErasing(Eraser):
     key = "erase"
     plans_by_size = True
 
-    p: Probability = 0.5
+    p: Share = 0.5
     """The chance for each image."""
-    scale: Annotated[tuple[Probability, Probability], PAIR, ORDERED] = (0.02, 0.33)
+    scale: Annotated[tuple[Share, Share], PAIR, ORDERED] = (0.02, 0.33)
     """The box's least and greatest share of the image's area."""
     ratio: Range = (0.3, 3.3)
     """Its least and greatest height over width."""
@@ -96,7 +96,7 @@ class Cutout(Eraser):
 
     length: Pixels | None = None
     """The square's side. By default, half of the image's shorter side."""
-    p: Probability = 1
+    p: Share = 1
     """The chance for each image."""
     value: Value = (0,)
     """What fills it: one level, three, or `random` for noise."""

@@ -10,10 +10,11 @@ from pydantic import PositiveInt
 from synth.data.columns import Array
 from synth.data.objects import Objects
 from synth.engine.draws import Draws
+from synth.engine.options import Share
 from synth.loading.examples import Examples
 
 from . import geometry
-from .arguments import Positive, Probability
+from .arguments import Positive
 from .crops import Resize
 from .erasing import anywhere
 from .transform import Plan, Transform, rows_of
@@ -26,7 +27,7 @@ class Mix(Transform):
     """An image's own share is drawn from Beta(alpha, alpha)."""
     num_classes: PositiveInt | None = None
     """The number of classes, when labels are given as numbers."""
-    p: Probability = 1
+    p: Share = 1
     """The chance for each image."""
 
     @property

@@ -7,11 +7,11 @@ from pydantic import AfterValidator, NonNegativeInt
 
 from synth.data.columns import Array
 from synth.engine.draws import Draws
-from synth.engine.options import PAIR
+from synth.engine.options import PAIR, Share
 from synth.errors import SynthError
 
 from . import steps
-from .arguments import LISTED, ORDERED, Colour, Probability, Range, Sampling, around
+from .arguments import LISTED, ORDERED, Colour, Range, Sampling, around
 from .transform import Pixelwise, Plan
 
 
@@ -21,7 +21,7 @@ class RandomHorizontalFlip(Pixelwise):
     key = "flip"
     vertical: ClassVar[bool] = False
 
-    p: Probability = 0.5
+    p: Share = 0.5
     """The chance for each image."""
     keypoint_order: Annotated[tuple[NonNegativeInt, ...], LISTED] | None = None
     """Which keypoint each becomes in a mirror image, as YOLO's `flip_idx`. By default none change places."""
@@ -60,7 +60,7 @@ class RandomAffine(Pixelwise):
 
     degrees: Annotated[tuple[float, float], around(0), ORDERED]
     """The range of clockwise rotation, or the most in either direction."""
-    translate: Annotated[tuple[Probability, Probability], PAIR] | None = None
+    translate: Annotated[tuple[Share, Share], PAIR] | None = None
     """The greatest shifts, as shares of the width and of the height."""
     scale: Range | None = None
     """The least and greatest magnification."""

@@ -1,8 +1,7 @@
 """Images with boxes, in the layouts of COCO and YOLO. Provenance lies beside the images."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -28,25 +27,30 @@ def write_coco(export: ExportRows, folder: Path) -> Layout:
     classes = _classes(export) if boxed else {}
     numbers = {name: number for number, name in classes.items()}
     categories = [{"id": number, "name": name} for number, name in classes.items()]
-    kinds: dict[str, tuple[Row, Callable[[Row], Iterator[Row]]]] = {}
-    kinds |= (
-        {"instances": ({"categories": categories}, partial(_annotations, classes=numbers))} if boxed else {}
-    )
-    kinds |= {"captions": ({}, _captions)} if captioned else {}
     (folder / "annotations").mkdir()
-    for split in export.splits:
+    for split, own in export.splits.items():
         images = [
             {"id": number, "file_name": name, "width": row["width"], "height": row["height"]}
             for number, (name, row) in enumerate(_write_images(export, split, folder), 1)
         ]
-        for kind, (head, annotate) in kinds.items():
-            path = folder / "annotations" / f"{kind}_{FOLDERS[split]}.json"
-            _write_document(path, head | {"images": images}, map(annotate, _each(export.splits[split])))
-    opened = f'COCO("annotations/{next(iter(kinds))}_{FOLDERS[next(iter(export.splits))]}.json")'
-    return _layout("coco", export, classes, f"from pycocotools.coco import COCO\n\ndataset = {opened}")
+        if boxed:
+            objects = (_annotations(row, numbers) for row in _each(own, *COLUMNS, "height", "width"))
+            head = {"categories": categories, "images": images}
+            _write_document(folder / _document("instances", split), head, objects)
+        if captioned:
+            captions = map(_captions, _each(own, "text", "captions"))
+            _write_document(folder / _document("captions", split), {"images": images}, captions)
+    first = _document("instances" if boxed else "captions", next(iter(export.splits)))
+    return _layout("coco", export, classes, f'from pycocotools.coco import COCO\n\ndataset = COCO("{first}")')
 
 
-def _each(rows: pa.Table) -> Iterator[Row]:
+def _document(kind: str, split: str) -> str:
+    return f"annotations/{kind}_{FOLDERS[split]}.json"
+
+
+def _each(rows: pa.Table, *columns: str) -> Iterator[Row]:
+    """With those of the columns that there are."""
+    rows = rows.select([name for name in columns if name in rows.column_names])
     return (row for batch in rows.to_batches(BATCH_ROWS) for row in batch.to_pylist())
 
 

@@ -22,10 +22,10 @@ HOLD = """(held, ...values) => JSON.stringify({
 })"""
 
 
-def field_for(option: Option, held: Mapping[str, Any], datasets: Sequence[str] = (), **settings: Any) -> Any:
+def field_for(option: Option, held: Mapping[str, Any], datasets: Sequence[str] = ()) -> Any:
     """An empty box means the default, which it shows in grey."""
     label = option.key.replace("_", " ") + " *" * option.field.is_required()
-    settings |= {"label": label, "info": escape(option.help, quote=False), "interactive": True}
+    settings: dict[str, Any] = {"label": label, "info": escape(option.help, quote=False), "interactive": True}
     default, typed = option.default, held.get(option.key)
     match option.shape:
         case "switch" if default is None:
