@@ -28,8 +28,8 @@ from synth.engine.output import claimed, finish
 from synth.engine.runner import Advance, cut, write_parts
 from synth.engine.stage import Run, Stage
 from synth.errors import SynthError
-from synth.formats.box_classes import RECORDED
-from synth.formats.listing import Entry
+from synth.formats.box_classes import recorded
+from synth.formats.listing import ChosenColumns, Entry, Listing, stamp
 from synth.formats.readers import list_source
 
 PART_SIZE = 256
@@ -45,24 +45,30 @@ class Ingest(Stage):
     """A folder, a CSV, TSV, JSON Lines or Parquet table, a WebDataset tar or a COCO file."""
     label_column: str | None = None
     """The list's column of labels. By default: label, class, category, keyword or word."""
+    group_column: Annotated[str | None, Role.ADDED] = None
+    """The list's column of speakers, patients or the like, whose rows must stay in one split. By default,
+    one with a usual heading, such as group, speaker, patient_id or subject."""
     ignore_splits: bool = False
     """Make every row a training row, so that `synth split` can divide them anew."""
 
     @cached_property
-    def entries(self) -> list[Entry]:
+    def listing(self) -> Listing:
         if holds_record(self.source):
             raise SynthError(f"{self.source} is a dataset already. Use it as it is.")
         if holds_parts(self.source):
             raise damaged_record(self.source)
-        entries = list_source(self.source, self.label_column)
-        for entry in entries if self.ignore_splits else ():
+        listing = list_source(self.source, ChosenColumns(self.label_column, self.group_column))
+        for entry in listing.entries if self.ignore_splits else ():
             entry.columns.pop("split", None)
-        return entries
+        return listing
+
+    @property
+    def entries(self) -> list[Entry]:
+        return self.listing.entries
 
     @cached_property
     def _prepared(self) -> dict[str, Any]:
-        classes = next(filter(None, (entry.marks and entry.marks.classes for entry in self.entries)), None)
-        return {RECORDED: [*classes.items()]} if classes else {}
+        return recorded(self.entries)
 
     @cached_property
     def _identity(self) -> str:
@@ -71,7 +77,7 @@ class Ingest(Stage):
 
     @cached_property
     def _job(self) -> str:
-        return digest(self._identity, [entry.stamp() for entry in self.entries])
+        return digest(self._identity, [_state(entry) for entry in self.entries])
 
     def job(self) -> str:
         return self._job
@@ -91,7 +97,8 @@ class Ingest(Stage):
                 writer.finish(with_columns(pa.table({}), from_rows(rows)))
 
         with claimed(run, self._job) as earlier:
-            record = earlier or self.new_record("ingest", prepared=self._prepared)
+            summary = [f"Read {self.source.name} as {self.listing.layout}.", *self.listing.notes]
+            record = earlier or self.new_record("ingest", prepared=self._prepared, summary=summary)
             if not earlier:
                 processes.on_main(lambda: record.write(folder))
             threads = self.workers or processes.cores()
@@ -123,6 +130,11 @@ class Ingest(Stage):
             if (found := among(table["id"], kept["id"].filter(leaking))).any():
                 write_rows(folder, part, reject(table, found, "leak: its group or content is also held out"))
         finish(folder, record, parts, [], self._identity)
+
+
+def _state(entry: Entry) -> Any:
+    marks = entry.marks and (entry.marks.stated(), [stamp(file.path) for file in entry.marks.files()])
+    return stamp(entry.path), entry.further_caption, marks
 
 
 def _read(entry: Entry) -> tuple[dict[str, Any], Media | None]:

@@ -1,11 +1,13 @@
 """The numbers of box classes. An export keeps its source's, to agree with the source's other files."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import pyarrow.compute as pc
 
 from synth.data.dataset import Dataset
 from synth.data.lineage import makers
+from synth.formats.listing import Entry
 
 Classes = dict[int, str]
 """Names by COCO's category id. YOLO's number for a class is its place among the ids."""
@@ -23,6 +25,12 @@ def merged(lists: Iterable[Classes]) -> Classes:
         known |= new
         known |= enumerate(clashing, max(known, default=0) + 1)
     return dict(sorted(known.items()))
+
+
+def recorded(entries: list[Entry]) -> dict[str, Any]:
+    """What an ingest's record keeps of the annotations as a whole."""
+    classes = next(filter(None, (entry.marks and entry.marks.classes for entry in entries)), None)
+    return {RECORDED: [*classes.items()]} if classes else {}
 
 
 def box_classes(dataset: Dataset) -> Classes:

@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any
 
 from synth.data.objects import SOFT_COLUMNS
-from synth.formats.listing import Entry, Marks
+from synth.formats.annotations import Marks
+from synth.formats.listing import Entry
 from synth.formats.tables import Row
 
 PER_BOX = {"source_crowd": "iscrowd", "source_masks": "segmentation", "source_keypoints": "keypoints"}

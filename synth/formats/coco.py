@@ -6,9 +6,10 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from synth.errors import SynthError
+from synth.formats.annotations import Marks
 from synth.formats.box_classes import Classes, merged
 from synth.formats.folders import entry_for
-from synth.formats.listing import Entry, Marks, media_extension, split_named_in, tidy_name
+from synth.formats.listing import Entry, media_extension, split_named_in, tidy_name
 from synth.formats.tables import read_json, tidy, tidy_cell
 
 KEPT = ("bbox", "segmentation", "keypoints", "iscrowd")

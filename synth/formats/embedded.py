@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from synth.errors import SynthError
+from synth.formats.annotations import Marks
 from synth.formats.headings import HEADINGS, to_columns
-from synth.formats.listing import Entry, Marks
+from synth.formats.listing import Entry
 from synth.formats.tables import Row, open_parquet, parquet_rows, plain_name, tidy
 
 BINARY_NAMES = ("image", "img", "audio", "bytes")

@@ -10,6 +10,7 @@ from typing import Any
 
 from synth.data.media import KINDS
 from synth.errors import SynthError
+from synth.formats.annotations import Marks
 
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -17,19 +18,6 @@ SPLIT_NAMES = {
     **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
 }
 MAX_FILE_BYTES = 2 << 30
-
-
-@dataclass(slots=True)
-class Marks:
-    """An image's annotations as the source gives them. They are fitted to the image once it is read."""
-
-    objects: list[dict[str, Any]] | None = None
-    """Each has COCO's `bbox`, and perhaps `segmentation`, `keypoints` and `iscrowd`, and a `label`."""
-    frame: tuple[float, float] | None = None
-    """The width and height that their coordinates refer to."""
-    mask: "Entry | None" = None
-    classes: dict[int, str] | None = None
-    """Every class that the source lists, by COCO's id. All its images share them."""
 
 
 @dataclass(slots=True)
@@ -57,14 +45,29 @@ class Entry:
     def is_readable(self) -> bool:
         return bool(self.extension or self.extract or self.text_only)
 
-    def stamp(self) -> Any:
-        """Changes when the file or its annotations do."""
-        if marks := self.marks:
-            return stamp(self.path), marks.objects, marks.frame, marks.mask and marks.mask.stamp()
-        return (stamp(self.path), "further caption") if self.further_caption else stamp(self.path)
-
     def read(self) -> bytes:
         return self.extract() if self.extract else read_file(self.path)
+
+
+@dataclass
+class Listing:
+    """All that a reader makes of a source."""
+
+    entries: list[Entry]
+    layout: str
+    """How the source was read, as words that follow "Read SOURCE as"."""
+    used: set[str] = field(default_factory=set)
+    """The files other than media that the reader took into account, by their names below the source."""
+    notes: list[str] = field(default_factory=list)
+    """Sentences on what the source states and Synth does not use, one for each kind."""
+
+
+@dataclass(frozen=True)
+class ChosenColumns:
+    """The headings that the user named."""
+
+    label: str | None = None
+    group: str | None = None
 
 
 def settle_repeats(entries: list[Entry]) -> list[Entry]:

@@ -6,8 +6,9 @@ import unicodedata
 from pathlib import Path
 
 from synth.errors import SynthError, some
+from synth.formats.annotations import Marks
 from synth.formats.headings import HEADINGS, to_columns
-from synth.formats.listing import Entry, Marks, media_extension, settle_repeats, stamp, tidy_name
+from synth.formats.listing import Entry, media_extension, settle_repeats, stamp, tidy_name
 from synth.formats.tables import Row, plain_name, read_table
 
 FILE_COLUMNS = ("file_name", "path", "file", "filename", "file_path", "filepath")

@@ -8,8 +8,9 @@ import numpy as np
 import yaml
 
 from synth.errors import SynthError
+from synth.formats.annotations import Marks
 from synth.formats.folders import entry_for
-from synth.formats.listing import Entry, Marks, media_extension, split_named_in
+from synth.formats.listing import Entry, media_extension, split_named_in
 from synth.formats.tables import read_lines, read_text, tidy_cell
 
 IMAGES = re.compile(r"(^|.*/)(?:images|JPEGImages)/(.*)\.[^.]*$")

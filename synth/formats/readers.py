@@ -4,16 +4,15 @@ from pathlib import Path
 
 from synth.data.media import KINDS
 from synth.errors import SynthError, some
+from synth.formats.annotated import ANNOTATION_SUFFIXES, read_annotated, read_annotation_file
 from synth.formats.cells import read_cells
-from synth.formats.coco import find_coco, is_coco, read_coco
 from synth.formats.conceptual import describes_its_folder, is_conceptual, read_conceptual
 from synth.formats.embedded import media_column, read_embedded
 from synth.formats.folders import METADATA, entry_for, is_clutter, list_files, read_folder
 from synth.formats.headings import settle_types
-from synth.formats.listing import Entry, media_extension, split_named_in
+from synth.formats.listing import ChosenColumns, Entry, Listing, media_extension, split_named_in
 from synth.formats.lists import read_list
-from synth.formats.paired import read_paired
-from synth.formats.tables import TABLE_SUFFIXES, read_json
+from synth.formats.tables import TABLE_SUFFIXES
 from synth.formats.tars import read_tar
 
 TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz")
@@ -21,41 +20,41 @@ STRAY_FILES = 5
 """So many media files may lie beside shards, such as the pictures of a README."""
 
 
-def list_source(source: Path, label_column: str | None = None) -> list[Entry]:
+def list_source(source: Path, chosen: ChosenColumns | None = None) -> Listing:
+    label_column = chosen.label if chosen else None
     if not source.exists():
         raise SynthError(f"{source} does not exist.")
     if source.is_dir():
-        entries = _read_directory(source, label_column)
-    elif source.suffix.lower() == ".json":
-        entries = _read_coco_file(source)
+        listing = _read_directory(source, label_column)
+    elif source.suffix.lower() in ANNOTATION_SUFFIXES:
+        listing = read_annotation_file(source)
     elif _holds_rows(source.name):
-        entries = _read_rows(source.parent, source.name, label_column)
+        listing = Listing(_read_rows(source.parent, source.name, label_column), "a table")
     else:
-        entries = [Entry(source.name, source)]
-    if not any(entry.is_readable for entry in entries):
+        listing = Listing([Entry(source.name, source)], "one file")
+    if not any(entry.is_readable for entry in listing.entries):
         raise SynthError(
             f"{source} holds nothing that Synth reads: media ({', '.join(KINDS)}), "
             f"tables ({', '.join(suffix[1:] for suffix in TABLE_SUFFIXES)}) or tar files."
         )
-    for entry in entries:
+    for entry in listing.entries:
         read_cells(entry)
-    settle_types(entries)
-    return entries
+    settle_types(listing.entries)
+    return listing
 
 
-def _read_directory(root: Path, label_column: str | None) -> list[Entry]:
+def _read_directory(root: Path, label_column: str | None) -> Listing:
     names = list_files(root)
     media = [name for name in names if media_extension(name)]
-    if media and (documents := find_coco(root, names)):
-        return _with_others(_described(read_coco(root, documents, names), root, names), root, names)
+    if listing := read_annotated(root, names):
+        listing.entries = _with_others(_described(listing.entries, root, names), root, names)
+        return listing
     captioned = _read_conceptual_folder(root, names)
     if captioned and not (media and captioned[0].text_only):
-        return _with_others(captioned, root, names)
-    if paired := read_paired(root, names):
-        return _described(paired, root, names)
+        return Listing(_with_others(captioned, root, names), "Conceptual Captions")
     shards = [name for name in names if _is_shard(root, name)] if len(media) <= STRAY_FILES else []
     if not shards and (media or any(name.rpartition("/")[2].lower() in METADATA for name in names)):
-        return read_folder(root, names, label_column)
+        return Listing(read_folder(root, names, label_column), "a folder of files")
     entries = []
     for name in shards or filter(_holds_rows, names):
         for entry in _read_rows(root, name, label_column):
@@ -63,7 +62,7 @@ def _read_directory(root: Path, label_column: str | None) -> list[Entry]:
             entries.append(entry)
     if len({entry.text_only for entry in entries}) > 1:
         raise SynthError(f"{root} holds tables of text and lists of files. Name the one to read.")
-    return _with_others(entries, root, names)
+    return Listing(_with_others(entries, root, names), "tables")
 
 
 def _read_conceptual_folder(root: Path, names: list[str]) -> list[Entry]:
@@ -88,7 +87,7 @@ def _described(entries: list[Entry], root: Path, names: list[str]) -> list[Entry
 
 def _with_others(entries: list[Entry], root: Path, names: list[str]) -> list[Entry]:
     """Media files that nothing describes are counted, not passed over."""
-    read = {entry.path for entry in entries}
+    read = {file.path for entry in entries for file in (entry, *(entry.marks.files() if entry.marks else ()))}
     others = [entry_for(root, name) for name in names if media_extension(name) and root / name not in read]
     for entry in others:
         entry.problem = "not in the annotations or shards beside it"
@@ -111,11 +110,3 @@ def _read_rows(root: Path, name: str, label_column: str | None) -> list[Entry]:
     if "/" not in name and is_conceptual(root / name):
         return read_conceptual(root / name, list_files(root))
     return read_list(root / name, label_column, root)
-
-
-def _read_coco_file(path: Path) -> list[Entry]:
-    """Its images lie below its folder, or beside that if it is `annotations`."""
-    if not is_coco(document := read_json(path)):
-        raise SynthError(f"{path} is not a COCO file. For a list of files, use JSON Lines (.jsonl) or CSV.")
-    root = path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
-    return read_coco(root, {path.relative_to(root).as_posix(): document}, list_files(root), splits=False)

@@ -6,8 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from synth.errors import SynthError
+from synth.formats.annotations import Marks
 from synth.formats.headings import to_columns
-from synth.formats.listing import Entry, Marks, media_extension, read_file
+from synth.formats.listing import Entry, media_extension, read_file
 from synth.formats.tables import Row, parse_json, tidy
 
 TEXT_MEMBERS = {"cls": "cls", "label": "label", "txt": "text"}

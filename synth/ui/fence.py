@@ -50,6 +50,6 @@ def _listed(source: Path) -> Iterator[Path]:
     """What cannot be listed cannot be ingested either, and the stage will say why."""
     entries = []
     with suppress(SynthError):
-        entries = list_source(source)
+        entries = list_source(source).entries
     masks = [entry.marks.mask for entry in entries if entry.marks and entry.marks.mask]
     yield from {entry.path for entry in (*entries, *masks)}
