@@ -80,10 +80,9 @@ def _as_shown(image: Image.Image, data: bytes) -> Array:
         grey = _to_eight_bits(values)
         return grey if clear is None else np.where(values == clear, np.uint8(255), grey)
     grey_file = image.mode in ("1", "L", "LA") or (data.startswith(PNG_START) and data[PNG_COLOUR_TYPE] == 4)
-    if clear is not None and image.mode in ("L", "RGB"):
-        # Pillow brings the pixels to eight bits, and leaves the transparent colour as the file has it.
-        eight = np.array(clear) * 255 / (2 ** data[PNG_BIT_DEPTH] - 1)
-        image.info["transparency"] = int(eight) if image.mode == "L" else tuple(map(round, eight.tolist()))
+    if clear is not None and image.mode == "RGB" and data[PNG_BIT_DEPTH] == 16:
+        # Pillow keeps each pixel's high byte, and leaves the transparent colour as the file has it.
+        image.info["transparency"] = tuple(value >> 8 for value in clear)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     mode = "L" if grey_file else "RGB"
