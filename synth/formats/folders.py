@@ -8,8 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from synth.data.record import holds_record
-from synth.formats.listing import SPLIT_NAMES, Entry, media_extension, tidy_name
+from synth.formats.listing import Entry, media_extension, tidy_name
 from synth.formats.lists import read_list
+from synth.formats.split_names import SPLIT_NAMES
 from synth.formats.tables import TABLE_SUFFIXES, read_lines
 
 EXPORT_MARK = ".synth-export"

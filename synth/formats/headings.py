@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 from synth.data.columns import OWN
 from synth.data.objects import COLUMNS
 from synth.errors import SynthError, unknown
-from synth.formats.listing import SPLIT_NAMES, Entry
+from synth.formats.listing import Entry
+from synth.formats.split_names import SPLIT_NAMES
 from synth.formats.tables import Row, plain_name
 
 RESERVED = OWN | {*COLUMNS}

@@ -1,22 +1,18 @@
 """What a reader finds in a user's folder or list, before any media is read."""
 
-import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from synth.data.media import KINDS
 from synth.errors import SynthError
 from synth.formats.annotations import Marks
+from synth.formats.split_names import split_called, split_mentioned
 
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("validation", "val", "valid", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
-}
 MAX_FILE_BYTES = 2 << 30
 
 
@@ -60,6 +56,8 @@ class Listing:
     """The files other than media that the reader took into account, by their names below the source."""
     notes: list[str] = field(default_factory=list)
     """Sentences on what the source states and Synth does not use, one for each kind."""
+    grouped_by: str | None = None
+    """Where the groups came from, as words that follow "by". None if every file is its own group."""
 
 
 @dataclass(frozen=True)
@@ -93,10 +91,17 @@ def media_extension(name: str) -> str | None:
     return extension if extension in KINDS else None
 
 
+@lru_cache(maxsize=4096)
 def split_named_in(name: str) -> str | None:
-    """The split that a shard's or an annotation file's path tells, as `data/train-00001.parquet` does."""
-    words = re.findall(r"[a-z]+", name.lower())
-    return next((SPLIT_NAMES[word] for word in reversed(words) if word in SPLIT_NAMES), None)
+    """The split that the path of a shard, an annotation file or a folder tells.
+
+    The file's own name counts first, as in `instances_val2017.json`. Then comes the innermost folder that
+    is named for a split and nothing else, so that `train/test_tube` is training data.
+    """
+    parts = name.split("/")[::-1]
+    told = [split_mentioned(parts[0])] if "." in parts[0] else []
+    told += [*map(split_called, parts), *map(split_mentioned, parts)]
+    return next(filter(None, told), None)
 
 
 def stamp(path: Path) -> tuple[int, int] | None:

@@ -61,7 +61,7 @@ def test_bad_rows_are_counted_and_other_columns_kept(clips):
         ("a.csv", "name,label\na.wav,x\n", "needs a header"),
         ("a.csv", "file,text\na.wav,one, two\n", "line 2 has 3 cells"),
         ("a.csv", 'file,text\na.wav,"one\nsub/b.wav,two\n', "never closed"),
-        ("a.csv", "file,split\na.wav,holdout\n", "line 2: the split 'holdout'"),
+        ("a.csv", "file,split\na.wav,later\n", "line 2: the split 'later'"),
         ("a.csv", "file,weight\na.wav,-1\n", "line 2: the weight"),
         ("a.csv", "file,label\na.wav,é\n".encode("cp1252"), "not UTF-8"),
         ("a.jsonl", '{"file": "a.wav"}\n{oops', "line 2 is not JSON"),

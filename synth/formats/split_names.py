@@ -1,0 +1,59 @@
+"""The ways in which people name the folders, files and cells of a split."""
+
+import re
+from collections.abc import Iterable
+
+from synth.data.columns import SPLITS
+
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training", "trainval"), "train"),
+    **dict.fromkeys(("validation", "val", "valid", "validate", "dev", "development"), "validation"),
+    **dict.fromkeys(("test", "testing", "eval", "evaluation", "holdout", "heldout"), "test"),
+}
+CONTAINERS = {
+    *("data", "dataset", "set", "split", "subset", "file", "folder", "dir", "list", "sample", "archive"),
+    *("image", "img", "photo", "picture", "pic", "jpg", "jpeg", "png", "audio", "clip", "wav", "recording"),
+    *("part", "fold", "batch", "shard"),
+}
+"""Words that say nothing of what a folder's files show. Their plurals count too."""
+QUALIFIERS = {"seg", "public", "private", "final", "new", "full", "all", "my", "stage", "stg", "v"}
+WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\da-zA-Z_]+")
+HELD_OUT = re.compile(r"(hold|held)[ _-]?(out)", re.IGNORECASE)
+JOINED = re.compile(f"({'|'.join(SPLIT_NAMES)})((?:{'|'.join(sorted(CONTAINERS))})s?)")
+
+
+def words_in(name: str) -> list[str]:
+    """`TrainImages`, `train_images2` and `trainimages` all give train and images."""
+    words: list[str] = []
+    for word in WORD.findall(HELD_OUT.sub("_holdout_", name)):
+        joined = JOINED.fullmatch(word.lower())
+        words += joined.groups() if joined else [word.lower()]
+    return words
+
+
+def is_container(word: str) -> bool:
+    return word in CONTAINERS or word.removesuffix("s") in CONTAINERS
+
+
+def split_mentioned(name: str) -> str | None:
+    """The split that any word of a name tells, as in `cars_test`. `train_test_split` tells none."""
+    named = {SPLIT_NAMES[word] for word in words_in(name) if word in SPLIT_NAMES}
+    if "train" in named:
+        return None if "test" in named else "train"
+    return strictest(named)
+
+
+def other_words(name: str) -> list[str]:
+    """What a name says apart from its split: cars, for `cars_test_images`."""
+    words = (word for word in words_in(name) if word not in SPLIT_NAMES and word not in QUALIFIERS)
+    return [word for word in words if not is_container(word)]
+
+
+def split_called(name: str) -> str | None:
+    """The split of a name that says nothing else, as `Test Images` and `val2017` do, but not `test_tube`."""
+    return None if other_words(name) else split_mentioned(name)
+
+
+def strictest(splits: Iterable[str | None]) -> str | None:
+    """Of several claims on one row, the one that keeps it furthest from training."""
+    return max(filter(None, splits), key=SPLITS.index, default=None)
