@@ -10,10 +10,12 @@ import pyarrow.compute as pc
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from synth.data.columns import Array, codes, concatenate, equals, reject, to_numpy, with_columns
+from synth.data.labels import with_one_spelling
+from synth.data.lineage_graph import leaking
 from synth.engine.options import ONE_OR_MANY, Input
 from synth.engine.selector import Selection, Selector
 from synth.errors import SynthError, some
-from synth.measure.held_out import as_generated, as_held_out, leaking, refuse_leaks
+from synth.measure.held_out import as_generated, as_held_out, refuse_leaks
 from synth.measure.weights import effective_size
 
 from .shares import Pool, generated_for, queue
@@ -72,7 +74,8 @@ class Mix(Selector):
             *(rows for rows, _ in generated),
             *map(as_held_out, self.test),
         ]
-        rows, notes = _stack(tables), [note for _, remarks in generated for note in remarks]
+        tables, notes = with_one_spelling(tables)
+        rows, notes = _stack(tables), notes + [note for _, remarks in generated for note in remarks]
         numbers = [*range(len(self.synthetic), len(tables) - len(self.test)), *range(len(self.synthetic))]
         sources = np.repeat(
             [*numbers, *[0] * len(self.test)], [len(table) for table in tables]

@@ -7,7 +7,7 @@ from pydantic import NonNegativeInt
 
 from synth.curate.split import Split
 from synth.data.columns import Array, codes, equals, to_numpy
-from synth.data.lineage import related_to
+from synth.data.lineage_graph import related_to
 from synth.engine.options import COMMAS, Input, Share
 from synth.engine.report import Chart, Report, Series, Table
 from synth.errors import SynthError, some

@@ -64,7 +64,9 @@ def stage(name: str, /, out: PathLike | None = None, **options: Any) -> Dataset 
     """Run any registered stage by name."""
     from synth.engine import registry
     from synth.engine.stage import Run
+    from synth.progress import begin_command
 
+    begin_command()
     given = {option: value for option, value in options.items() if value is not None}
     return registry.build(name, given).run(Run(None if out is None else Path(out).expanduser()))
 
@@ -80,7 +82,9 @@ def _report(name: str, /, **options: Any) -> Report:
 def open(source: Data) -> Dataset:
     """Open a dataset, a plain folder or a list of files."""
     from synth.engine.inputs import open_dataset
+    from synth.progress import begin_command
 
+    begin_command()
     return open_dataset(source)
 
 

@@ -1,5 +1,6 @@
 """Progress bars and passing remarks, on standard error."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -9,10 +10,31 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 watchers: list[Callable[[str, float, int], None]] = []
 """Each is told a bar's title, how much is done and the total, whenever it moves."""
+_remarked: set[str] = set()
+_remarking = True
 
 
 def say(line: str) -> None:
     console.print(line, soft_wrap=True)
+
+
+def begin_command(remarking: bool = True) -> None:
+    """A command that prints its input's remarks with its result has no need to say them first."""
+    global _remarking
+    _remarking = remarking
+    _remarked.clear()
+
+
+def remark(line: str) -> None:
+    """Say how an input was read: once in a command, however often it is opened."""
+    if _remarking and line not in _remarked and os.environ.get("RANK", "0") == "0":
+        say(printable(line))
+    _remarked.add(line)
+
+
+def printable(text: str) -> str:
+    """A label or file name cannot send control codes to the terminal."""
+    return "".join(c if c.isprintable() or c.isspace() else repr(c)[1:-1] for c in text)
 
 
 @contextmanager

@@ -1,12 +1,14 @@
 """Effects as a Python transform."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
+from synth.data.dataset import Dataset
 from synth.engine.draws import Draws
+from synth.engine.options import replace_inputs
 from synth.errors import SynthError
 
 from . import chain
@@ -29,6 +31,10 @@ class Compose:
             if not isinstance(transform, Effect | Compose):
                 raise SynthError(f"{transform!r} is not a Synth audio transform. See `Audiomentations`.")
             self.effects += transform.effects if isinstance(transform, Compose) else [transform]
+
+    def with_inputs(self, change: Callable[[Dataset], Dataset]) -> "Compose":
+        """The same effects, with each one's noises or rooms changed."""
+        return Compose(replace_inputs(self.effects, change))
 
     def __call__(self, waves: Waves, sample_rate: int = 16_000) -> Waves:
         import torch

@@ -64,7 +64,7 @@ class Audiomentations(Direct):
         if self.source is None:
             raise SynthError("it needs a folder of sounds")
         folder, paths = cache_folder(f"files/{self.source.fingerprint}"), []
-        for sample in self.source:
+        for sample in (sample for sample in self.source if sample["split"] == "train"):
             paths.append(folder / f"{sample['id']}.{sample['extension']}")
             if not paths[-1].exists() or paths[-1].read_bytes() != sample.data:
                 write_whole(paths[-1], sample.data or b"")

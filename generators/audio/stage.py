@@ -21,6 +21,7 @@ from .backends import backend_for
 from .background import BackgroundNoise
 from .effect import Effect
 from .filters import Equalizer, HighPass, LowPass, Prevoicing
+from .foreign import Audiomentations
 from .levels import Distortion, Dynamics, Gain, Level
 from .masks import SpecAugment
 from .named import NamedEffect
@@ -108,14 +109,7 @@ class Audio(Augmenter):
     def plan(self, draws: Draws, bases: pa.Table) -> Columns:
         """A column for each effect: its drawn values, or null for a clip that goes without it."""
         steps = chain.plan(self._chain, self._paired(draws, bases) if self.paired else draws)
-        return {
-            name: pa.StructArray.from_arrays(
-                [to_arrow(values) for values in step.drawn.values()],
-                list(step.drawn),
-                mask=pa.array(~step.chosen),
-            )
-            for name, step in zip(chain.names_of(self._chain), steps, strict=True)
-        }
+        return {name: _column(step) for name, step in zip(chain.names_of(self._chain), steps, strict=True)}
 
     def _paired(self, draws: Draws, bases: pa.Table) -> Draws:
         if "index" not in self.training_rows.column_names:
@@ -157,6 +151,14 @@ class Audio(Augmenter):
                 decoded[parent["id"]] = centred(wave, length or 1) if length or not len(wave) else wave
             groups[rate, len(decoded[parent["id"]])][row] = decoded[parent["id"]]
         return groups
+
+
+def _column(step: chain.Planned) -> pa.StructArray:
+    """audiomentations draws among its files by itself, so a clip's lineage names them all."""
+    drawn = {name: to_arrow(values) for name, values in step.drawn.items()}
+    if isinstance(step.effect, Audiomentations) and step.effect.source is not None:
+        drawn["sounds"] = pa.repeat(step.effect.source.fingerprint, len(step.chosen))
+    return pa.StructArray.from_arrays([*drawn.values()], [*drawn], mask=pa.array(~step.chosen))
 
 
 def _planned(effect: Effect, column: pa.StructArray) -> chain.Planned:

@@ -46,7 +46,7 @@ class DiffusionOptions(Prompts):
     """Sample this many candidates, and keep the one that best matches its prompt or class."""
     ranker: Annotated[ModelName, Role.PINNED] = "google/siglip-base-patch16-224"
     """The image-text model that picks it."""
-    real: Input | None = None
+    real: Annotated[Input | None, Role.COMPARED] = None
     """Real images to fit the probe on, in place of those of --from. Samples must copy neither."""
     probe: bool = True
     """Where there are real images, label unlabelled samples by a probe, and reject those that it doubts."""

@@ -41,7 +41,7 @@ class FalseAlarms(Augmenter):
     """The lowest score to cut out. Near misses teach the model too."""
 
     def job(self) -> str:
-        return digest(super().job(), revision_of(model_file(self.model)), self.count)
+        return digest(self.options_digest(), revision_of(model_file(self.model)), self.count)
 
     def prepare(self) -> Prepared:
         if self.views or self.per_class:

@@ -38,7 +38,7 @@ class Stream(Measure):
     """The threshold to give the verdict at. By default, the one that the model suggests."""
 
     def job(self) -> str:
-        return digest(super().job(), revision_of(self.model))
+        return digest(self.options_digest(), revision_of(self.model))
 
     def measure(self, device: str) -> Report:
         from synth.measure.scores import percent

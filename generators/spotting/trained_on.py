@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 
 from synth.data.columns import Array, among, concatenate, equals
 from synth.data.dataset import Dataset
-from synth.data.lineage import KINSHIP, makers
+from synth.data.lineage import ANCESTOR_HASHES, makers
+from synth.data.lineage_graph import kinship
 
 FILE = "trained-on.txt"
 DIGITS = 16
@@ -16,10 +17,13 @@ DIGITS = 16
 
 def listed(dataset: Dataset, rows: pa.Table) -> bytes:
     """The hashes of these rows, of all their ancestors and of the sounds that were mixed in, one a line."""
-    family = concatenate(maker.table.select(KINSHIP) for maker in makers(dataset))
+    family = concatenate(kinship(maker.table) for maker in makers(dataset))
     hashes: set[str] = set()
     while len(rows):
         hashes.update(_short(rows).drop_null().to_pylist())
+        if ANCESTOR_HASHES in rows.column_names:
+            exported = " ".join(rows[ANCESTOR_HASHES].drop_null().to_pylist())
+            hashes.update(each[:DIGITS] for each in exported.split())
         rows = family.filter(among(family["id"], pc.list_flatten(rows["parents"])))
     for maker in makers(dataset):
         if maker.record.stage == "audio":

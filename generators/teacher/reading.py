@@ -68,7 +68,7 @@ class CachedWork(Work):
         reader = self.views.reader
         rows = reader.rows.take(self.parents)
         self.reweighted = to_numpy(cache.table["weight"]) / np.maximum(to_numpy(rows["weight"]), 1e-30)
-        chains = chains_for(reader.kind, settings)
+        chains = chains_for(reader.kind, settings, cache)
         for transform in getattr(chains[0], "transforms", ()):
             if not isinstance(transform, Call) and Compose(transforms=[transform]).plan(
                 Draws([0]), np.full((1, 2), 4096)

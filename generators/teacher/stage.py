@@ -148,7 +148,7 @@ class Teacher(Augmenter):
         return self.once("teacher", device, self._load)
 
     def _load(self, device: str) -> "Network":
-        from synth.loading.reading import class_names
+        from synth.loading.classes import class_names
 
         from . import teachers
 
@@ -166,7 +166,8 @@ class Teacher(Augmenter):
         return members[0] if len(members) == 1 else teachers.Ensemble(members)
 
     def make_views(self, classes: list[str] | None = None) -> "Views":
-        from synth.loading.reading import Reader, class_names
+        from synth.loading.classes import class_names
+        from synth.loading.reading import Reader
 
         from .views import AudioViews, ImageViews, Unchanged
 

@@ -10,9 +10,11 @@ from rich.table import Table
 from synth.cli.flags import parse
 from synth.data.dataset import Dataset
 from synth.engine import registry
-from synth.engine.info import describe
+from synth.engine.info import Info, describe
+from synth.engine.ingest import Ingest
 from synth.engine.report import Report
 from synth.engine.stage import Run, Stage
+from synth.progress import begin_command, printable
 
 PIPED_WIDTH = 160
 
@@ -20,6 +22,7 @@ PIPED_WIDTH = 160
 def run_command(program: str, kind: type[Stage], arguments: list[str]) -> int:
     options = parse(program, kind, arguments)
     out, as_json = options.pop("out"), options.pop("json")
+    begin_command(remarking=kind not in (Ingest, Info))
     run = Run(Path(out).expanduser() if out else None)
     stage = registry.build(kind.name, options)
     result = stage.run(run)
@@ -37,21 +40,16 @@ def show(report: Report, advice: list[str]) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = PIPED_WIDTH
-    console.print(_printable(report.title), style="bold", soft_wrap=True)
+    console.print(printable(report.title), style="bold", soft_wrap=True)
     for table in report.tables:
-        console.print(f"\n{_printable(table.title)}".rstrip(), style="bold", end="\n" if table.title else "")
-        grid = Table(*map(_printable, table.headings), box=box.SIMPLE_HEAD, show_edge=False)
+        console.print(f"\n{printable(table.title)}".rstrip(), style="bold", end="\n" if table.title else "")
+        grid = Table(*map(printable, table.headings), box=box.SIMPLE_HEAD, show_edge=False)
         for column in grid.columns:
             column.overflow = "fold"
         for row in table.rows:
-            grid.add_row(*map(_printable, row))
+            grid.add_row(*map(printable, row))
         console.line(0 if table.title else 1)
         console.print(grid)
     for lines in (report.notes, ["Next:", *(f"  {line}" for line in advice)] if advice else []):
         if lines:
-            console.print("\n" + "\n".join(map(_printable, lines)), soft_wrap=True)
-
-
-def _printable(text: str) -> str:
-    """A label or file name cannot send control codes to the terminal."""
-    return "".join(c if c.isprintable() or c.isspace() else repr(c)[1:-1] for c in text)
+            console.print("\n" + "\n".join(map(printable, lines)), soft_wrap=True)

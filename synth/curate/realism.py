@@ -7,6 +7,7 @@ import pyarrow as pa
 from pydantic import Field, model_validator
 
 from synth.data.columns import Array, equals, reject, to_numpy, with_columns
+from synth.data.labels import with_one_spelling
 from synth.engine.draws import Draws
 from synth.engine.options import Input, Role
 from synth.engine.processes import current
@@ -47,7 +48,8 @@ class Realism(Embedding, Selector):
         judged = np.flatnonzero(~equals(rows["origin"], "real"))
         if not len(judged):
             raise SynthError(f"{self.source.name} has no generated rows to judge.")
-        tables = [rows.take(judged), self._standard()]
+        tables, remarks = with_one_spelling([rows.take(judged), self._standard()])
+        notes += remarks
         (ours, theirs), embedder = self.embed(
             [*zip((self.source, self.real), tables, strict=True)], current().device(self.device)
         )

@@ -15,7 +15,7 @@ from pydantic import Field
 from synth.curate.selection.marks import SUSPECT
 from synth.data.columns import SPLITS, Array, among, equals, reject, to_numpy, with_columns
 from synth.data.digest import digest
-from synth.data.lineage import related_to
+from synth.data.lineage_graph import related_to
 from synth.data.objects import SOFT_COLUMNS
 from synth.engine.options import Input, LocalPath, Role
 from synth.engine.selector import Selection, Selector

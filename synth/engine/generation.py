@@ -10,8 +10,9 @@ from synth.data.columns import concatenate, to_numpy
 from synth.data.dataset import Dataset
 from synth.data.digest import digest, sha256
 from synth.data.parts import read_rows
-from synth.data.record import Record
+from synth.data.record import Record, holds_record, read_record
 from synth.engine.generator import Generator, Prepared
+from synth.engine.held_out_inputs import without_held_out
 from synth.engine.output import claimed, finish, remove_unused
 from synth.engine.planning import Planner
 from synth.engine.rendering import ATTEMPTS, PartRenderer
@@ -28,8 +29,9 @@ def prepared_in(record: Record) -> Prepared:
 
 def generate(generator: Generator, run: Run) -> Dataset:
     processes, folder = run.processes, run.folder
+    generator = without_held_out(generator, generator.inputs())
     generator.slots()  # a request that cannot be met fails before the folder is touched
-    with claimed(run, generator.job()) as earlier:
+    with claimed(run, _job_in(folder, generator)) as earlier:
         record = processes.on_main(lambda: _begin(generator, folder, earlier))
         generator.restore(prepared_in(record))
         planner = Planner(generator)
@@ -57,6 +59,12 @@ def generate(generator: Generator, run: Run) -> Dataset:
         write_parts(run, generator.name, parts, start, threads)
         processes.on_main(end)
     return Dataset(folder)
+
+
+def _job_in(folder: Path, generator: Generator) -> str:
+    """A record of Synth 0.2 names a local model by its path alone. Loading the model checks its hash."""
+    by_path = generator.options_digest()
+    return by_path if holds_record(folder) and read_record(folder).job == by_path else generator.job()
 
 
 def _begin(generator: Generator, folder: Path, earlier: Record | None) -> Record:

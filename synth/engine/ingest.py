@@ -4,10 +4,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
+from synth import progress
 from synth.data.columns import (
     SPLITS,
     among,
@@ -19,20 +19,25 @@ from synth.data.columns import (
 )
 from synth.data.dataset import Dataset
 from synth.data.digest import ID_LENGTH, digest, sha256
-from synth.data.lineage import KINSHIP, related_to
+from synth.data.file_hashes import file_hashes
+from synth.data.labels import describe_respellings, respellings
+from synth.data.lineage_graph import KINSHIP, leaking
 from synth.data.media import Media, inspect
 from synth.data.parts import PartWriter, read_rows, write_rows
-from synth.data.record import Record, damaged_record, holds_parts, holds_record
+from synth.data.record import Record, damaged_record, holds_parts, holds_record, read_record
 from synth.engine.options import LocalPath, Role
 from synth.engine.output import claimed, finish
+from synth.engine.reingest import OLD_ID, OLD_PARENTS, is_export, with_parents
 from synth.engine.runner import Advance, cut, write_parts
 from synth.engine.stage import Run, Stage
 from synth.errors import SynthError
 from synth.formats.box_classes import recorded
-from synth.formats.listing import ChosenColumns, Entry, Listing, stamp
+from synth.formats.listing import MAX_FILE_BYTES, ChosenColumns, Entry, Listing, stamp
 from synth.formats.readers import list_source
 
 PART_SIZE = 256
+GROUPED_BY = "grouped_by"
+"""Where the record says what the groups came from."""
 
 
 class Ingest(Stage):
@@ -58,6 +63,7 @@ class Ingest(Stage):
         if holds_parts(self.source):
             raise damaged_record(self.source)
         listing = list_source(self.source, ChosenColumns(self.label_column, self.group_column))
+        _join_spellings(listing)
         for entry in listing.entries if self.ignore_splits else ():
             entry.columns.pop("split", None)
         return listing
@@ -77,13 +83,22 @@ class Ingest(Stage):
 
     @cached_property
     def _job(self) -> str:
-        return digest(self._identity, [_state(entry) for entry in self.entries])
+        """It follows the files' bytes, and not their times or their place."""
+        files = [_files_of(entry) for entry in self.entries]
+        hashes = file_hashes(self.source, (path for paths in files for path in paths))
+        stated = [(e.problem, e.further_caption, e.marks and e.marks.stated()) for e in self.entries]
+        return digest(self._identity, stated, [[hashes[path] for path in paths] for paths in files])
 
     def job(self) -> str:
         return self._job
 
     def run(self, run: Run) -> Dataset:
         folder, processes = run.folder, run.processes
+        summary = [f"Read {self.source.name} as {self.listing.layout}.", *self.listing.notes]
+        for line in summary:
+            progress.remark(line)
+        if processes.on_main(lambda: self._is_in(folder)):
+            return Dataset(folder)
         parts = cut(len(self.entries), PART_SIZE, lambda span: digest(self._job, span.start))
 
         def write(part: str, span: slice, advance: Advance) -> None:
@@ -97,44 +112,80 @@ class Ingest(Stage):
                 writer.finish(with_columns(pa.table({}), from_rows(rows)))
 
         with claimed(run, self._job) as earlier:
-            summary = [f"Read {self.source.name} as {self.listing.layout}.", *self.listing.notes]
-            record = earlier or self.new_record("ingest", prepared=self._prepared, summary=summary)
-            if not earlier:
+            prepared = self._prepared | {GROUPED_BY: self.listing.grouped_by}
+            record = earlier or self.new_record("ingest", prepared=prepared)
+            outdated, record.summary = record.summary != summary, summary
+            if outdated:
                 processes.on_main(lambda: record.write(folder))
             threads = self.workers or processes.cores()
             if write_parts(run, self.name, parts, lambda: write, threads) or not record.fingerprint:
                 processes.on_main(lambda: self._finish(folder, record, list(parts)))
         return Dataset(folder)
 
-    def _finish(self, folder: Path, record: Record, parts: list[str]) -> None:
-        """Reject what would leak into a held-out split, which shows only once every file is hashed."""
-        rows = concatenate(
-            read_rows(folder, p).select([*KINSHIP, "split", "file", "rejected"]) for p in parts
+    def _is_in(self, folder: Path) -> bool:
+        """Whether the folder holds just these rows under another job, as one of Synth 0.2 does."""
+        record = read_record(folder) if holds_record(folder) else None
+        if not record or record.kind != "ingest" or record.recipe or not record.fingerprint:
+            return False
+        if record.job == self._job or record.rows + record.rejected != len(self.entries):
+            return False
+        stored = (
+            row for batch in Dataset(folder).all_rows.to_batches(PART_SIZE) for row in batch.to_pylist()
         )
+        return all(
+            old.get(name) == value
+            for old, (row, media) in zip(stored, map(_read, self.entries), strict=True)
+            for name, value in (row | (media.measured if media else {})).items()
+            if name not in ("rejected", "parents")
+        )
+
+    def _finish(self, folder: Path, record: Record, parts: list[str]) -> None:
+        """Link parents and reject what would leak, which shows only once every file is hashed."""
+        rows = concatenate(_summary(read_rows(folder, part)) for part in parts)
+        if is_export(rows):
+            new_ids = dict(zip(rows[OLD_ID].to_pylist(), rows["id"].to_pylist(), strict=True))
+            rows = with_parents(rows, new_ids)
+            for part in parts:
+                write_rows(folder, part, with_parents(read_rows(folder, part), new_ids))
         kept = rows.filter(rows["rejected"].is_null())
         if not len(kept):
             first = rows.slice(0, 1).to_pylist()[0]
             raise SynthError(f"No file in {self.source} could be read. {first['file']}: {first['rejected']}.")
-        leaking = np.zeros(len(kept), bool)
-        for rank, split in enumerate(SPLITS[:-1]):
-            stricter = kept.filter(among(kept["split"], pa.array(SPLITS[rank + 1 :])))
-            leaking |= equals(kept["split"], split) & related_to(kept, stricter)
-        training = equals(kept["split"], "train")
-        if training.any() and leaking[training].all():
+        leaks, training = leaking(kept), equals(kept["split"], "train")
+        if training.any() and leaks[training].all():
             raise SynthError(
                 f"Every training row in {self.source} shares its group or content with a held-out row. "
                 "Run `synth ingest --ignore-splits` on it, then `synth split`."
             )
-        for part in parts if leaking.any() else ():
+        for part in parts if leaks.any() else ():
             table = read_rows(folder, part)
-            if (found := among(table["id"], kept["id"].filter(leaking))).any():
+            if (found := among(table["id"], kept["id"].filter(leaks))).any():
                 write_rows(folder, part, reject(table, found, "leak: its group or content is also held out"))
         finish(folder, record, parts, [], self._identity)
 
 
-def _state(entry: Entry) -> Any:
-    marks = entry.marks and (entry.marks.stated(), [stamp(file.path) for file in entry.marks.files()])
-    return stamp(entry.path), entry.further_caption, marks
+def _summary(rows: pa.Table) -> pa.Table:
+    wanted = (*KINSHIP, "split", "file", "rejected", OLD_ID, OLD_PARENTS)
+    return rows.select([name for name in wanted if name in rows.column_names])
+
+
+def _files_of(entry: Entry) -> list[Path]:
+    """Those whose bytes go into the entry's row. One that is too large is refused without being read."""
+    if entry.problem or entry.text_only or not entry.is_readable:
+        return []
+    entries = [entry, *(entry.marks.files() if entry.marks else ())]
+    return [each.path for each in entries if each.extract or (stamp(each.path) or (0,))[0] < MAX_FILE_BYTES]
+
+
+def _join_spellings(listing: Listing) -> None:
+    """`train/daisy` and `test/Daisy` are one class."""
+    splits = [[e for e in listing.entries if (e.columns.get("split") or "train") == s] for s in SPLITS]
+    changes = respellings([{e.columns["label"] for e in own if e.columns.get("label")} for own in splits])
+    for entries, changed in zip(splits, changes, strict=True):
+        for entry in entries if changed else ():
+            if entry.columns.get("label") in changed:
+                entry.columns["label"] = changed[entry.columns["label"]]
+    listing.notes += describe_respellings(changes)
 
 
 def _read(entry: Entry) -> tuple[dict[str, Any], Media | None]:

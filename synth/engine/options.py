@@ -1,6 +1,7 @@
 """Typed, documented options: the one declaration behind flags, recipe keys and the reference page."""
 
 import json
+import operator
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from numbers import Number
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Protocol, Self, runtime_checkable
 
 from pydantic import (
     AfterValidator,
@@ -30,6 +31,8 @@ from pydantic_core import PydanticSerializationError
 from synth.data.dataset import Dataset
 from synth.errors import SynthError, unknown
 
+ADDRESS = re.compile(r"([a-zA-Z][\w+.:-]+):/+(.*)")
+
 
 class Role(Enum):
     """Marks for `Annotated` fields."""
@@ -42,6 +45,8 @@ class Role(Enum):
     """It is incidental, and a larger value extends a finished dataset in place."""
     PINNED = auto()
     """It names the parents or a model, whose ids or revision are hashed into a sample's id in its place."""
+    COMPARED = auto()
+    """It names a dataset that samples are checked against, and that nothing is taken from."""
     ADDED = auto()
     """At its default it is not stored, so the stage's ids and folders are what they were without it."""
 
@@ -100,7 +105,17 @@ def pin(dataset: Dataset, info: SerializationInfo) -> dict[str, str]:
 
 def typed_path(path: str | os.PathLike[str]) -> Path:
     """A path as a recipe may have it: from `~`, or with Windows' backslashes."""
+    refuse_address(path)
     return Path(os.fspath(path).replace("\\", "/")).expanduser()
+
+
+def refuse_address(path: str | os.PathLike[str]) -> None:
+    """`s3://bucket/x` would pass for a folder named `s3:`."""
+    if found := ADDRESS.match(os.fspath(path)):
+        raise SynthError(
+            f"{found[1]}://{found[2]} is an address, and Synth reads and writes local files only. "
+            "Give a local folder, and copy from or to it with the store's own tools."
+        )
 
 
 def option_key(written: str) -> str:
@@ -231,3 +246,34 @@ class Options(BaseModel):
             return self.model_dump(mode="json", **how)
         except PydanticSerializationError as error:
             raise _hidden.get() or error from None
+
+
+@runtime_checkable
+class HoldsInputs(Protocol):
+    """A transform that is no `Options` itself, and has some within it."""
+
+    def with_inputs(self, change: Callable[[Dataset], Dataset]) -> Self: ...
+
+
+def replace_inputs(value: Any, change: Callable[[Dataset], Dataset]) -> Any:
+    """The value with each dataset that it takes material from changed, however deep in options and lists.
+
+    Parents are left as they are. What holds no changed dataset is not copied.
+    """
+    if isinstance(value, Dataset):
+        return change(value)
+    if isinstance(value, list | tuple):
+        items = [replace_inputs(item, change) for item in value]
+        return value if all(map(operator.is_, items, value)) else type(value)(items)
+    if isinstance(value, HoldsInputs):
+        return value.with_inputs(change)
+    if not isinstance(value, Options):
+        return value
+    fields = type(value).model_fields
+    old = {name: getattr(value, name) for name in fields}
+    kept = {
+        name for name, field in fields.items() if field.alias == "from" or Role.COMPARED in field.metadata
+    }
+    new = {name: item if name in kept else replace_inputs(item, change) for name, item in old.items()}
+    unchanged = all(new[name] is old[name] for name in fields)
+    return value if unchanged else type(value).model_construct(value.model_fields_set, **new)

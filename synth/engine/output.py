@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from synth.data.dataset import ANCESTORS, Dataset
 from synth.data.digest import digest, sha256
 from synth.data.files import DRAFT, is_copy, link
+from synth.data.leases import leased_fingerprints
 from synth.data.parts import pack_path, read_all_media, read_rows, rows_path
 from synth.data.record import Record, holds_record, read_record
 from synth.engine.stage import Run
@@ -151,7 +152,9 @@ def _joined(column: pa.ChunkedArray) -> pa.Buffer:
 
 
 def remove_unused(dataset: Dataset) -> None:
-    """Delete the parts and packs that a finished dataset's record does not reach."""
+    """Delete the parts and packs that a finished dataset's record does not reach, unless they are in use."""
+    if leased_fingerprints(dataset.path) - {dataset.fingerprint}:
+        return
     used = {rows_path(dataset.path, part) for part in dataset.record.parts}
     used |= {pack_path(dataset.path, pack) for member in dataset.lineage for pack in member.record.packs}
     for path in {*dataset.path.glob("rows/*.parquet"), *dataset.path.glob("media/*.pack")} - used:

@@ -17,6 +17,8 @@ from synth.data.digest import digest
 from synth.data.files import write_whole
 from synth.data.record import Record
 from synth.engine import registry
+from synth.engine.generator import Generator
+from synth.engine.held_out_inputs import without_held_out
 from synth.engine.inputs import open_dataset
 from synth.engine.measure import PAGE
 from synth.engine.options import LocalPath, Options, Scope, typed_path
@@ -84,6 +86,8 @@ def run_recipe(
             run.processes.on_main(lambda: begun.write(out))
         for step in steps:
             stage = registry.stage_class(step.stage).build(step.options, Scope(resolve, folder))
+            if isinstance(stage, Generator):
+                stage = without_held_out(stage, [*stage.inputs(), *datasets.values()])
             place = out / "stages" / f"{step.name}-{stage.job()[:8]}"
             result = stage.run(Run(place, run.processes, step.name))
             run.processes.on_main(partial(_point_at, place, step.name))

@@ -1,6 +1,8 @@
 """What every stage has: options, a name, and a way to run."""
 
+import os
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -10,8 +12,9 @@ from pydantic import Field, PositiveInt
 
 from synth.data.dataset import Dataset
 from synth.data.digest import digest
+from synth.data.file_hashes import model_digest
 from synth.data.record import Record
-from synth.engine.options import Options, Role
+from synth.engine.options import Options, Role, refuse_address
 from synth.engine.processes import Processes, current
 from synth.engine.report import Report
 from synth.errors import SynthError
@@ -27,6 +30,10 @@ class Run:
     """The stage's name in a recipe, if it is part of one."""
     check_media: bool = True
     """Whether media that an earlier run left is hashed before it is reused."""
+
+    def __post_init__(self) -> None:
+        if self.out:
+            refuse_address(self.out)
 
     @property
     def folder(self) -> Path:
@@ -55,6 +62,10 @@ class Stage(Options):
 
     def job(self) -> str:
         """Equal for two stages that make the same samples, though perhaps not as many."""
+        models = [*map(model_digest, _local_paths(self.stored(Role.INCIDENTAL)))]
+        return digest(self.options_digest(), models) if models else self.options_digest()
+
+    def options_digest(self) -> str:
         return digest(self.name, self.stored(Role.INCIDENTAL, Role.AMOUNT))
 
     def advice(self, out: Path) -> list[str]:
@@ -72,3 +83,12 @@ class Stage(Options):
             versions={name: version(name) for name in ("synth-studio", "numpy", *self.libraries)},
             **fields,
         )
+
+
+def _local_paths(stored: Any) -> Iterator[Path]:
+    """Models and voices on disk are stored by their absolute paths, which stay the same when they change."""
+    if isinstance(stored, dict | list):
+        for value in stored.values() if isinstance(stored, dict) else stored:
+            yield from _local_paths(value)
+    elif isinstance(stored, str) and Path(stored).is_absolute() and os.path.exists(stored):  # noqa: PTH110
+        yield Path(stored)

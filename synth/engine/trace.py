@@ -7,7 +7,7 @@ from pydantic import Field
 
 from synth.data.columns import STORAGE, equals
 from synth.data.dataset import Dataset
-from synth.data.lineage import find
+from synth.data.lineage import find, mixed_in
 from synth.engine.measure import Measure
 from synth.engine.options import Input, Role
 from synth.engine.report import Report, brief
@@ -52,12 +52,15 @@ def ancestry(dataset: Dataset, sample_id: str) -> dict[str, Any]:
     maker, rows = find(dataset, sample_id)
     row, record = rows.to_pylist()[0], maker.record
     hidden = {*record.drawn, *STORAGE.names} - {"sha256", "media"}
+    sources = dict.fromkeys(mixed_in(maker, rows)["ancestor"].to_pylist())
+    named = {*row["parents"], *record.inputs}
     return {name: value for name, value in row.items() if name not in hidden and value is not None} | {
         "stage": record.stage,
         "source": record.options["from"] if record.kind == "ingest" else None,
         "drawn": {name: row[name] for name in record.drawn if row[name] is not None},
         "models": [model.model_dump() for model in record.models],
         "parents": [ancestry(dataset, parent) for parent in row["parents"]],
+        "mixed_in": [ancestry(dataset, source) for source in sources if source not in named],
     }
 
 
@@ -65,6 +68,7 @@ def _lines(node: dict[str, Any], indent: str) -> Iterator[str]:
     yield f"{indent}{node['id']}  {node['origin']}, by {node['stage']}"
     values = {name: node.get(name) for name in (*SHOWN, "source")} | node["drawn"]
     yield from (f"{indent}  {name}: {brief(value)}" for name, value in values.items() if value is not None)
-    for parent in node["parents"]:
-        yield f"{indent}  parent:"
-        yield from _lines(parent, f"{indent}    ")
+    for relation, key in (("parent", "parents"), ("mixed in", "mixed_in")):
+        for ancestor in node[key]:
+            yield f"{indent}  {relation}:"
+            yield from _lines(ancestor, f"{indent}    ")

@@ -14,6 +14,8 @@ from synth.data import audio
 from synth.data.columns import SPLITS, STORAGE, equals, to_numpy, with_columns
 from synth.data.dataset import Dataset
 from synth.data.digest import sha256
+from synth.data.lineage import ANCESTOR_HASHES
+from synth.data.lineage_graph import LineageGraph
 from synth.data.media import VIEWS, Media
 from synth.errors import SynthError, some
 
@@ -49,6 +51,12 @@ class ExportRows:
     keyword: str | None = None
 
     @cached_property
+    def table(self) -> pa.Table:
+        """The dataset's rows, each with the hashes that let a later split find its ancestors."""
+        hashes = LineageGraph(self.dataset.table, [self.dataset]).ancestor_hashes()
+        return with_columns(self.dataset.table, {ANCESTOR_HASHES: hashes})
+
+    @cached_property
     def kind(self) -> str:
         kinds = sorted(pc.unique(self.dataset.table["media"].fill_null("text")).to_pylist())
         if len(kinds) != 1:
@@ -61,7 +69,7 @@ class ExportRows:
 
     @cached_property
     def splits(self) -> dict[str, pa.Table]:
-        rows = self.dataset.table
+        rows = self.table
         return {split: rows.filter(mask) for split in SPLITS if (mask := equals(rows["split"], split)).any()}
 
     @cached_property
@@ -81,7 +89,7 @@ class ExportRows:
     @cached_property
     def names(self) -> dict[str, str]:
         """The columns to write, and what each is called in the export."""
-        rows, hidden = self.dataset.table, {*STORAGE.names, *self.drawn} - {"sha256"}
+        rows, hidden = self.table, {*STORAGE.names, *self.drawn} - {"sha256"}
         names = {"file": "source_file"} if "file" in rows.column_names else {}
         for column in rows.column_names:
             if column not in hidden and column not in names:

@@ -14,7 +14,8 @@ from synth.data.digest import digest
 from synth.data.spare import set_aside
 from synth.errors import SynthError, some, unknown
 from synth.formats.export_rows import ExportRows, Layout
-from synth.formats.folder_export import folder_name, write_file
+from synth.formats.folder_export import write_file
+from synth.formats.folder_names import folder_names
 from synth.formats.folders import SPLIT_LISTS
 from synth.formats.json_export import JsonRows
 
@@ -26,14 +27,15 @@ Row = dict[str, Any]
 def write_speech_commands(export: ExportRows, folder: Path) -> Layout:
     """`<label>/<speaker>_nohash_<take>.wav`, with the lists of validation and test files."""
     export, takes = _at_16_khz(export), Counter[str]()
+    folders = folder_names(export.labels)
     lists: dict[str, list[str]] = {split: [] for split in SPLIT_LISTS.values()}
 
     def name(position: int, row: Row) -> str:
         group = row["group"] or row["id"]
         speaker = group if PLAIN_SPEAKER.fullmatch(group) else digest(group)
-        stem = f"{folder_name(row['label'])}/{speaker}_nohash_"
-        file = f"{stem}{takes[stem.casefold()]}.wav"
-        takes[stem.casefold()] += 1
+        stem = f"{folders[row['label']]}/{speaker}_nohash_"
+        file = f"{stem}{takes[stem]}.wav"
+        takes[stem] += 1
         lists.get(row["split"], []).append(file)
         return file
 
@@ -134,7 +136,7 @@ def _with_validation(export: ExportRows, kinds: Array, notes: list[str]) -> Arra
 
 def _write(export: ExportRows, folder: Path, name: Callable[[int, Row], str]) -> Layout:
     lines = JsonRows(export)
-    batches = export.batches(export.dataset.table)
+    batches = export.batches(export.table)
     clips = (pair for rows, media in batches for pair in zip(rows.to_pylist(), media, strict=True))
     with (folder / METADATA).open("w", encoding="utf-8") as metadata:
         for position, (row, clip) in enumerate(clips):

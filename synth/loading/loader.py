@@ -10,15 +10,18 @@ from torch.utils.data import DataLoader
 from synth.data.columns import among, equals
 from synth.data.dataset import Dataset
 from synth.data.digest import digest
+from synth.data.labels import CLASS_COLUMNS, labels_in, respelled, respellings
 from synth.data.lineage import find
 from synth.data.media import VIEWS
 from synth.engine import registry
+from synth.engine.held_out_inputs import without_held_out
 from synth.engine.processes import Processes
 from synth.engine.replay import generator_of
 from synth.errors import SynthError, some, unknown
+from synth.loading.classes import Classes, choose_classes
 from synth.loading.examples import Calls, Chain
 from synth.loading.named import TRANSFORMS, build_sampler, build_transform
-from synth.loading.reading import Reader, class_names
+from synth.loading.reading import Reader
 from synth.loading.settings import Settings
 from synth.loading.stream import Stream, unchanged
 from synth.loading.work import Work
@@ -33,8 +36,9 @@ class Loader(DataLoader[dict[str, Any]]):
     _is_accelerate_prepared = True
     use_stateful_dataloader = True
 
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: Stream, classes: Classes) -> None:
         super().__init__(stream, batch_size=None, collate_fn=unchanged)
+        self._classes = classes
         self.classes, self.box_classes = stream.work.reader.classes, stream.work.reader.box_classes
         self.teacher_classes = stream.work.teacher_classes
         self.rows = stream.work.reader.rows
@@ -117,21 +121,22 @@ def make_loader(dataset: Dataset, batch_size: int, **options: Any) -> Loader:
     if settings.shard and settings.shard[1] > 1 and settings.echo == "auto":
         raise SynthError("With shard=, processes cannot agree on echo='auto'. Give a number.")
     device = torch.device(Processes().device(settings.device))
-    work = _work(dataset, settings, all_in_workers=device.type == "cpu")
+    classes = choose_classes(dataset, settings)
+    work = _work(dataset, settings, classes, all_in_workers=device.type == "cpu")
     for column in settings.columns:
         if column not in work.reader.rows.column_names:
             raise unknown("column", column, work.reader.rows.column_names)
     stream = Stream(work, settings, build_sampler(settings.sampler), device)
     if stream.losses and settings.shard and settings.shard[1] > 1:
         raise SynthError("With shard=, processes cannot share their losses. Use torch.distributed instead.")
-    return Loader(stream)
+    return Loader(stream, classes)
 
 
-def _work(dataset: Dataset, settings: Settings, all_in_workers: bool) -> Work:
+def _work(dataset: Dataset, settings: Settings, classes: Classes, all_in_workers: bool) -> Work:
     """Stored views are rendered by the generator that drew them."""
     if not equals(dataset.table["media"], VIEWS).any():
-        reader = _reader(dataset, settings)
-        return Work(reader, chains_for(reader.kind, settings), settings.columns, all_in_workers)
+        reader = _reader(dataset, settings, classes)
+        return Work(reader, chains_for(reader.kind, settings, dataset), settings.columns, all_in_workers)
     maker = find(dataset, dataset.table["id"][0].as_py())[0]
     if not among(dataset.table["id"], maker.table["id"]).all():
         raise SynthError("A loader takes one teacher cache alone. Mix the data first, then run the teacher.")
@@ -140,7 +145,7 @@ def _work(dataset: Dataset, settings: Settings, all_in_workers: bool) -> Work:
     return work
 
 
-def _reader(dataset: Dataset, settings: Settings) -> Reader:
+def _reader(dataset: Dataset, settings: Settings, classes: Classes) -> Reader:
     table = dataset.table
     rows = table if settings.split == "all" else table.filter(equals(table["split"], settings.split))
     if not len(rows):
@@ -149,19 +154,21 @@ def _reader(dataset: Dataset, settings: Settings) -> Reader:
     kinds = pc.unique(rows["media"]).to_pylist()
     if len(kinds) > 1:
         raise SynthError(f"A loader takes one kind of media, and these rows hold {some(kinds)}.")
+    for names, columns in zip((classes.labels, classes.boxes), CLASS_COLUMNS, strict=True):
+        rows = respelled(rows, respellings([names, labels_in(rows, *columns)])[1], *columns)
     return Reader(
         dataset,
         rows.combine_chunks(),
         kinds[0] or "text",
-        settings.classes or class_names(table, "label", "soft_labels"),
-        settings.box_classes or class_names(table, "box_labels"),
+        classes.labels,
+        classes.boxes,
         settings.channels,
         settings.sample_rate,
         None if settings.seconds is None else max(1, round(settings.seconds * settings.sample_rate)),
     )
 
 
-def chains_for(kind: str, settings: Settings) -> list[Chain]:
+def chains_for(kind: str, settings: Settings, dataset: Dataset) -> list[Chain]:
     """One for each view."""
 
     def listed(given: Any) -> list[Any]:
@@ -172,6 +179,8 @@ def chains_for(kind: str, settings: Settings) -> list[Chain]:
     shared = listed(settings.size and {"name": "Fit", "size": settings.size}) + listed(settings.transform)
     views = settings.views if isinstance(settings.views, list) else [None] * settings.views
     members = [[build_transform(kind, given) for given in shared + listed(view)] for view in views]
+    if settings.split == "train":
+        members = without_held_out(members, [dataset])
     if kind != "image":
         return [Calls(each, settings.sample_rate if kind == "audio" else None) for each in members]
     chains: list[Chain] = [registry.load(kind, TRANSFORMS).Compose(each) for each in members]

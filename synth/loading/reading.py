@@ -1,6 +1,5 @@
 """From a dataset's rows to tensors."""
 
-import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +11,7 @@ from synth.data.columns import Array, to_numpy
 from synth.data.dataset import Dataset
 from synth.data.objects import COLUMNS, Objects
 from synth.errors import SynthError, some
+from synth.loading.classes import class_names
 from synth.loading.examples import Examples
 
 
@@ -25,14 +25,6 @@ def decode_image(data: bytes, channels: int | None = None) -> torch.Tensor:
     if channels == (1 if pixels.ndim == 3 else 3):
         pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY if channels == 1 else cv2.COLOR_GRAY2RGB)
     return torch.from_numpy(np.atleast_3d(pixels).transpose(2, 0, 1))
-
-
-def class_names(rows: pa.Table, *columns: str) -> list[str]:
-    """The names in these columns, in order, with `2` before `10`."""
-    present = [_names(rows, column) for column in columns if column in rows.column_names]
-    names = {name for values in present for name in pc.unique(values).drop_null().to_pylist()}
-    numbered = all(re.fullmatch(r"-?[0-9]{1,18}", name) for name in names)
-    return sorted(sorted(names), key=int) if numbered else sorted(names)
 
 
 def _names(rows: pa.Table, column: str) -> pa.ChunkedArray:

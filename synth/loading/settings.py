@@ -50,3 +50,7 @@ class Settings(Options):
     """Where batches are transformed and left."""
     shard: tuple[NonNegativeInt, PositiveInt] | None = None
     """This process's rank and the number of processes. By default, torch.distributed's."""
+
+    @property
+    def is_shuffled(self) -> bool:
+        return self.split == "train" if self.shuffle is None else self.shuffle

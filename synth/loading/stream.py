@@ -105,9 +105,9 @@ class Stream(IterableDataset[dict[str, Any]]):
         """A sample's draws follow from its place in the sampler's list, not from its batch or process."""
         settings, (rank, processes) = self.settings, self.shard
         positions, draws = self._positions(self.epoch), self._draws.at(self.epoch)
-        edges, shuffle = self._edges(len(positions)), settings.shuffle
+        edges = self._edges(len(positions))
         order = np.arange(len(positions))
-        if shuffle or (shuffle is None and settings.split == "train"):
+        if settings.is_shuffled:
             order = shuffled(positions, draws.child("order"), settings.shuffle_buffer)
         done, echoes = divmod(self.step, self.echo)
         for batch in range(done * processes + rank, len(edges) - 1, processes):

@@ -16,6 +16,7 @@ from pydantic import (
 
 from synth.data.columns import Array, among, equals
 from synth.data.dataset import Dataset
+from synth.data.labels import with_one_spelling
 from synth.engine.draws import Draws
 from synth.engine.measure import Measure
 from synth.engine.options import Role, pin, scope_of
@@ -109,6 +110,8 @@ class Gap(Embedding, Measure):
                 notes.append(f"{dataset.name} has no real rows, so its generated ones stand in for them.")
             tables.append(rows)
         kind_of(tables)
+        tables, remarks = with_one_spelling(tables)
+        notes += remarks
         if self.shared_classes:
             tables = [a.filter(among(a["label"], b["label"])) for a, b in (tables, tables[::-1])]
         _enough([len(rows) for rows in tables])

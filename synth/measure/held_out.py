@@ -8,8 +8,9 @@ import pyarrow.compute as pc
 
 from synth.data.columns import SPLITS, Array, among, equals, to_numpy, with_columns
 from synth.data.dataset import Dataset
-from synth.data.lineage import KINSHIP, makers, related_to
-from synth.errors import SynthError, some
+from synth.data.lineage import makers
+from synth.data.lineage_graph import leaking
+from synth.errors import SynthError
 
 SHARED = {"id": "is also", "sha256": "has the content of", "group": "shares its group with"}
 LABELLED_BY = "pseudo_labelled_by"
@@ -71,17 +72,6 @@ def as_generated(dataset: Dataset) -> tuple[pa.Table, list[str]]:
     return marked, [f"{dataset.name} does not say where its rows come from, so they count as synthetic."]
 
 
-def leaking(rows: pa.Table, datasets: Sequence[Dataset]) -> Array:
-    """Which rows are kin to a row of a stricter split, by id, content, group or descent."""
-    kin, found = rows.select(KINSHIP), np.zeros(len(rows), bool)
-    inside = [equals(rows["split"], split) for split in SPLITS]
-    for rank in range(len(SPLITS) - 1):
-        if inside[rank].any():
-            stricter = kin.filter(np.logical_or.reduce(inside[rank + 1 :]))
-            found[inside[rank]] = related_to(kin.filter(inside[rank]), stricter, datasets)
-    return found
-
-
 def refuse_leaks(rows: pa.Table, datasets: Sequence[Dataset], fix: str) -> None:
     found = leaking(rows, datasets)
     if found.any():
@@ -96,7 +86,7 @@ def _explain(rows: pa.Table, position: int) -> str:
     for column, relation in SHARED.items():
         if row[column] is not None and (match := pc.index(stricter[column], row[column]).as_py()) >= 0:
             return f"{_named(row)} {relation} {_named(stricter.slice(match, 1).to_pylist()[0])}"
-    return f"{_named(row)} descends from a held-out row or group, through {some(row['parents'])}"
+    return f"{_named(row)} descends from a held-out row or group, or has one mixed in"
 
 
 def _named(row: dict[str, object]) -> str:

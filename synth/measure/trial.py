@@ -7,7 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import PositiveInt
 
+from synth import progress
 from synth.data.columns import CORE, MEASURED, STORAGE, concatenate, equals, to_numpy
+from synth.data.labels import with_one_spelling
 from synth.data.objects import SOFT_COLUMNS
 from synth.engine.measure import Measure
 from synth.errors import SynthError, some
@@ -33,7 +35,11 @@ class Trial(Embedding, Measure):
     def experiment(self, parts: Sequence[Part], device: str) -> "Experiment":
         """Check the rows, which come from several datasets, and compute their features."""
         parts = [(dataset, rows) for dataset, rows in parts if len(rows)]
-        rows = concatenate(rows.select([c for c in rows.column_names if c in NEEDED]) for _, rows in parts)
+        needed = [rows.select([c for c in rows.column_names if c in NEEDED]) for _, rows in parts]
+        tables, remarks = with_one_spelling(needed)
+        for line in remarks:
+            progress.remark(line)
+        rows = concatenate(tables)
         if rows["label"].null_count:
             raise SynthError(
                 f"{rows['label'].null_count:,} rows have no label. Put files in one folder a class, "

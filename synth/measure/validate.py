@@ -7,9 +7,11 @@ import pyarrow as pa
 from pydantic import Field
 
 from synth.data.columns import Array, equals
+from synth.data.labels import with_one_spelling
 from synth.engine.options import COMMAS, Input, Role
 from synth.engine.report import Report
 from synth.errors import SynthError
+from synth.measure.grouping import describe_groups
 from synth.measure.held_out import rows_to_test
 from synth.measure.scores import Answers
 from synth.measure.slices import slices
@@ -40,6 +42,7 @@ class Validate(Trial):
         training, (holder, test) = training_rows(self.source.table), rows_to_test(self.source, self.test)
         if not len(training):
             raise SynthError(f"{self.source.name} has no training rows.")
+        (training, test), notes = with_one_spelling([training, test])
         divisions = {column: slices(test, column) for column in ("label", *self.by)}
         plans = self._plans(training)
         experiment = self.experiment([(self.source, training), (holder, test)], device)
@@ -59,15 +62,16 @@ class Validate(Trial):
             if baseline and key != baseline:
                 arms[key]["gain"] = answers[key].gain_over(answers[baseline])
         outcome, sentence = verdict(arms, baseline)
-        data = {
+        data: dict[str, Any] = {
             "verdict": outcome,
             "baseline": baseline,
             "arms": arms,
             "test_rows": len(test),
+            "grouping": describe_groups(experiment.rows, self.inputs()),
             **experiment.summary(),
         }
         title = f"Accuracy on {len(test):,} real test rows ({experiment.setting()})"
-        notes = [*experiment.caveats(tested), sentence]
+        notes += [data["grouping"], *experiment.caveats(tested), sentence]
         return Report(title=title, data=data, tables=tables(arms), notes=notes, charts=charts(arms))
 
     def _plans(self, rows: pa.Table) -> dict[str, tuple[str, list[tuple[Array, float]]]]:

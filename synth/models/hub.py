@@ -1,7 +1,6 @@
 """Files from the Hugging Face hub, pinned by commit."""
 
 import errno
-import hashlib
 import logging
 import time
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from synth.data.file_hashes import file_sha256 as file_sha256
 from synth.errors import SynthError
 
 BACK_OFF_S = 5
@@ -71,8 +71,3 @@ def snapshot(repository: str, revision: str | None, wanted: list[str], unwanted:
         return Path(
             snapshot_download(repository, revision=revision, allow_patterns=wanted, ignore_patterns=unwanted)
         )
-
-
-def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

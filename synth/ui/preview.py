@@ -13,6 +13,7 @@ from synth.data.media import VIEWS
 from synth.data.objects import label_shares
 from synth.engine import registry
 from synth.engine.generator import Augmenter, Batch, Generator, Rendered
+from synth.engine.held_out_inputs import without_held_out
 from synth.engine.options import Role
 from synth.engine.planning import Planner
 from synth.engine.processes import current
@@ -45,6 +46,7 @@ def preview(workspace: Workspace, name: str, options: Mapping[str, Any], count: 
     options = {key: value for key, value in options.items() if key not in amounts}
     generator = workspace.build(kind, options | ({} if issubclass(kind, Augmenter) else {"count": count}))
     assert isinstance(generator, Generator)
+    generator = without_held_out(generator, generator.inputs())
     with rendering:
         generator.slots()
         generator.restore(generator.prepare())

@@ -1,3 +1,4 @@
+import re
 import shutil
 from collections import Counter
 
@@ -63,3 +64,45 @@ def test_balance_drops_generated_rows_and_never_real_ones(recordings, tmp_path):
         "real": 20,
     }
     assert synth.info(synth.balance(both, per_class=3, out=tmp_path / "b"))["origins"] == {"real": 20}
+
+
+def write_table(path, rows):
+    path.write_text("\n".join(rows))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("each", "share", "held"), [(2, 0.05, 10), (3, 0.2, 60), (7, 0.2, 140), (10, 0.2, 200)]
+)
+def test_small_classes_take_turns_to_meet_the_share(tmp_path, each, share, held):
+    lines = [f"text {label} {i},{label}" for label in range(100) for i in range(each)]
+    split = synth.split(
+        write_table(tmp_path / "a.csv", ["text,label", *lines]), test=share, out=tmp_path / "o"
+    )
+    counts = Counter(row["label"] for row in split.table.to_pylist() if row["split"] == "test")
+    assert (counts.total(), max(counts.values()) - min(counts.values()) <= 1) == (held, True)
+
+
+def test_split_says_its_sizes_and_its_groups(cli, recordings, tmp_path):
+    printed = cli("split", recordings, "--test", 0.2, "--validation", 0.2, "--out", tmp_path / "out")[1]
+    assert "Real rows: 12 train (60.0%), 4 validation (20.0%), 4 test (20.0%)." in printed
+    assert re.search("Grouped by .*: 5 groups", printed)
+    assert synth.info(tmp_path / "out")["splits"] == {"test": 4, "train": 12, "validation": 4}
+
+
+def test_split_and_validate_say_when_every_file_was_its_own_group(cli, tmp_path):
+    for i in range(8):
+        write_audio(tmp_path / "in" / "ab"[i % 2] / f"{i}.wav", tone(100 + 50 * i))
+    assert "Every file was its own group" in cli("split", tmp_path / "in", "--out", tmp_path / "out")[1]
+    assert "Every file was its own group" in cli("validate", tmp_path / "out", "--steps", 1, "--seeds", 1)[1]
+
+
+@pytest.mark.parametrize("column", ["Ward Name", "patient_id"])
+def test_split_takes_a_group_column(cli, tmp_path, column):
+    lines = [f"note {i},{'ab'[i % 2]},w{i // 8}" for i in range(40)]
+    table = write_table(tmp_path / "notes.csv", [f"text,label,{column}", *lines])
+    status, printed, _ = cli("split", table, "--group-column", column.lower(), "--out", tmp_path / "out")
+    assert status == 0 and f"Grouped by the column {column.lower()}: 5 groups." in printed
+    split = synth.open(tmp_path / "out")
+    assert (len(groups(split, "train")), len(groups(split, "test") - groups(split, "train"))) == (4, 1)
+    assert "Unknown group column" in cli("split", table, "--group-column", "bed", "--out", tmp_path / "no")[2]

@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from synth.curate.duplicates.comparing import THRESHOLDS, Comparing, with_matches
 from synth.curate.duplicates.pool import Pool
-from synth.data.columns import Array, to_numpy, with_columns
+from synth.data.columns import Array, equals, with_columns
 from synth.data.digest import digest
 from synth.engine.options import COMMAS, Input, Role
 from synth.engine.processes import current
@@ -82,7 +82,10 @@ class Dedup(Comparing):
         key = digest(options, [model.revision for model in models])
         found, verdicts = _settled(matcher, judge, threshold, key)
         report = describe(matcher, judge, found, verdicts, threshold)
-        return Selection(_marked(pool, verdicts), models=models, report=report)
+        rows = _marked(pool, verdicts)
+        moved = rows["rejected"].is_null().to_numpy() & ~equals(rows["group"], self.source.table["group"])
+        summary = [f"{moved.sum():,} rows joined the group of a row that they or their group match."]
+        return Selection(rows, summary=summary * bool(moved.any()), models=models, report=report)
 
     def _matcher(self, pool: Pool) -> tuple["Matcher", float]:
         from synth.curate.duplicates.matching import Matcher
@@ -129,6 +132,8 @@ def _settled(matcher: "Matcher", judge: "Judge", threshold: float, key: str) -> 
 
 def _marked(pool: Pool, verdicts: "Verdicts") -> pa.Table:
     """The source's rows, in their own order."""
+    from synth.curate.duplicates.regrouping import joined_groups
+
     rows, ids = pool.source.table, pool.rows["id"].combine_chunks()
     places = np.argsort(np.where(pool.member < 0, len(pool.family.members), pool.member))[: len(rows)]
 
@@ -137,18 +142,6 @@ def _marked(pool: Pool, verdicts: "Verdicts") -> pa.Table:
 
     rivals, both = np.full(len(pool), -1), verdicts.conflicts.both_ways().closest(1)
     rivals[both.later] = both.earlier
-    columns = {"group": _groups(pool, verdicts), "conflicts_with": named(rivals)}
+    columns = {"group": joined_groups(pool, verdicts), "conflicts_with": named(rivals)}
     marks = verdicts.reasons(places), named(verdicts.match), verdicts.similarity[places]
     return with_matches(with_columns(rows, columns), *marks)
-
-
-def _groups(pool: Pool, verdicts: "Verdicts") -> pa.ChunkedArray:
-    """The children of a dropped copy join the group of the copy that stays, so no later split parts them."""
-    groups, size = pool.source.table["group"], len(pool.source)
-    copies = np.flatnonzero(verdicts.dropped & (pool.tier == pool.tier[verdicts.match]))
-    heirs, which = pool.family.heirs(pool.member[copies])
-    which, heirs = which[heirs < size], heirs[heirs < size]
-    elders, lenders = pool.member[copies[which]], np.arange(size)
-    joins = (heirs != elders) & (to_numpy(groups.take(heirs)) == to_numpy(groups.take(elders)))
-    lenders[heirs[joins]] = pool.member[verdicts.match[copies[which[joins]]]]
-    return groups.take(lenders)

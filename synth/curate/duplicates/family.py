@@ -7,7 +7,7 @@ from scipy import sparse
 
 from synth.data.columns import Array, among, concatenate, to_numpy
 from synth.data.dataset import Dataset
-from synth.data.lineage import makers
+from synth.data.lineage import makers, mixed_in
 
 
 class Family:
@@ -25,8 +25,13 @@ class Family:
         children, elders = children[elders >= 0], elders[elders >= 0]
         depths = to_numpy(self.members["depth"])
         augmented = depths[children] == depths[elders]
-        self.ancestors = _reach(children, elders, size)
-        """`[members, members]`: true where the column is the row itself, or one of its ancestors."""
+        edges = pa.concat_tables(mixed_in(maker, maker.table) for maker in makers(dataset))
+        ends = np.array(
+            [to_numpy(pc.index_in(end, self.members["id"]).fill_null(-1)) for end in edges.columns]
+        )
+        hosts, sounds = ends[:, (ends >= 0).all(0)]
+        self.ancestors = _reach(np.r_[children, hosts], np.r_[elders, sounds], size)
+        """`[members, members]`: true where the column is the row itself, an ancestor, or mixed into one."""
         self._unlearned = _reach(children[augmented], elders[augmented], size)
 
     def are_views(self, first: Array, second: Array) -> Array:

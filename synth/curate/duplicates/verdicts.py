@@ -31,6 +31,8 @@ class Verdicts:
     similarity: Array
     conflicts: Pairs
     """Copies that disagree in a label or the like."""
+    copies: Pairs
+    """Every match between rows of one split, whatever becomes of them."""
     spared: int = 0
     """Held-out rows that match --against, and stay."""
 
@@ -59,15 +61,16 @@ class Judge:
     def __call__(self, matches: Pairs) -> Verdicts:
         """A row gives way only to a kept row that it matches itself, so no chain joins unlike rows."""
         size = len(self.pool)
-        verdicts = Verdicts(
-            np.full(size, -1), np.full(size, -1), np.zeros(size, np.float32), Pairs.joined([])
-        )
+        none = Pairs.joined([])
+        verdicts = Verdicts(np.full(size, -1), np.full(size, -1), np.zeros(size, np.float32), none, none)
         pairs = self._between_rows(matches)
         ours, theirs = self.pool.tier[pairs.later], self.pool.tier[pairs.earlier]
         self._drop_leaks(verdicts, pairs[(theirs < ours) & (theirs < Tier.TRAIN)])
         if self.within:
             pairs = pairs[(ours == theirs) & (ours > Tier.AGAINST) & (ours < Tier.ANCESTOR)]
-            self._drop_copies(verdicts, pairs[~self.pool.are_views(pairs.later, pairs.earlier)])
+            copies, leaked = pairs[~self.pool.are_views(pairs.later, pairs.earlier)], verdicts.dropped
+            verdicts.copies = copies[~leaked[copies.later] & ~leaked[copies.earlier]]
+            self._drop_copies(verdicts, copies)
         return verdicts
 
     def _between_rows(self, matches: Pairs) -> Pairs:

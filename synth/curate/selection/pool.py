@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from threadpoolctl import threadpool_limits
 
-from synth.curate.split import units_of
 from synth.data.columns import Array, codes, to_numpy
 from synth.data.digest import digest
+from synth.data.lineage_graph import LineageGraph
 from synth.data.record import Model
 from synth.engine.draws import Draws
 from synth.engine.processes import current
@@ -79,7 +79,7 @@ class Pool:
     @cached_property
     def units(self) -> Array:
         """One number for rows that would give each other's labels away: a group, or else copies."""
-        units = units_of(self.rows)
+        units = LineageGraph(self.rows).components()
         if units.max() + 1 >= FEWEST_GROUPS:
             return units
         return codes(self.rows["sha256"].fill_null(self.rows["id"]))[0]

@@ -1,0 +1,59 @@
+"""Hashes of a user's files, remembered for as long as the file system shows that they have not changed."""
+
+import hashlib
+import json
+import stat
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from synth.data.checksums import SEAL_BYTES, is_intact, sealed_file
+from synth.data.digest import digest
+from synth.data.files import cache_folder
+
+CLOCK_TICK_NS = 2 * 10**9
+"""The coarsest that file systems keep. A file that changed within the last tick may change again unseen."""
+MODEL_SUFFIXES = {".safetensors", ".onnx", ".json", ".txt", ".model", ".jinja", ".bin", ".npy", ".npz"}
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def file_hashes(source: Path, files: Iterable[Path]) -> dict[Path, str | None]:
+    """The SHA-256 of each of a source's files, or None for one that cannot be read.
+
+    Size and modification time can be copied from another file, so the inode and its change time count too.
+    """
+    memory = cache_folder("hashes") / digest(source.resolve())
+    known = json.loads(memory.read_bytes()[:-SEAL_BYTES]) if is_intact(memory) else {}
+    settled, began = dict[str, Any](), time.time_ns()
+    hashes: dict[Path, str | None] = dict.fromkeys(files)
+    for path in hashes:
+        try:
+            status = path.stat()
+            if not stat.S_ISREG(status.st_mode):
+                continue
+            stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
+            old_stamp, old_hash = known.get(str(path), (None, None))
+            hashes[path] = old_hash if old_stamp == stamp else file_sha256(path)
+        except (OSError, ValueError):
+            continue
+        if status.st_ctime_ns < began - CLOCK_TICK_NS:
+            settled[str(path)] = [stamp, hashes[path]]
+    if settled != known:
+        with sealed_file(memory) as file:
+            file.write(json.dumps(settled).encode())
+    return hashes
+
+
+def model_digest(path: Path) -> str:
+    """Of a local model: a file with its like-named settings, or a folder's weights and settings."""
+    if path.is_dir():
+        pipeline = (path / "model_index.json").exists()
+        files = [*path.glob("*"), *(path.glob("*/*") if pipeline else ())]
+    else:
+        files = [path, path.with_name(f"{path.name}.json")]
+    return digest(*file_hashes(path, sorted(f for f in files if f.suffix in MODEL_SUFFIXES)).values())

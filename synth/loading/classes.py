@@ -1,0 +1,143 @@
+"""Class numbers, which held-out data shares with its training data even if it is loaded apart."""
+
+import gc
+import re
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from synth import progress
+from synth.data.columns import equals
+from synth.data.dataset import Dataset
+from synth.data.labels import class_key, labels_in
+from synth.data.record import holds_record
+from synth.errors import SynthError, some
+from synth.formats.listing import split_named_in
+from synth.formats.readers import list_source
+from synth.loading.settings import Settings
+
+NAME_PIECES = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """Names in the order of their numbers."""
+
+    labels: list[str]
+    boxes: list[str]
+
+    @classmethod
+    def of(cls, rows: pa.Table) -> "Classes":
+        return cls(class_names(rows, "label", "soft_labels"), class_names(rows, "box_labels"))
+
+    def keys(self) -> set[str]:
+        return {*map(class_key, self.labels + self.boxes)}
+
+    def followed_by(self, other: "Classes") -> "Classes":
+        return Classes(_joined(self.labels, other.labels), _joined(self.boxes, other.boxes))
+
+
+_in_training: weakref.WeakKeyDictionary[Classes, str] = weakref.WeakKeyDictionary()
+"""Those of this process's training loaders, with the name of each one's dataset."""
+
+
+def class_names(rows: pa.Table, *columns: str) -> list[str]:
+    """The names in these columns, in order, with `2` before `10`."""
+    return _in_order(labels_in(rows, *columns))
+
+
+def choose_classes(dataset: Dataset, settings: Settings) -> Classes:
+    """A dataset's own classes, unless it is the held-out counterpart of training data that can be found.
+
+    A training loader must hold on to the result, for later loaders to find it.
+    """
+    own, training = Classes.of(dataset.table), equals(dataset.table["split"], "train")
+    paths = [dataset.path, _source_of(dataset)]
+    named = any(split_named_in(path.name) in ("validation", "test") for path in paths)
+    held_out = not training.any() or (training.all() and named)
+    if settings.classes or settings.box_classes:
+        own = Classes(settings.classes or own.labels, settings.box_classes or own.boxes)
+    elif held_out:
+        beside = [found for path in paths for found in _beside(path, own)]
+        own = _following(own, _loaded(own) or beside, dataset.name)
+    elif training.all() and (loaded := _loaded(own)):
+        if not settings.is_shuffled:
+            return _following(own, loaded, dataset.name)
+        progress.say(
+            f"{dataset.name} numbers its classes differently from {loaded[0][1]}. "
+            "To use one model on both, give this loader classes=, from the other's `classes`."
+        )
+    if settings.is_shuffled and not held_out:
+        _in_training[own] = dataset.name
+    return own
+
+
+def _following(own: Classes, found: list[tuple[Classes, str]], name: str) -> Classes:
+    if not found:
+        return own
+    joined = [classes.followed_by(own) for classes, _ in found]
+    if any(vars(other) != vars(joined[0]) for other in joined):
+        raise SynthError(
+            f"{name} could be the test set of {some(dict.fromkeys(other for _, other in found))}, which "
+            "number their classes differently. Give classes=, from the training loader's `classes`."
+        )
+    if vars(joined[0]) != vars(own):
+        progress.say(f"The classes of {name} are numbered as those of {found[0][1]}.")
+    return joined[0]
+
+
+def _loaded(own: Classes) -> list[tuple[Classes, str]]:
+    """The training loaders that have all these classes. None, if one numbers them just so."""
+
+    def differing() -> list[tuple[Classes, str]]:
+        found = [pair for pair in _in_training.items() if own.keys() and own.keys() <= pair[0].keys()]
+        return [] if any(vars(classes) == vars(own) for classes, _ in found) else found
+
+    if differing():
+        gc.collect()  # a loader that the program has dropped may linger in a reference cycle
+    return differing()
+
+
+def _beside(path: Path, own: Classes) -> Iterator[tuple[Classes, str]]:
+    """Training data such as `train` beside `test`, or `pets_train.csv` beside `pets_val.csv`."""
+    for other in sorted(path.parent.glob("[!.]*")) if split_named_in(path.name) else ():
+        rests = _besides_split(other.name), _besides_split(path.name)
+        if split_named_in(other.name) == "train" and (rests[0] == rests[1] or not all(rests)):
+            try:
+                classes = _listed(other)
+            except SynthError:
+                continue
+            if classes.keys() & own.keys():
+                yield classes, str(other)
+
+
+def _besides_split(name: str) -> list[str]:
+    return [piece.lower() for piece in NAME_PIECES.findall(name) if not split_named_in(piece)]
+
+
+def _listed(path: Path) -> Classes:
+    if holds_record(path):
+        return Classes.of(Dataset(path).table)
+    entries = [entry for entry in list_source(path).entries if entry.is_readable and not entry.problem]
+    labels = {name for e in entries for name in (e.columns.get("label"), *e.columns.get("soft_labels", ()))}
+    boxes = {found["label"] for entry in entries if entry.marks for found in entry.marks.objects or ()}
+    return Classes(_in_order({*filter(None, labels)}), _in_order(boxes))
+
+
+def _source_of(dataset: Dataset) -> Path:
+    """The user's folder or list, if just one is behind the dataset."""
+    sources = [member.record.options["from"] for member in dataset.lineage if member.record.kind == "ingest"]
+    return Path(sources[0]) if len(sources) == 1 else dataset.path
+
+
+def _in_order(names: set[str]) -> list[str]:
+    numbered = all(re.fullmatch(r"-?[0-9]{1,18}", name) for name in names)
+    return sorted(sorted(names), key=int) if numbered else sorted(names)
+
+
+def _joined(first: list[str], more: list[str]) -> list[str]:
+    known = {*map(class_key, first)}
+    return first + [name for name in more if class_key(name) not in known]
