@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from tempfile import NamedTemporaryFile
+from typing import IO, Any
 
 import numpy as np
 import soundfile
@@ -47,8 +48,32 @@ def _opened(dataset: Dataset, row: Row) -> Iterator[soundfile.SoundFile]:
     path, place = pack_path(dataset.home, row["pack"]), (row["pack_offset"], row["pack_bytes"])
     if not path.is_file() or _hash(path, *place, path.stat().st_mtime_ns) != row["sha256"]:
         raise broken(path, "missing or damaged")
+    if not _is_plain(path, *place):
+        copy = _decoded(path, *place)
+        with soundfile.SoundFile(copy.name) as file:
+            yield file
+        return
     with _Stretch(path, *place) as stretch, soundfile.SoundFile(stretch) as file:
         yield file
+
+
+@lru_cache(1024)
+def _is_plain(path: Path, offset: int, size: int) -> bool:
+    with io.BufferedReader(_Stretch(path, offset, size)) as stretch:
+        return audio.is_plain(stretch)
+
+
+@lru_cache(4)
+def _decoded(path: Path, offset: int, size: int) -> IO[bytes]:
+    """A temporary copy in which libsndfile can seek. It is deleted when nothing holds it any more."""
+    copy = NamedTemporaryFile()  # noqa: SIM115
+    with (
+        io.BufferedReader(_Stretch(path, offset, size)) as stretch,
+        soundfile.SoundFile(copy.name, "w", RATE, 1, "FLOAT", format="WAV") as file,
+    ):
+        for block in audio.stream(stretch, RATE):
+            file.write(block)
+    return copy
 
 
 @lru_cache(1024)
@@ -65,6 +90,9 @@ class _Stretch(io.RawIOBase):
         self._pack.seek(offset)
 
     def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:

@@ -1,71 +1,96 @@
-"""The audio codec: any file that libsndfile reads in, 16-bit WAV out."""
+"""The audio codec: what libsndfile or FFmpeg reads in, as mono floats; 16-bit WAV out."""
 
 import io
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import IO
 
 import numpy as np
-import soundfile
 import soxr
 
+from synth.data.audio_tracks import MAX_SECONDS as MAX_SECONDS
+from synth.data.audio_tracks import RATES as RATES
+from synth.data.audio_tracks import TOO_LONG, Track, tracks_in
 from synth.data.columns import Array
-from synth.data.media import Media
+from synth.data.downmix import channel_weights, mixed
+from synth.data.media import NOT_READ, Media
 from synth.errors import SynthError
 
-MAX_SECONDS = 3600
-RATES = range(1000, 768_001)
 FULL_SCALE = 32768
 WAV_HEADER = struct.Struct("<4sI8sIHHIIHH4sI")
-UNKNOWN_SIZE = 0x7FFF_0000
-"""Programs that write WAV to a pipe put a size above this in its header."""
-
-
-@contextmanager
-def _opened(data: bytes) -> Iterator[soundfile.SoundFile]:
-    try:
-        with soundfile.SoundFile(io.BytesIO(data)) as file:
-            yield file
-    except soundfile.LibsndfileError as error:
-        cause = error.error_string.removeprefix("Error : ").rstrip(".")
-        raise SynthError(f"unreadable audio: {cause}") from error
+BLOCK = 1 << 18
+SPELLINGS = {"oga": "ogg", "opus": "ogg", "aif": "aiff"}
+MOSTLY_VIDEO = ("mp4", "3gp")
+WIDELY_READ = ("wav", "flac", "ogg", "mp3", "aiff", None)
 
 
 def inspect(data: bytes, extension: str) -> Media:
-    with _opened(data) as file:
-        rate, frames = file.samplerate, 0
-        if rate not in RATES:
-            raise SynthError(f"impossible sample rate: {rate} Hz")
-        if file.frames >= 2**62 or _wav_is_cut_short(data):
-            raise SynthError("cut short: the file ends before its audio does")
-        if file.frames > MAX_SECONDS * rate:
-            raise SynthError(f"too long: over the limit of {MAX_SECONDS // 60} minutes; cut it into pieces")
-        while len(block := file.read(1 << 18, dtype="float32")):
+    """An extension that is not one of the file's real format is corrected."""
+    try:
+        tracks = tracks_in(io.BytesIO(data))
+    except SynthError as error:
+        if extension in MOSTLY_VIDEO and str(error).startswith("unreadable"):
+            raise SynthError(f"{NOT_READ}: no sound was found in it") from error
+        raise
+    if sum(track.seconds for track in tracks) > MAX_SECONDS + 1:
+        raise SynthError(TOO_LONG)
+    seconds = 0.0
+    for track in tracks:
+        frames = 0
+        for block in track.blocks(BLOCK):
             frames += len(block)
+            if seconds + frames / track.rate > MAX_SECONDS:
+                raise SynthError(TOO_LONG)
             if not np.isfinite(block).all():
                 raise SynthError("damaged audio: it holds NaN or infinite samples")
-    if not frames:
+        seconds += frames / track.rate
+    if not seconds:
         raise SynthError("empty audio: it holds no samples")
-    return Media(data, extension, {"sample_rate": rate, "duration": frames / rate})
-
-
-def _wav_is_cut_short(data: bytes) -> bool:
-    """libsndfile reads what is left of a truncated WAV without complaint."""
-    start = 12
-    while data[:4] == b"RIFF" and start + 8 <= len(data):
-        name, size = struct.unpack_from("<4sI", data, start)
-        if name == b"data":
-            return bool(len(data) + WAV_HEADER.size - start - 8 < size < UNKNOWN_SIZE)
-        start += 8 + size + size % 2
-    return False
+    real = tracks[0].extension
+    if real and real != SPELLINGS.get(extension, extension):
+        extension = real
+    return Media(data, extension, {"sample_rate": tracks[0].rate, "duration": seconds})
 
 
 def decode(data: bytes, sample_rate: int | None = None) -> Array:
     """Mono float32 samples, at the file's own rate unless another is given."""
-    with _opened(data) as file:
-        channels, rate = file.read(dtype="float32", always_2d=True), file.samplerate
-    wave = channels[:, 0] if channels.shape[1] == 1 else channels.mean(1)
-    return resample(wave, rate, sample_rate or rate)
+    tracks, waves = tracks_in(io.BytesIO(data)), []
+    for track in tracks:
+        # libsndfile seeks between blocks, which changes an MP3's samples.
+        blocks = list(track.blocks(MAX_SECONDS * track.rate if track.subtype else BLOCK))
+        weights = channel_weights(blocks, track.subtype)
+        wave = _joined([mixed(block, weights) for block in blocks])
+        waves.append(resample(wave, track.rate, sample_rate or tracks[0].rate))
+    return _joined(waves)
+
+
+def _joined(waves: list[Array]) -> Array:
+    return waves[0] if len(waves) == 1 else np.concatenate([np.zeros(0, np.float32), *waves])
+
+
+def is_plain(file: IO[bytes]) -> bool:
+    """Whether the mean of the channels that libsndfile reads is what `decode` gives."""
+    tracks = tracks_in(file)
+    return _is_widely_read(tracks) and channel_weights(tracks[0].blocks(BLOCK), tracks[0].subtype) is None
+
+
+def stream(file: IO[bytes], sample_rate: int) -> Iterator[Array]:
+    """As `decode`, a block at a time. The file is read twice."""
+    for track in tracks_in(file):
+        weights = channel_weights(track.blocks(BLOCK), track.subtype)
+        resampler = soxr.ResampleStream(track.rate, sample_rate, 1)
+        for block in track.blocks(BLOCK):
+            yield resampler.resample_chunk(np.ascontiguousarray(mixed(block, weights)))
+        yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+
+
+def portable(media: Media) -> Media:
+    tracks = tracks_in(io.BytesIO(media.data))
+    return media if _is_widely_read(tracks) else encode(decode(media.data), tracks[0].rate)
+
+
+def _is_widely_read(tracks: list[Track]) -> bool:
+    return len(tracks) == 1 and tracks[0].subtype is not None and tracks[0].extension in WIDELY_READ
 
 
 def resample(wave: Array, rate: int, new_rate: int) -> Array:

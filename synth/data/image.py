@@ -1,4 +1,4 @@
-"""The image codec: JPEG, PNG, WebP, TIFF and BMP in, as 8-bit grey or RGB the right way up; PNG out."""
+"""The image codec: photos and drawings in, as 8-bit grey or RGB the right way up; PNG out."""
 
 import io
 import struct
@@ -8,17 +8,24 @@ from contextlib import contextmanager
 
 import cv2
 import numpy as np
+import pillow_heif
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL.TiffImagePlugin import TiffImageFile
 
+from synth.data.bit_depth import FEW_SHADES, WHITES, shown_range, to_eight_bits
 from synth.data.columns import Array
 from synth.data.media import Media
+from synth.data.transparency import flattened
 from synth.errors import SynthError
 
 MAX_PIXELS = 64_000_000
 MAX_SIDE = 32_000
 TOO_LARGE = f"too large: over the limit of {MAX_PIXELS // 10**6} megapixels or {MAX_SIDE:,} pixels a side"
 EXTENSIONS = {"JPEG": "jpg", "MPO": "jpg", "PNG": "png", "WEBP": "webp", "TIFF": "tif", "BMP": "bmp"}
-READ = ("JPEG", "PNG", "WEBP", "TIFF", "BMP")
+CONVERTED = {"GIF": "gif", "AVIF": "avif", "HEIF": "heic"}
+"""Formats that many loaders cannot read, or pass over."""
+READ = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", *CONVERTED)
+ANIMATED, MOST_BLANK_FRAMES = ("GIF", "PNG", "WEBP"), 30
 JPEG_START, PNG_START = b"\xff\xd8\xff", b"\x89PNG"
 PNG_BIT_DEPTH, PNG_COLOUR_TYPE = 24, 25
 """Offsets in a PNG file."""
@@ -26,6 +33,7 @@ QUALITY = {"png": [], "jpg": [cv2.IMWRITE_JPEG_QUALITY, 95], "webp": [cv2.IMWRIT
 
 # Such images are refused here, by a lower limit than Pillow's.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+pillow_heif.register_heif_opener()
 
 
 @contextmanager
@@ -40,15 +48,15 @@ def _opened(data: bytes) -> Iterator[Image.Image]:
     except Image.DecompressionBombError as error:
         raise SynthError(TOO_LARGE) from error
     except UnidentifiedImageError as error:
-        raise SynthError("unreadable image: not JPEG, PNG, WebP, TIFF or BMP") from error
-    except (OSError, ValueError, SyntaxError, EOFError, struct.error) as error:
-        raise SynthError(f"damaged image: {str(error).partition(' (')[0]}") from error
+        raise SynthError("unreadable image: not JPEG, PNG, WebP, TIFF, BMP, GIF, AVIF or HEIC") from error
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
+        raise SynthError(f"damaged image: {' '.join(str(error).partition(' (')[0].split())}") from error
 
 
 def inspect(data: bytes, extension: str) -> Media:
     """The extension becomes that of the format that the file really has."""
     with _opened(data) as image:
-        extension = EXTENSIONS[image.format or ""]
+        extension = (EXTENSIONS | CONVERTED)[image.format or ""]
         image.load()  # OpenCV would fill in what a truncated JPEG lacks
         height, width = (decode(data) if extension == "jpg" else _as_shown(image, data)).shape[:2]
     return Media(data, extension, {"width": width, "height": height})
@@ -57,12 +65,13 @@ def inspect(data: bytes, extension: str) -> Media:
 def orientation(data: bytes) -> int:
     """The EXIF orientation, from 1 to 8."""
     with _opened(data) as image:
-        found = image.getexif().get(ExifTags.Base.Orientation, 1)
+        # A HEIC is turned as it is opened, and its EXIF value is moved aside.
+        found = image.info.get("original_orientation") or image.getexif().get(ExifTags.Base.Orientation, 1)
     return int(found) if found in range(1, 9) else 1
 
 
 def decode(data: bytes) -> Array:
-    """uint8 `[H, W, 3]`, or `[H, W]` if grey. EXIF rotation is applied; what is transparent becomes white."""
+    """uint8 `[H, W, 3]`, or `[H, W]` if grey. Rotation is applied, and transparency is flattened."""
     if data.startswith(JPEG_START):
         pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYCOLOR)
         if pixels is None:
@@ -72,30 +81,61 @@ def decode(data: bytes) -> Array:
         return _as_shown(image, data)
 
 
+def portable(media: Media) -> Media:
+    return encode(decode(media.data)) if media.extension in CONVERTED.values() else media
+
+
 def _as_shown(image: Image.Image, data: bytes) -> Array:
+    """Of an animation, the first frame that is not one flat colour."""
+    first = pixels = _frame(image, data)
+    if image.format in ANIMATED and getattr(image, "is_animated", False):
+        for number in range(1, min(getattr(image, "n_frames", 1), MOST_BLANK_FRAMES)):
+            if (pixels == pixels[0, 0]).all():
+                image.seek(number)
+                pixels = _frame(image, data)
+        return first if (pixels == pixels[0, 0]).all() else pixels
+    return first
+
+
+def _frame(image: Image.Image, data: bytes) -> Array:
     ImageOps.exif_transpose(image, in_place=True)
     clear = image.info.get("transparency")
     if image.mode.startswith(("I", "F")):
         values = np.asarray(image)
-        grey = _to_eight_bits(values)
+        grey = to_eight_bits(values)
         return grey if clear is None else np.where(values == clear, np.uint8(255), grey)
     grey_file = image.mode in ("1", "L", "LA") or (data.startswith(PNG_START) and data[PNG_COLOUR_TYPE] == 4)
-    if clear is not None and image.mode == "RGB" and data[PNG_BIT_DEPTH] == 16:
-        # Pillow keeps each pixel's high byte, and leaves the transparent colour as the file has it.
-        image.info["transparency"] = tuple(value >> 8 for value in clear)
+    if image.mode in ("RGB", "RGBA") and _has_sixteen_bits(image, data):
+        image = _from_sixteen_bits(image, data)
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        image = flattened(image.convert("RGBA"))
     mode = "L" if grey_file else "RGB"
     return np.array(image if image.mode == mode else image.convert(mode))
 
 
-def _to_eight_bits(values: Array) -> Array:
-    """Sixteen bits and floats from 0 to 1 have a known white. Other values are stretched over the range."""
-    low, high = 0.0, 65535.0 if values.dtype.itemsize == 2 else 1.0
-    values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
-    if values.min() < low or values.max() > high:
-        low, high = float(values.min()), float(values.max())
-    return np.asarray(np.rint((values - low) * (255 / ((high - low) or 1))).astype(np.uint8))
+def _has_sixteen_bits(image: Image.Image, data: bytes) -> bool:
+    if isinstance(image, TiffImageFile):
+        return 16 in image.tag_v2.get(ExifTags.Base.BitsPerSample, ())
+    return data.startswith(PNG_START) and data[PNG_BIT_DEPTH] == 16
+
+
+def _from_sixteen_bits(image: Image.Image, data: bytes) -> Image.Image:
+    """Pillow keeps only the high byte of a colour, so OpenCV reads a picture that has little in it."""
+    if clear := image.info.get("transparency"):
+        image.info["transparency"] = tuple(value >> 8 for value in clear)
+    high = np.asarray(image)[..., :3]
+    if high.max() > WHITES[-2] >> 8 and np.ptp(high) > FEW_SHADES:
+        return image
+    values = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH)
+    if values is None or values.shape != high.shape or shown_range(values) == (0, WHITES[-1]):
+        return image
+    whole = Image.fromarray(to_eight_bits(values))
+    if image.mode == "RGBA":
+        alpha = np.asarray(image.getchannel("A"))
+        whole.putalpha(Image.fromarray(np.rint(alpha * (255 / max(alpha.max(), 1))).astype(np.uint8)))
+    elif clear:
+        whole.putalpha(Image.fromarray((values != clear).any(2)))
+    return whole
 
 
 def decode_mask(data: bytes) -> Array:

@@ -10,7 +10,9 @@ from synth.errors import SynthError
 
 KINDS = {
     **dict.fromkeys(("wav", "flac", "ogg", "oga", "opus", "mp3", "aif", "aiff"), "audio"),
+    **dict.fromkeys(("m4a", "aac", "webm", "weba", "mp4", "3gp", "3ga", "amr", "caf", "wma"), "audio"),
     **dict.fromkeys(("jpg", "jpeg", "jfif", "png", "webp", "tif", "tiff", "bmp"), "image"),
+    **dict.fromkeys(("heic", "heif", "hif", "avif", "gif"), "image"),
 }
 """File extensions to kinds of media. A kind's codec is the module of that name in this package."""
 VIEWS = "views"
@@ -21,7 +23,14 @@ AUDIO_STARTS = {
     "ogg": re.compile(rb"OggS"),
     "aiff": re.compile(rb"FORM"),
     "mp3": re.compile(rb"ID3|\xff[\xe0-\xff]"),
+    "m4a": re.compile(rb"....ftyp(?!hei[cmsx]|hev[cmsx]|mif1|msf1|avi[fs])", re.DOTALL),
+    "webm": re.compile(rb"\x1a\x45\xdf\xa3"),
+    "amr": re.compile(rb"#!AMR"),
+    "caf": re.compile(rb"caff"),
+    "wma": re.compile(rb"\x30\x26\xb2\x75"),
 }
+NOT_READ = "not a kind of file that Synth reads"
+CUT_SHORT = "cut short: the file ends before its audio does"
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,9 @@ class Codec(Protocol):
         """Check a user's file all the way through and measure it, or raise a `SynthError` with the cause."""
 
     def decode(self, data: bytes) -> Array: ...
+
+    def portable(self, media: Media) -> Media:
+        """The file itself if other tools' loaders read all of it, or else a PNG or WAV of its content."""
 
 
 def codec(kind: str) -> Codec:

@@ -1,6 +1,8 @@
+import io
 import struct
 import zlib
 
+import cv2
 import numpy as np
 import pytest
 from pictures import encoded, picture, write
@@ -9,6 +11,7 @@ from PIL import Image, ImageOps
 import synth
 from synth import SynthError
 from synth.data import image
+from synth.data.media import inspect
 
 
 def png(width, height, depth, colour_type, rows=b"", **chunks):
@@ -110,3 +113,84 @@ def test_bad_files_are_counted_and_clutter_is_not(tmp_path):
         "page.jpg": "unreadable image",
         "film.mp4": "not a kind of file that Synth reads",
     }
+
+
+@pytest.mark.parametrize(("format", "extension"), [("HEIF", "heic"), ("AVIF", "avif")])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_phone_photo_is_turned_once(format, extension, orientation):
+    stored = Image.fromarray(picture())
+    stored.getexif()[274] = orientation
+    shown = np.asarray(ImageOps.exif_transpose(stored))
+    media = inspect(encoded(stored, format, exif=stored.getexif().tobytes(), quality=95), None)
+    assert (media.extension, media.measured["width"]) == (extension, shown.shape[1])
+    assert abs(image.decode(media.data).astype(int) - shown).mean() < 10
+    assert image.orientation(media.data) == orientation
+    assert np.array_equal(
+        Image.open(io.BytesIO(image.portable(media).data), formats=["PNG"]), image.decode(media.data)
+    )
+    with pytest.raises(SynthError, match=r"^(damaged|unreadable) image"):
+        image.inspect(media.data[:-400], extension)
+
+
+def test_an_animation_gives_its_first_frame_that_shows_something():
+    drawing = Image.fromarray(picture()).quantize().convert("RGB")
+    frames = [drawing, ImageOps.mirror(drawing)]
+    data = encoded(Image.new("RGB", drawing.size), "GIF", save_all=True, append_images=frames)
+    assert image.inspect(data, "png").extension == "gif"
+    assert abs(image.decode(data).astype(int) - drawing).mean() < 1
+
+
+@pytest.mark.parametrize("ending", [".png", ".tif"])
+@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+def test_fewer_bits_in_a_sixteen_bit_file(bits, channels, ending):
+    shown = picture()[..., 0] if channels == 1 else picture()
+    stored = shown if channels == 1 else np.dstack([shown[..., ::-1], np.full((40, 52), 255)])[..., :channels]
+    data = cv2.imencode(ending, np.rint(stored / 255 * (2**bits - 1)).astype(np.uint16))[1].tobytes()
+    assert abs(image.decode(data).astype(int) - shown).max() <= 1
+
+
+@pytest.mark.parametrize("orientation", [3, 6])
+def test_twelve_bit_colour_is_turned_once(orientation):
+    exif = Image.Exif()
+    exif[274] = orientation
+    rows = b"".join(b"\0" + row.tobytes() for row in (picture().astype(int) * 16).astype(">u2"))
+    shown = np.rot90(picture(), {3: 2, 6: -1}[orientation])
+    assert abs(image.decode(png(52, 40, 16, 2, rows, eXIf=exif.tobytes()[6:])).astype(int) - shown).max() <= 1
+
+
+def test_a_dark_picture_stays_dark_and_a_narrow_range_is_stretched():
+    grey = picture()[..., 0]
+    assert np.array_equal(image.decode(encoded((grey // 8).astype(np.uint16) * 257)), grey // 8)
+    for values in (grey.astype(np.uint16) + 29_000, grey.astype(np.float32) / 1e6):
+        assert np.ptp(image.decode(encoded(values, "TIFF"))) == 255
+
+
+def square(inside, outside):
+    pixels = np.full((20, 20, 4), outside, np.uint8)
+    pixels[5:15, 5:15] = inside
+    return pixels
+
+
+@pytest.mark.parametrize(
+    ("inside", "outside", "shown"),
+    [
+        ((255, 255, 255, 255), (0, 0, 0, 0), (255, 0)),
+        ((250, 250, 250, 255), (250, 250, 250, 0), (250, 0)),
+        ((255, 255, 255, 0), (255, 255, 255, 255), (0, 255)),
+        ((0, 0, 0, 255), (0, 0, 0, 0), (0, 255)),
+        ((0, 0, 0, 1), (0, 0, 0, 0), (0, 255)),
+        ((90, 90, 90, 0), (10, 10, 10, 0), (90, 10)),
+        ((90, 90, 90, 255), (10, 10, 10, 0), (90, 255)),
+    ],
+)
+def test_flattening_keeps_the_picture(inside, outside, shown):
+    pixels = image.decode(encoded(square(inside, outside)))
+    assert (pixels[10, 10, 0], pixels[0, 0, 0]) == shown
+
+
+def test_a_white_shape_stays_on_white_only_if_it_has_an_outline():
+    dotted, outlined = square(255, 0), square((0, 0, 0, 255), 0)
+    dotted[10, 10, :3], outlined[6:14, 6:14] = 0, 255
+    assert image.decode(encoded(dotted))[[0, 6, 10], 10, 0].tolist() == [128, 255, 0]
+    assert image.decode(encoded(outlined))[[0, 5, 10], 10, 0].tolist() == [255, 0, 255]

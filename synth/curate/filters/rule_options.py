@@ -10,7 +10,7 @@ from synth.engine.stage import Stage
 from synth.errors import unknown
 from synth.models.pins import ModelName
 
-SPELLINGS = {"jpeg": "jpg", "jfif": "jpg", "tiff": "tif"}
+SPELLINGS = {"jpeg": "jpg", "jfif": "jpg", "tiff": "tif", "heif": "heic", "hif": "heic"}
 SWITCHES = ("boilerplate", "hashtags", "profanity", "generalise")
 """Unless they are given, the preset decides."""
 PRESETS: dict[str, dict[str, Any]] = {
