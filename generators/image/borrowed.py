@@ -4,6 +4,7 @@ import inspect
 import os
 import threading
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Self
 
@@ -19,9 +20,12 @@ from synth.loading.examples import Examples
 from synth.loading.named import name_and_options
 
 from . import geometry
+from .remapping import Remap, pixel_places
 from .transform import Plan, Transform, check_bytes
 
 NOT_AUGMENTATIONS = ("ToTensor", "BasicTransform", "DualTransform", "ImageOnlyTransform", "BaseCompose")
+PLACES_FROM = 100_000
+"""Added to the coordinates that are warped as a mask, to tell them from any fill value."""
 _quiet = threading.Lock()
 
 
@@ -58,6 +62,15 @@ def _build(name: str, arguments: dict[str, Any]) -> Any:
         raise SynthError(f"{name}: {' '.join(str(error).split())}") from error
 
 
+def _members(transform: Any) -> Iterator[Any]:
+    """The transforms themselves, without OneOf and the like around them."""
+    if hasattr(transform, "transforms"):
+        for inner in transform.transforms:
+            yield from _members(inner)
+    else:
+        yield transform
+
+
 class Albumentations(Transform):
     """Apply an albumentations transform, by name, to images and their boxes, masks and keypoints."""
 
@@ -89,6 +102,10 @@ class Albumentations(Transform):
     def hides_size(self) -> str | None:
         return None if isinstance(self._built(), _library().ImageOnlyTransform) else self.transform
 
+    @property
+    def moves(self) -> bool:
+        return any(isinstance(each, _library().DualTransform) for each in _members(self._built()))
+
     def plan(self, draws: Draws, sizes: Array) -> Plan:
         return {"seed": draws.integers("seed", 2**32).astype(np.uint32)}
 
@@ -100,7 +117,7 @@ class Albumentations(Transform):
         boxes = library.BboxParams("pascal_voc", label_fields=["box_numbers"], clip=True)
         points = library.KeypointParams("xy", label_fields=["point_numbers"])
         with _quiet, warnings.catch_warnings(action="ignore"):  # it warns if nothing would move the boxes
-            pipeline = library.Compose([self._built()], boxes, points)
+            pipeline = library.Compose([self._built()], boxes, points, {"places": "mask"})
         for i, (image, seed) in enumerate(zip(examples.media, plan["seed"].tolist(), strict=True)):
             objects = examples.objects[i] if examples.objects else None
             pixels = image.permute(1, 2, 0).cpu().numpy()
@@ -126,6 +143,10 @@ class Albumentations(Transform):
             given["masks"] = objects.masks
         if objects.class_mask is not None:
             given["mask"] = objects.class_mask
+        movers = [each for each in _members(pipeline) if isinstance(each, _library().DualTransform)]
+        repeats = any(getattr(each, "border_mode", 0) for each in movers)
+        if movers and ("mask" in given or (count and (repeats or "masks" in given or len(present)))):
+            given["places"] = pixel_places(pixels.shape[:2]) + PLACES_FROM
         pipeline.set_random_seed(seed)
         try:
             result = pipeline(
@@ -136,16 +157,42 @@ class Albumentations(Transform):
             raise SynthError(
                 f"{self.transform} failed on an image of shape {list(pixels.shape)}: {cause}"
             ) from error
-        size, kept = result["image"].shape[:2], np.array(result["box_numbers"], np.int64)
-        changes: dict[str, Any] = {"boxes": np.array(result["bboxes"], np.float64).reshape(-1, 4)}
-        if objects.masks is not None:
-            changes["masks"] = np.array(result.get("masks", []), np.uint8).reshape(count, *size)[kept]
-        if objects.keypoints is not None:
-            placed = np.zeros_like(points).reshape(-1, 3)
-            numbers, first = np.unique(np.array(result["point_numbers"], np.int64), return_index=True)
-            placed[numbers, :2] = np.reshape(result["keypoints"], (-1, 2))[first] + 0.5
-            placed[numbers, 2] = points.reshape(-1, 3)[numbers, 2]
-            changes["keypoints"] = placed.reshape(points.shape)[kept]
-        before = objects.take(kept)
-        after = replace(before, class_mask=result.get("mask"), **changes)
-        return result["image"], geometry.settle(after, before, size, slack=2)
+        after = _moved(objects, result)
+        if "places" not in given:
+            return result["image"], _settled(after, objects, result)
+        remap = Remap(result["places"] - PLACES_FROM, pixels.shape[:2])
+        if after.class_mask is not None and "fill_mask" not in str(self.arguments):
+            classes = after.wide_class_mask()
+            classes[~remap.covered] = after.ignore_index
+            after = replace(after, class_mask=classes)
+        is_split = len({*result["box_numbers"]}) < len(after.boxes)
+        if is_split or (repeats and count and remap.copies > 1):
+            copies = remap.follow(replace(objects, class_mask=None))
+            return result["image"], replace(copies, class_mask=after.class_mask)
+        if after.masks is not None:
+            after = replace(after, masks=after.masks * remap.covered)
+        if after.flip_idx() is not None and remap.is_mirrored:
+            after = after.mirrored()
+        return result["image"], _settled(after, objects, result)
+
+
+def _moved(objects: Objects, result: dict[str, Any]) -> Objects:
+    """The objects as albumentations gives them back."""
+    size, kept = result["image"].shape[:2], np.array(result["box_numbers"], np.int64)
+    changes: dict[str, Any] = {"boxes": np.array(result["bboxes"], np.float64).reshape(-1, 4)}
+    if objects.masks is not None:
+        changes["masks"] = np.array(result.get("masks", []), np.uint8).reshape(len(objects.boxes), *size)[
+            kept
+        ]
+    if (points := objects.keypoints) is not None:
+        placed = np.zeros_like(points).reshape(-1, 3)
+        numbers, first = np.unique(np.array(result["point_numbers"], np.int64), return_index=True)
+        placed[numbers, :2] = np.reshape(result["keypoints"], (-1, 2))[first] + 0.5
+        placed[numbers, 2] = points.reshape(-1, 3)[numbers, 2]
+        changes["keypoints"] = placed.reshape(points.shape)[kept]
+    return replace(objects.take(kept), class_mask=result.get("mask"), **changes)
+
+
+def _settled(after: Objects, objects: Objects, result: dict[str, Any]) -> Objects:
+    before = objects.take(np.array(result["box_numbers"], np.int64))
+    return geometry.settle(after, before, result["image"].shape[:2], slack=2)

@@ -34,11 +34,16 @@ def call(transform: Transform, images: Any, labels: Any, objects: Any) -> Any:
         results.append(examples.targets if transform.mixes else labels)
     if objects is not None:
         moved = [
-            given | to_dict(found, examples.media[0].device)
+            _without_orders(given) | to_dict(found, examples.media[0].device)
             for given, found in zip(listed, examples.objects or (), strict=True)
         ]
         results.append(moved[0] if one else moved)
     return results[0] if len(results) == 1 else tuple(results)
+
+
+def _without_orders(target: Any) -> Any:
+    """A `flip_idx` for each object does not outlast a transform that may drop objects."""
+    return {key: value for key, value in target.items() if key != "flip_idx"}
 
 
 def _checked(images: Any) -> Any:

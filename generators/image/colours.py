@@ -24,6 +24,7 @@ class ColorJitter(Pixelwise):
     """Change each image's brightness, contrast, saturation and hue, in a random order."""
 
     key = "jitter"
+    keeps_positions = True
 
     brightness: Factors = (1, 1)
     """The range of the factor, or how far from 1 it may be."""
@@ -60,6 +61,7 @@ class RandomGrayscale(Pixelwise):
     """Turn images grey, keeping their channels."""
 
     key = "grey"
+    keeps_positions = True
 
     p: Share = 0.1
     """The chance for each image."""
@@ -75,6 +77,7 @@ class Normalize(Transform):
     """Give floats, `(x - mean) / std`. uint8 images are first scaled to run from 0 to 1."""
 
     key = "normalize"
+    keeps_positions = True
 
     mean: Annotated[tuple[float, ...], LISTED] = (0,)
     """One value, or one for each channel."""

@@ -64,6 +64,10 @@ class Compose(Transform):
         return any(transform.mixes for transform in self.transforms)
 
     @property
+    def moves(self) -> bool:
+        return any(transform.moves for transform in self.transforms)
+
+    @property
     def num_classes(self) -> int | None:
         return next((t.num_classes for t in self.transforms if isinstance(t, Mix) and t.num_classes), None)
 

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from synth.data.columns import Array
+from synth.data.objects import Objects
 from synth.engine.draws import Draws
 from synth.engine.options import HEIGHT_FIRST
 from synth.errors import SynthError
@@ -15,6 +16,7 @@ from synth.loading.examples import Examples
 
 from . import geometry
 from .arguments import LISTED, Colour, Pixels, Range, Resampling, Size
+from .remapping import Remap, pixel_places
 from .transform import Plan, Transform, check_bytes
 
 TRIES = 10
@@ -30,6 +32,11 @@ class Window(Transform):
     def sizes_after(self, sizes: Array) -> Array:
         return np.repeat([vars(self)["size"]], len(sizes), 0)
 
+    def follow(
+        self, objects: Objects, box: Array, old_size: tuple[int, int], size: tuple[int, int]
+    ) -> Objects:
+        return geometry.follow_window(objects, box, size)
+
     def render(self, examples: Examples, plan: Plan) -> Examples:
         from .resample import Sampler
 
@@ -37,8 +44,10 @@ class Window(Transform):
         sizes = examples.sizes
         boxes, new_sizes = self.boxes(plan, sizes).astype(np.int64), self.sizes_after(sizes)
         objects = examples.objects and [
-            found and geometry.follow_window(found, box, tuple(size))
-            for found, box, size in zip(examples.objects, boxes, new_sizes.tolist(), strict=True)
+            found and self.follow(found, box, tuple(old), tuple(new))
+            for found, box, old, new in zip(
+                examples.objects, boxes, sizes.tolist(), new_sizes.tolist(), strict=True
+            )
         ]
         settings: dict[str, Any] = {name: value for name, value in self if name in Sampler._fields}
         media = Sampler(**settings).cut(examples.media, boxes, new_sizes)
@@ -124,6 +133,17 @@ class RandomCrop(Window):
 
     def boxes(self, plan: Plan, sizes: Array) -> Array:
         return box_at(plan["corner"].astype(np.int64), self.size)
+
+    def follow(
+        self, objects: Objects, box: Array, old_size: tuple[int, int], size: tuple[int, int]
+    ) -> Objects:
+        """Mirrored padding shows objects again."""
+        margin = int(max(-box.min(), *(box[2:] - old_size[::-1])))
+        if margin <= 0 or self.padding_mode in ("constant", "edge"):
+            return super().follow(objects, box, old_size, size)
+        left, top, right, bottom = box + margin
+        places = np.pad(pixel_places(old_size), [(margin, margin)] * 2 + [(0, 0)], self.padding_mode)
+        return Remap(places[top:bottom, left:right], old_size).follow(objects)
 
 
 class CenterCrop(Window):

@@ -35,6 +35,8 @@ def _noise(length: int, floating: bool, device: Any) -> Any:
 
 
 class Eraser(Transform):
+    keeps_positions = True
+
     def hide(self, draws: Draws, boxes: Array) -> Plan:
         p, value = vars(self)["p"], vars(self)["value"]
         plan = {"box": (boxes * draws.chance("applied", p)[:, None]).astype(np.uint16)}

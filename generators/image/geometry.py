@@ -16,13 +16,13 @@ MIN_SIDE = 1
 
 
 def follow_steps(
-    objects: Objects, steps: Array, size: tuple[int, int], mirrored: Callable[[int], Array]
+    objects: Objects, steps: Array, size: tuple[int, int], mirrored: Callable[[Objects], Objects]
 ) -> Objects:
     for step in steps[steps[:, 0] == WARP]:
         backward = step[1:7].reshape(2, 3).astype(np.float64)
         objects = follow(objects, backward, size)
         if objects.keypoints is not None and np.linalg.det(backward[:, :2]) < 0:
-            objects = replace(objects, keypoints=objects.keypoints[:, mirrored(objects.keypoints.shape[1])])
+            objects = mirrored(objects)
     return objects
 
 
@@ -42,8 +42,9 @@ def follow(objects: Objects, backward: Array, size: tuple[int, int]) -> Objects:
     def move(points: Array) -> Array:
         return np.asarray((points - 0.5 - backward[:, 2]) @ forward.T + 0.5)
 
-    def warp(mask: Array) -> Array:
-        return cv2.warpAffine(mask, backward, size[::-1], flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP)
+    def warp(mask: Array, fill: int = 0) -> Array:
+        flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(mask, backward, size[::-1], flags=flags, borderValue=(fill,))
 
     corners = move(objects.boxes[:, [[0, 1], [2, 1], [0, 3], [2, 3]]])
     changes: dict[str, Any] = {"boxes": np.concatenate([corners.min(1), corners.max(1)], 1)}
@@ -52,7 +53,8 @@ def follow(objects: Objects, backward: Array, size: tuple[int, int]) -> Objects:
             [move(objects.keypoints[..., :2]), objects.keypoints[..., 2:]], 2
         )
     if objects.class_mask is not None:
-        changes["class_mask"] = warp(objects.class_mask.astype(np.float32)).astype(objects.class_mask.dtype)
+        classes = objects.wide_class_mask()
+        changes["class_mask"] = warp(classes.astype(np.float32), objects.ignore_index).astype(classes.dtype)
     if objects.masks is not None:
         changes["masks"] = np.array([warp(mask) for mask in objects.masks], np.uint8).reshape(-1, *size)
     return settle(replace(objects, **changes), objects, size, slack=abs(forward).max())
@@ -89,8 +91,17 @@ def paste(
     both = join(_showing(own, 1 - inside), _showing(other, inside), size)
     if own.class_mask is None and other.class_mask is None:
         return both
-    own_classes, other_classes = (np.uint8(0) if o.class_mask is None else o.class_mask for o in (own, other))
-    return replace(both, class_mask=np.where(inside, other_classes, own_classes))
+    ignored = (other if own.class_mask is None else own).ignore_index
+    own_classes, other_classes = (_classes(each, ignored) for each in (own, other))
+    return replace(both, class_mask=np.where(inside, other_classes, own_classes), ignore_index=ignored)
+
+
+def _classes(objects: Objects, ignored: int) -> Array:
+    """The mask of classes with this ignore value. All of an image that has no mask is ignored."""
+    blank = np.array(ignored, np.min_scalar_type(ignored))
+    if objects.class_mask is None:
+        return blank
+    return np.where(objects.class_mask == objects.ignore_index, blank, objects.class_mask)
 
 
 def _showing(objects: Objects, shown: Array) -> Objects:
@@ -114,7 +125,7 @@ def _showing(objects: Objects, shown: Array) -> Objects:
 def join(first: Objects, second: Objects, size: tuple[int, int]) -> Objects:
     """The objects of both, and the first's mask of classes."""
 
-    def both(name: str, blank: Array) -> list[Array] | None:
+    def both(name: str, blank: Array | None) -> list[Any] | None:
         if getattr(first, name) is None and getattr(second, name) is None:
             return None
         each = (
@@ -123,7 +134,7 @@ def join(first: Objects, second: Objects, size: tuple[int, int]) -> Objects:
         return [value for values in each for value in values]
 
     crowd, masks = both("crowd", np.array(False)), both("masks", np.zeros(size, np.uint8))
-    points = both("keypoints", np.zeros((0, 3)))
+    points, skeletons = both("keypoints", np.zeros((0, 3))), both("skeletons", None)
     labelled = [o.labels for o in (first, second) if len(o.labels)]
     return Objects(
         np.concatenate([first.boxes, second.boxes]),
@@ -132,4 +143,6 @@ def join(first: Objects, second: Objects, size: tuple[int, int]) -> Objects:
         None if masks is None else np.array(masks, np.uint8).reshape(-1, *size),
         None if points is None else stack_keypoints(points),
         first.class_mask,
+        None if skeletons is None else np.array(skeletons, object),
+        first.ignore_index,
     )

@@ -125,7 +125,8 @@ class MixUp(Mix):
         if row["share"] in (0, WHOLE) or own is None or other is None:
             return own if row["share"] == WHOLE else other if row["share"] == 0 else own or other
         stronger = own if row["share"] > WHOLE / 2 else other
-        return replace(geometry.join(own, other, size), class_mask=stronger.class_mask)
+        both = geometry.join(own, other, size)
+        return replace(both, class_mask=stronger.class_mask, ignore_index=stronger.ignore_index)
 
 
 class CutMix(Mix):

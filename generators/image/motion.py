@@ -1,11 +1,13 @@
 """Flips, and affine warps."""
 
+from dataclasses import replace
 from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import AfterValidator, NonNegativeInt
 
 from synth.data.columns import Array
+from synth.data.objects import Objects
 from synth.engine.draws import Draws
 from synth.engine.options import PAIR, Share
 from synth.errors import SynthError
@@ -24,7 +26,7 @@ class RandomHorizontalFlip(Pixelwise):
     p: Share = 0.5
     """The chance for each image."""
     keypoint_order: Annotated[tuple[NonNegativeInt, ...], LISTED] | None = None
-    """Which keypoint each becomes in a mirror image, as YOLO's `flip_idx`. By default none change places."""
+    """Which keypoint each becomes in a mirror image, as YOLO's `flip_idx`. By default, as the source says."""
 
     def plan(self, draws: Draws, sizes: Array) -> Plan:
         return {"applied": draws.chance("applied", self.p)}
@@ -33,10 +35,12 @@ class RandomHorizontalFlip(Pixelwise):
         matrix = (1, 0, 0, 0, -1, height - 1) if self.vertical else (-1, 0, width - 1, 0, 1, 0)
         return steps.only(plan["applied"][:, None], steps.warp(matrix))
 
-    def mirrored_keypoints(self, count: int) -> Array:
-        if count and self.keypoint_order and sorted(self.keypoint_order) != list(range(count)):
+    def mirrored(self, objects: Objects) -> Objects:
+        if not self.keypoint_order or objects.keypoints is None or not (count := objects.keypoints.shape[1]):
+            return objects.mirrored()
+        if sorted(self.keypoint_order) != list(range(count)):
             raise SynthError(f"keypoint_order must hold each number from 0 to {count - 1} once.")
-        return np.array(self.keypoint_order) if count and self.keypoint_order else np.arange(count)
+        return replace(objects, keypoints=objects.keypoints[:, self.keypoint_order])
 
 
 class RandomVerticalFlip(RandomHorizontalFlip):

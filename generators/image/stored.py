@@ -12,9 +12,10 @@ from pydantic import model_validator
 
 from synth.data.columns import Array, Columns, to_numpy
 from synth.data.objects import COLUMNS, SOFT_COLUMNS, Objects, label_shares
+from synth.data.positions import position_columns
 from synth.engine.draws import Draws
-from synth.engine.generator import Augmenter, Batch, Rendered
-from synth.errors import SynthError
+from synth.engine.generator import Augmenter, Batch, Prepared, Rendered
+from synth.errors import SynthError, some
 from synth.loading.examples import Examples
 
 from .compose import Compose, Paired
@@ -50,6 +51,17 @@ class ImageStage(Augmenter):
         """The names of the plan's columns."""
         sizes = np.zeros((0, 2), np.int64)
         return list(self._plan(Draws([]), sizes, sizes))
+
+    @property
+    def not_inherited(self) -> tuple[str, ...]:  # type: ignore[override]
+        return position_columns(self.source) if self.chain.moves else ()
+
+    def prepare(self) -> Prepared:
+        stale = self.not_inherited
+        note = (
+            f"The new images leave out these columns, which hold positions in their parents: {some(stale)}."
+        )
+        return Prepared(notes=[note] if stale else [])
 
     @model_validator(mode="after")
     def _check_chain(self) -> Self:

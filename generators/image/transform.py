@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import ConfigDict, ValidationError
 
 from synth.data.columns import Array
+from synth.data.objects import Objects
 from synth.engine.draws import Draws
 from synth.engine.options import Options
 from synth.errors import SynthError
@@ -31,6 +32,7 @@ class Transform(Options):
     """Whether images of any size come out at one size."""
     plans_by_size: ClassVar[bool] = False
     needs_cpu: ClassVar[bool] = False
+    keeps_positions: ClassVar[bool] = False
 
     def __init__(self, /, *values: Any, **options: Any) -> None:
         """Arguments by position, in torchvision's order, or by name."""
@@ -63,6 +65,11 @@ class Transform(Options):
         return None
 
     @property
+    def moves(self) -> bool:
+        """Whether a position in the image may hold something else afterwards."""
+        return not self.keeps_positions
+
+    @property
     def mixes(self) -> bool:
         return False
 
@@ -85,9 +92,9 @@ class Pixelwise(Transform):
     def lower(self, plan: Plan, height: int, width: int) -> Array:
         """`[N, steps, steps.WIDTH]`."""
 
-    def mirrored_keypoints(self, count: int) -> Array:
-        """Which keypoint each becomes in a mirror image."""
-        return np.arange(count)
+    def mirrored(self, objects: Objects) -> Objects:
+        """With the keypoints in the order that a mirror image needs."""
+        return objects.mirrored()
 
     def render(self, examples: Examples, plan: Plan) -> Examples:
         return render_together([(self, plan)], examples)
@@ -111,7 +118,7 @@ def render_together(planned: Sequence[tuple[Pixelwise, Plan]], examples: Example
     programs = [transform.lower(plan, height, width) for transform, plan in planned]
     for (transform, _), program in zip(planned, programs, strict=True) if objects else ():
         objects = [
-            found and geometry.follow_steps(found, steps, (height, width), transform.mirrored_keypoints)
+            found and geometry.follow_steps(found, steps, (height, width), transform.mirrored)
             for found, steps in zip(objects or (), program, strict=True)
         ]
     if images.is_cuda:

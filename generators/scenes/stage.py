@@ -10,6 +10,7 @@ from pydantic import Field
 
 from synth.data.columns import Array, Columns, equals
 from synth.data.objects import COLUMNS, SOFT_COLUMNS
+from synth.data.positions import position_columns
 from synth.engine.draws import Draws
 from synth.engine.generator import Augmenter, Batch, Prepared, Rendered
 from synth.engine.options import PAIR, WIDTH_FIRST, Input
@@ -28,7 +29,6 @@ class Scenes(Augmenter):
     media = "image"
     libraries = ("opencv-python-headless", "pillow")
     part_size, batch_sizes = 32, {"cpu": 8, "cuda": 8}
-    not_inherited = ("label", "text", "captions", *COLUMNS, *SOFT_COLUMNS)
     tolerance = 2 / 255
 
     backgrounds: Input | None = None
@@ -51,6 +51,18 @@ class Scenes(Augmenter):
     """An object that would show less than this share of itself is left out of the picture."""
     format: Literal["png", "jpg", "webp"] = "png"
     """How the images are stored."""
+
+    @property
+    def not_inherited(self) -> tuple[str, ...]:  # type: ignore[override]
+        return (
+            "label",
+            "labels",
+            "text",
+            "captions",
+            *COLUMNS,
+            *SOFT_COLUMNS,
+            *position_columns(self.source),
+        )
 
     @cached_property
     def _cutouts(self) -> dict[str, list[int]]:

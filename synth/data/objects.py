@@ -7,9 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from synth.data.columns import Array
+from synth.data.skeletons import from_text, to_text
 
-COLUMNS = ("boxes", "box_labels", "crowd", "masks", "keypoints", "class_mask")
+COLUMNS = ("boxes", "box_labels", "crowd", "masks", "keypoints", "skeletons", "class_mask", "ignore_index")
 SOFT_COLUMNS = ("soft_labels", "soft_weights")
+IGNORE_INDEX, WIDE_IGNORE_INDEX = 255, 65535
+"""For masks of up to 255 classes, and of more."""
+PER_OBJECT = ("boxes", "labels", "crowd", "masks", "keypoints", "skeletons")
 
 
 def to_runs(mask: Array) -> list[int]:
@@ -40,6 +44,10 @@ class Objects:
     """`[K, P, 3]`: x, y and COCO's visibility, where 0 means absent."""
     class_mask: Array | None = None
     """`[H, W]` class numbers."""
+    skeletons: Array | None = None
+    """`[K]`: the `Skeleton` of each object's class, or None."""
+    ignore_index: int = IGNORE_INDEX
+    """What `class_mask` holds where no class is known."""
 
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> Self | None:
@@ -50,19 +58,25 @@ class Objects:
         if boxes is None and class_mask is None:
             return None
         count, size = len(boxes or ()), (row["height"], row["width"])
-        masks = keypoints = None
+        masks = keypoints = skeletons = None
         if row.get("masks") is not None:
             drawn = [from_runs(runs or [size[0] * size[1]], *size) for runs in row["masks"]]
             masks = np.array(drawn, np.uint8).reshape(count, *size)
         if row.get("keypoints") is not None:
             keypoints = stack_keypoints([np.reshape(points or [], (-1, 3)) for points in row["keypoints"]])
+        if keypoints is not None and row.get("skeletons"):
+            skeletons = np.array([*map(from_text(row["skeletons"]).get, row["box_labels"])], object)
+        classes = None if class_mask is None else decode_mask(class_mask)
+        stated = row.get("ignore_index")
         return cls(
             np.array(boxes or (), np.float64).reshape(count, 4),
             np.array(row.get("box_labels") or [None] * count, object),
             None if row.get("crowd") is None else np.array(row["crowd"], bool),
             masks,
             keypoints,
-            None if class_mask is None else decode_mask(class_mask),
+            classes,
+            skeletons,
+            usual_ignore_index(classes) if stated is None else int(stated),
         )
 
     def to_columns(self) -> dict[str, Any]:
@@ -75,13 +89,38 @@ class Objects:
             columns["masks"] = [to_runs(mask) if mask.any() else None for mask in self.masks]
         if self.keypoints is not None:
             columns["keypoints"] = [points.round(2).ravel().tolist() for points in self.keypoints]
+        if self.skeletons is not None:
+            known = {label: each for label, each in zip(self.labels, self.skeletons, strict=True) if each}
+            columns["skeletons"] = to_text(known) if known else None
         if self.class_mask is not None:
             columns["class_mask"] = encode(self.class_mask).data
+            if self.ignore_index != IGNORE_INDEX:
+                columns["ignore_index"] = self.ignore_index
         return columns
 
     def take(self, which: Array) -> Self:
-        each: dict[str, Any] = {name: value for name, value in vars(self).items() if name != "class_mask"}
+        each: dict[str, Any] = {name: getattr(self, name) for name in PER_OBJECT}
         return replace(self, **{name: value[which] for name, value in each.items() if value is not None})
+
+    def flip_idx(self) -> Array | None:
+        """`[K, P]`: which keypoint each becomes in a mirror image, if any object has left and right ones."""
+        if self.keypoints is None or self.skeletons is None:
+            return None
+        if not any(each and each.flip_idx for each in self.skeletons):
+            return None
+        count = self.keypoints.shape[1]
+        return np.array([each.order(count) if each else range(count) for each in self.skeletons], np.int64)
+
+    def mirrored(self) -> Self:
+        """With left and right keypoints in each other's places."""
+        if self.keypoints is None or (order := self.flip_idx()) is None:
+            return self
+        return replace(self, keypoints=np.take_along_axis(self.keypoints, order[..., None], 1))
+
+    def wide_class_mask(self) -> Array:
+        """`class_mask` in a type that can hold `ignore_index`."""
+        assert self.class_mask is not None
+        return self.class_mask.astype(np.result_type(self.class_mask, np.min_scalar_type(self.ignore_index)))
 
     def clipped(self, height: int, width: int) -> Self:
         """Boxes cut at the image's edges, and keypoints beyond them absent."""
@@ -90,6 +129,11 @@ class Objects:
             inside = ((points[..., :2] >= 0) & (points[..., :2] <= [width, height])).all(-1)
             points = points * (inside & (points[..., 2] > 0))[..., None]
         return replace(self, boxes=boxes, keypoints=points)
+
+
+def usual_ignore_index(class_mask: Array | None) -> int:
+    wide = class_mask is not None and class_mask.max(initial=0) > IGNORE_INDEX
+    return WIDE_IGNORE_INDEX if wide else IGNORE_INDEX
 
 
 def stack_keypoints(each: Sequence[Array]) -> Array:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from synth.data.objects import Objects
+from synth.data.objects import IGNORE_INDEX, Objects, usual_ignore_index
+from synth.data.skeletons import Skeleton
 from synth.errors import SynthError
 
 KEYS = {"iscrowd": "crowd", "masks": "masks", "keypoints": "keypoints", "class_mask": "class_mask"}
@@ -32,15 +33,30 @@ def from_dict(target: Mapping[str, Any], size: Sequence[int]) -> Objects:
             raise SynthError(f"Expected `{key}` of shape {list(shape)}, not {list(array.shape)}.")
     kinds = {"masks": np.uint8, "keypoints": np.float64, "class_mask": np.int32, "iscrowd": bool}
     optional = {KEYS[key]: arrays[key].astype(kinds[key]) for key in KEYS if key in arrays}
-    return Objects(boxes, arrays.get("labels", np.zeros(count, np.int64)), **optional)
+    if "flip_idx" in target and "keypoints" in arrays:
+        optional["skeletons"] = _skeletons(target["flip_idx"], *arrays["keypoints"].shape[:2])
+    ignored = int(target.get("ignore_index", usual_ignore_index(arrays.get("class_mask"))))
+    return Objects(boxes, arrays.get("labels", np.zeros(count, np.int64)), ignore_index=ignored, **optional)
+
+
+def _skeletons(flip_idx: Any, count: int, points: int) -> Any:
+    """From one order for all the objects, or one for each."""
+    try:
+        orders = np.broadcast_to(torch.as_tensor(flip_idx).cpu().numpy(), (count, points))
+        return np.array([Skeleton.of(points, flip_idx=order) for order in orders], object)
+    except ValueError as error:
+        raise SynthError(f"`flip_idx` must hold each number from 0 to {points - 1} once.") from error
 
 
 def to_dict(objects: Objects | None, device: Any) -> dict[str, Any]:
     objects = objects or Objects(labels=np.zeros(0, np.int64))
     arrays = {"boxes": objects.boxes, "labels": objects.labels}
     arrays |= {key: value for key, name in KEYS.items() if (value := getattr(objects, name)) is not None}
+    if (order := objects.flip_idx()) is not None:
+        arrays["flip_idx"] = order
+    stated = {} if objects.ignore_index == IGNORE_INDEX else {"ignore_index": objects.ignore_index}
     kinds = {"boxes": np.float32, "keypoints": np.float32, "class_mask": np.int64}
-    return {
+    return stated | {
         key: array.tolist()
         if array.dtype.kind in "OU"
         else torch.from_numpy(np.ascontiguousarray(array, kinds.get(key))).to(device)

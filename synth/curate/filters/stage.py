@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
 from synth.curate.filters.answers import COLUMN
+from synth.curate.filters.captions import CAPTIONS, filter_captions
 from synth.curate.filters.concept import NEAR_MISSED, TO_CHECK, Concept
 from synth.curate.filters.concept_options import ConceptOptions
 from synth.curate.filters.funnel import Funnel
@@ -71,7 +72,8 @@ class Filter(ConceptOptions, Selector):
         return read_terms(self.terms) if self.terms else {}
 
     def job(self) -> str:
-        return digest(super().job(), self._blocked, self._terms, self.rounds)
+        judged = [CAPTIONS] * (CAPTIONS in self.source.table.column_names)
+        return digest(super().job(), self._blocked, self._terms, self.rounds, *judged)
 
     def select(self) -> Selection:
         rows = self.source.table
@@ -95,6 +97,7 @@ class Filter(ConceptOptions, Selector):
                 f"The filter would drop every row, {worst['removed']:,} of {judged.sum():,} at this step: "
                 f"{worst['step']}. Loosen it."
             )
+        filter_captions(funnel, self, self.source, self._blocked, self._terms)
         had, has = ({*pc.unique(rows["label"].filter(which)).to_pylist()} for which in (judged, funnel.left))
         if lost := sorted(had - has - {None}):
             funnel.notes.append(f"No row is left of these labels: {some(lost)}.")

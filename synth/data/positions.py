@@ -1,0 +1,78 @@
+"""A user's own columns that hold positions in an image, and so are untrue of a moved copy."""
+
+import json
+import re
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from synth.data.columns import OWN
+from synth.data.dataset import Dataset
+from synth.data.objects import COLUMNS, SOFT_COLUMNS
+from synth.data.skeletons import WORD
+
+SHAPES = re.compile(
+    r"(b|bnd|bounding)?box(es)?|(key|land)?(point|mark)s?|kpts?|kps|pts|joints|pose|poly(gon|line)?s?|segments?"
+    r"|segmentations?|masks?|rle|pixels|contours?|outlines?|quads?|rois?|rect(angle)?s?|corners|vertices"
+    r"|coord(inate)?s?|positions?|locations?|cent(er|re|roid)s?|regions?|objects|annotations?|xy[a-z]*|[xy]s?"
+)
+"""Words for several numbers that make a shape."""
+MEASURES = re.compile(
+    r"[xy](min|max|cent(er|re)|c|tl|br|pos)?|(min|max|c|p|cent(er|re)|pos)[xy]|b?box|left|top|right|bottom"
+    r"|w|h|width|height|area|radius|angle|rotation|yaw|roll"
+)
+"""Words for one number."""
+NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
+NUMBERS = re.compile(r"[-+\d.,;:e\s()\[\]]+")
+ROWS_SEEN = 20
+
+
+def position_columns(dataset: Dataset) -> tuple[str, ...]:
+    """Found by heading and content together: `area` is one if it holds numbers, and not if `kitchen`."""
+    rows, ours = dataset.table, {*OWN, *COLUMNS, *SOFT_COLUMNS, *dataset.record.drawn}
+    found = [name for name in rows.column_names if name not in ours and _holds_positions(name, rows[name])]
+    is_target = [name.lower() for name in found] == ["y"]
+    return () if is_target else tuple(found)
+
+
+def _holds_positions(name: str, column: pa.ChunkedArray) -> bool:
+    if pa.types.is_list(column.type):
+        column = column.filter(pc.greater(pc.list_value_length(column), 0))
+    return any(_is_position(name, cell) for cell in column.drop_null()[:ROWS_SEEN].to_pylist())
+
+
+def _is_position(name: str, cell: Any) -> bool:
+    words = [word.lower() for word in WORD.findall(name)]
+    is_shape, is_measure = (any(map(kind.fullmatch, words)) for kind in (SHAPES, MEASURES))
+    cell = _parsed(cell)
+    if isinstance(cell, dict):
+        return any(_is_position(f"{name} {key}", value) for key, value in cell.items())
+    if isinstance(cell, list):
+        inner = cell[:ROWS_SEEN]
+        if inner and all(map(_is_number, inner)):
+            return is_shape or is_measure
+        return any(_is_point(item) or _is_position(name, item) for item in inner)
+    if isinstance(cell, bytes):
+        return is_shape
+    if isinstance(cell, str):
+        is_file = cell.lower().endswith((".png", ".npy", ".tif", ".tiff", ".bmp"))
+        count = len(NUMBER.findall(cell)) if NUMBERS.fullmatch(cell) else 0
+        return (is_shape and (is_file or count > 1 or "counts" in words)) or (is_measure and count > 0)
+    return is_measure and _is_number(cell)
+
+
+def _parsed(cell: Any) -> Any:
+    try:
+        return json.loads(cell.replace("'", '"')) if isinstance(cell, str) and cell[:1] in "[{" else cell
+    except (ValueError, RecursionError):
+        return cell
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _is_point(value: Any) -> bool:
+    """A list of points or boxes needs no usual heading."""
+    return isinstance(value, list) and 2 <= len(value) <= 4 and all(map(_is_number, value))
