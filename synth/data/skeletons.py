@@ -31,10 +31,21 @@ class Skeleton:
             raise ValueError(f"the names and flip_idx of {size} keypoints must hold each point once")
         return cls(size, names, tuple(tuple(map(int, edge)) for edge in edges), order)
 
+    def point_names(self) -> list[str]:
+        """Without names of its own, made-up ones that tell which points are pairs."""
+        pairs = enumerate(self.order(self.size))
+        sides = (f"point_{a}" if a == b else f"{'left' if a < b else 'right'}_{min(a, b)}" for a, b in pairs)
+        return [*(self.names or sides)]
+
     def order(self, count: int) -> list[int]:
         """`flip_idx` for an object that is padded to so many points."""
         known = self.flip_idx if len(self.flip_idx) <= count else ()
         return [*known, *range(len(known), count)]
+
+
+def padded(keypoints: list[float] | None, count: int) -> list[float]:
+    """An object's x, y and visibility for exactly so many points."""
+    return [*(keypoints or ()), *[0] * (3 * count)][: 3 * count]
 
 
 def to_text(skeletons: Mapping[str, Skeleton]) -> str:

@@ -2,29 +2,73 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from synth.errors import some
+
 if TYPE_CHECKING:
+    from collections.abc import Collection
+
+    from synth.data.skeletons import Skeleton
     from synth.formats.listing import Entry
+
+SHARES = (1, 1)
+"""The frame of coordinates that run from 0 to 1."""
+Item = dict[str, Any]
 
 
 @dataclass(slots=True)
 class Marks:
     """They are fitted to the image once it is read."""
 
-    objects: list[dict[str, Any]] | None = None
-    """Each has COCO's `bbox`, and perhaps `segmentation`, `keypoints` and `iscrowd`, and a `label`."""
+    objects: list[Item] | None = None
+    """Each has a `label`, and some of COCO's `bbox`, `segmentation`, `keypoints` and `iscrowd`."""
     frame: tuple[float, float] | None = None
     """The width and height that their coordinates refer to."""
     mask: Entry | None = None
     classes: dict[int, str] | None = None
     """Every class that the source lists, by COCO's id. All its images share them."""
+    skeletons: dict[str, Skeleton] | None = None
+    """By class, and shared likewise."""
+    segments: Entry | None = None
+    """An image that numbers the pixels of each object. An object gives its number as `segment`."""
+    colours: dict[str, tuple[int, ...]] | None = None
+    """The classes of `mask` in order, each with its colour."""
 
     def stated(self) -> Any:
         """All that bears on the row, as JSON values, but for the bytes of `files`."""
-        return self.objects, self.frame
+        skeletons = {label: vars(skeleton) for label, skeleton in self.own_skeletons().items()}
+        return self.objects, self.frame, *filter(None, [skeletons, [*(self.colours or {}).values()]])
+
+    def own_skeletons(self) -> dict[str, Skeleton]:
+        if not self.skeletons:
+            return {}
+        labels = (item["label"] for item in self.objects or ())
+        return {label: self.skeletons[label] for label in labels if label in self.skeletons}
 
     def files(self) -> list[Entry]:
         """The files that are read along with the image."""
-        return [self.mask] if self.mask else []
+        return [file for file in (self.mask, self.segments) if file]
+
+
+def box_item(left: float, top: float, width: float, height: float, degrees: float = 0) -> Item:
+    """A box that is turned clockwise about its middle becomes a polygon."""
+    if not degrees % 360:
+        return {"bbox": [left, top, width, height]}
+    middle = complex(left + width / 2, top + height / 2)
+    turn = complex(math.cos(math.radians(degrees)), math.sin(math.radians(degrees)))
+    signs = ((-1, -1), (1, -1), (1, 1), (-1, 1))
+    corners = [middle + turn * complex(x * width / 2, y * height / 2) for x, y in signs]
+    return {"segmentation": [[value for corner in corners for value in (corner.real, corner.imag)]]}
+
+
+def frame_of(width: Any, height: Any) -> tuple[float, float] | None:
+    """A stated size. Some writers give zeros for one that they do not know."""
+    frame = float(width or 0), float(height or 0)
+    return frame if min(frame) > 0 else None
+
+
+def unused_note(what: str, fields: Collection[str]) -> list[str]:
+    return [f"These fields of {what} are not used: {some(sorted(fields), 12)}."] if fields else []

@@ -7,6 +7,8 @@ import pyarrow.compute as pc
 
 from synth.data.dataset import Dataset
 from synth.data.lineage import makers
+from synth.data.skeletons import Skeleton, from_text, to_text
+from synth.errors import SynthError
 from synth.formats.listing import Entry
 
 Classes = dict[int, str]
@@ -29,8 +31,29 @@ def merged(lists: Iterable[Classes]) -> Classes:
 
 def recorded(entries: list[Entry]) -> dict[str, Any]:
     """What an ingest's record keeps of the annotations as a whole."""
-    classes = next(filter(None, (entry.marks and entry.marks.classes for entry in entries)), None)
-    return {RECORDED: [*classes.items()]} if classes else {}
+    marks = [entry.marks for entry in entries if entry.marks]
+    kept: dict[str, Any] = {}
+    if classes := next((each.classes for each in marks if each.classes), None):
+        kept[RECORDED] = [*classes.items()]
+    if skeletons := next((each.skeletons for each in marks if each.skeletons), None):
+        kept["skeletons"] = to_text(skeletons)
+    if colours := next((each.colours for each in marks if each.colours), None):
+        kept["mask_classes"] = [*colours]
+    return kept
+
+
+def skeletons_of(dataset: Dataset) -> dict[str, Skeleton]:
+    """By class: those of the rows, and of any other class that a source lists."""
+    found: dict[str, Skeleton] = {}
+    rows = dataset.table
+    texts = pc.unique(rows["skeletons"]).drop_null().to_pylist() if "skeletons" in rows.column_names else []
+    for label, skeleton in (pair for text in texts for pair in from_text(text).items()):
+        first = found.setdefault(label, skeleton)
+        if (first.size, first.names or skeleton.names) != (skeleton.size, skeleton.names or first.names):
+            raise SynthError(f"The sources give '{label}' different keypoints. Export them one at a time.")
+    for maker in makers(dataset):
+        found = from_text(maker.record.prepared.get("skeletons", "{}")) | found
+    return found
 
 
 def box_classes(dataset: Dataset) -> Classes:

@@ -2,36 +2,57 @@
 
 import json
 import math
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from synth.data.objects import SOFT_COLUMNS
-from synth.formats.annotations import Marks
-from synth.formats.listing import Entry
+from synth.data.skeletons import from_text
+from synth.formats.annotations import Marks, unused_note
+from synth.formats.class_masks import settle_ignore_index
+from synth.formats.listing import Entry, Listing
 from synth.formats.tables import Row
 
 PER_BOX = {"source_crowd": "iscrowd", "source_masks": "segmentation", "source_keypoints": "keypoints"}
-CATEGORY_KEYS = ("category", "categories", "label", "category_id")
+CATEGORY_KEYS = ("category", "categories", "label", "category_id", "labels", "class", "name")
+CROWD_KEYS = ("iscrowd", "is_crowd", "ignore")
 
 
-def read_cells(entry: Entry) -> None:
-    """Move such cells from the entry's columns to its marks. A row whose cells make no sense is rejected."""
-    columns = entry.columns
+def read_annotation_cells(listing: Listing) -> None:
+    """`read_cells` for every entry, with notes on what was left unused."""
+    unused = {field for entry in listing.entries for field in read_cells(entry)}
+    listing.notes += unused_note("`objects`", unused) + settle_ignore_index(listing.entries)
+
+
+def read_cells(entry: Entry) -> set[str]:
+    """Move such cells from the entry's columns to its marks. A row whose cells make no sense is rejected.
+
+    Gives the fields of its objects that are not used.
+    """
+    columns, marks, unused = entry.columns, entry.marks or Marks(), set[str]()
     try:
-        objects = _own_objects(columns) if "source_box_labels" in columns else _hub_objects(columns)
-    except (ValueError, TypeError, KeyError, RecursionError):
-        objects, entry.problem = None, entry.problem or "damaged annotation: its lists do not match"
-    if objects is not None:
-        entry.marks = Marks(objects, mask=entry.marks.mask if entry.marks else None)
+        objects = _own_objects(columns) if "source_box_labels" in columns else _hub_objects(columns, unused)
+        if objects is not None:
+            stated = columns.pop("source_skeletons", None)
+            entry.marks = marks = Marks(objects, mask=marks.mask, skeletons=stated and from_text(stated))
+        if ignored := columns.pop("source_ignore_index", None):
+            columns["ignore_index"] = int(ignored)
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        entry.problem = entry.problem or "damaged annotation: its lists do not match"
     if isinstance(columns.get("source_class_mask"), bytes):
         extract = partial(bytes, columns.pop("source_class_mask"))
-        entry.marks = Marks(objects, mask=Entry(entry.name, entry.path, extract=extract))
+        entry.marks = replace(marks, mask=Entry(entry.name, entry.path, extract=extract))
+    if isinstance(captions := columns.get("captions"), str) and captions.startswith('["'):
+        with suppress(ValueError):
+            columns["captions"] = json.loads(captions)
     try:
         columns |= _soft_target(*(columns.pop(name, None) for name in SOFT_COLUMNS))
     except (ValueError, TypeError, RecursionError):
         entry.problem = (
             entry.problem or "bad soft target: it needs one of soft_weights for each of soft_labels"
         )
+    return unused
 
 
 def _parsed(cell: Any) -> Any:
@@ -54,14 +75,42 @@ def _own_objects(columns: Row) -> list[Row] | None:
     return objects
 
 
-def _hub_objects(columns: Row) -> list[Row] | None:
-    """Hugging Face's `objects`, with COCO's boxes."""
+def _hub_objects(columns: Row, unused: set[str]) -> list[Row] | None:
+    """Hugging Face's `objects`, with COCO's boxes: a record of lists, or a list of records."""
     given = columns.get("objects")
-    if not isinstance(given, dict) or "bbox" not in given:
+    if isinstance(given, str) and '"bbox"' in given:
+        given = json.loads(given)
+    if isinstance(given, dict) and "bbox" in given:
+        lists = {key: values for key, values in given.items() if isinstance(values, list) and values}
+        unused.update(key for key in given.keys() - lists if given[key])
+        given = [dict(zip(lists, values, strict=True)) for values in zip(*lists.values(), strict=True)]
+    if not isinstance(given, list) or not all(isinstance(item, dict) and "bbox" in item for item in given):
         return None
-    boxes = columns.pop("objects")["bbox"]
-    labels = next((given[key] for key in CATEGORY_KEYS if key in given), ["object"] * len(boxes))
-    return [{"bbox": box, "label": str(label)} for box, label in zip(boxes, labels, strict=True)]
+    del columns["objects"]
+    objects = [_hub_object(item, unused) for item in given]
+    if given and all(map(_holds_corners, given)):
+        for found in objects:
+            left, top, right, bottom = found["bbox"]
+            found["bbox"] = [left, top, right - left, bottom - top]
+    return objects
+
+
+def _holds_corners(item: Row) -> bool:
+    """Some sets give left, top, right and bottom. That shows where `area` is exactly that box's."""
+    if not item["bbox"] or not item.get("area") or item.get("segmentation"):
+        return False
+    left, top, right, bottom = item["bbox"]
+    return bool(right > left and math.isclose(item["area"], (right - left) * (bottom - top), rel_tol=1e-4))
+
+
+def _hub_object(item: Row, unused: set[str]) -> Row:
+    category = next((key for key in CATEGORY_KEYS if item.get(key) is not None), None)
+    found = {"bbox": item["bbox"], "label": str(item[category]) if category else "object"}
+    found |= {key: item[key] for key in ("segmentation", "keypoints") if item.get(key)}
+    if any(map(item.get, CROWD_KEYS)):
+        found["iscrowd"] = True
+    unused.update(key for key in item.keys() - {*found, category, *CROWD_KEYS, "id", "area"} if item[key])
+    return found
 
 
 def _soft_target(labels: Any, weights: Any) -> Row:

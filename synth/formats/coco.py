@@ -1,115 +1,168 @@
-"""COCO annotation files: instances, keypoints and captions."""
+"""COCO annotation files: instances, keypoints, panoptic segments, captions and labels."""
 
-import os
 from collections import defaultdict
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
-from synth.errors import SynthError
-from synth.formats.annotations import Marks
-from synth.formats.box_classes import Classes, merged
-from synth.formats.folders import entry_for
-from synth.formats.listing import Entry, media_extension, split_named_in, tidy_name
-from synth.formats.tables import read_json, tidy, tidy_cell
+from synth.data.skeletons import Skeleton
+from synth.errors import SynthError, some
+from synth.formats.annotations import Item, Marks, unused_note
+from synth.formats.box_classes import merged
+from synth.formats.coco_file import CocoFile, CocoImage
+from synth.formats.image_files import Claim, ImageFiles
+from synth.formats.listing import Entry, Listing, split_named_in
+from synth.formats.split_lists import StatedSplits
+from synth.formats.split_names import strictest
 
-KEPT = ("bbox", "segmentation", "keypoints", "iscrowd")
-
-
-def is_coco(document: Any) -> bool:
-    return isinstance(document, dict) and all(
-        isinstance(document.get(key), list) for key in ("images", "annotations")
-    )
-
-
-def find_coco(root: Path, names: list[str]) -> dict[str, Any]:
-    """The COCO files among these. A JSON file that is named after an image is that image's own."""
-    stems = {name.rpartition(".")[0] for name in names if media_extension(name)}
-    found = {}
-    for name in names:
-        if name.lower().endswith(".json") and name[:-5] not in stems:
-            marked = b'"images"' in (root / name).read_bytes()
-            if marked and is_coco(document := read_json(root / name)):
-                found[name] = document
-    return found
+SAME_BOX = 0.51
+"""Pixels by which two files may round one box apart."""
+Described = list[tuple[CocoFile, CocoImage]]
 
 
-def read_coco(root: Path, documents: dict[str, Any], names: list[str], splits: bool = True) -> list[Entry]:
-    """One entry an image, whichever of the files describe it. `names` are the files below `root`."""
-    by_file_name = defaultdict(list)
-    for name in names:
-        by_file_name[_file_name(name)].append(name)
-    entries: dict[str, Entry] = {}
-    objects: dict[str, dict[Any, dict[str, Any]]] = defaultdict(dict)
-    numbered: list[Classes] = []
-    for source, document in documents.items():
-        try:
-            images = {}
-            for image in document["images"]:
-                written = image["file_name"].replace("\\", "/")
-                name = _locate(written, source, by_file_name[_file_name(written)])
-                images[_key(image["id"])] = entry = entries.setdefault(name, entry_for(root, name))
-                entry.columns["split"] = split_named_in(source) if splits else None
-                if document.get("categories"):
-                    frame = float(image.get("width") or 0), float(image.get("height") or 0)
-                    entry.marks = Marks([], frame if all(frame) else None)
-            names_by_id = {_key(c["id"]): _name(c) for c in document.get("categories") or ()}
-            numbered.append({int(key): name for key, name in names_by_id.items() if key.isdecimal()})
-            _collect(document, images, names_by_id, objects, root / source)
-        except SynthError:
-            raise
-        except (KeyError, TypeError, AttributeError, ValueError) as error:
-            cause = f"an item lacks {error}" if isinstance(error, KeyError) else error
-            raise SynthError(f"{root / source} is not valid COCO: {cause}.") from error
-    for name, found in objects.items():
-        marks = entries[name].marks = entries[name].marks or Marks()
-        marks.objects = list(found.values())
-    classes = merged(sorted(numbered, key=len, reverse=True))
-    for entry in entries.values():
+def read_coco(
+    images: ImageFiles, documents: dict[str, Any], names: list[str], splits: bool = True
+) -> Listing:
+    """One entry an image, whichever of the files describe it. Without `splits`, no name gives a split."""
+    files = [_parsed(images.root, source, document) for source, document in documents.items()]
+    entries = images.entries(image.claim for file in files for image in file.images)
+    described: dict[str, Described] = defaultdict(list)
+    for file in files:
+        for image in file.images:
+            described[entries[image.claim].name].append((file, image))
+    listing = Listing([*{entry.name: entry for entry in entries.values()}.values()], "", {*documents})
+    classes = merged(sorted((file.classes for file in files), key=len, reverse=True))
+    skeletons = _skeletons(files, images.root)
+    for entry in listing.entries:
+        _describe(entry, described[entry.name], images, splits)
         if entry.marks:
-            entry.marks.classes = classes
-    return list(entries.values())
+            entry.marks.classes, entry.marks.skeletons = classes, skeletons
+    listing.layout = f"COCO annotations ({some(documents)})"
+    listing.notes = _notes(files, described)
+    if any("group" in entry.columns for entry in listing.entries):
+        listing.grouped_by = f"the images' {some(sorted({key for file in files for key in file.group_keys}))}"
+    if not splits:
+        return listing
+    stated = StatedSplits(images)
+    if not any(entry.columns["split"] for entry in listing.entries):
+        stated.find_lists(names)
+    return stated.apply(listing)
 
 
-def _collect(
-    document: Any,
-    images: dict[str, Entry],
-    categories: dict[str, str],
-    objects: dict[str, dict[Any, Any]],
-    path: Path,
-) -> None:
-    """An object that two files describe, as instances and keypoints do, has the same id and box in both."""
-    for number, item in enumerate(document["annotations"]):
-        if _key(item["image_id"]) not in images:
-            raise SynthError(f"{path} annotates image {item['image_id']}, which it does not list.")
-        entry = images[_key(item["image_id"])]
-        if "caption" in item:
-            entry.columns.setdefault("captions", []).append(tidy_cell(item["caption"]) or "")
-            entry.columns["text"] = entry.columns["captions"][0]
-        elif "bbox" in item or "segmentation" in item:
-            label = categories.get(_key(item["category_id"]), _key(item["category_id"]))
-            found = objects[entry.name].setdefault((item.get("id", number), str(item.get("bbox"))), {})
-            found |= {key: item[key] for key in KEPT if key in item} | {"label": label}
+def _parsed(root: Path, source: str, document: Any) -> CocoFile:
+    try:
+        return CocoFile(root, source, document)
+    except SynthError:
+        raise
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        cause = f"an item lacks {error}" if isinstance(error, KeyError) else error
+        raise SynthError(f"{root / source} is not valid COCO: {cause}.") from error
 
 
-def _name(category: dict[str, Any]) -> str:
-    return _key(tidy(category)["name"] or category["id"])
+def _skeletons(files: list[CocoFile], root: Path) -> dict[str, Skeleton]:
+    """A bare number of points is kept only where the classes differ, and so are padded."""
+    found: dict[str, Skeleton] = {}
+    for file in files:
+        for label, skeleton in file.skeletons.items():
+            if found.setdefault(label, skeleton).names != skeleton.names:
+                raise SynthError(
+                    f"{root / file.source} names the keypoints of '{label}' unlike another file. "
+                    "Name the one file to read."
+                )
+    sizes = {label: size for file in files for label, size in file.point_counts.items()}
+    if found or len({*sizes.values()}) > 1:
+        return {label: Skeleton(size) for label, size in sizes.items()} | found
+    return {}
 
 
-def _file_name(name: str) -> str:
-    return tidy_name(name.rpartition("/")[2])
+def _describe(entry: Entry, described: Described, images: ImageFiles, splits: bool) -> None:
+    for _, image in described:
+        entry.columns |= image.columns
+        entry.problem = entry.problem or image.problem
+    named = (
+        image.columns.get("split") or (splits and split_named_in(file.source)) for file, image in described
+    )
+    entry.columns["split"] = strictest(split or None for split in named)
+    captions: list[str] = []
+    for _, image in described:
+        captions += [text for text in image.captions if text not in captions]
+    if captions:
+        entry.columns |= {"captions": captions, "text": captions[0]}
+    if len({frozenset(image.labels) for _, image in described if image.labels}) > 1:
+        entry.problem = entry.problem or _conflict(described)
+    if labels := [*dict.fromkeys(label for _, image in described for label in image.labels)]:
+        entry.columns |= {"label": labels[0]} if len(labels) == 1 else {"labels": labels}
+    marked = [(file, image) for file, image in described if file.marks_objects]
+    marked = [(file, image) for file, image in marked if not image.segments] or marked
+    if not marked:
+        return
+    frames = {image.frame for _, image in marked if image.frame}
+    objects = _merged(marked)
+    if objects is None or len(frames) > 1:
+        entry.problem = entry.problem or _conflict(marked)
+    entry.marks = Marks(objects or [], min(frames, default=None))
+    if segments := marked[0][1].segments:
+        source = marked[0][0].source
+        claim = Claim(source, f"{Path(source).stem}/{segments}")
+        found = [name for name in images.candidates(claim) if images.root / name != entry.path]
+        entry.marks.segments = Entry(segments, images.root / next(iter(found), claim.beside))
 
 
-def _key(value: Any) -> str:
-    """1, 1.0 and "1" are one id."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+def _conflict(described: Described) -> str:
+    return f"annotated in two ways, by {' and '.join(dict.fromkeys(file.source for file, _ in described))}"
 
 
-def _locate(written: str, source: str, candidates: list[str]) -> str:
-    """Of several files with the name: the one at that path from the annotations, or in their split."""
-    beside = PurePosixPath(os.path.normpath(PurePosixPath(source).parent / written)).as_posix()
+def _merged(marked: Described) -> list[Item] | None:
+    """The objects of all the files, or None if two of them disagree.
 
-    def likeness(name: str) -> tuple[bool, ...]:
-        same_split = split_named_in(name.rpartition("/")[0]) == split_named_in(source)
-        return name == beside, f"/{name}".endswith(f"/{written}"), same_split
+    They may describe different classes, or one may add keypoints to some of the other's objects.
+    """
+    (first, image), *others = [pair for pair in marked if pair[0].has_annotations] or marked
+    objects, earlier = [*image.objects], [first]
+    for file, image in others:
+        spare, added = [*range(len(objects))], []
+        for item in image.objects:
+            twins = [i for i in spare if _same_place(objects[i], item)]
+            twin = next((i for i in twins if objects[i]["label"] == item["label"]), None)
+            if twin is None and not twins:
+                added.append(item)
+            elif twin is None or _contradict(objects[twin], item):
+                return None
+            else:
+                spare.remove(twin)
+                objects[twin] = objects[twin] | {key: value for key, value in item.items() if value}
+        lacking, new = {objects[i]["label"] for i in spare}, {item["label"] for item in added}
+        if any(other.has_keypoints == file.has_keypoints for other in earlier):
+            known = {label for other in earlier for label in other.labels}
+            if lacking & file.labels or new & known:
+                return None
+        elif lacking & new:
+            return None
+        objects, earlier = objects + added, [*earlier, file]
+    return [{key: value for key, value in item.items() if key != "id"} for item in objects]
 
-    return max(candidates, key=likeness, default=beside)
+
+def _same_place(first: Item, second: Item) -> bool:
+    if "bbox" in first and "bbox" in second:
+        return all(abs(a - b) <= SAME_BOX for a, b in zip(first["bbox"], second["bbox"], strict=True))
+    same_id = first["id"] is not None and first["id"] == second["id"]
+    return same_id or first | {"id": None} == second | {"id": None}
+
+
+def _contradict(first: Item, second: Item) -> bool:
+    keys = ("segmentation", "keypoints")
+    return any(first.get(key) and second.get(key) and first[key] != second[key] for key in keys)
+
+
+def _notes(files: list[CocoFile], described: dict[str, Described]) -> list[str]:
+    notes = []
+    shared = [each for each in described.values() if len({file.source for file, _ in each}) > 1]
+    if shared:
+        sources = sorted({file.source for each in shared for file, _ in each})
+        notes.append(f"Images that several files describe are merged: {len(shared):,}, from {some(sources)}.")
+    for each in shared:
+        if len({bool(image.segments) for file, image in each if file.marks_objects}) > 1:
+            notes.append("Panoptic segments are not used for images that have instances too.")
+            break
+    for kind in ("images", "annotations", "categories"):
+        notes += unused_note(f"COCO's {kind}", {key for file in files for key in file.unused[kind]})
+    return notes

@@ -5,15 +5,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import yaml
 
 from synth.data.objects import COLUMNS
+from synth.data.skeletons import Skeleton, padded
 from synth.errors import SynthError
-from synth.formats.box_classes import Classes, box_classes
+from synth.formats.box_classes import Classes, box_classes, skeletons_of
 from synth.formats.export_rows import BATCH_ROWS, ExportRows, Layout
 from synth.formats.json_export import JsonRows
+from synth.formats.yolo_lines import YoloLines
 
 FOLDERS = {"train": "train", "validation": "val", "test": "test"}
 Row = dict[str, Any]
@@ -26,7 +27,8 @@ def write_coco(export: ExportRows, folder: Path) -> Layout:
     boxed = not captioned or _unmarked(export) < len(rows)
     classes = _classes(export) if boxed else {}
     numbers = {name: number for number, name in classes.items()}
-    categories = [{"id": number, "name": name} for number, name in classes.items()]
+    skeletons = skeletons_of(export.dataset)
+    categories = [_category(number, name, skeletons.get(name)) for number, name in classes.items()]
     (folder / "annotations").mkdir()
     for split, own in export.splits.items():
         images = [
@@ -34,7 +36,9 @@ def write_coco(export: ExportRows, folder: Path) -> Layout:
             for number, (name, row) in enumerate(_write_images(export, split, folder), 1)
         ]
         if boxed:
-            objects = (_annotations(row, numbers) for row in _each(own, *COLUMNS, "height", "width"))
+            objects = (
+                _annotations(row, numbers, skeletons) for row in _each(own, *COLUMNS, "height", "width")
+            )
             head = {"categories": categories, "images": images}
             _write_document(folder / _document("instances", split), head, objects)
         if captioned:
@@ -42,6 +46,13 @@ def write_coco(export: ExportRows, folder: Path) -> Layout:
             _write_document(folder / _document("captions", split), {"images": images}, captions)
     first = _document("instances" if boxed else "captions", next(iter(export.splits)))
     return _layout("coco", export, classes, f'from pycocotools.coco import COCO\n\ndataset = COCO("{first}")')
+
+
+def _category(number: int, name: str, skeleton: Skeleton | None) -> Row:
+    category: Row = {"id": number, "name": name}
+    if skeleton and (skeleton.names or skeleton.flip_idx):
+        category |= {"keypoints": skeleton.point_names(), "skeleton": skeleton.edges}
+    return category
 
 
 def _document(kind: str, split: str) -> str:
@@ -71,7 +82,7 @@ def _captions(row: Row) -> Iterator[Row]:
     return ({"caption": text} for text in texts if text)
 
 
-def _annotations(row: Row, classes: dict[str, int]) -> Iterator[Row]:
+def _annotations(row: Row, classes: dict[str, int], skeletons: dict[str, Skeleton]) -> Iterator[Row]:
     for i, (left, top, right, bottom) in enumerate(row["boxes"]):
         runs, points, crowd = (row[c][i] if row.get(c) else None for c in ("masks", "keypoints", "crowd"))
         annotation = {
@@ -81,33 +92,28 @@ def _annotations(row: Row, classes: dict[str, int]) -> Iterator[Row]:
             "iscrowd": int(bool(crowd)),
             "segmentation": {"size": [row["height"], row["width"]], "counts": runs} if runs else [],
         }
-        if points:
+        if skeleton := skeletons.get(row["box_labels"][i]):
+            points = padded(points, skeleton.size)
+        if points and (skeleton or any(points) or not skeletons):
             annotation |= {"keypoints": points, "num_keypoints": sum(seen > 0 for seen in points[2::3])}
         yield annotation
 
 
 def write_yolo(export: ExportRows, folder: Path) -> Layout:
-    """Boxes alone. A crowd is no one object, and YOLO has no way to say so."""
+    """A crowd is no one object, and YOLO has no way to say so. Nor can a line hold both a box and a mask."""
     names = dict(enumerate(_classes(export).values()))
-    classes, crowds = {name: number for number, name in names.items()}, 0
+    lines = YoloLines(export.dataset, names)
     for split in export.splits:
-        (labels := folder / "labels" / FOLDERS[split]).mkdir(parents=True)
         for _, row in _write_images(export, split, folder):
-            lines = []
-            for i, box in enumerate(row["boxes"]):
-                if row.get("crowd") and row["crowd"][i]:
-                    crowds += 1
-                    continue
-                low, high = np.reshape(box, (2, 2)) / (row["width"], row["height"])
-                values = " ".join(f"{value:.6f}" for value in (*(low + high) / 2, *(high - low)))
-                lines.append(f"{classes[row['box_labels'][i]]} {values}\n")
-            (labels / f"{row['id']}.txt").write_text("".join(lines))
+            for kind, text in lines.files(row).items():
+                (place := folder / kind / FOLDERS[split]).mkdir(parents=True, exist_ok=True)
+                (place / f"{row['id']}.txt").write_text(text)
     settings: Row = {FOLDERS[split]: f"images/{FOLDERS[split]}" for split in export.splits}
-    (folder / "data.yaml").write_text(yaml.safe_dump(settings | {"names": names}))
-    layout = _layout(
-        "yolo", export, names, 'from ultralytics import YOLO\n\nYOLO("yolo11n.pt").train(data="data.yaml")'
-    )
-    layout.notes.extend([f"{crowds:,} boxes around crowds are left out."] * bool(crowds))
+    (folder / "data.yaml").write_text(yaml.safe_dump(settings | {"names": names} | lines.pose_settings()))
+    model = "yolo11n-pose.pt" if lines.points else "yolo11n.pt"
+    usage = f'from ultralytics import YOLO\n\nYOLO("{model}").train(data="data.yaml")'
+    layout = _layout("yolo", export, names, usage)
+    layout.notes.extend(lines.notes())
     if "validation" not in export.splits:
         layout.notes.append(
             "There are no validation rows: set `val` in data.yaml to real images of your own."
@@ -156,4 +162,7 @@ def _provenance(export: ExportRows) -> JsonRows:
 def _layout(name: str, export: ExportRows, classes: Classes, usage: str) -> Layout:
     patterns = {split: f"images/{FOLDERS[split]}/*" for split in export.splits}
     tables = {split: [f"images/{FOLDERS[split]}/metadata.jsonl"] for split in export.splits}
-    return Layout(name, _provenance(export).schema, patterns, tables, usage=usage, box_classes=classes)
+    notes = []
+    if "class_mask" in export.dataset.table.column_names:
+        notes.append("Class masks are left out. --format folder, parquet and webdataset keep them.")
+    return Layout(name, _provenance(export).schema, patterns, tables, notes, usage, classes)

@@ -1,0 +1,198 @@
+"""Finding the image that an annotation means, among files that may share a name."""
+
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import takewhile
+from pathlib import Path
+from urllib.parse import unquote
+
+from synth.data.media import KINDS
+from synth.formats.folders import entry_for
+from synth.formats.listing import Entry, media_extension, split_named_in, tidy_name
+
+IMAGE_FOLDERS = ("images", "jpegimages", "image", "imgs", "img")
+PLAIN_WORDS = {*IMAGE_FOLDERS, "annotations", "labels", "data"}
+
+
+def folder_of(name: str) -> str:
+    return name.rpartition("/")[0]
+
+
+def file_of(name: str) -> str:
+    return name.rpartition("/")[2]
+
+
+def stem_of(name: str) -> str:
+    return tidy_name(file_of(name).rpartition(".")[0])
+
+
+def ending_in(names: Iterable[str], *endings: str) -> list[str]:
+    return [name for name in names if name.lower().endswith(endings)]
+
+
+@dataclass(frozen=True)
+class Claim:
+    """An annotation file's reference to an image."""
+
+    source: str
+    written: str
+
+    @property
+    def beside(self) -> str:
+        return posixpath.normpath(posixpath.join(folder_of(self.source), self.written))
+
+
+class ImageFiles:
+    def __init__(self, root: Path, names: list[str]) -> None:
+        self.root = root
+        self.names = [name for name in names if KINDS.get(media_extension(name) or "") == "image"]
+        self._closeness = cache(_closeness)
+        self._best_closeness = cache(lambda source: max(self._closeness(source, f) for f in self.folders))
+
+    @cached_property
+    def folders(self) -> set[str]:
+        return {*map(folder_of, self.names)}
+
+    @cached_property
+    def _tidied(self) -> dict[str, str]:
+        return {tidy_name(name): name for name in self.names}
+
+    @cached_property
+    def _by_file(self) -> dict[str, list[str]]:
+        """By file name, and by that name without its ending."""
+        found = defaultdict(list)
+        for name in self.names:
+            found[tidy_name(file_of(name)).lower()].append(name)
+            found[stem_of(name).lower()].append(name)
+        return found
+
+    def candidates(self, claim: Claim) -> list[str]:
+        """The files that fit the reference best."""
+        if exact := self._tidied.get(tidy_name(claim.beside)):
+            return [exact]
+        file = tidy_name(file_of(claim.written)).lower()
+        named = self._by_file.get(file) or self._by_file.get(unquote(file), [])
+        if len(named) < 2:
+            return named
+        fits = {name: self._fit(claim, name) for name in named}
+        best = max(fits.values())
+        return [name for name in named if fits[name] == best]
+
+    def _fit(self, claim: Claim, name: str) -> tuple[int, ...]:
+        shared = _shared_end(claim.written, name)
+        return name == claim.beside, shared, *self._closeness(claim.source, folder_of(name))
+
+    def entries(self, claims: Iterable[Claim]) -> dict[Claim, Entry]:
+        """References to one file share an entry. One to an absent file does not take its namesake."""
+        found = {claim: self.candidates(claim) for claim in claims}
+        located = {claim: names[0] for claim, names in found.items() if len(names) == 1}
+        namesakes = self._in_other_folders(located) | self._of_other_sources(located)
+        shared: dict[str, Entry] = {}
+        entries = {}
+        for claim, names in found.items():
+            name = claim.beside if claim in namesakes else located.get(claim, claim.beside)
+            entries[claim] = shared.setdefault(name, entry_for(self.root, name))
+            if len(names) > 1:
+                entries[claim].problem = "several files have this name, and nothing says which is meant"
+        return entries
+
+    def _in_other_folders(self, located: dict[Claim, str]) -> set[Claim]:
+        """References such as `night/1.png` that found `day/1.png`, though `night` and `day` are known apart.
+
+        A folder that is only written differently, as on the machine that made the file, is no such case.
+        """
+        written_as = defaultdict(set)
+        for claim, name in located.items():
+            written_as[claim.source, folder_of(name)].add(folder_of(claim.written))
+        claimed = Counter((claim.source, name) for claim, name in located.items())
+
+        @cache
+        def is_elsewhere(source: str, written: str, folder: str) -> bool:
+            is_known = any(_agree(written, other) for other in self.folders if other)
+            return is_known or any(other and _agree(other, folder) for other in written_as[source, folder])
+
+        found = set()
+        for claim, name in located.items():
+            written, folder = folder_of(claim.written), folder_of(name)
+            if name == claim.beside or _agree(written, folder):
+                continue
+            if claimed[claim.source, name] > 1 or is_elsewhere(claim.source, written, folder):
+                found.add(claim)
+        return found
+
+    def _of_other_sources(self, located: dict[Claim, str]) -> set[Claim]:
+        """References that found a file in the folder of another annotation file."""
+        rivals, depths = defaultdict(list), Counter[str]()
+        for claim, name in located.items():
+            rivals[name].append(claim)
+            depths[claim.source] = max(
+                depths[claim.source], self._closeness(claim.source, folder_of(name))[0]
+            )
+        found = set()
+        for claim, name in located.items():
+            here, best = self._closeness(claim.source, folder_of(name)), self._best_closeness(claim.source)
+            if here == best or name == claim.beside or ("/" in claim.written and name == claim.written):
+                continue
+            outdone = any(self._fit(rival, name) > self._fit(claim, name) for rival in rivals[name])
+            if here[0] < depths[claim.source] or (outdone and here[:-1] < best[:-1]):
+                found.add(claim)
+        return found
+
+    def like(self, annotated: Iterable[str]) -> list[str]:
+        """The images that lie where annotated ones do: below an `images`, or in a folder with one of them."""
+        folders = {*map(folder_of, annotated)}
+        folders |= {folder for folder in self.folders if parallel_folders(folder, ("",))}
+        return [name for name in self.names if folder_of(name) in folders]
+
+    def partners(self, files: list[str], folders: tuple[str, ...]) -> dict[str, str]:
+        """Each image's own annotation file: in one of `folders` in place of `images`, beside it, or else
+        anywhere if no other image and no other such file has that name."""
+        if not files:
+            return {}
+        by_place = {(folder_of(name).lower(), stem_of(name)): name for name in files}
+        found = {}
+        for image in self.names:
+            places = (*parallel_folders(folder_of(image).lower(), folders), folder_of(image).lower())
+            if own := next(filter(None, (by_place.get((place, stem_of(image))) for place in places)), None):
+                found[image] = own
+        taken, stems = {*found.values()}, Counter(map(stem_of, files))
+        spare = {stem_of(name): name for name in files if name not in taken and stems[stem_of(name)] == 1}
+        for stem, name in spare.items():
+            images = [image for image in self._by_file.get(stem.lower(), ()) if stem_of(image) == stem]
+            images = [image for image in images if "segmentation" not in folder_of(image).lower()]
+            if len(images) == 1:
+                found.setdefault(images[0], name)
+        return found
+
+
+@cache
+def parallel_folders(folder: str, others: tuple[str, ...]) -> tuple[str, ...]:
+    """The folder with its innermost `images` replaced by each of the others."""
+    parts = folder.split("/")
+    at = max((i for i, part in enumerate(parts) if part.lower() in IMAGE_FOLDERS), default=None)
+    return () if at is None else tuple("/".join([*parts[:at], other, *parts[at + 1 :]]) for other in others)
+
+
+def _shared_end(first: str, second: str) -> int:
+    return len(posixpath.commonprefix([tidy_name(path).split("/")[::-1] for path in (first, second)]))
+
+
+@cache
+def _agree(written: str, folder: str) -> bool:
+    """Whether one of two folders' paths ends with the other."""
+    parts = [part for part in written.split("/") if part not in ("", ".", "..")]
+    return _shared_end("/".join(parts), folder) >= min(len(parts), folder.count("/") + 1) or not folder
+
+
+def _closeness(source: str, folder: str) -> tuple[int, ...]:
+    """How well a folder of images goes with an annotation file: by place, by split, then by name."""
+    home = takewhile(lambda part: part.lower() != "annotations", source.split("/")[:-1])
+    depth = len(posixpath.commonprefix([[*home], folder.split("/")]))
+    own, words = ({*re.findall(r"[^\W_]+", path.lower())} for path in (source, folder))
+    same_split = split_named_in(source) is not None and split_named_in(folder) == split_named_in(source)
+    plain = split_named_in(folder) is None, not words.isdisjoint(IMAGE_FOLDERS)
+    return depth, same_split, len(own & words - PLAIN_WORDS), 2 * plain[0] + plain[1]

@@ -1,0 +1,68 @@
+"""Masks that come as pictures: of classes by colour, and of objects by number."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+
+from synth.data import image
+from synth.data.columns import Array
+from synth.data.objects import IGNORE_INDEX, to_runs
+from synth.errors import SynthError
+from synth.formats.annotations import Item
+
+VOC_VOID = (224, 224, 192)
+PACKED = np.array([1, 256, 65536])
+"""COCO's panoptic number of a colour."""
+MIN_OVERLAP = 0.3
+
+
+def class_numbers(data: bytes, colours: dict[str, tuple[int, ...]] | None) -> Array:
+    """A label map says which class each colour is."""
+    if colours and (pixels := image.decode(data)).ndim == 3:
+        known = {int(PACKED @ VOC_VOID): IGNORE_INDEX}
+        known |= {int(PACKED @ colour): number for number, colour in enumerate(colours.values())}
+        shown, places = np.unique(pixels @ PACKED, return_inverse=True)
+        if known.keys() >= {*shown.tolist()}:
+            numbers = np.array([known[colour] for colour in shown.tolist()])
+            return np.asarray(numbers.astype(np.min_scalar_type(numbers.max()))[places])
+    return image.decode_mask(data)
+
+
+def with_segments(objects: list[Item], data: bytes) -> list[Item]:
+    """Each object with its pixels as its `segmentation`: by its `segment`, or else by its box."""
+    pixels = image.decode(data)
+    numbers = pixels @ PACKED if pixels.ndim == 3 else pixels
+    if all("segment" in item for item in objects):
+        return [item | _outline(numbers == item["segment"]) for item in objects]
+    objects = [*objects]
+    void = int(PACKED @ VOC_VOID) if pixels.ndim == 3 else IGNORE_INDEX
+    masks = [numbers == number for number in np.unique(numbers).tolist() if number not in (0, void)]
+    extents = [cv2.boundingRect(mask.view(np.uint8)) for mask in masks]
+    boxed = [i for i, item in enumerate(objects) if "bbox" in item]
+    pairs = [(_overlap(extent, objects[i]["bbox"]), i, k) for i in boxed for k, extent in enumerate(extents)]
+    spare = {*range(len(masks))}
+    for overlap, i, k in sorted(pairs, reverse=True):
+        if overlap >= MIN_OVERLAP and k in spare and "segmentation" not in objects[i]:
+            objects[i] = objects[i] | _outline(masks[k])
+            spare.remove(k)
+    return objects + [_outline(masks[k]) | {"label": None} for k in sorted(spare)]
+
+
+def _outline(mask: Array) -> Item:
+    return {"segmentation": {"counts": to_runs(mask), "size": mask.shape}}
+
+
+def _overlap(first: Any, second: Any) -> float:
+    """Intersection over union, of boxes as x, y, width and height."""
+    a, b = np.reshape(first, (2, 2)), np.reshape(second, (2, 2))
+    shared = (np.minimum(a.sum(0), b.sum(0)) - np.maximum(a[0], b[0])).clip(0).prod()
+    return float(shared / (a[1].prod() + b[1].prod() - shared))
+
+
+def named_by_class(item: Item, mask: Array, classes: Array | None, names: list[str]) -> Item:
+    """An object that only the picture of objects shows has the class of its pixels."""
+    number = np.bincount(classes[mask > 0]).argmax() if classes is not None else len(names)
+    if number >= len(names):
+        raise SynthError("bad mask: it shows an object that has no box, and no class in a label map")
+    return item | {"label": names[number]}
