@@ -14,7 +14,7 @@ from synth.data.objects import Objects, from_runs, stack_keypoints, to_runs
 from synth.data.skeletons import Skeleton
 from synth.errors import SynthError
 from synth.formats.annotations import SHARES, Marks
-from synth.formats.segments import class_numbers, named_by_class, with_segments
+from synth.formats.mask_pictures import class_numbers, named_by_class, with_segments
 
 MIRRORS = {5: (False, False), 6: (True, False), 7: (True, True), 8: (False, True)}
 """The EXIF orientations that swap the axes, and whether each then mirrors x and y."""
