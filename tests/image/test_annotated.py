@@ -8,7 +8,8 @@ import torch
 from pictures import picture, write
 
 import synth
-from generators.image import (
+from synth.data.skeletons import Skeleton
+from synth.generators.image import (
     Albumentations,
     CenterCrop,
     CutMix,
@@ -16,7 +17,6 @@ from generators.image import (
     RandomCrop,
     RandomHorizontalFlip,
 )
-from synth.data.skeletons import Skeleton
 
 
 @pytest.mark.parametrize(
