@@ -19,6 +19,7 @@ class BackgroundNoise(FromSounds, Direct):
     """Add a stretch of noise: the user's, or else generated coloured noise, hum and babble."""
 
     generator, generated = "noise", 60
+    least_kept = 0
 
     min_snr_db: Decibels = 5
     """The ratio of the whole clip's power to that of the very stretch that is added."""

@@ -33,33 +33,54 @@ def names_of(effects: Sequence[Effect]) -> list[str]:
     return [f"{kind}{kinds[:i].count(kind) + 1 if kind in kinds[:i] else ''}" for i, kind in enumerate(kinds)]
 
 
-def plan(effects: Sequence[Effect], draws: Draws) -> list[Planned]:
-    streams = [draws.child(name) for name in names_of(effects)]
-    return [Planned(e, own.chance("p", e.p), e.draw(own)) for e, own in zip(effects, streams, strict=True)]
+def plan(effects: Sequence[Effect], draws: Draws, seconds: Array | None = None) -> list[Planned]:
+    """`seconds` are the clips' lengths, where they are known."""
+    steps = []
+    for effect, name in zip(effects, names_of(effects), strict=True):
+        own = draws.child(name)
+        drawn = effect.draw(own) if seconds is None else effect.fitted(effect.draw(own), seconds)
+        steps.append(Planned(effect, own.chance("p", effect.p), drawn))
+    return steps
 
 
-def render(steps: Sequence[Planned], waves: Values, rate: int, on: Backend) -> Values:
-    """Apply planned effects to float32 `[N, T]` waves, giving new ones."""
+def render(
+    steps: Sequence[Planned], waves: Values, rate: int, on: Backend, lost: Array | None = None
+) -> Values:
+    """Apply planned effects to float32 `[N, T]` waves, giving new ones.
+
+    `lost` is set for each clip whose sound an effect took away, which later gain or noise would hide.
+    """
     clips, result = Clips(on, rate, waves.shape[1]), on.xp.empty_like(waves)
     size = max(1, on.samples_at_once // clips.length)
     for start in range(0, len(waves), size):
         rows = slice(start, start + size)
-        result[rows] = _render([step[rows] for step in steps], waves[rows], clips)
+        watched = None if lost is None else lost[rows]
+        result[rows] = _render([step[rows] for step in steps], waves[rows], clips, watched)
     return result
 
 
-def _render(steps: list[Planned], waves: Values, clips: Clips) -> Values:
-    given = waves
+def _render(steps: list[Planned], waves: Values, clips: Clips, lost: Array | None) -> Values:
+    given, on = waves, clips.on
     for linear, neighbours in groupby(steps, lambda step: isinstance(step.effect, Linear)):
         for group in [list(neighbours)] if linear else ([step] for step in neighbours):
             chosen = np.logical_or.reduce([step.chosen for step in group])
+            if not chosen.any():
+                continue
+            rows = slice(None) if chosen.all() else on.put(np.flatnonzero(chosen))
+            before = waves[rows]
+            after = _apply([step[chosen] for step in group], before, clips)
+            if lost is not None and (least := group[0].effect.least_kept):
+                lost[chosen] |= on.get(_energy(after, on) < least * _energy(before, on))
             if chosen.all():
-                waves = _apply(group, waves, clips)
-            elif chosen.any():
-                rows = clips.on.put(np.flatnonzero(chosen))
+                waves = after
+            else:
                 waves = waves + 0 if waves is given else waves
-                waves[rows] = _apply([step[chosen] for step in group], waves[rows], clips)
+                waves[rows] = after
     return waves
+
+
+def _energy(waves: Values, on: Backend) -> Values:
+    return on.xp.einsum("nt,nt->n", waves, waves)
 
 
 def _apply(group: list[Planned], waves: Values, clips: Clips) -> Values:

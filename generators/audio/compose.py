@@ -45,7 +45,8 @@ class Compose:
         if not given.numel():
             return waves
         rows = given.detach().reshape(-1, given.shape[-1]).float().contiguous()
-        steps = chain.plan(self.effects, Draws.from_torch(len(rows)))
+        seconds = np.full(len(rows), rows.shape[1] / sample_rate)
+        steps = chain.plan(self.effects, Draws.from_torch(len(rows)), seconds)
         if rows.device.type == "cpu":
             result = torch.from_numpy(_on_threads(steps, rows.numpy(), sample_rate, torch.get_num_threads()))
         else:

@@ -16,6 +16,8 @@ from .backends import Backend, Values
 Drawn = dict[str, Array]
 Waves = TypeVar("Waves")
 Decibels = Annotated[float, Field(ge=-120, le=120)]
+LEAST_AFTER_A_CUT = 0.05
+"""`least_kept` of an effect that can push sound over a clip's ends and leave only its background."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Clips:
 class Effect(Options):
     positional: ClassVar[str] = "p"
     """The option that may be given without its name."""
+    least_kept: ClassVar[float] = 1e-4
+    """With a smaller share of its power left, a clip has lost its sound. 0 for an effect that cannot."""
 
     p: float = Field(0.5, ge=0, le=1)
     """The chance that a clip gets the effect."""
@@ -49,6 +53,10 @@ class Effect(Options):
 
     @abstractmethod
     def draw(self, draws: Draws) -> Drawn: ...
+
+    def fitted(self, drawn: Drawn, seconds: Array) -> Drawn:
+        """The draws, made to suit clips of these lengths."""
+        return drawn
 
     def __call__(self, waves: Waves, sample_rate: int = 16_000) -> Waves:
         from .compose import Compose

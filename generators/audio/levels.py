@@ -14,6 +14,8 @@ FRAME_S, FRAMES_A_KNOT, QUIETEST = 0.01, 7, 0.003
 class Gain(Direct):
     """Turn a clip up or down."""
 
+    least_kept = 0
+
     min_gain_db: Decibels = -12
     max_gain_db: Decibels = 12
 
@@ -26,6 +28,8 @@ class Gain(Direct):
 
 class Level(Direct):
     """Bring a clip to a drawn RMS level, whatever it had. Silence stays silent."""
+
+    least_kept = 0
 
     min_rms_db: Decibels = -35
     max_rms_db: Decibels = -20
@@ -40,6 +44,8 @@ class Level(Direct):
 
 class Distortion(Direct):
     """Saturate softly (tanh), keeping the RMS level."""
+
+    least_kept = 0
 
     min_drive_db: Decibels = 0
     """At 0 dB, the clip's peak reaches tanh(1)."""
@@ -57,6 +63,8 @@ class Distortion(Direct):
 class Clipping(Direct):
     """Cut off the peaks, as an overloaded input does."""
 
+    least_kept = 0
+
     min_depth_db: float = Field(0, ge=0, le=120)
     """How far below the clip's peak the cut lies."""
     max_depth_db: float = Field(9, ge=0, le=120)
@@ -71,6 +79,8 @@ class Clipping(Direct):
 
 class Dynamics(Direct):
     """Reshape loudness within a clip: a wandering gain, with the expansion of a gate, or compression."""
+
+    least_kept = 0
 
     min_ratio: float = Field(0.8, ge=0.25, le=4)
     """A moment 10 dB below the clip's loudest ends up this many times as far below."""

@@ -4,10 +4,11 @@ from typing import Literal
 
 import numpy as np
 
+from synth.data.columns import Array
 from synth.engine.draws import Draws
 
 from .backends import Values
-from .effect import Clips, Direct, Drawn
+from .effect import LEAST_AFTER_A_CUT, Clips, Direct, Drawn
 
 AUDIBLE = 0.03
 """The share of a clip's peak above which `keep` protects it."""
@@ -17,6 +18,8 @@ MARGIN_S = 0.04
 class Shift(Direct):
     """Move a clip earlier or later."""
 
+    least_kept = LEAST_AFTER_A_CUT
+
     min_shift_s: float = -0.1
     max_shift_s: float = 0.1
     edges: Literal["drop", "wrap", "keep"] = "drop"
@@ -24,6 +27,13 @@ class Shift(Direct):
 
     def draw(self, draws: Draws) -> Drawn:
         return {"shift_s": draws.uniform("shift_s", self.min_shift_s, self.max_shift_s)}
+
+    def fitted(self, drawn: Drawn, seconds: Array) -> Drawn:
+        """A clip that could be moved out altogether moves by half its length at most."""
+        if self.edges != "drop" or not self.min_shift_s <= 0 <= self.max_shift_s:
+            return drawn
+        widest = max(-self.min_shift_s, self.max_shift_s)
+        return {"shift_s": drawn["shift_s"] * np.where(seconds > widest, 1, seconds / (2 * widest or 1))}
 
     def apply(self, waves: Values, drawn: Drawn, clips: Clips) -> Values:
         on, length = clips.on, clips.length

@@ -8,7 +8,7 @@ from pydantic import Field
 from synth.engine.draws import Draws
 
 from .backends import Values
-from .effect import Clips, Direct, Drawn
+from .effect import LEAST_AFTER_A_CUT, Clips, Direct, Drawn
 from .formants import move_formants
 from .retime import retime
 
@@ -18,6 +18,8 @@ Ratio = Annotated[float, Field(ge=0.25, le=4)]
 
 class Speed(Direct):
     """Play a clip faster or slower, as a tape does: tempo, pitch and formants move together."""
+
+    least_kept = LEAST_AFTER_A_CUT
 
     min_rate: Ratio = 0.9
     max_rate: Ratio = 1.1
@@ -44,6 +46,8 @@ class PitchShift(Direct):
 
 class VoiceChange(PitchShift):
     """Change pitch, vocal-tract length and tempo, each independently of the others."""
+
+    least_kept = LEAST_AFTER_A_CUT
 
     min_tract: Ratio = 0.87
     """The vocal tract's length as a multiple of the speaker's own. Longer means lower formants."""

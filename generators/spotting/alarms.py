@@ -34,6 +34,7 @@ class FalseAlarms(Augmenter):
     name = "false-alarms"
     media = "audio"
     libraries = ("onnxruntime", "soxr", "soundfile")
+    may_be_blank = True
 
     model: Annotated[LocalPath, Role.PINNED]
     """The folder that `synth spotter` wrote, or one of its ONNX files. Replay does not need it."""

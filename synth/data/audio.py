@@ -97,10 +97,16 @@ def resample(wave: Array, rate: int, new_rate: int) -> Array:
     return wave if rate == new_rate else np.asarray(soxr.resample(wave, rate, new_rate))
 
 
+def contrast(values: Array) -> float:
+    return float(np.ptp(values)) / 2 if len(values) else 0
+
+
 def encode(wave: Array, sample_rate: int) -> Media:
     """Mono 16-bit WAV. A wave past full scale is turned down, not clipped."""
     peak = max(float(wave.max()), -float(wave.min()), 1 / FULL_SCALE)
-    samples = np.rint(wave * np.float32(min(FULL_SCALE, (FULL_SCALE - 1) / peak))).astype("<i2").tobytes()
+    samples = np.rint(wave * np.float32(min(FULL_SCALE, (FULL_SCALE - 1) / peak))).astype("<i2")
     layout = (16, 1, 1, sample_rate, 2 * sample_rate, 2, 16)
-    header = WAV_HEADER.pack(b"RIFF", 36 + len(samples), b"WAVEfmt ", *layout, b"data", len(samples))
-    return Media(header + samples, "wav", {"sample_rate": sample_rate, "duration": len(wave) / sample_rate})
+    header = WAV_HEADER.pack(b"RIFF", 36 + samples.nbytes, b"WAVEfmt ", *layout, b"data", samples.nbytes)
+    measured = {"sample_rate": sample_rate, "duration": len(wave) / sample_rate}
+    swing = (int(samples.max()) - int(samples.min())) / (2 * FULL_SCALE)
+    return Media(header + samples.tobytes(), "wav", measured, swing)

@@ -156,9 +156,14 @@ def within(pixels: Array, side: int) -> Array:
     return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
 
 
+def contrast(values: Array) -> float:
+    """The standard deviation of the channel that varies most."""
+    return float(np.max(cv2.meanStdDev(values)[1])) / 255
+
+
 def encode(pixels: Array, extension: str = "png") -> Media:
     """`[H, W]`, `[H, W, 1]` or RGB `[H, W, 3]` as png, or as jpg or webp at quality 95."""
     colour = pixels.ndim == 3 and pixels.shape[2] == 3
     ordered = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if colour else pixels
     data = cv2.imencode(f".{extension}", ordered, QUALITY[extension])[1].tobytes()
-    return Media(data, extension, {"width": pixels.shape[1], "height": pixels.shape[0]})
+    return Media(data, extension, {"width": pixels.shape[1], "height": pixels.shape[0]}, contrast(ordered))

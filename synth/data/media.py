@@ -38,6 +38,8 @@ class Media:
     data: bytes
     extension: str
     measured: dict[str, Any] = field(default_factory=dict)
+    contrast: float | None = field(default=None, compare=False)
+    """What `Codec.contrast` gives, if it was measured while encoding."""
 
     @property
     def kind(self) -> str:
@@ -49,6 +51,9 @@ class Codec(Protocol):
         """Check a user's file all the way through and measure it, or raise a `SynthError` with the cause."""
 
     def decode(self, data: bytes) -> Array: ...
+
+    def contrast(self, values: Array) -> float:
+        """How much decoded values vary, as a share of full scale. It is 0 for silence or a flat colour."""
 
     def portable(self, media: Media) -> Media:
         """The file itself if other tools' loaders read all of it, or else a PNG or WAV of its content."""

@@ -107,6 +107,8 @@ class Generator(Stage):
     """Columns of the first parent that are not true of its child."""
     needs_every_label: ClassVar[bool] = False
     """Whether it is an error, and not a note, that all the samples of one label were rejected."""
+    may_be_blank: ClassVar[bool] = False
+    """Whether silence, a flat image or an empty text is a proper child of a parent that is not blank."""
 
     count: Annotated[Amount | None, Role.AMOUNT] = None
     """Samples to make in all."""

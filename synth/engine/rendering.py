@@ -11,6 +11,7 @@ import pyarrow as pa
 from synth import progress
 from synth.data.columns import concatenate, from_rows, with_columns
 from synth.data.parts import PartWriter
+from synth.engine.blanks import render_checked
 from synth.engine.generator import Batch, Rendered
 from synth.engine.planning import Planner
 from synth.engine.runner import Advance
@@ -50,7 +51,7 @@ class PartRenderer:
         while len(rows):
             batch = Batch(rows.slice(0, self.batch_size), self.planner.source, self.device, self.rows_left)
             try:
-                results = self.planner.generator.render(batch)
+                results = render_checked(self.planner.generator, batch)
             except (MemoryError, RuntimeError) as error:
                 if not _is_out_of_memory(error):
                     raise
