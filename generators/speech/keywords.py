@@ -1,17 +1,19 @@
 """Giving real recordings the labels of a keyword set."""
 
+import unicodedata
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
 from synth.data.columns import codes, equals, reject, with_columns
+from synth.data.words import HAS_UNSPACED, plain
 from synth.engine.options import Input, Role
 from synth.engine.selector import Selection, Selector
 from synth.errors import SynthError, some
 
-from .phonemes import espeak_name, sounds
-from .words import SILENCE, UNKNOWN, Language, Words, plain
+from .phonemes import pronunciation
+from .words import SILENCE, UNKNOWN, Language, Words
 
 NOISE = "background noise"
 """Speech Commands keeps its noise recordings among the words, in `_background_noise_`."""
@@ -60,9 +62,24 @@ class Keywords(Selector):
     def _class_of(self, label: str | None, distinct_labels: int) -> str | None:
         if label is None:
             return self.words[0] if len(self.words) == distinct_labels == 1 else None
-        voice = espeak_name(self.language)
-        for same in (plain, lambda text: sounds(plain(text), voice)):
-            for word in self.words:
-                if same(word) == same(label):
-                    return word
+        spelled = plain(label, self.language)
+        keywords = {plain(word, self.language): word for word in self.words}
+        if spelled in keywords:
+            return keywords[spelled]
+        for keyword, word in keywords.items():
+            if _are_homophones(keyword, spelled, self.language):
+                return word
         return {NOISE: None, plain(SILENCE): SILENCE}.get(plain(label), UNKNOWN)
+
+
+def _are_homophones(first: str, second: str, language: str) -> bool:
+    """eSpeak is not asked about writing that it misreads, nor about words that only an accent tells apart."""
+    both = first + second
+    misread = not both.isascii() if language == "en" else HAS_UNSPACED.search(both)
+    if misread or _without_marks(first) == _without_marks(second):
+        return first.replace(" ", "") == second.replace(" ", "")
+    return pronunciation(first, language) == pronunciation(second, language)
+
+
+def _without_marks(text: str) -> str:
+    return "".join(c for c in unicodedata.normalize("NFD", text) if unicodedata.category(c)[0] != "M")

@@ -14,7 +14,8 @@ def _reader(voice: str) -> Any:
     """A Piper voice with no model. Piper starts eSpeak once and locks it; starting it again corrupts it."""
     from piper import PhonemeType, PiperConfig, PiperVoice
 
-    return PiperVoice(None, PiperConfig(0, 1, 0, voice, {}, PhonemeType.ESPEAK))
+    name = {"fr-fr": "fr"}.get(voice, voice)  # Piper finds a voice by the name of its file
+    return PiperVoice(None, PiperConfig(0, 1, 0, name, {}, PhonemeType.ESPEAK))
 
 
 def has_phonemes(spelling: str) -> bool:
@@ -41,6 +42,14 @@ def sounds(text: str, voice: str) -> str:
 def letters(phonemes: str) -> str:
     """Without stress, length, spaces or punctuation."""
     return "".join(c for c in phonemes if c not in MARKS and unicodedata.category(c).startswith("L"))
+
+
+def pronunciation(text: str, language: str) -> str:
+    """Equal for homophones. Outside English, stress, length, nasality and tone tell words apart too."""
+    phonemes = ipa(text, espeak_name(language))
+    if language == "en" or not letters(phonemes):
+        return letters(phonemes)
+    return "".join(c for c in phonemes if c != "ˌ" and unicodedata.category(c)[0] in "LMN")
 
 
 def usual_seconds(text: str, language: str) -> float:

@@ -3,9 +3,10 @@
 import re
 import unicodedata
 
+from synth.data.words import plain
 from synth.errors import SynthError, unknown
 
-from .words import MAX_LETTERS, check_pronounceable, plain
+from .words import MAX_LETTERS, check_pronounceable
 
 PHONEMES = re.compile(r"/([^/\[\]]+)/")
 TYPED = str.maketrans({"g": "ɡ", "'": "ˈ", ":": "ː", ".": None, "\u0361": None})
@@ -14,18 +15,18 @@ TYPED = str.maketrans({"g": "ɡ", "'": "ˈ", ":": "ː", ".": None, "\u0361": Non
 
 def ways_to_say(words: list[str], spellings: list[str], language: str) -> dict[str, list[str]]:
     """Each keyword's texts to speak, from entries `KEYWORD=SPELLING`. Phonemes are in Piper's `[[ ]]`."""
-    keywords, given = {plain(word): word for word in words}, dict[str, list[str]]()
+    keywords, given = {plain(word, language): word for word in words}, dict[str, list[str]]()
     for entry in spellings:
         word, equals, spelling = (" ".join(part.split()) for part in entry.rpartition("="))
         if not equals and len(words) == 1:
             word = words[0]
         if not word or not plain(spelling) or len(spelling) > MAX_LETTERS:
             raise SynthError(f"'{entry[:60]}' is not a spelling. Write KEYWORD=SPELLING or KEYWORD=/IPA/.")
-        if plain(word) not in keywords:
+        if plain(word, language) not in keywords:
             raise unknown("keyword", word, words)
         if phonemes := PHONEMES.fullmatch(spelling):
             spelling = f"[[{_checked(phonemes[1])}]]"
-        given.setdefault(keywords[plain(word)], []).append(spelling)
+        given.setdefault(keywords[plain(word, language)], []).append(spelling)
     ways = {word: [*dict.fromkeys(given.get(word, [word]))] for word in words}
     check_pronounceable(ways, language)
     return ways

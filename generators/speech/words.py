@@ -5,19 +5,14 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from synth.data.words import plain
 from synth.engine.options import ONE_OR_MANY
 from synth.errors import SynthError
 
-from .phonemes import espeak_name, has_phonemes, sounds
+from .phonemes import has_phonemes, pronunciation
 
 UNKNOWN, SILENCE = "_unknown_", "_silence_"
 MAX_LETTERS, MAX_WORDS = 200, 1000
-
-
-def plain(text: str) -> str:
-    """The form in which `Hey_Computer!` and `hey computer` are one keyword."""
-    letters = (c if c.isalnum() or unicodedata.category(c)[0] == "M" else " " for c in text.replace("'", ""))
-    return " ".join(unicodedata.normalize("NFC", "".join(letters)).casefold().split())
 
 
 def tidy_text(typed: str) -> str:
@@ -54,7 +49,7 @@ def check_pronounceable(ways: dict[str, list[str]], language: str) -> None:
         foreign = [c for c in text if c.isalpha() and "LATIN" not in unicodedata.name(c, "")]
         if language == "en" and foreign and not has_phonemes(text):
             raise SynthError(f"'{text}' is not written in Latin letters. Name its language with --language.")
-        sound = sounds(text, espeak_name(language))
+        sound = pronunciation(text, language)
         if not sound:
             raise SynthError(f"'{text}' cannot be pronounced in the language '{language}'.")
         if spoken.setdefault(sound, word) != word:

@@ -5,13 +5,14 @@ from itertools import islice
 
 import numpy as np
 
+from synth.data.words import plain
 from synth.engine.draws import Draws
 from synth.engine.options import Input
 
 from ..speech.negatives import MERGED_SOUNDS, near
 from ..speech.phonemes import espeak_name, has_phonemes, sounds
 from ..speech.tts import Tts
-from ..speech.words import UNKNOWN, plain
+from ..speech.words import UNKNOWN
 
 SENTENCES, PIECES = 2000, 3
 MOST_SEEDS, NEIGHBOURS, MOST_WORDS = 60, 4, 6
@@ -19,7 +20,7 @@ MOST_SEEDS, NEIGHBOURS, MOST_WORDS = 60, 4, 6
 
 def holds_keyword(text: str, keywords: Sequence[str], language: str) -> bool:
     """Whether a keyword's sounds come up in the text, inside a word or across several."""
-    texts = (each if has_phonemes(each) else plain(each) for each in (text, *keywords))
+    texts = (each if has_phonemes(each) else plain(each, language) for each in (text, *keywords))
     said, *sought = (sounds(each, espeak_name(language)) for each in texts)
     return any(keyword.translate(MERGED_SOUNDS) in said.translate(MERGED_SOUNDS) for keyword in sought)
 
@@ -53,7 +54,7 @@ class Decoys(Tts):
 
     def _neighbours(self) -> Iterable[str]:
         texts = self.near.table["text"].drop_null().to_pylist() if self.near else []
-        phrases = dict.fromkeys(" ".join(plain(text).split()[:MOST_WORDS]) for text in texts)
+        phrases = dict.fromkeys(" ".join(plain(text, self.language).split()[:MOST_WORDS]) for text in texts)
         for phrase in islice(filter(None, phrases), MOST_SEEDS):
             yield phrase
             yield from islice(near(phrase, self.language, self.seed), NEIGHBOURS)

@@ -13,12 +13,12 @@ from synth import progress
 from synth.data.columns import Array, codes, equals
 from synth.data.dataset import Dataset
 from synth.data.digest import sha256
+from synth.data.words import holds
 from synth.engine.options import LocalPath
 from synth.engine.processes import current
 from synth.errors import SynthError, some
 from synth.models.listener import Listener
 
-from ..speech.words import plain
 from .recordings import PLACE, Row, blocks
 
 MODEL, INT8 = "model.onnx", "model-int8.onnx"
@@ -60,7 +60,7 @@ def saying(rows: pa.Table, keywords: Sequence[str]) -> Array:
     found = np.zeros(len(rows), bool)
     for column in ("label", "text"):
         which, texts = codes(rows[column])
-        says = [any(f" {plain(word)} " in f" {plain(text or '')} " for word in keywords) for text in texts]
+        says = [any(holds(text or "", word) for word in keywords) for text in texts]
         found |= np.array(says, bool)[which]
     return found
 

@@ -11,13 +11,13 @@ from pydantic import Field
 from synth.data.columns import Array, among, equals
 from synth.data.dataset import Dataset
 from synth.data.digest import digest
+from synth.data.words import plain
 from synth.engine.measure import Measure
 from synth.engine.options import ONE_OR_MANY, Input, Role
 from synth.engine.report import Report, Table
 from synth.errors import SynthError, some
 from synth.models.listener import Listener
 
-from ..speech.words import plain
 from .scanning import ModelFile, audio_rows, highest, revision_of, saying, scan, unread
 from .trained_on import heard_before
 

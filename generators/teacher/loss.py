@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from synth.data.words import fold
 from synth.errors import SynthError, some
 
 from .storage import LOWEST
@@ -127,7 +128,7 @@ def match_classes(labels: Sequence[str], teacher_classes: Sequence[str]) -> list
     """Each label's place among the teacher's classes: by its name, or else by one of its synonyms."""
 
     def plain(name: str) -> str:
-        return " ".join(name.replace("_", " ").casefold().split())
+        return " ".join(fold(name).replace("_", " ").split())
 
     places, unmatched = [], []
     for label in labels:

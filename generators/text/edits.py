@@ -1,6 +1,5 @@
 """Word swaps, deletions and insertions."""
 
-import re
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
@@ -8,13 +7,15 @@ import pyarrow as pa
 from pydantic import Field
 
 from synth.data.columns import Columns
+from synth.data.words import HAS_UNSPACED, fold, spans, split, word_pattern
 from synth.engine.draws import Draws
 from synth.engine.generator import Batch
 from synth.engine.options import COMMAS
 
-from .rewriter import NEGATIONS, Rewriter, is_protected
+from .rewriter import NEGATIONS, OTHER_NEGATIONS, Rewriter, is_protected
 
-WORD = re.compile(r"\w+(?:['’-]\w+)*")
+WORD = word_pattern("'’-\u2010\u2011·׳״", also_letters="_")
+"""Compounds and names such as `snake_case` move as one."""
 MAX_EDITS = 32
 EDIT = pa.list_(pa.struct({"operation": pa.string(), "word": pa.int32(), "other": pa.int32()}))
 
@@ -29,15 +30,19 @@ class WordChoice(Rewriter):
 
     def chosen_words(self, draws: Draws, texts: list[str]) -> list[list[tuple[int, int]]]:
         """For each text, the numbers of the words to change, each with that of another word."""
-        keep, chosen = [word.casefold() for word in self.keep], []
+        keep, chosen = [fold(word) for word in self.keep], []
         for text, picks in zip(texts, draws.uniform("words", shape=(MAX_EDITS, 2)).tolist(), strict=True):
-            words = WORD.findall(text)
-            free = [number for number, word in enumerate(words) if not is_protected(word, keep)]
+            words = split(text, WORD)
+            free = [number for number, word in enumerate(words) if not _stays(word, keep)]
             left, pairs = list(free), []
             for pick, other in picks[: min(len(free), max(1, round(self.share * len(words))))]:
                 pairs.append((left.pop(int(pick * len(left))), free[int(other * len(free))]))
             chosen.append(pairs)
         return chosen
+
+
+def _stays(word: str, keep: list[str]) -> bool:
+    return is_protected(word, keep) or ("not" in keep and f" {fold(word)} " in OTHER_NEGATIONS)
 
 
 class Edits(WordChoice):
@@ -67,23 +72,32 @@ class Edits(WordChoice):
     def rewrite(self, batch: Batch, texts: list[str]) -> Sequence[str]:
         results = []
         for text, edits in zip(texts, batch.rows["edits"].to_pylist(), strict=True):
-            originals = WORD.findall(text)
+            originals = split(text, WORD)
             words = list(originals)
             for edit in edits:
                 word, other = edit["word"], edit["other"]
+                if max(word, other) >= len(words):
+                    continue  # planned by a release that cut this text's words into pieces
                 if edit["operation"] == "swap":
                     words[word], words[other] = words[other], words[word]
+                elif edit["operation"] == "insert":
+                    space = "" if HAS_UNSPACED.search(originals[other] + words[word]) else " "
+                    words[word] = f"{originals[other]}{space}{words[word]}".strip()
                 else:
-                    words[word] = (
-                        f"{originals[other]} {words[word]}".strip() if edit["operation"] == "insert" else ""
-                    )
+                    words[word] = ""
             results.append(with_words(text, words))
         return results
 
 
 def with_words(text: str, words: list[str]) -> str:
     """The text with its words replaced, in order. An empty word takes a space with it."""
-    first, *gaps = WORD.split(text)
+    edges = [0, *(edge for span in spans(text, WORD) for edge in span), len(text)]
+    new, *gaps = (text[start:stop] for start, stop in zip(edges[::2], edges[1::2], strict=True))
     for word, gap in zip(words, gaps, strict=True):
-        first = first + word + gap if word else first + gap[1:] if gap[:1] == " " else first.rstrip(" ") + gap
-    return first
+        if word:
+            new += word + gap
+        elif gap[:1] == " ":
+            new += gap if HAS_UNSPACED.match(new[-1:]) else gap[1:]
+        else:
+            new = new.rstrip(" ") + gap
+    return new

@@ -8,14 +8,21 @@ import pyarrow as pa
 
 from synth.data.columns import equals, to_numpy
 from synth.data.media import Media
+from synth.data.words import fold, split
 from synth.engine.generator import Augmenter, Batch, Rendered
 from synth.errors import SynthError
 
 NEGATIONS = ["no", "not", "never", "nor", "none", "nothing", "nobody", "neither", "without", "cannot"]
+OTHER_NEGATIONS = (
+    " nicht kein keine keinen nie ne pas jamais nunca não niet geen inte ikke değil yok không tidak bukan "
+    "не нет ні δεν لا لم لن ليس לא אין नहीं न मत না இல்லை அல்ல 안 못 ไม่ "
+    "不 不是 不会 不要 不能 没 没有 沒 沒有 ない なか せん "
+)
+"""Words for `not` in other languages, each between spaces."""
 
 
 def _is_among(word: str, words: Sequence[str]) -> bool:
-    plain = word.strip(".,;:!?\"'()").casefold().replace("’", "'")
+    plain = fold(word.strip(".,;:!?\"'()"))
     return plain in words or ("not" in words and plain.endswith("n't"))
 
 
@@ -66,4 +73,4 @@ class Rewriter(Augmenter):
 
 
 def _letters(text: str) -> str:
-    return "".join(c for c in text.casefold() if c.isalnum())
+    return "".join(split(fold(text)))

@@ -8,6 +8,7 @@ import pyarrow as pa
 from pydantic import PositiveFloat
 
 from synth.data.columns import Columns
+from synth.data.words import PIECE, fold, spans
 from synth.engine.draws import Draws
 from synth.engine.generator import Batch, Prepared
 from synth.engine.options import Role
@@ -54,16 +55,19 @@ class Substitute(WordChoice):
     def rewrite(self, batch: Batch, texts: list[str]) -> Sequence[str]:
         """Each word is masked alone, in the original text."""
         filler = self.once("filler", batch.device, self._load)
-        found = [list(WORD.finditer(text)) for text in texts]
-        words = [[match[0] for match in matches] for matches in found]
+        found = [list(spans(text, WORD)) for text in texts]
+        words = [[text[slice(*span)] for span in own] for text, own in zip(texts, found, strict=True)]
         masks = [
-            (row, n) for row, numbers in enumerate(batch.rows["masked_words"].to_pylist()) for n in numbers
+            (row, n)
+            for row, numbers in enumerate(batch.rows["masked_words"].to_pylist())
+            for n in numbers
+            if n < len(found[row])
         ]
         masks.sort(key=lambda mask: len(texts[mask[0]]))
         for start in range(0, len(masks), MASKS_AT_ONCE):
             some, gaps = masks[start : start + MASKS_AT_ONCE], []
             for row, number in some:
-                text, (begin, end) = texts[row], found[row][number].span()
+                text, (begin, end) = texts[row], found[row][number]
                 gaps.append(
                     (text[max(0, begin - CONTEXT) : begin], text[begin:end], text[end : end + CONTEXT])
                 )
@@ -72,6 +76,10 @@ class Substitute(WordChoice):
             for (row, number), word in zip(some, filler.fill(gaps, draws, self.temperature), strict=True):
                 words[row][number] = word
         return [with_words(text, new) for text, new in zip(texts, words, strict=True)]
+
+
+def _is_word(token: str) -> bool:
+    return token.isalpha() or bool(PIECE.fullmatch(token) and not any(map(str.isnumeric, token)))
 
 
 class _Filler:
@@ -84,11 +92,11 @@ class _Filler:
         anchor = tokenizer.encode("a", add_special_tokens=False)
         after = tokenizer.batch_decode([[*anchor, token] for token in range(len(tokenizer))])
         spelled = [text.strip().partition(" ")[2] for text in after]
-        self.words = [w if w.isalpha() and not is_protected(w, keep) else "" for w in spelled]
+        self.words = [w if _is_word(w) and not is_protected(w, keep) else "" for w in spelled]
         self.unusable = torch.tensor([not word for word in self.words], device=device)
         self.tokens: dict[str, list[int]] = {}
         for token, word in enumerate(self.words):
-            self.tokens.setdefault(word.casefold(), []).append(token)
+            self.tokens.setdefault(fold(word), []).append(token)
 
     def fill(self, gaps: list[tuple[str, str, str]], draws: Draws, temperature: float) -> list[str]:
         """For each text before, word and text after: another word, with the first one's capital."""
@@ -111,7 +119,7 @@ class _Filler:
         ):
             logits = self.network(**inputs).logits[:, : len(self.words)].masked_fill(self.unusable, -np.inf)
             for row, (_, word, _) in enumerate(gaps):
-                logits[row, self.tokens.get(word.casefold(), [])] = -np.inf
+                logits[row, self.tokens.get(fold(word), [])] = -np.inf
             chosen = [self.words[token] for token in sampled(logits, draws, temperature).argmax(1).tolist()]
         return [
             new[0].upper() + new[1:] if old[0].isupper() else new

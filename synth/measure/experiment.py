@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 EPOCHS, FEWEST_STEPS, MOST_STEPS = 12, 200, 4000
 SECONDS = (0.25, 10.0)
 READ_AT_ONCE = 64
-VERSION = 1
+VERSION = 2
 """Raise it when a network or its training changes."""
 
 

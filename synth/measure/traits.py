@@ -10,6 +10,7 @@ import pyarrow as pa
 from synth.data import audio
 from synth.data.columns import Array, to_numpy
 from synth.data.dataset import Dataset, Sample
+from synth.data.words import HAS_UNSPACED, fold, split
 from synth.measure.halves import draw_halves, estimate
 
 REPEATS, MOST_BINS, RATE, FRAME, SIDE = 20, 10, 16_000, 400, 256
@@ -62,7 +63,7 @@ def _audio(sample: Sample) -> dict[str, float]:
 
 def _text(sample: Sample) -> dict[str, float]:
     text = sample["text"] or ""
-    words = text.lower().split()
+    words = split(fold(text)) if HAS_UNSPACED.search(text) else fold(text).split()
     return {
         "characters": len(text),
         "words": len(words),

@@ -1,5 +1,6 @@
 """The words of many texts at once, in lower case and without punctuation."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -8,15 +9,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from synth.data.columns import Array, to_numpy
+from synth.data.words import PIECE_OR_EMOJI, fold, split
 from synth.engine.draws import row_keys
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-BREAKS = r"[^\pL\pM\pN]+"
+ASCII_BREAKS = r"[\x00-/:-@\[-`{-\x7f]+"
 Texts: TypeAlias = pa.Array | pa.ChunkedArray
 ORIGINAL_TEXT = "original_text"
 """The column that holds a text as it was before a filter rewrote it."""
+
+
+def folded(texts: pa.Array, respell: Callable[[str], str] = fold) -> pa.Array:
+    """ASCII texts in lower case, which is quick, and the others respelled one by one."""
+    others = pc.invert(pc.string_is_ascii(texts)).fill_null(False)
+    respelled = pa.array(map(respell, texts.filter(others).to_pylist()), texts.type)
+    return pc.replace_with_mask(pc.ascii_lower(texts), others, respelled)
+
+
+def _spaced(text: str) -> str:
+    return " ".join(split(fold(text), PIECE_OR_EMOJI)).replace("\ufe0f", "")
 
 
 @dataclass(frozen=True)
@@ -33,7 +46,7 @@ class Words:
         whole = pa.chunked_array(texts if isinstance(texts, pa.ChunkedArray) else [texts])
         lists = pc.ascii_split_whitespace(whole.cast(pa.large_string()).fill_null("").combine_chunks())
         pieces = lists.values.dictionary_encode()
-        plain = pc.replace_substring_regex(pc.utf8_lower(pieces.dictionary), BREAKS, " ")
+        plain = pc.replace_substring_regex(folded(pieces.dictionary, _spaced), ASCII_BREAKS, " ")
         parts = pc.ascii_split_whitespace(plain)
         real = to_numpy(pc.binary_length(parts.values)) > 0
         words = parts.values.filter(real).dictionary_encode()

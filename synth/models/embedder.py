@@ -33,7 +33,7 @@ BATCH = {"image": 3, "audio": 32, "text": 3000}
 """Images of 224 pixels, seconds and characters that a core handles at once."""
 GPU_BATCHES = 32
 SAVE_SECONDS = 20
-VERSION = 1
+VERSION = 2
 """Raise it when the same model would give other vectors."""
 
 

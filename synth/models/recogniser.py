@@ -1,18 +1,19 @@
 """Speech recognition by a CTC model, which can score any text: an invented word too."""
 
 import json
-import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
 
 from synth.data.columns import Array
+from synth.data.words import fold, plain
 from synth.errors import SynthError
 from synth.models.pretrained import Pretrained
 
 DEFAULT_MODEL = "facebook/wav2vec2-base-960h"
 """English only."""
 RATE, GAP = 16_000, "|"
+UNSPOKEN = "'\u200c\u200d"
 MARGIN, STEP = RATE // 10, RATE // 8
 """Clips are padded to a few lengths, since the CPU's kernels are compiled for each."""
 
@@ -41,12 +42,12 @@ class Heard:
         return self._aligned(text, anywhere=True)
 
     def can_spell(self, text: str) -> bool:
-        letters = _letters(text)
+        letters = [letter for letter in letters_of(text) if letter not in UNSPOKEN]
         return bool(letters) and all(letter in self.symbols for letter in letters)
 
     def _aligned(self, text: str, anywhere: bool) -> float:
         """Viterbi over the letters and the blanks between them. Gaps between words count as blanks."""
-        letters = [self.symbols[letter] for letter in _letters(text) if letter in self.symbols]
+        letters = [self.symbols[letter] for letter in letters_of(text) if letter in self.symbols]
         states = np.full(2 * len(letters) + 1, self.blank)
         states[1::2] = letters
         odds = self.odds[:, states]
@@ -63,8 +64,14 @@ class Heard:
         return float(max(best[-2:].max() / max(len(letters), 1), -100))
 
 
-def _letters(text: str) -> str:
-    return "".join(c for c in unicodedata.normalize("NFC", text).lower() if c.isalnum())
+def letters_of(text: str) -> str:
+    """With their marks, and the apostrophes inside words."""
+    return plain(text).replace(" ", "")
+
+
+def _folded(symbols: dict[str, int]) -> dict[str, int]:
+    """Where several symbols fold to one, that which is written so already is used."""
+    return {fold(symbol): symbols.get(fold(symbol), number) for symbol, number in symbols.items()}
 
 
 class Recogniser:
@@ -73,7 +80,7 @@ class Recogniser:
         vocabulary = pretrained.folder / "vocab.json"
         if any("lm_head" in name for name in missing) or not vocabulary.is_file():
             raise SynthError(f"{pretrained.model.name} is not a speech recogniser trained with CTC.")
-        self.symbols = {s.lower(): number for s, number in json.loads(vocabulary.read_bytes()).items()}
+        self.symbols = _folded(json.loads(vocabulary.read_bytes()))
         self.device = device
 
     def hear(self, wave: Array) -> Heard:

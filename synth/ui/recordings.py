@@ -1,17 +1,18 @@
 """Clips that are recorded or uploaded in the page, kept as a plain folder that `synth kws` reads."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from synth.data.digest import sha256
 from synth.data.files import write_whole
 from synth.data.media import inspect
+from synth.data.words import word_pattern
 from synth.errors import SynthError
 from synth.formats.listing import media_extension, read_file
 from synth.ui.workspace import Workspace
 
 FOLDER = "recordings"
+WORD = word_pattern("'", also_letters=r"_\-")
 
 
 def keep(workspace: Workspace, word: str | None, speaker: str, files: Sequence[Path]) -> None:
@@ -45,4 +46,4 @@ def remove(workspace: Workspace, name: str) -> None:
 
 
 def _plain(text: str) -> str:
-    return re.sub(r"[^\w-]+", " ", text.replace("'", "")).strip()
+    return " ".join(WORD.findall(text.replace("’", "'")))

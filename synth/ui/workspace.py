@@ -1,12 +1,13 @@
 """The folder that the studio works in: its datasets, and stages whose options are held inside it."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+
+import regex
 
 from synth.data.dataset import Dataset
 from synth.data.record import RECORD, holds_record, read_record
@@ -20,7 +21,7 @@ from synth.errors import SynthError
 from synth.formats.tables import TABLE_SUFFIXES
 from synth.ui.fence import Fence
 
-NAME = re.compile(r"\w[\w .-]{0,79}")
+NAME = regex.compile(r"\w[\w .'-]{0,79}")
 OWN_FOLDERS = ("exports", "models", "reports", "reviews")
 KEPT_OPEN = 12
 

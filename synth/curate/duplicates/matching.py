@@ -25,7 +25,7 @@ PROPOSALS = 4
 CROWD = min(PROPOSALS, NEIGHBOURS)
 """A content with this many matches may have more."""
 ROWS_AT_ONCE, PAIRS_AT_ONCE = 64, 32
-VERSION = 2
+VERSION = 3
 """Raise it when the same options would give other pairs."""
 
 

@@ -8,7 +8,9 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from synth.data.columns import Array, to_numpy
+from synth.data.words import UNSPACED
 from synth.engine.draws import scramble
+from synth.measure.words import folded
 from synth.models.pair_search import RECALL, Found
 from synth.models.pairs import Pairs
 from synth.models.sharing import in_runs, shared
@@ -19,16 +21,18 @@ NEIGHBOURS = 3
 SAMPLE_ROWS, SAMPLE_STEP, PAIRS_AT_ONCE = 1024, 32, 65_536
 SEPARATORS = r"""[.,;:!?"“”«»…。、]|-+(\PN|$)"""
 """Signs, brackets, operators and emoji carry meaning, so they stay. So does the minus before a number."""
-ALONE = r"([^\pL\pM\pN\s]|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}])"
+ALONE = rf"([^\pL\pM\pN\s\x{{200c}}\x{{200d}}]|[{UNSPACED}])"
 """Symbols, and the letters of scripts that have no spaces, are words of their own."""
 
 
 def words(texts: pa.Array) -> pa.Array:
     """Without case or sentence punctuation. A text that has nothing else is one word."""
-    plain = pc.utf8_lower(pc.utf8_normalize(texts, "NFKC"))
+    plain = folded(texts)
     for pattern, spaced in (
         (r"(\pN)[.,:](\pN)", r"\1·\2"),
-        ("['‘’]", ""),
+        (r"\pZ", " "),
+        (r"([\pL\pM])'(\pL)", r"\1ʼ\2"),
+        ("'", ""),
         (SEPARATORS, r" \1"),
         (ALONE, r" \1 "),
     ):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from synth.data.words import fold, spans, split, word_pattern
 from synth.errors import SynthError
 from synth.formats.tables import plain_name, read_table
 
@@ -14,7 +15,7 @@ TERMS = dict.fromkeys(("PER", "PERSON"), "person") | dict.fromkeys(("LOC", "LOCA
 TERMS |= dict.fromkeys(("ORG", "ORGANIZATION"), "organisation")
 PLURALS = {"person": "people", "place": "places", "organisation": "organisations"}
 OPENER, ARTICLES = re.compile(r"[A-Z][a-z]*\b(?=(?P<capital> +[A-Z])?)"), ("A", "An", "The")
-WORD = re.compile(r"\w+")
+WORD = word_pattern(also_letters="_")
 
 MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
@@ -84,7 +85,7 @@ def read_terms(path: Path) -> dict[str, str]:
         cells = {plain_name(heading): value for heading, value in row.items()}
         if not cells.get("name"):
             raise SynthError(f"{place} has no name.")
-        name, term = " ".join(WORD.findall(str(cells["name"]).lower())), str(cells.get("term") or "")
+        name, term = " ".join(map(fold, split(str(cells["name"]), WORD))), str(cells.get("term") or "")
         if terms.setdefault(name, term) != term:
             raise SynthError(f"{place} gives '{cells['name']}' a second term. Keep one.")
     if not any(terms.values()):
@@ -106,9 +107,9 @@ class Rewriter:
 
     def __call__(self, text: str, tagged: Sequence[Span] = ()) -> str:
         """`tagged` holds a model's tags. Of two names that overlap the longer wins, or else the table's."""
-        spans = [*self._listed(text), *_general(text, tagged)]
+        found = [*self._listed(text), *_general(text, tagged)]
         chosen: list[Span] = []
-        for span in sorted(spans, key=lambda span: span[0] - span[1]):
+        for span in sorted(found, key=lambda span: span[0] - span[1]):
             if all(span[1] <= start or stop <= span[0] for start, stop, _ in chosen):
                 chosen.append(span)
         new = text
@@ -123,12 +124,12 @@ class Rewriter:
         return new[:1].upper() + new[1:] if text[0].isupper() else new
 
     def _listed(self, text: str) -> Iterator[Span]:
-        words = [*WORD.finditer(text)] if self.terms else []
+        words = [*spans(text, WORD)] if self.terms else []
         for first in range(len(words)):
             for last in range(first, min(first + self.longest, len(words))):
-                name = " ".join(word[0].lower() for word in words[first : last + 1])
+                name = " ".join(fold(text[start:stop]) for start, stop in words[first : last + 1])
                 if name in self.terms:
-                    yield words[first].start(), words[last].end(), self.terms[name]
+                    yield words[first][0], words[last][1], self.terms[name]
 
 
 def _general(text: str, tagged: Sequence[Span]) -> Iterator[Span]:

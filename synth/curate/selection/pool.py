@@ -22,7 +22,7 @@ from synth.models.embedding import models_in
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 FEWEST_GROUPS = 5
-VERSION = 1
+VERSION = 2
 """Raise it when the same rows would get other scores."""
 
 

@@ -1,11 +1,11 @@
 """Keyword: from typed words to a data set, its validation, and a model to speak to."""
 
-import re
 from pathlib import Path
 from typing import Any
 
 import gradio as gr
 import pyarrow as pa
+import regex
 
 from synth.data import audio
 from synth.data.columns import among
@@ -72,7 +72,7 @@ def build(view: View) -> None:
             if folder := values[real]:
                 options["test" if values[use] == "test" else "real"] = folder
                 options |= {"hold_out": 0} if values[use] == "train" else {}
-            out = view.out(values[name] or re.sub(r"\W+", "-", " ".join(typed)).strip("-")[:60] or "words")
+            out = view.out(values[name] or regex.sub(r"\W+", "-", " ".join(typed)).strip("-")[:60] or "words")
             return view.start(f"Build {out}", Task("kws", options, out), _training(view, out)), out
         except (SynthError, OSError) as error:
             return failure(error), gr.skip()

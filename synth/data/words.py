@@ -1,0 +1,99 @@
+"""What a word is, and when two spellings are the same word, in any script."""
+
+import unicodedata
+from collections.abc import Iterator
+
+import regex
+
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+"""Scripts that put no spaces between words. ICU's dictionaries divide them."""
+ATTACHED = r"\p{M}\u200c\u200d\u00ad\u2060"
+"""Accents, vowel signs and joiners belong to the letter before them."""
+PICTURE = r"(?=\p{Emoji_Presentation}|\p{Extended_Pictographic}\ufe0f)\X"
+HAS_UNSPACED, GRAPHEME = regex.compile(f"[{UNSPACED}]"), regex.compile(r"\X")
+UNSPACED_RUN = regex.compile(rf"(?:[{UNSPACED}ー][{ATTACHED}]*)+")
+VARIANTS = regex.compile(r"[\ufb00-\ufdff\ufe70-\ufefc\uff00-\uffef\U0001d400-\U0001d7ff]+")
+"""Ligatures, and wide, narrow and styled letters."""
+RESPELLED = str.maketrans(
+    dict.fromkeys("’‘ʼ´`", "'")
+    | dict.fromkeys("\u00ad\u2060\ufeff\u200e\u200f\u0640", "")
+    | {"\u200b": " ", "ς": "σ"}
+)
+DOTLESS_I = ("tr", "az")
+"""Languages in which I is the capital of ı."""
+
+Pattern = regex.Pattern[str]
+
+
+def word_pattern(links: str = "", also_letters: str = "") -> Pattern:
+    """Letters and digits with their marks. One of `links` between two such runs makes them one word."""
+    letter = rf"\p{{L}}\p{{N}}{also_letters}"
+    run = f"[{letter}][{letter}{ATTACHED}]*"
+    return regex.compile(f"{run}(?:[{regex.escape(links)}]{run})*" if links else run)
+
+
+WORD = word_pattern("'")
+PIECE = word_pattern()
+"""A word, or its part on one side of an apostrophe, so that `dog` is found in `dog's`."""
+PIECE_OR_EMOJI = regex.compile(f"{PIECE.pattern}|{PICTURE}")
+
+
+def fold(text: str, language: str | None = None) -> str:
+    """One spelling for all that differ only in case, Unicode form or the shape of an apostrophe.
+
+    Unlike `str.casefold`, it keeps ß apart from ss.
+    """
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", VARIANTS.sub(_compatible, text))
+    if language in DOTLESS_I:
+        text = text.replace("I", "ı")
+    return unicodedata.normalize("NFC", text.replace("İ", "i").lower().translate(RESPELLED))
+
+
+def _compatible(found: regex.Match[str]) -> str:
+    return unicodedata.normalize("NFKC", found[0])
+
+
+def plain(text: str, language: str | None = None) -> str:
+    """The form in which `Hey_Computer!` and `hey computer` are one phrase."""
+    return " ".join(WORD.findall(fold(text, language)))
+
+
+def spans(text: str, pattern: Pattern = WORD) -> Iterator[tuple[int, int]]:
+    """Where each word starts and stops."""
+    unspaced = not text.isascii() and HAS_UNSPACED.search(text)
+    for found in pattern.finditer(text):
+        start = found.start()
+        for word in _segmented(found[0]) if unspaced else [found[0]]:
+            yield start, start + len(word)
+            start += len(word)
+
+
+def split(text: str, pattern: Pattern = WORD) -> list[str]:
+    """The words as they are written."""
+    if text.isascii():
+        return pattern.findall(text)
+    return [text[start:stop] for start, stop in spans(text, pattern)]
+
+
+def _segmented(letters: str) -> Iterator[str]:
+    from icu4py.breakers import WordBreaker
+
+    done = 0
+    for run in UNSPACED_RUN.finditer(letters):
+        if done < run.start():
+            yield letters[done : run.start()]
+        yield from WordBreaker(run[0], "und")
+        done = run.end()
+    if done < len(letters):
+        yield letters[done:]
+
+
+def holds(text: str, phrase: str) -> bool:
+    """Whether the phrase comes up as whole words. In a script without spaces, it may start anywhere."""
+    return _set_apart(phrase) in _set_apart(text)
+
+
+def _set_apart(text: str) -> str:
+    spaced = UNSPACED_RUN.sub(lambda run: f" {' '.join(GRAPHEME.findall(run[0]))} ", plain(text))
+    return f" {' '.join(spaced.split())} "
