@@ -32,7 +32,7 @@ class Scenes(Augmenter):
     tolerance = 2 / 255
 
     backgrounds: Input | None = None
-    """Images to paste on. Objects marked in them keep their marks. By default, random textures."""
+    """Images to paste on. Objects marked in them keep their boxes and masks. By default, random textures."""
     size: Annotated[tuple[Side, Side], PAIR, WIDTH_FIRST] = (512, 512)
     """WIDTHxHEIGHT, one number for both, or two numbers with the width first."""
     objects: Annotated[tuple[Number, Number], PAIR] = (1, 6)
@@ -106,7 +106,11 @@ class Scenes(Augmenter):
         note = (
             f"{unused:,} images give no object: they have no transparency, and no mask that is large enough."
         )
-        return Prepared(notes=[note] if unused else [])
+        notes = [note] if unused else []
+        marked = {name for dataset in self.inputs() for name in dataset.table.column_names}
+        if marked & {"keypoints", "class_mask"}:
+            notes.append("Scenes have boxes and object masks, and no keypoints or class masks.")
+        return Prepared(notes=notes)
 
     def _poses(
         self, draws: Draws, slots: int, scale: tuple[float, float], degrees: float

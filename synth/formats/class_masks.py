@@ -14,6 +14,7 @@ from synth.formats.listing import Entry, Listing, tidy_name
 from synth.formats.tables import read_lines
 
 FOLDERS = ("segmentationclass", "labels", "annotations", "masks", "mask")
+LOSSLESS = (".png", ".tif", ".tiff", ".bmp", ".gif")
 LABEL_MAPS = ("labelmap.txt", "label_map.txt")
 COLOURED = re.compile(r"(.+?):\s*(\d+),\s*(\d+),\s*(\d+)\s*(:.*)?")
 BINARY_IGNORE_INDEX = 128
@@ -23,11 +24,17 @@ MASKS_SEEN = 32
 
 def find_masks(images: ImageFiles, folders: tuple[str, ...] = FOLDERS) -> dict[str, str]:
     """Each image's mask: its like in a folder beside `images`, perhaps with `_mask` after its name."""
-    lossless = [name for name in images.names if name.lower().endswith((".png", ".tif", ".tiff", ".bmp"))]
-    present = {(folder_of(name).lower(), stem_of(name)): name for name in lossless}
+    in_place = {f: parallel_folders(f.lower(), folders) for f in images.folders}
+    wanted = {place for places in in_place.values() for place in places}
+    present = {
+        (folder, stem_of(name)): name
+        for name in images.names
+        if (folder := folder_of(name).lower()) in wanted
+        and ("mask" in folder or name.lower().endswith(LOSSLESS))
+    }
     found = {}
     for name in images.names if present else ():
-        places = parallel_folders(folder_of(name).lower(), folders)
+        places = in_place[folder_of(name)]
         masks = (present.get((place, stem_of(name) + end)) for place in places for end in ("", "_mask"))
         if mask := next(filter(None, masks), None):
             found[name] = mask
@@ -57,10 +64,10 @@ def settle_ignore_index(entries: list[Entry]) -> list[str]:
     masked = [(entry, mask) for entry, mask in masked if "ignore_index" not in entry.columns]
     values: set[int] = set()
     for _, mask in masked[:: len(masked) // MASKS_SEEN + 1]:
-        from synth.data.image import decode_mask
+        from synth.formats.mask_pictures import class_numbers
 
         try:
-            values.update(np.flatnonzero(np.bincount(decode_mask(mask.read()).ravel())).tolist())
+            values.update(np.flatnonzero(np.bincount(class_numbers(mask.read(), None).ravel())).tolist())
         except SynthError:
             continue
     if values - {0} == {IGNORE_INDEX}:

@@ -73,7 +73,8 @@ class CocoFile:
         self.marks_objects = lists_classes or any(image.objects for image in self.images)
 
     def _note_unused(self, kind: str, item: Item) -> None:
-        self.unused[kind].update(key for key in item.keys() - KNOWN[kind] if item[key])
+        if not KNOWN[kind].issuperset(item):
+            self.unused[kind].update(key for key in item.keys() - KNOWN[kind] if item[key])
 
     def _categories(self, categories: Any, annotations: Any) -> dict[str, str]:
         """Roboflow lists the project itself as a first category, above the real ones."""
@@ -137,7 +138,8 @@ class CocoFile:
         found: Item = {"id": item.get("id"), "label": label}
         found |= {name: item[name] for name in ("segmentation", "keypoints") if item.get(name)}
         attributes = item["attributes"] if isinstance(item.get("attributes"), dict) else {}
-        self.unused["annotations"].update(f"attributes.{name}" for name in attributes if name != "rotation")
+        for name in attributes.keys() - {"rotation"}:
+            self.unused["annotations"].add(f"attributes.{name}")
         box = [*map(float, item.get("bbox") or ())]
         if box and (any(box) or len(found) == 2):
             left, top, width, height = box

@@ -15,6 +15,7 @@ from synth.formats.folders import entry_for
 from synth.formats.listing import Entry, media_extension, split_named_in, tidy_name
 
 IMAGE_FOLDERS = ("images", "jpegimages", "image", "imgs", "img")
+IMAGES = re.compile(rf"(?<![^\W_])({'|'.join(IMAGE_FOLDERS)})(?![^\W_])", re.IGNORECASE)
 PLAIN_WORDS = {*IMAGE_FOLDERS, "annotations", "labels", "data"}
 
 
@@ -41,7 +42,7 @@ class Claim:
     source: str
     written: str
 
-    @property
+    @cached_property
     def beside(self) -> str:
         return posixpath.normpath(posixpath.join(folder_of(self.source), self.written))
 
@@ -63,19 +64,25 @@ class ImageFiles:
 
     @cached_property
     def _by_file(self) -> dict[str, list[str]]:
-        """By file name, and by that name without its ending."""
+        """By file name, by that name without its ending, and by folder and name."""
         found = defaultdict(list)
         for name in self.names:
             found[tidy_name(file_of(name)).lower()].append(name)
             found[stem_of(name).lower()].append(name)
+            if "/" in name:
+                found[_last_two(name)].append(name)
         return found
+
+    def has_stem(self, stem: str) -> bool:
+        return stem.lower() in self._by_file
 
     def candidates(self, claim: Claim) -> list[str]:
         """The files that fit the reference best."""
         if exact := self._tidied.get(tidy_name(claim.beside)):
             return [exact]
         file = tidy_name(file_of(claim.written)).lower()
-        named = self._by_file.get(file) or self._by_file.get(unquote(file), [])
+        keys = _last_two(claim.written), file, unquote(file)
+        named: list[str] = next(filter(None, map(self._by_file.get, keys)), [])
         if len(named) < 2:
             return named
         fits = {name: self._fit(claim, name) for name in named}
@@ -83,7 +90,9 @@ class ImageFiles:
         return [name for name in named if fits[name] == best]
 
     def _fit(self, claim: Claim, name: str) -> tuple[int, ...]:
-        shared = _shared_end(claim.written, name)
+        shared = (
+            _shared_end(claim.written, name) if "/" in claim.written else int(file_of(name) == claim.written)
+        )
         return name == claim.beside, shared, *self._closeness(claim.source, folder_of(name))
 
     def entries(self, claims: Iterable[Claim]) -> dict[Claim, Entry]:
@@ -171,10 +180,17 @@ class ImageFiles:
 
 @cache
 def parallel_folders(folder: str, others: tuple[str, ...]) -> tuple[str, ...]:
-    """The folder with its innermost `images` replaced by each of the others."""
-    parts = folder.split("/")
-    at = max((i for i, part in enumerate(parts) if part.lower() in IMAGE_FOLDERS), default=None)
-    return () if at is None else tuple("/".join([*parts[:at], other, *parts[at + 1 :]]) for other in others)
+    """The folder with its innermost `images` replaced by each of the others, as in `train_images` too."""
+    found = [*IMAGES.finditer(folder)]
+    whole = [match for match in found if match[0] in folder.split("/")]
+    last = (whole or found)[-1:]
+    return tuple(
+        folder[: match.start()] + other + folder[match.end() :] for match in last for other in others
+    )
+
+
+def _last_two(path: str) -> str:
+    return tidy_name("/".join(path.split("/")[-2:])).lower()
 
 
 def _shared_end(first: str, second: str) -> int:

@@ -14,11 +14,14 @@ from synth.formats.annotations import Item
 VOC_VOID = (224, 224, 192)
 PACKED = np.array([1, 256, 65536])
 """COCO's panoptic number of a colour."""
+JPEG_NOISE = 32
 MIN_OVERLAP = 0.3
 
 
 def class_numbers(data: bytes, colours: dict[str, tuple[int, ...]] | None) -> Array:
     """A label map says which class each colour is."""
+    if data.startswith(image.JPEG_START):
+        return _black_and_white(np.atleast_3d(image.decode(data))[..., 0])
     if colours and (pixels := image.decode(data)).ndim == 3:
         known = {int(PACKED @ VOC_VOID): IGNORE_INDEX}
         known |= {int(PACKED @ colour): number for number, colour in enumerate(colours.values())}
@@ -27,6 +30,15 @@ def class_numbers(data: bytes, colours: dict[str, tuple[int, ...]] | None) -> Ar
             numbers = np.array([known[colour] for colour in shown.tolist()])
             return np.asarray(numbers.astype(np.min_scalar_type(numbers.max()))[places])
     return image.decode_mask(data)
+
+
+def _black_and_white(levels: Array) -> Array:
+    """JPEG blurs class numbers, and only two that lie far apart can be told again."""
+    is_grey = (levels > JPEG_NOISE) & (levels < 255 - JPEG_NOISE)
+    is_faint = levels.any() and levels.max() <= JPEG_NOISE
+    if is_faint or is_grey.sum() > (levels >= 255 - JPEG_NOISE).sum():
+        raise SynthError("a JPEG cannot hold class numbers, so save it as a PNG")
+    return np.where(levels > 127, np.uint8(255), np.uint8(0))
 
 
 def with_segments(objects: list[Item], data: bytes) -> list[Item]:

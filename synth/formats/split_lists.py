@@ -1,14 +1,18 @@
 """The splits of annotated images: from lists such as `val.txt`, from a settings file, or from folders."""
 
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from synth.data.columns import SPLITS
-from synth.errors import some
+from synth.errors import SynthError, some
 from synth.formats.image_files import Claim, ImageFiles, ending_in, folder_of, stem_of
 from synth.formats.listing import Entry, Listing, split_named_in, tidy_name
-from synth.formats.split_names import split_mentioned, strictest
+from synth.formats.split_names import split_called, split_mentioned, strictest
 from synth.formats.tables import read_lines
+
+FOLLOWED = re.compile(r"(\S+)(\s+(-?\d+|\S+\.[A-Za-z]+))+")
 
 
 @dataclass
@@ -24,34 +28,35 @@ class StatedSplits:
         self.sources.add(source)
 
     def add_list(self, split: str, name: str) -> None:
-        """A line is an image's path or its name without the ending. VOC may add 1, 0 or -1."""
-        self.add(split, self._listed(name), name)
+        self.add(split, self._listed(name, self.absent), name)
 
-    def _listed(self, name: str) -> set[str]:
+    def _listed(self, name: str, absent: set[str]) -> set[str]:
+        """A line is an image's path, or its name without the ending. Numbers or a mask's path may follow."""
         listed = set()
         for line in read_lines(self.images.root / name):
             written = line.replace("\\", "/").strip('"')
             found = self.images.candidates(Claim(name, written))
-            found = found or self.images.candidates(Claim(name, written.split()[0] if written else ""))
+            if not found and (followed := FOLLOWED.fullmatch(written)):
+                found = self.images.candidates(Claim(name, followed[1]))
             listed.update(found)
             if not found:
-                self.absent.add(written)
+                absent.add(written)
         return listed
 
     def find_lists(self, names: Iterable[str]) -> None:
-        """Among files that are no image's own. VOC's lists for one class or one action are passed over."""
-        lists = ending_in(names, ".txt")
-        plain = {(folder_of(name), stem_of(name).lower()) for name in lists}
+        """By their names. VOC's lists for one class, for actions and for body parts are passed over."""
+        lists = [name for name in ending_in(names, ".txt") if split_mentioned(stem_of(name))]
+        plain = {(folder_of(name), stem_of(name)) for name in lists}
         for name in lists:
-            stem = stem_of(name).lower()
-            is_for_class = "_" in stem and (folder_of(name), stem.rpartition("_")[2]) in plain
-            split = split_mentioned(stem_of(name))
-            if split and not is_for_class and not folder_of(name).endswith(("/Action", "/Layout")):
-                absent = {*self.absent}
-                if listed := self._listed(name):
-                    self.add(split, listed, name)
-                else:
-                    self.absent = absent
+            folder, stem, absent = folder_of(name), stem_of(name), set[str]()
+            is_for_class = "_" in stem and (folder, stem.rpartition("_")[2]) in plain
+            is_for_task = "ImageSets" in folder and (is_for_class or folder.endswith(("Action", "Layout")))
+            if is_for_task or self.images.has_stem(stem):
+                continue
+            with suppress(*() if split_called(stem) else (SynthError,)):
+                if listed := self._listed(name, absent):
+                    self.add(split_mentioned(stem) or "train", listed, name)
+                    self.absent |= absent
 
     def apply(self, listing: Listing) -> Listing:
         """Give each entry its split, and say where the splits came from."""

@@ -369,3 +369,14 @@ def test_hugging_faces_objects(as_records, tmp_path):
     [sample] = synth.generate("flip", tmp_path / "in", out=tmp_path / "out")
     assert (sample["boxes"], sample["keypoints"]) == ([[41, 5, 51, 15]], [[50, 6, 2]])
     assert (sum(sample["masks"][0][1::2]), "objects" in sample.row) == (100, False)
+
+
+def test_masks_as_kaggle_has_them(tmp_path):
+    mask = np.zeros((40, 52), np.uint8)
+    mask[11:30, 7:29] = 255
+    files = {"train_images/a.jpg": None, "train_masks/a_mask.jpg": mask}
+    [sample] = dataset = synth.open(
+        put(tmp_path, files | {"train_images/b.jpg": None, "train_masks/b.jpg": mask // 99})
+    )
+    assert np.array_equal(Objects.from_row(sample.row).class_mask, mask)
+    assert "JPEG cannot hold" in dataset.rejected["rejected"][0].as_py()
