@@ -1,6 +1,5 @@
 """Parquet files that hold their media, as Hugging Face's datasets do."""
 
-import json
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,11 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from synth.errors import SynthError
+from synth.errors import SynthError, some
 from synth.formats.annotations import Marks
-from synth.formats.headings import HEADINGS, to_columns
+from synth.formats.headings import to_columns
+from synth.formats.hub import class_column
 from synth.formats.listing import Entry
-from synth.formats.tables import Row, open_parquet, parquet_rows, plain_name, tidy
+from synth.formats.reading import Reading
+from synth.formats.tables import open_parquet, parquet_rows, tidy
 
 BINARY_NAMES = ("image", "img", "audio", "bytes")
 MASKS = ("mask", "annotation", "label", "segmentation")
@@ -37,55 +38,40 @@ def _is_media_struct(kind: pa.DataType) -> bool:
     return bool(pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0)
 
 
+def _holds_media(kind: pa.DataType) -> bool:
+    return _holds_media(kind.value_type) if pa.types.is_list(kind) else _is_media_struct(kind)
+
+
 def _holds_bytes(kind: pa.DataType) -> bool:
     return _is_media_struct(kind) or kind in (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
-def read_embedded(path: Path, name: str, column: str, label_column: str | None) -> list[Entry]:
-    """One entry a row, named `<name>/<row number>/<the file name in the row>`."""
+def read_embedded(path: Path, column: str, reading: Reading) -> list[Entry]:
+    """One entry a row, named `<the shard>/<row number>/<the file name in the row>`."""
     with open_parquet(path) as file:
         schema = file.schema_arrow
-    others = [f.name for f in schema if f.name != column and not _is_media_struct(f.type)]
+    mask_column = next((f.name for f in schema if f.name in MASKS and _is_media_struct(f.type)), None)
+    further = [f.name for f in schema if f.name != column and _holds_media(f.type)]
+    if unread := [name for name in further if name != mask_column]:
+        reading.note(f"The media is that of the column {column}. Not used: that of {some(unread)}.")
+    others = [name for name in schema.names if name != column and name not in further]
     kind = schema.field(column).type
     named = [f"{column}.path"] if _is_media_struct(kind) and kind.get_field_index("path") >= 0 else []
-    classed = {name: f for name, f in _features(schema).items() if '"names"' in json.dumps(f)}
     files, rows = [], []
     for place, row in parquet_rows(path, others + named):
         files.append((row.pop(column, None) or {}).get("path") or "")
-        for heading in row.keys() & classed:
-            row[heading] = _named(row[heading], classed[heading])
         rows.append((f"{path}, {place}", tidy(row)))
-    if not label_column and not {*map(plain_name, others)} & {*HEADINGS["label"]}:
-        label_column = next((name for name in others if "names" in classed.get(name, ())), None)
-    cells = _Cells(path, column)
+    cells, name = _Cells(path, column), reading.name_of(path)
+    described = to_columns(rows, reading, class_column(schema))
     entries = [
         Entry(f"{name}/{i}/{Path(file).name}".rstrip("/"), path, columns, extract=partial(cells.read, i))
-        for i, (file, columns) in enumerate(zip(files, to_columns(rows, label_column), strict=True))
+        for i, (file, columns) in enumerate(zip(files, described, strict=True))
     ]
-    if mask_column := next((f.name for f in schema if f.name in MASKS and _is_media_struct(f.type)), None):
+    if mask_column:
         masks = _Cells(path, mask_column)
         for i, entry in enumerate(entries):
             entry.marks = Marks(mask=Entry(entry.name, path, extract=partial(masks.read, i)))
     return entries
-
-
-def _features(schema: pa.Schema) -> Row:
-    try:
-        return dict(json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"])
-    except (KeyError, TypeError, ValueError):
-        return {}
-
-
-def _named(value: Any, feature: Any) -> Any:
-    """The value with each class number, however deep, as its name. -1 means that there is none."""
-    if not isinstance(feature, dict):
-        return value
-    if isinstance(value, int) and isinstance(names := feature.get("names"), list):
-        return None if value < 0 else names[value] if value < len(names) else str(value)
-    inner = feature.get("feature", feature)
-    if isinstance(value, dict) and isinstance(inner, dict):
-        return {key: _named(item, inner.get(key)) for key, item in value.items()}
-    return [_named(item, inner) for item in value] if isinstance(value, list) else value
 
 
 @dataclass

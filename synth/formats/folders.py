@@ -1,101 +1,153 @@
-"""Folders of media: by class, by split, or laid out as Speech Commands is."""
+"""Folders of media: what their names, the files beside each and the tables among them say together."""
 
-import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from synth.data.record import holds_record
-from synth.formats.listing import Entry, media_extension, tidy_name
-from synth.formats.lists import read_list
-from synth.formats.split_names import SPLIT_NAMES
-from synth.formats.tables import TABLE_SUFFIXES, read_lines
+from synth.formats.files import EXPORT_MARK as EXPORT_MARK
+from synth.formats.files import is_clutter
+from synth.formats.files import list_files as list_files
+from synth.formats.folder_layout import OUTSIDE, FolderLayout
+from synth.formats.folder_tables import Listed, read_tables
+from synth.formats.listing import Entry, Listing, media_extension, tidy_name
+from synth.formats.reading import Reading, joined
+from synth.formats.segments import MARK, group_segments
+from synth.formats.sidecars import find_sidecars, read_sidecars
+from synth.formats.split_names import other_words, split_mentioned, strictest
+from synth.formats.tables import TABLE_SUFFIXES
 
-EXPORT_MARK = ".synth-export"
 SPLIT_LISTS = {"validation_list.txt": "validation", "testing_list.txt": "test"}
-METADATA = {f"metadata{suffix}" for suffix in TABLE_SUFFIXES}
-SPEAKER = re.compile(r"(.+?)_nohash_")
-CLUTTER = re.compile(
-    r"(readme|licen[cs]e|copying)\b.*|thumbs\.db|desktop\.ini|croissant\.json|.*\.(txt|md)", re.IGNORECASE
-)
-
-
-def list_files(root: Path) -> list[str]:
-    return sorted(_walk(root, "", frozenset()))
+SPEAKER = re.compile(r"(?:.*/)?([^/]+?)_nohash_[^/]*")
+NUMBERED_SHARD = re.compile(r"(?:.*/)?(\d{5})/\1\d+\.\w+")
+"""A file as img2dataset names it."""
+DOCUMENTS = (*TABLE_SUFFIXES, ".txt", ".json", ".xml", ".yaml", ".yml", ".mat", ".zip", ".tar", ".gz", ".tgz")
+"""Files that may be about the media. Unlike a film or a drawing, one that is not read is no lost row."""
+CLASS_FOLDERS = "the class folders"
 
 
 def entry_for(root: Path, name: str) -> Entry:
     return Entry(tidy_name(name), root / name)
 
 
-def read_folder(root: Path, names: list[str], label_column: str | None = None) -> list[Entry]:
-    """One entry a file. Its label is the first folder below the root, or below its split folder."""
-    splits = {
-        line.replace("\\", "/").removeprefix("./"): split
-        for file, split in SPLIT_LISTS.items()
-        for name in names
-        if name.lower() == file
-        for line in read_lines(root / name)
-    }
-    lists = [name for name in names if name.rpartition("/")[2].lower() in METADATA]
-    described: dict[str, list[Entry]] = {}
-    for name in lists:
-        described |= _by_file(read_list(root / name, label_column, root))
-    masks = {e.marks.mask.path for rows in described.values() for e in rows if e.marks and e.marks.mask}
-    names = [n for n in names if n not in lists and not is_clutter(n) and not (masks and root / n in masks)]
-    split_folders = _has_split_folders(names)
+def read_folder(names: list[str], reading: Reading) -> Listing:
+    """One entry a file, or a row of a table that lists it."""
+    sidecars = find_sidecars(names)
+    beside = {name for own in sidecars.values() for name in own.values()}
+    names = [name for name in names if name not in beside and not is_clutter(name)]
+    own = {name: entry_for(reading.root, name) for name in names if not name.lower().endswith(DOCUMENTS)}
+    layout = FolderLayout(entry.name for entry in own.values() if entry.extension)
+    classes = {folder.place.label for folder in layout.root.walk() if folder.own_files} - {None}
+    listed = read_tables(names, reading, has_classes=len(classes) > 1)
+    if listed.unreadable and len(classes) < 2 and not listed.tables:
+        raise listed.unreadable[0]
+    masks = {file.path for row in listed.entries if row.marks for file in row.marks.files()}
+    own = {name: entry for name, entry in own.items() if name not in reading.used and entry.path not in masks}
+    if layout.doubt and not listed.values("split"):
+        reading.refusals.append(f"In {reading.root}, {layout.doubt}")
+    read_sidecars(own, sidecars, reading)
+    place_entries([*own.values()], layout, reading, _folders_are_classes(layout, listed, reading))
+    entries = _with_rows([*own.values()], listed, reading)
+    group_segments(entries, reading)
+    kind = f"the files listed in {joined(listed.tables)}" if listed.tables else "a folder of files"
+    if not any(entry.columns.get("label") or entry.columns.get("text") or entry.marks for entry in entries):
+        kind += " (no labels)"
+    return reading.listing(entries, kind)
+
+
+def place_entries(
+    entries: list[Entry], layout: FolderLayout, reading: Reading, labelled: bool = True, prefix: str = ""
+) -> None:
+    """Add what each file's path, after `prefix`, says, where nothing else has said it."""
+    names = [entry.name.removeprefix(prefix) for entry in entries]
+    named_splits = {} if layout.split_folders else _splits_in_file_names(names)
+    split_origin = "the files' names" if named_splits else layout.describe_splits()
+    origins = {"label": CLASS_FOLDERS, "split": split_origin, "group": "the speaker in each file's name"}
+    for name, entry in zip(names, entries, strict=True):
+        place, speaker = layout.place_of(name), SPEAKER.fullmatch(name)
+        told = {
+            "split": place.split or named_splits.get(name),
+            "label": place.label if labelled and not NUMBERED_SHARD.fullmatch(name) else None,
+            "group": speaker[1] if speaker else None,
+        }
+        for column, value in told.items():
+            if value and entry.columns.get(column) is None:
+                entry.columns[column] = value
+                reading.credit(column, origins[column])
+        if place.problem and entry.extension and not entry.columns.get("split"):
+            entry.problem = entry.problem or place.problem
+
+
+def _splits_in_file_names(names: list[str]) -> dict[str, str]:
+    """`train_1.jpg` beside `test_1.jpg`, if every file is named so."""
+    splits, words = {}, defaultdict(set)
+    for name in filter(media_extension, names):
+        stem = name.rpartition("/")[2].rpartition(".")[0]
+        if not (split := split_mentioned(stem)):
+            return {}
+        splits[name] = split
+        words[tuple(other_words(stem))].add(split)
+    return splits if any(len(found) > 1 for found in words.values()) else {}
+
+
+def _folders_are_classes(layout: FolderLayout, listed: Listed, reading: Reading) -> bool:
+    """Beside a table, folders may stand for sites, speakers or batches."""
+    rows = [(layout.place_of(entry.name).label, entry.columns) for entry in listed.entries]
+    folders = {folder for folder, _ in rows} - {None}
+    pairs = {(columns["label"], folder) for folder, columns in rows if columns.get("label") is not None}
+    labels = {label for label, _ in pairs}
+    if reading.label_is_guessed and len(folders) > 1 and (listed.is_metadata or len(pairs) == len(labels)):
+        for _, columns in rows:  # the column only repeats or refines the folders
+            columns.pop("label", None)
+        del reading.origins["label"]
+        return True
+    if labels:
+        moved = sum(
+            columns.get("label") not in (None, folder) for folder, columns in rows if folder in labels
+        )
+        if moved and not listed.is_metadata:
+            reading.note(f"The table's label stands for {moved:,} files that lie in another class's folder.")
+        return not labels.isdisjoint(folders) and not _covers(listed, layout)
+    if listed.is_metadata:
+        return True
+    are_speakers = all(entry.columns.get("group") in entry.name.split("/")[:-1] for entry in listed.entries)
+    return not are_speakers and (len(folders) != 1 or not listed.values("text"))
+
+
+def _covers(listed: Listed, layout: FolderLayout) -> bool:
+    return sum(rows[0].columns.get("label") is not None for rows in listed.rows.values()) >= layout.root.files
+
+
+def _with_rows(own: list[Entry], listed: Listed, reading: Reading) -> list[Entry]:
+    """A table's cells go before what the folders say, but neither brings a held-out file into training."""
+    by_path = defaultdict(list)
+    by_name = {entry.name: entry.path for entry in own}
+    for row in listed.entries:
+        by_path[by_name.get(row.name.partition(MARK)[0] if row.extract else row.name, row.path)].append(row)
+    lists_training = "train" in listed.values("split")
+    describes = bool(listed.values("label") or listed.values("text"))
     entries = []
-    for name in names:
-        entry = entry_for(root, name)
-        *folders, file = entry.name.split("/")
-        if split_folders and folders:
-            entry.columns["split"] = SPLIT_NAMES.get(folders.pop(0).lower(), "train")
-        if entry.name in splits:
-            entry.columns["split"] = splits[entry.name]
-        if folders:
-            entry.columns["label"] = folders[0]
-        if speaker := SPEAKER.match(file):
-            entry.columns["group"] = speaker[1]
-        for row in described.pop(entry.name, [entry]):
-            given = {key: value for key, value in row.columns.items() if value is not None}
-            entries.append(replace(row, path=entry.path, columns=entry.columns | given))
-    return entries + [row for rows in described.values() for row in rows]
+    for entry in own:
+        if rows := by_path.pop(entry.path, None):
+            entries += [_merged(entry, row, listed.is_metadata) for row in rows]
+            continue
+        split = entry.columns.get("split")
+        is_bare = (
+            not entry.columns.get("label") and not entry.columns.get("text") and split in (None, "train")
+        )
+        if (
+            entry.extension
+            and not listed.is_metadata
+            and ((lists_training and not split) or (describes and is_bare))
+        ):
+            entry.problem = entry.problem or f"not listed in {joined(listed.tables, 3)}"
+        entries.append(entry)
+    return entries + [row for rows in by_path.values() for row in rows]
 
 
-def _by_file(rows: list[Entry]) -> dict[str, list[Entry]]:
-    found = defaultdict(list)
-    for row in rows:
-        found[row.name].append(row)
-    return found
-
-
-def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[str]:
-    """Names of files, leaving out hidden ones and whatever Synth itself has written below the root."""
-    real = folder.resolve()
-    if real in above or (prefix and (holds_record(folder) or (folder / EXPORT_MARK).exists())):
-        return
-    with os.scandir(folder) as found:
-        for item in found:
-            if item.name.startswith((".", "__MACOSX")):
-                continue
-            if item.is_dir():
-                yield from _walk(Path(item.path), f"{prefix}{item.name}/", above | {real})
-            else:
-                yield prefix + item.name
-
-
-def is_clutter(name: str) -> bool:
-    return not media_extension(name) and bool(CLUTTER.fullmatch(name.rpartition("/")[2]))
-
-
-def _has_split_folders(names: list[str]) -> bool:
-    """`train` beside `car` and `bus` is a class. `seed` beside `test` is a split if they share classes."""
-    classes = defaultdict(set)
-    for top, *below in (name.split("/")[:-1] for name in names if "/" in name and media_extension(name)):
-        classes[top].add(below[0] if below else None)
-    held_out = {
-        c for top in classes if SPLIT_NAMES.get(top.lower(), "train") != "train" for c in classes[top]
-    }
-    return all(top.lower() in SPLIT_NAMES or classes[top] & held_out - {None} for top in classes)
+def _merged(entry: Entry, row: Entry, is_metadata: bool) -> Entry:
+    columns = entry.columns | {name: value for name, value in row.columns.items() if value is not None}
+    if not is_metadata and "split" in columns:
+        columns["split"] = strictest([entry.columns.get("split"), columns["split"]])
+    problem = row.problem or (entry.problem if entry.problem != OUTSIDE else None)
+    return replace(row, path=entry.path, columns=columns, problem=problem, marks=row.marks or entry.marks)

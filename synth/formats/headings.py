@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -10,9 +11,12 @@ import pyarrow.parquet as pq
 
 from synth.data.columns import OWN
 from synth.data.objects import COLUMNS
-from synth.errors import SynthError, unknown
-from synth.formats.listing import Entry
-from synth.formats.split_names import SPLIT_NAMES
+from synth.errors import SynthError
+from synth.formats.files import FileIndex
+from synth.formats.implied_columns import HeadedRows, implied_groups, implied_labels, implied_splits, squeezed
+from synth.formats.listing import ChosenColumns, Entry
+from synth.formats.reading import TOLD, Reading
+from synth.formats.split_names import split_called
 from synth.formats.tables import Row, plain_name
 
 RESERVED = OWN | {*COLUMNS}
@@ -30,27 +34,71 @@ ORIGINS = ("real", "augmented", "synthetic")
 DECIMAL_COMMA = re.compile(r"0,\d+|\d+,(\d{1,2}|\d{4,})")
 
 
-def to_columns(rows: list[tuple[str, Row]], label_column: str | None) -> list[Row]:
-    """Each row, given after its place in the source, with our columns under their names and types."""
-    headings = {name: plain_name(name) for name in dict.fromkeys(name for _, row in rows for name in row)}
-    names = _column_names(headings, label_column, rows) if rows else {}
-    return [typed({names[heading]: value for heading, value in row.items()}, place) for place, row in rows]
+def to_columns(
+    rows: list[tuple[str, Row]],
+    reading: Reading | None,
+    class_column: str | None = None,
+    lone_label: bool = False,
+) -> list[Row]:
+    """Each row, given after its place in the source, with our columns under their names and types.
+
+    `class_column` is one that the source declares to hold classes. With `lone_label`, a table's only
+    column is its label, whatever the heading.
+    """
+    if reading is None:
+        reading = Reading(Path(), FileIndex(Path()), ChosenColumns())
+        columns = to_columns(rows, reading)
+        if reading.refusals:
+            raise SynthError(reading.refusals[0])
+        return columns
+    table, chosen = HeadedRows([row for _, row in rows]), reading.chosen
+    reading.headings.update(table.headings)
+    names = _column_names(table, chosen, class_column)
+    ours = {name: heading for heading, name in names.items() if name in TOLD}
+    spare = [heading for heading, name in names.items() if name not in HEADINGS]
+    implied = {"group": implied_groups(table, ours.get("group"), chosen.group, spare)}
+    if "split" not in ours:
+        implied["split"] = implied_splits(table, spare, reading.note)
+    if "label" not in ours and not chosen.label:
+        taken = {heading for found in implied.values() if found for heading in found.headings}
+        label = implied_labels(table, [heading for heading in spare if heading not in taken], lone_label)
+        # A test table lacks the label that its training table has, and must not offer another.
+        if label and label.origin in reading.origins.get("label", [label.origin]):
+            implied["label"], reading.label_is_guessed = label, True
+    renamed = [{names[heading]: value for heading, value in row.items()} for row in table.rows]
+    for name in TOLD:
+        if found := implied.get(name):
+            if found.headings:
+                reading.credit(name, found.origin)
+            for row, value in zip(renamed, found.values, strict=True):
+                row[name] = value
+        elif name in ours and any(cell is not None for cell in table.cells(ours[name])):
+            reading.credit(name, f"the column {ours[name]}")
+    try:
+        return [typed(row, place) for (place, _), row in zip(rows, renamed, strict=True)]
+    except SynthError as error:
+        reading.refusals.append(str(error))
+        return [{} for _ in rows]
 
 
-def _column_names(headings: dict[str, str], label_column: str | None, rows: list[Any]) -> dict[str, str]:
+def _column_names(table: HeadedRows, chosen: ChosenColumns, class_column: str | None) -> dict[str, str]:
     """What each heading is called in the dataset. One that would clash with ours gains `source_`."""
+    headings = {heading: plain_name(heading) for heading in table.headings}
     wanted = dict(HEADINGS)
-    if label_column:
-        if plain_name(label_column) not in headings.values():
-            raise unknown("label column", label_column, headings)
-        wanted["label"] = (plain_name(label_column),)
-    origins = {str(row[heading]) for _, row in rows for heading in row if headings[heading] == "origin"}
+    if chosen.label:
+        wanted["label"] = tuple(n for n in headings.values() if squeezed(n) == squeezed(chosen.label))
+    elif class_column:
+        wanted["label"] += (plain_name(class_column),)
+    if chosen.group:
+        wanted["group"] = tuple(name for name in wanted["group"] if squeezed(name) == squeezed(chosen.group))
+    stated = (table.cells(heading) for heading, plain in headings.items() if plain == "origin")
+    origins = {str(cell) for cells in stated for cell in cells}
     if not origins or not origins <= set(ORIGINS):
         del wanted["origin"], wanted["depth"]
     ours: dict[str, str] = {}
     for column, choices in wanted.items():
-        if chosen := next((c for c in choices if c in headings.values() and c not in ours), None):
-            ours[chosen] = column
+        if found := next((c for c in choices if c in headings.values() and c not in ours), None):
+            ours[found] = column
     return {
         heading: ours.get(plain) or (f"source_{plain}" if plain in RESERVED else heading)
         for heading, plain in headings.items()
@@ -62,9 +110,9 @@ def typed(row: Row, place: str) -> Row:
         if row.get(name) is not None:
             row[name] = as_text(row[name])
     if row.get("split"):
-        if row["split"].lower() not in SPLIT_NAMES:
+        if not (split := split_called(row["split"])):
             raise SynthError(f"{place}: the split '{row['split']}' is not train, validation or test.")
-        row["split"] = SPLIT_NAMES[row["split"].lower()]
+        row["split"] = split
     for name, kind in (("weight", float), ("depth", int)):
         if row.get(name) is not None:
             row[name] = kind(_number(str(row[name]), name, place))

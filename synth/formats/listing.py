@@ -58,6 +58,12 @@ class Listing:
     """Sentences on what the source states and Synth does not use, one for each kind."""
     grouped_by: str | None = None
     """Where the groups came from, as words that follow "by". None if every file is its own group."""
+    refusals: list[str] = field(default_factory=list)
+    """Why it cannot be ingested with the columns that were chosen. `list_source` raises the first."""
+    headings: set[str] = field(default_factory=set)
+    """Those of the tables that were read with the chosen columns in mind."""
+    unpacked: list[Path] = field(default_factory=list)
+    """The folders in the cache that hold the members of its archives."""
 
 
 @dataclass(frozen=True)

@@ -1,90 +1,95 @@
 """Tables that list media files, one a row, or that hold text alone."""
 
 import os
-import re
-import unicodedata
+from dataclasses import dataclass
 from pathlib import Path
 
 from synth.errors import SynthError, some
 from synth.formats.annotations import Marks
+from synth.formats.file_column import FILE_COLUMNS as FILE_COLUMNS
+from synth.formats.file_column import KEY_COLUMNS, MANIFEST_COLUMN, MASK_COLUMNS, FileColumn, find_file_column
+from synth.formats.headerless import read_headerless
 from synth.formats.headings import HEADINGS, to_columns
-from synth.formats.listing import Entry, media_extension, settle_repeats, stamp, tidy_name
-from synth.formats.tables import Row, plain_name, read_table
-
-FILE_COLUMNS = ("file_name", "path", "file", "filename", "file_path", "filepath")
-MEDIA_COLUMNS = ("image", "image_path", "audio", "audio_path", "audio_filepath")
-"""Beside a text column, one of these names the files only if some of them are there."""
-MASK_COLUMNS = ("mask", "mask_path", "mask_file", "mask_file_name")
-WINDOWS_DRIVE = re.compile(r"[A-Za-z]:/")
+from synth.formats.hub import class_column
+from synth.formats.listing import Entry, media_extension, settle_repeats, tidy_name
+from synth.formats.reading import Reading
+from synth.formats.segments import cut_segments
+from synth.formats.tables import Row, open_parquet, plain_name, read_table
 
 
-def read_list(path: Path, label_column: str | None = None, root: Path | None = None) -> list[Entry]:
-    """One entry a row. Paths start from the list's folder; names, from `root` if there is one."""
-    rows = list(read_table(path, FILE_COLUMNS + MEDIA_COLUMNS + HEADINGS["text"]))
-    if not rows:
+@dataclass
+class Table:
+    path: Path
+    rows: list[tuple[str, Row]]
+    """Each after its place in the file."""
+    file_column: FileColumn | None
+
+    @property
+    def headings(self) -> dict[str, str]:
+        """By their plain names."""
+        return {
+            plain_name(name): name for name in dict.fromkeys(name for _, row in self.rows for name in row)
+        }
+
+    @property
+    def is_text(self) -> bool:
+        return not self.file_column and not self.headings.keys().isdisjoint(HEADINGS["text"])
+
+    @property
+    def is_manifest(self) -> bool:
+        return bool(self.file_column and plain_name(self.file_column.heading) == MANIFEST_COLUMN)
+
+
+def open_table(path: Path, reading: Reading) -> Table:
+    rows = read_headerless(path, reading.files) or [*read_table(path, KEY_COLUMNS, True, reading.note)]
+    return Table(path, rows, find_file_column(path, [row for _, row in rows], reading.files))
+
+
+def declared_classes(path: Path) -> str | None:
+    """The column of a Parquet file that Hugging Face has marked as one of classes."""
+    if path.suffix.lower() != ".parquet":
+        return None
+    with open_parquet(path) as file:
+        return class_column(file.schema_arrow)
+
+
+def read_list(table: Table, reading: Reading, lone_label: bool = False) -> list[Entry]:
+    """One entry a row. Paths start from the table's folder."""
+    path = table.path
+    if not table.rows:
         raise SynthError(f"{path} has no rows.")
-    headings = {plain_name(name) for name in {name for _, row in rows for name in row}}
-    if heading := file_heading(path, headings, [row for _, row in rows[:100]]):
-        mask_heading = next((name for name in MASK_COLUMNS if name in headings), None)
-        return _read_files(path, rows, heading, mask_heading, label_column, root or path.parent)
-    if headings.isdisjoint(HEADINGS["text"]):
-        found = some(sorted(headings), 20)
-        raise SynthError(f"{path} needs a column named file_name, path, file or text. It has: {found}.")
-    name = path.relative_to(root or path.parent).as_posix()
+    if table.file_column:
+        return _read_files(table, table.file_column, reading, lone_label)
+    if not table.is_text:
+        raise SynthError(
+            f"{path} needs a header with a column named file_name, path, file or text, or one that names "
+            f"files beside it. It has: {some(sorted(table.headings), 20)}."
+        )
+    name = reading.name_of(path)
     return [
         Entry(f"{name}/{i}", path, columns, None if columns.get("text") else "no text", text_only=True)
-        for i, columns in enumerate(to_columns(rows, label_column))
+        for i, columns in enumerate(to_columns(table.rows, reading, declared_classes(path)))
     ]
 
 
-def file_heading(path: Path, headings: set[str], first_rows: list[Row]) -> str | None:
-    """The column that names each row's file, if there is one."""
-    has_text = not headings.isdisjoint(HEADINGS["text"])
-    choices = [name for name in FILE_COLUMNS if name in headings] + [
-        name
-        for name in MEDIA_COLUMNS
-        if name in headings and (not has_text or any(_exists(_file(path, row, name)) for row in first_rows))
-    ]
-    return choices[0] if choices else None
-
-
-def _file(path: Path, row: Row, heading: str) -> Path:
-    """The file that a cell names. An empty cell gives the list's own path."""
-    written = next((value for name, value in row.items() if plain_name(name) == heading), None)
-    return path if written is None else _find(path.parent, str(written).replace("\\", "/"))
-
-
-def _find(folder: Path, written: str) -> Path:
-    """Files from a Mac have their accents apart. Of a path from a Windows drive, the end may lie here."""
-    names = [written]
-    if WINDOWS_DRIVE.match(written):
-        names += [written[slash.end() :] for slash in re.finditer("/+", written)]
-    if not written.isascii():
-        names = [form for name in names for form in (name, unicodedata.normalize("NFD", name))]
-    found = (name for name in names if stamp(folder / name)) if len(names) > 1 else iter(())
-    return folder / next(found, written)
-
-
-def _exists(file: Path) -> bool:
-    return bool(media_extension(file.name) and stamp(file))
-
-
-def _read_files(
-    path: Path,
-    rows: list[tuple[str, Row]],
-    heading: str,
-    mask_heading: str | None,
-    label_column: str | None,
-    root: Path,
-) -> list[Entry]:
-    others = [(place, {n: v for n, v in row.items() if plain_name(n) != heading}) for place, row in rows]
+def _read_files(table: Table, column: FileColumn, reading: Reading, lone_label: bool) -> list[Entry]:
+    path, headings = table.path, table.headings
+    masks = next((FileColumn(path, headings[n], column.files) for n in MASK_COLUMNS if n in headings), None)
+    others = [(place, {n: v for n, v in row.items() if n != column.heading}) for place, row in table.rows]
+    lone_label = lone_label and len(headings.keys() - {"unnamed"}) == 2 and column.split != "test"
+    described = to_columns(others, reading, declared_classes(path), lone_label)
     entries: list[Entry] = []
-    for (place, row), columns in zip(rows, to_columns(others, label_column), strict=True):
-        file = _file(path, row, heading)
-        entry = Entry(tidy_name(Path(os.path.relpath(file, root)).as_posix()), file, columns)
-        if file == path:
+    for (place, row), columns in zip(table.rows, described, strict=True):
+        written, found = column.written(row), column.find(row)
+        file = found[0] if len(found) == 1 else path.parent / (written or path.name)
+        entry = Entry(tidy_name(Path(os.path.relpath(file, reading.root)).as_posix()), file, columns)
+        if written is None:
             entry.name, entry.problem = place.removeprefix(f"{path}, "), "no file named"
-        if mask_heading and media_extension((mask := _file(path, row, mask_heading)).name):
+        elif len(found) != 1:
+            entry.problem = "several files fit its name" if found else "missing file"
+        if masks and media_extension(mask_name := masks.written(row) or ""):
+            [mask] = masks.find(row) or [path.parent / mask_name]
             entry.marks = Marks(mask=Entry(mask.name, mask))
         entries.append(entry)
+    cut_segments(entries, [row for _, row in table.rows], table.is_manifest)
     return settle_repeats(entries)

@@ -1,112 +1,195 @@
 """The choice of reader for a user's folder or file."""
 
+import os
 from pathlib import Path
 
 from synth.data.media import KINDS
-from synth.errors import SynthError, some
-from synth.formats.annotated import ANNOTATION_SUFFIXES, read_annotated, read_annotation_file
-from synth.formats.cells import read_cells
-from synth.formats.conceptual import describes_its_folder, is_conceptual, read_conceptual
-from synth.formats.embedded import media_column, read_embedded
-from synth.formats.folders import METADATA, entry_for, is_clutter, list_files, read_folder
-from synth.formats.headings import settle_types
-from synth.formats.listing import ChosenColumns, Entry, Listing, media_extension, split_named_in
-from synth.formats.lists import read_list
-from synth.formats.tables import TABLE_SUFFIXES
-from synth.formats.tars import read_tar
+from synth.errors import SynthError, some, unknown
+from synth.formats.annotated import is_annotation_file, read_annotated, read_annotation_file
+from synth.formats.archives import ARCHIVE_SUFFIXES, unpack
+from synth.formats.cells import read_annotation_cells
+from synth.formats.files import FileIndex, is_clutter, list_files
+from synth.formats.folder_layout import STRAY_FILES
+from synth.formats.folder_tables import is_metadata, is_table
+from synth.formats.folders import entry_for, read_folder
+from synth.formats.headerless import LIST_SUFFIXES
+from synth.formats.headings import as_text, settle_types
+from synth.formats.implied_columns import group_in, squeezed
+from synth.formats.listing import ChosenColumns, Entry, Listing, split_named_in, stamp
+from synth.formats.lists import open_table, read_list
+from synth.formats.reading import Reading, joined
+from synth.formats.shards import (
+    CONCEPTUAL,
+    is_shard,
+    read_conceptual_folder,
+    read_one,
+    read_shards,
+    read_tables_alone,
+)
+from synth.formats.split_names import split_called
+from synth.formats.tables import TABLE_SUFFIXES, Row
+from synth.formats.tars import is_packed_folder, list_samples
 
-TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz")
-STRAY_FILES = 5
-"""So many media files may lie beside shards, such as the pictures of a README."""
+TABLE_FOLDERS = ("meta", "metadata", "annotations", "labels", "manifests", "filelists", "lists", "splits")
+"""The files that a table in one of these lists may lie beside the folder."""
 
 
 def list_source(source: Path, chosen: ChosenColumns | None = None) -> Listing:
-    label_column = chosen.label if chosen else None
-    if not source.exists():
-        raise SynthError(f"{source} does not exist.")
-    if source.is_dir():
-        listing = _read_directory(source, label_column)
-    elif source.suffix.lower() in ANNOTATION_SUFFIXES:
-        listing = read_annotation_file(source)
-    elif _holds_rows(source.name):
-        listing = Listing(_read_rows(source.parent, source.name, label_column), "a table")
-    else:
-        listing = Listing([Entry(source.name, source)], "one file")
+    chosen = chosen or ChosenColumns()
+    listing = survey_source(source, chosen)
     if not any(entry.is_readable for entry in listing.entries):
         raise SynthError(
             f"{source} holds nothing that Synth reads: media ({', '.join(KINDS)}), "
-            f"tables ({', '.join(suffix[1:] for suffix in TABLE_SUFFIXES)}) or tar files."
+            f"tables ({', '.join(suffix[1:] for suffix in TABLE_SUFFIXES)}), zip or tar files."
         )
-    for entry in listing.entries:
-        read_cells(entry)
+    if listing.refusals:
+        raise SynthError(listing.refusals[0])
+    for column, heading in (("label", chosen.label), ("group", chosen.group)):
+        if heading and squeezed(heading) not in map(squeezed, listing.headings):
+            _use_column(listing, column, heading, source)
+    read_annotation_cells(listing)
     settle_types(listing.entries)
+    if not listing.grouped_by and any(entry.columns.get("group") for entry in listing.entries):
+        listing.grouped_by = "the groups that the source states"
     return listing
 
 
-def _read_directory(root: Path, label_column: str | None) -> Listing:
+def survey_source(source: Path, chosen: ChosenColumns) -> Listing:
+    """The listing, unchecked. Whichever columns are chosen, it has the same files, or fails alike."""
+    if not source.exists():
+        raise SynthError(f"{source} does not exist.")
+    if source.is_dir():
+        return _read_directory(source, chosen)
+    name, folder = source.name.lower(), source.parent
+    if name.endswith(ARCHIVE_SUFFIXES) or (name.endswith(".tar") and is_packed_folder(list_samples(source))):
+        return _read_archive(source, chosen)
+    around = (
+        Path(os.path.normpath(folder / "..")) if folder.absolute().name.lower() in TABLE_FOLDERS else folder
+    )
+    reading = Reading(folder, FileIndex(around), chosen)
+    is_rows = is_table(source.name, reading) or name.endswith((".tar", *LIST_SUFFIXES))
+    if is_annotation_file(source) and not (is_rows and name.endswith(".json")):
+        return read_annotation_file(source)
+    return read_one(source, reading) if is_rows else Listing([Entry(source.name, source)], "one file")
+
+
+def _read_directory(root: Path, chosen: ChosenColumns, is_unpacked: bool = False) -> Listing:
     names = list_files(root)
-    media = [name for name in names if media_extension(name)]
+    reading = Reading(root, FileIndex(root, names), chosen)
+    archives = [name for name in names if name.lower().endswith(ARCHIVE_SUFFIXES)]
+    if archives and not reading.files.media and not any(is_shard(root / name) for name in names):
+        tables = [name for name in names if is_table(name, reading)]
+        if not tables and not is_unpacked:
+            return _noting_unused(_read_archives(archives, reading), root, names)
+        if not any(open_table(root / name, reading).is_text for name in tables):
+            raise SynthError(f"The data in {root} is packed in {joined(archives)}. Unpack that first.")
+    listing = _read_files(names, reading)
+    read = {file.path for entry in listing.entries for file in _files_of(entry)}
+    for name in reading.files.media:
+        if root / name not in read and name not in listing.used:
+            listing.entries.append(entry_for(root, name))
+            listing.entries[-1].problem = "not in the annotations or shards beside it"
+    return _noting_unused(listing, root, names)
+
+
+def _read_files(names: list[str], reading: Reading) -> Listing:
+    root, media = reading.root, reading.files.media
     if listing := read_annotated(root, names):
-        listing.entries = _with_others(_described(listing.entries, root, names), root, names)
-        return listing
-    captioned = _read_conceptual_folder(root, names)
-    if captioned and not (media and captioned[0].text_only):
-        return Listing(_with_others(captioned, root, names), "Conceptual Captions")
-    shards = [name for name in names if _is_shard(root, name)] if len(media) <= STRAY_FILES else []
-    if not shards and (media or any(name.rpartition("/")[2].lower() in METADATA for name in names)):
-        return Listing(read_folder(root, names, label_column), "a folder of files")
-    entries = []
-    for name in shards or filter(_holds_rows, names):
-        for entry in _read_rows(root, name, label_column):
-            entry.columns["split"] = entry.columns.get("split") or split_named_in(name)
-            entries.append(entry)
-    if len({entry.text_only for entry in entries}) > 1:
-        raise SynthError(f"{root} holds tables of text and lists of files. Name the one to read.")
-    return Listing(_with_others(entries, root, names), "tables")
+        return _with_metadata(listing, names, reading)
+    if captioned := read_conceptual_folder(names, reading):
+        return reading.listing(captioned, CONCEPTUAL)
+    if len(media) > STRAY_FILES:
+        return read_folder(names, reading)
+    if shards := [name for name in names if is_shard(root / name)]:
+        return read_shards(shards, names, reading)
+    tables = [name for name in names if not is_clutter(name) and is_table(name, reading)]
+    of_splits = [name for name in tables if split_named_in(name.rpartition("/")[2])]
+    if media and not (of_splits and all(open_table(root / name, reading).is_text for name in of_splits)):
+        return read_folder(names, reading)
+    return read_tables_alone(tables, names, reading)
 
 
-def _read_conceptual_folder(root: Path, names: list[str]) -> list[Entry]:
-    lists, entries = [name for name in names if "/" not in name and describes_its_folder(root / name)], []
-    for name in lists:
-        for entry in read_conceptual(root / name, names):
-            entry.columns["split"] = split_named_in(name)
-            entries.append(entry)
-    if len({entry.text_only for entry in entries}) > 1:
-        raise SynthError(f"{root} holds images for only some of {some(lists)}. Name the list to read.")
-    return entries
-
-
-def _described(entries: list[Entry], root: Path, names: list[str]) -> list[Entry]:
+def _with_metadata(listing: Listing, names: list[str], reading: Reading) -> Listing:
     """Our COCO and YOLO exports keep each image's origin, group and weight in metadata beside it."""
-    lists = [name for name in names if name.endswith("/metadata.jsonl")]
-    listed = {entry.name: entry.columns for name in lists for entry in read_list(root / name, None, root)}
-    for entry in entries:
+    listed: dict[str, Row] = {}
+    for name in filter(is_metadata, names):
+        if name.endswith("/metadata.jsonl"):
+            rows = read_list(open_table(reading.root / name, reading), reading)
+            listed |= {entry.name: entry.columns for entry in rows}
+            listing.used.add(name)
+    for entry in listing.entries:
         entry.columns |= listed.get(entry.name, {})
-    return entries
+    described = reading.listing([], "")
+    listing.grouped_by = described.grouped_by or listing.grouped_by
+    listing.headings |= described.headings
+    listing.refusals += described.refusals
+    return listing
 
 
-def _with_others(entries: list[Entry], root: Path, names: list[str]) -> list[Entry]:
-    """Media files that nothing describes are counted, not passed over."""
-    read = {file.path for entry in entries for file in (entry, *(entry.marks.files() if entry.marks else ()))}
-    others = [entry_for(root, name) for name in names if media_extension(name) and root / name not in read]
-    for entry in others:
-        entry.problem = "not in the annotations or shards beside it"
-    return entries + others
+def _read_archive(archive: Path, chosen: ChosenColumns) -> Listing:
+    """As the folder that unpacking it makes: the one at its top, unless that is a split."""
+    folder, skipped = unpack(archive)
+    tops = [path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX"))]
+    root = tops[0] if len(tops) == 1 and tops[0].is_dir() and not split_called(tops[0].name) else folder
+    try:
+        listing = _read_directory(root, chosen, is_unpacked=True)
+    except SynthError as error:
+        raise SynthError(str(error).replace(str(root), str(archive))) from error
+    listing.refusals = [refusal.replace(str(root), str(archive)) for refusal in listing.refusals]
+    for entry in listing.entries:
+        if not all(Path(os.path.normpath(file.path)).is_relative_to(folder) for file in _files_of(entry)):
+            entry.path, entry.marks, entry.problem = archive, None, "missing file: it is not in the archive"
+    if skipped:
+        listing.notes.append(f"Not unpacked, as they are links or devices: {some(skipped)}.")
+    listing.unpacked.append(folder)
+    return listing
 
 
-def _holds_rows(name: str) -> bool:
-    return name.lower().endswith(TABLE_SUFFIXES + TAR_SUFFIXES) and not is_clutter(name)
+def _read_archives(archives: list[str], reading: Reading) -> Listing:
+    """`train.zip` beside `test.zip`, or compressed shards. `cats.zip` beside `dogs.zip` are not classes."""
+    whole = Listing([], "", {*archives})
+    for name in archives:
+        part = _read_archive(reading.root / name, reading.chosen)
+        for entry in part.entries:
+            entry.name = f"{name}/{entry.name}"
+            entry.columns["split"] = entry.columns.get("split") or split_named_in(name)
+        whole.entries += part.entries
+        whole.notes += [note for note in part.notes if note not in whole.notes]
+        whole.refusals += part.refusals
+        whole.unpacked += part.unpacked
+        whole.headings |= part.headings
+        whole.grouped_by = whole.grouped_by or part.grouped_by
+        whole.layout = whole.layout or part.layout
+    named = ", whose names give the splits" * any(map(split_named_in, archives))
+    whole.layout = f"the archives {joined(archives)}{named}; the first as {whole.layout}"
+    return whole
 
 
-def _is_shard(root: Path, name: str) -> bool:
-    return name.lower().endswith(".tar") or media_column(root / name) is not None
+def _noting_unused(listing: Listing, root: Path, names: list[str]) -> Listing:
+    read = {file.path for entry in listing.entries for file in _files_of(entry)}
+    unused = [name for name in names if name not in listing.used and not is_clutter(name)]
+    if unused := [name for name in unused if root / name not in read and (stamp(root / name) or (1,))[0]]:
+        listing.notes.append(f"Not used: {some(unused)}.")
+    return listing
 
 
-def _read_rows(root: Path, name: str, label_column: str | None) -> list[Entry]:
-    if name.lower().endswith(TAR_SUFFIXES):
-        return read_tar(root / name, name, label_column)
-    if column := media_column(root / name):
-        return read_embedded(root / name, name, column, label_column)
-    if "/" not in name and is_conceptual(root / name):
-        return read_conceptual(root / name, list_files(root))
-    return read_list(root / name, label_column, root)
+def _files_of(entry: Entry) -> list[Entry]:
+    return [entry, *(entry.marks.files() if entry.marks else ())]
+
+
+def _use_column(listing: Listing, column: str, heading: str, source: Path) -> None:
+    """A chosen column that no table has may still be one that another reader has kept, as COCO's do."""
+    kept = {name for entry in listing.entries for name, value in entry.columns.items() if value is not None}
+    kept -= {"label", "split", "group"}
+    wanted = (squeezed(heading), squeezed(f"source_{heading}"))
+    if found := next((name for name in sorted(kept) if squeezed(name) in wanted), None):
+        for entry in listing.entries:
+            cell = entry.columns.get(found)
+            entry.columns[column] = group_in(cell) if column == "group" or cell is None else as_text(cell)
+        listing.grouped_by = f"the column {heading}" if column == "group" else listing.grouped_by
+    elif listing.headings or kept:
+        raise unknown(f"{column} column", heading, listing.headings or kept)
+    else:
+        raise SynthError(
+            f"--{column}-column needs a table, and {source} has none: it is read as {listing.layout}."
+        )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from synth.data.columns import SPLITS
 
@@ -35,6 +36,12 @@ def is_container(word: str) -> bool:
     return word in CONTAINERS or word.removesuffix("s") in CONTAINERS
 
 
+def is_generic(name: str) -> bool:
+    """Whether a folder's name, such as `images` or `part_2`, could not be that of a class."""
+    words = [word for word in words_in(name) if word not in QUALIFIERS]
+    return bool(words) and all(map(is_container, words))
+
+
 def split_mentioned(name: str) -> str | None:
     """The split that any word of a name tells, as in `cars_test`. `train_test_split` tells none."""
     named = {SPLIT_NAMES[word] for word in words_in(name) if word in SPLIT_NAMES}
@@ -49,6 +56,7 @@ def other_words(name: str) -> list[str]:
     return [word for word in words if not is_container(word)]
 
 
+@lru_cache(maxsize=4096)
 def split_called(name: str) -> str | None:
     """The split of a name that says nothing else, as `Test Images` and `val2017` do, but not `test_tube`."""
     return None if other_words(name) else split_mentioned(name)

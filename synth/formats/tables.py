@@ -1,13 +1,10 @@
-"""CSV, TSV, JSON Lines and Parquet files, as people really save them."""
+"""The rows of a CSV, TSV, JSON, Parquet or spreadsheet file."""
 
-import csv
-import io
 import json
 import re
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +13,18 @@ import pyarrow.parquet as pq
 
 from synth.data.columns import from_rows
 from synth.errors import SynthError, some
+from synth.formats.delimited import checked_header, keyed_header, likely_header, no_header, read_delimited
+from synth.formats.delimited import plain_name as plain_name
+from synth.formats.hub import class_features, with_class_names
+from synth.formats.split_names import split_called
+from synth.formats.spreadsheets import SPREADSHEET_SUFFIXES, read_sheets
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
-DELIMITERS = ",\t;|"
-LINES_ABOVE_HEADER = 50
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", *SPREADSHEET_SUFFIXES)
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+FIRST_RECORD_CHARACTERS = 1 << 20
 
 Row = dict[str, Any]
-Lines = Iterator[tuple[int, list[str]]]
-"""Rows of cells, each after the number of its first line."""
 
 
 def read_text(path: Path) -> str:
@@ -39,23 +39,25 @@ def read_lines(path: Path) -> list[str]:
     return [*filter(None, map(tidy_cell, read_text(path).splitlines()))]
 
 
-def plain_name(header: str) -> str:
-    """`File Name`, `file-name` and `file_name` are one column."""
-    return "_".join(header.lower().replace("-", " ").split())
+def read_table(
+    path: Path,
+    key_columns: Collection[str],
+    any_header: bool = False,
+    note: Callable[[str], object] = lambda sentence: None,
+) -> Iterator[tuple[str, Row]]:
+    """Each row that is not blank, after its place in the file. Cells of CSV files and workbooks stay text.
 
-
-def read_table(path: Path, key_columns: Collection[str]) -> Iterator[tuple[str, Row]]:
-    """Each row that is not blank, after its place in the file. Cells of a CSV or TSV file stay text.
-
-    The header is the first line that names one of `key_columns`.
+    The header is the first line that names one of `key_columns`. With `any_header`, there need be none.
     """
     suffix = path.suffix.lower()
     if suffix == ".parquet":
         rows = parquet_rows(path)
-    elif suffix in (".jsonl", ".ndjson"):
+    elif suffix in JSON_SUFFIXES:
         rows = _json_rows(path)
+    elif suffix in SPREADSHEET_SUFFIXES:
+        rows = _sheet_rows(path, key_columns, any_header, note)
     else:
-        rows = _delimited_rows(path, key_columns)
+        rows = _under(*read_delimited(path, read_text(path), key_columns, any_header), "line")
     for place, row in rows:
         row = tidy(row)
         if any(value is not None for value in row.values()):
@@ -67,10 +69,11 @@ def read_columns(path: Path, key_columns: Collection[str]) -> dict[str, list[Any
     suffix = path.suffix.lower()
     if suffix == ".parquet":
         with open_parquet(path) as file:
-            return dict(file.read().to_pydict())
-    if suffix in (".jsonl", ".ndjson"):
+            columns, classed = dict(file.read().to_pydict()), class_features(file.schema_arrow)
+        return columns | {n: with_class_names(columns[n], classed[n]) for n in columns.keys() & classed}
+    if suffix in JSON_SUFFIXES:
         return from_rows([row for _, row in _json_rows(path)])
-    header, lines = _delimited(path, key_columns)
+    header, lines = read_delimited(path, read_text(path), key_columns, any_header=True)
     width = len(header)
     cells: list[str] = []
     for _, row in lines:
@@ -98,8 +101,10 @@ def open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
 
 def parquet_rows(path: Path, columns: list[str] | None = None) -> Iterator[tuple[str, Row]]:
     with open_parquet(path) as file:
-        batches = file.iter_batches(1024, columns=columns)
+        batches, classed = file.iter_batches(1024, columns=columns), class_features(file.schema_arrow)
         for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
+            for heading in row.keys() & classed:
+                row[heading] = with_class_names(row[heading], classed[heading])
             yield f"row {number}", row
 
 
@@ -127,81 +132,65 @@ def parse_json(text: str, place: object, line: int = 1, advice: str = "") -> Any
         raise SynthError(f"{place}, line {line} is nested too deeply, or holds too long a number.") from error
 
 
+def first_record(path: Path) -> Row | None:
+    """Of a `.json` file that is a table: JSON Lines, or a list of objects that hold plain values."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        start = file.read(FIRST_RECORD_CHARACTERS).lstrip()
+    is_list = start.startswith("[")
+    start = start.removeprefix("[").lstrip()
+    try:
+        record, end = json.JSONDecoder().raw_decode(start)
+    except (ValueError, RecursionError):
+        return None
+    if not isinstance(record, dict):
+        return None
+    is_flat = not any(isinstance(value, dict | list) for value in record.values())
+    is_line = "\n" not in start[:end] and (is_flat or start[end:].lstrip().startswith("{"))
+    return record if (is_flat if is_list else is_line) else None
+
+
 def _json_rows(path: Path) -> Iterator[tuple[str, Row]]:
-    advice = " Write one object a line."
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        row = parse_json(line.strip() or "{}", path, number, advice)
+    text, advice = read_text(path), " Write one object a line."
+    if path.suffix.lower() == ".json" and text.lstrip().startswith("["):
+        rows = ((f"item {number}", row) for number, row in enumerate(parse_json(text, path), 1))
+    else:
+        lines = enumerate(text.split("\n"), 1)
+        rows = ((f"line {n}", parse_json(line.strip() or "{}", path, n, advice)) for n, line in lines)
+    for place, row in rows:
         if not isinstance(row, dict):
-            raise SynthError(f"{path}, line {number} is not a JSON object.{advice}")
-        yield f"line {number}", row
+            raise SynthError(f"{path}, {place} is not a JSON object.{advice}")
+        yield place, row
 
 
-def _delimited_rows(path: Path, key_columns: Collection[str]) -> Iterator[tuple[str, Row]]:
-    header, lines = _delimited(path, key_columns)
+def _sheet_rows(
+    path: Path, key_columns: Collection[str], any_header: bool, note: Callable[[str], object]
+) -> Iterator[tuple[str, Row]]:
+    """The sheets that are named for splits, or else the first one that has the header."""
+    sheets = read_sheets(path)
+    keyed = {name: keyed_header(rows, key_columns) for name, rows in sheets.items()}
+    tables = [name for name in sheets if keyed[name] is not None] or [*sheets] * any_header
+    if not tables:
+        raise no_header(path, key_columns)
+    splits = {name: split for name in tables if (split := split_called(name))}
+    read = [*splits] if len(splits) > 1 else tables[:1]
+    if len(read) == 1 and splits.keys() - read:  # as in `data` and `test`
+        read = [*dict.fromkeys([*read, *splits])]
+    if unread := [name for name in sheets if name not in read]:
+        note(f"Of the sheets in {path.name}, Synth read {some(read)}, and not {some(unread)}.")
+    for name in read:
+        rows, place = sheets[name], keyed[name]
+        place = likely_header(rows) if place is None else place
+        header = checked_header(path, rows[place])
+        lines = [(n, cells) for n, cells in enumerate(rows[place + 1 :], place + 2) if cells != rows[place]]
+        stated = len(read) == 1 or "split" in map(plain_name, header)
+        for where, row in _under(header, lines, f"sheet {name}, row"):
+            if any(row.values()):
+                yield where, row if stated else row | {"split": splits.get(name, "train")}
+
+
+def _under(header: list[str], lines: Iterable[tuple[int, list[str]]], unit: str) -> Iterator[tuple[str, Row]]:
     for number, cells in lines:
         yield (
-            f"line {number}",
+            f"{unit} {number}",
             {name: cell for name, cell in zip(header, cells, strict=False) if name or cell},
         )
-
-
-def _delimited(path: Path, key_columns: Collection[str]) -> tuple[list[str], Lines]:
-    text = read_text(path)
-    with _parsing(path):
-        skipped, delimiter, header = _find_header(path, text, key_columns)
-    return header, split_lines(path, text, delimiter, header, skipped)
-
-
-def split_lines(path: Path, text: str, delimiter: str, header: list[str], skipped: int = 0) -> Lines:
-    """The cells of each row below the first `skipped` lines, less any repeat of the header."""
-    quoting: Any = csv.QUOTE_NONE if delimiter == "\t" and not _quotes_cells(text) else csv.QUOTE_MINIMAL
-    lines = islice(io.StringIO(text), skipped, None)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, quoting=quoting)
-    start, width = skipped + 1, len(header)
-    with _parsing(path):
-        for cells in reader:
-            number, start = start, skipped + reader.line_num + 1
-            if not cells:
-                continue
-            if len(cells) > width and any(cell.strip() for cell in cells[width:]):
-                raise SynthError(
-                    f"{path}, line {number} has {len(cells)} cells under {width} headings. "
-                    f"Put quotes around text that holds {delimiter!r}."
-                )
-            if cells[-1].endswith("\n") and text.endswith(cells[-1]):
-                raise SynthError(f"{path}, line {number} opens a quote that is never closed.")
-            if cells[0].strip() != header[0] or [cell.strip() for cell in cells] != header:
-                yield number, cells
-
-
-@contextmanager
-def _parsing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except csv.Error as error:
-        raise SynthError(f"{path} is not a readable table: {error}.") from error
-
-
-def _quotes_cells(text: str) -> bool:
-    """Whether a TSV file quotes as spreadsheets do. In most, a quote is part of the text."""
-    if '"' not in text:
-        return False
-    try:
-        rows = csv.reader(io.StringIO(text), delimiter="\t", strict=True)
-        return not any("\t" in cell and "\n" in cell for cells in rows for cell in cells)
-    except csv.Error:
-        return False
-
-
-def _find_header(path: Path, text: str, key_columns: Collection[str]) -> tuple[int, str, list[str]]:
-    """A header of one column fits any delimiter, so the one that the file's name implies goes first."""
-    delimiters = "\t" * (path.suffix.lower() == ".tsv") + DELIMITERS
-    for number, line in enumerate(islice(io.StringIO(text), LINES_ABOVE_HEADER), 1):
-        for delimiter in delimiters:
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            names = [plain_name(cell) for cell in cells if cell.strip()]
-            if any(name in key_columns for name in names):
-                if twice := {name for name in names if names.count(name) > 1}:
-                    raise SynthError(f"{path} has more than one column named {some(sorted(twice))}.")
-                return number, delimiter, [cell.strip() for cell in cells]
-    raise SynthError(f"{path} needs a header line with one of these columns: {', '.join(key_columns)}.")

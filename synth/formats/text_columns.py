@@ -9,8 +9,12 @@ import pyarrow.compute as pc
 from synth.data.columns import CORE
 from synth.formats.conceptual import is_conceptual
 from synth.formats.embedded import media_column
+from synth.formats.file_column import KEY_COLUMNS, SAMPLE_ROWS, find_file_column
+from synth.formats.files import FileIndex
 from synth.formats.headings import HEADINGS, as_text, typed
-from synth.formats.lists import FILE_COLUMNS, MEDIA_COLUMNS, file_heading
+from synth.formats.implied_columns import IMPLYING, may_imply
+from synth.formats.lists import declared_classes
+from synth.formats.spreadsheets import SPREADSHEET_SUFFIXES
 from synth.formats.tables import TABLE_SUFFIXES, plain_name, read_columns, tidy
 
 DEFAULTS = {"text": None, "label": None, "split": "train", "weight": 1.0}
@@ -18,15 +22,25 @@ PLAIN_NUMBER = r"^\d{1,20}(\.\d+)?([eE]-\d+)?$"
 
 
 def read_text_columns(path: Path) -> pa.Table | None:
-    """Text, label, split and weight as ingest would give them, or None if the source is anything else."""
-    if path.suffix.lower() not in TABLE_SUFFIXES or is_conceptual(path) or media_column(path):
+    """Text, label, split and weight as ingest would give them, or None if only ingest can tell."""
+    suffix = path.suffix.lower()
+    if (
+        suffix not in TABLE_SUFFIXES
+        or suffix in SPREADSHEET_SUFFIXES
+        or is_conceptual(path)
+        or media_column(path)
+    ):
         return None
-    columns = read_columns(path, FILE_COLUMNS + MEDIA_COLUMNS + HEADINGS["text"])
+    columns = read_columns(path, KEY_COLUMNS)
     by_name = {plain_name(heading): cells for heading, cells in columns.items()}
     ours = {name: next((by_name[h] for h in HEADINGS[name] if h in by_name), None) for name in DEFAULTS}
-    heads = zip(*(cells[:100] for cells in columns.values()), strict=True)
-    if not ours["text"] or file_heading(
-        path, {*by_name}, [tidy(dict(zip(columns, h, strict=True))) for h in heads]
+    if not ours["text"] or any(ours[name] is None and may_imply(name, columns) for name in IMPLYING):
+        return None
+    if ours["label"] is None and (declared := declared_classes(path)):
+        ours["label"] = columns[declared]
+    heads = zip(*(cells[:SAMPLE_ROWS] for cells in columns.values()), strict=True)
+    if find_file_column(
+        path, [tidy(dict(zip(columns, h, strict=True))) for h in heads], FileIndex(path.parent)
     ):
         return None
     rows = pa.table({name: _column(name, cells, len(ours["text"]), path) for name, cells in ours.items()})

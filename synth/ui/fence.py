@@ -1,13 +1,13 @@
 """The folders that the studio may read, and the check that a path leads nowhere else."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from pathlib import Path
 
 from synth.data.record import holds_record
 from synth.errors import SynthError
-from synth.formats.readers import list_source
+from synth.formats.listing import ChosenColumns
+from synth.formats.readers import survey_source
 
 
 class Fence:
@@ -46,10 +46,15 @@ class Fence:
                 self._check_links(real, seen)
 
 
-def _listed(source: Path) -> Iterator[Path]:
-    """What cannot be listed cannot be ingested either, and the stage will say why."""
-    entries = []
-    with suppress(SynthError):
-        entries = list_source(source).entries
-    masks = [entry.marks.mask for entry in entries if entry.marks and entry.marks.mask]
-    yield from {entry.path for entry in (*entries, *masks)}
+def _listed(source: Path) -> set[Path]:
+    """What cannot be listed cannot be ingested either, and the stage will say why.
+
+    An archive's members lie in the cache, but they come from the archive, which has been checked.
+    """
+    try:
+        listing = survey_source(source, ChosenColumns())
+    except SynthError:
+        return set()
+    beside = [file for entry in listing.entries if entry.marks for file in entry.marks.files()]
+    paths = {entry.path for entry in (*listing.entries, *beside)}
+    return {path for path in paths if not any(map(path.is_relative_to, listing.unpacked))}

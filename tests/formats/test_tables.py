@@ -58,7 +58,7 @@ def test_bad_rows_are_counted_and_other_columns_kept(clips):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv", "name,label\na.wav,x\n", "needs a header"),
+        ("a.csv", "name,label\nAl,x\n", "needs a header"),
         ("a.csv", "file,text\na.wav,one, two\n", "line 2 has 3 cells"),
         ("a.csv", 'file,text\na.wav,"one\nsub/b.wav,two\n', "never closed"),
         ("a.csv", "file,split\na.wav,later\n", "line 2: the split 'later'"),

@@ -1,0 +1,118 @@
+"""The column of a table that names each row's file."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from synth.formats.files import FileIndex, as_written
+from synth.formats.headings import HEADINGS
+from synth.formats.implied_columns import squeezed
+from synth.formats.listing import media_extension
+from synth.formats.split_names import split_called, split_mentioned
+from synth.formats.tables import Row, plain_name
+
+FILE_COLUMNS = ("file_name", "path", "file", "filename", "file_path", "filepath")
+MEDIA_COLUMNS = ("image", "image_path", "audio", "audio_path", "audio_filepath")
+"""Beside a text column, one of these names the files only if some of them are there."""
+MASK_COLUMNS = ("mask", "mask_path", "mask_file", "mask_file_name")
+KEY_COLUMNS = FILE_COLUMNS + MEDIA_COLUMNS + HEADINGS["text"]
+MANIFEST_COLUMN = "audio_filepath"
+"""NeMo's. A table that has it is about recordings, wherever they are."""
+IDENTIFIER = re.compile(
+    r"((image|img|photo|picture|audio|clip|wav|file|fn|isic|utt|sample|item).*)?(id|name|code|idcode)?"
+)
+SAMPLE_ROWS = 100
+
+
+@dataclass
+class FileColumn:
+    table: Path
+    heading: str
+    files: FileIndex
+    searches: bool = False
+    """Its cells are not paths from the table's folder, but names or ids of files that lie somewhere."""
+
+    @cached_property
+    def split(self) -> str | None:
+        """The one that the table's name tells."""
+        return "test" if is_submission(self.table) else split_mentioned(self.table.name)
+
+    def written(self, row: Row) -> str | None:
+        cell = row.get(self.heading)
+        if isinstance(cell, dict):  # Hugging Face's, for a file that is not embedded
+            cell = cell.get("path")
+        return None if cell is None else str(cell).replace("\\", "/")
+
+    def find(self, row: Row) -> list[Path]:
+        """The files that fit the row's cell best."""
+        written, folder = self.written(row), self.table.parent
+        if written is None:
+            return []
+        if file := as_written(folder, written) or self.files.moved(folder, written):
+            return [file]
+        if not self.searches:
+            return []
+        hints = {str(cell) for cell in row.values()}
+        stated = (split_called(str(cell)) for name, cell in row.items() if plain_name(name) == "split")
+        split = next(stated, None) or self.split
+        return self.files.ending_in(written, folder, split, hints)
+
+    def found_in(self, rows: list[Row]) -> list[Path]:
+        """The media files that some of these rows name. It settles whether the column `searches`."""
+        for self.searches in (False, True):
+            found = [files[0] for row in rows if len(files := self.find(row)) == 1]
+            found = [file for file in found if media_extension(file.name)]
+            if found and (self.searches or 2 * len(found) >= len(rows)):
+                return found
+        return found
+
+
+def is_submission(table: Path) -> bool:
+    return "submission" in table.name.lower()
+
+
+def find_file_column(path: Path, rows: list[Row], files: FileIndex) -> FileColumn | None:
+    """One with a usual heading, or else any whose cells are the names of files, with or without endings."""
+    sample = rows[:SAMPLE_ROWS] + rows[SAMPLE_ROWS :: len(rows) // SAMPLE_ROWS + 1]
+    headings = {plain_name(heading): heading for row in sample for heading in row}
+    has_text = not headings.keys().isdisjoint(HEADINGS["text"])
+    files = files.nearby if has_text else files
+    if certain := next(
+        (headings[name] for name in (*FILE_COLUMNS, MANIFEST_COLUMN) if name in headings), None
+    ):
+        column = FileColumn(path, certain, files)
+        column.found_in(sample)
+        return column
+    usual = [headings[name] for name in MEDIA_COLUMNS if name in headings]
+    described = {*MASK_COLUMNS, *(name for names in HEADINGS.values() for name in names)}
+    others = [heading for name, heading in headings.items() if name not in described and heading not in usual]
+    for heading in usual + sorted(others, key=lambda heading: not _has_endings(sample, heading)):
+        column = FileColumn(path, heading, files)
+        if heading in usual or _has_endings(sample, heading):
+            if column.found_in(sample):
+                return column
+        elif _holds_ids(column, sample, len(rows), has_text):
+            return column
+    is_manifest = not headings.keys().isdisjoint(("offset", "duration"))
+    return FileColumn(path, usual[0], files) if usual and (is_manifest or not has_text) else None
+
+
+def _has_endings(rows: list[Row], heading: str) -> bool:
+    cells = (row.get(heading) for row in rows)
+    return any(isinstance(cell, str) and "." in cell and media_extension(cell) for cell in cells)
+
+
+def _holds_ids(column: FileColumn, sample: list[Row], count: int, has_text: bool) -> bool:
+    """Small numbers fit numbered files by chance, as those of a table of classes or of texts do."""
+    heading = squeezed(column.heading)
+    is_usual = bool(IDENTIFIER.fullmatch(heading))
+    if not is_usual and not heading.endswith(("id", "name")):
+        return False
+    if not column.files.media or not (found := column.found_in(sample)):
+        return False
+    if not all(file.stem.isdecimal() for file in found):
+        return True
+    beside = sum(column.files.folder_sizes[folder] for folder in {file.parent for file in found})
+    covers_them = bool(column.split) or 2 * count >= beside
+    return is_usual and covers_them and (not has_text or 2 * len(found) >= len(sample))

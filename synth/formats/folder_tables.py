@@ -1,0 +1,157 @@
+"""The tables and lists in a folder of media: which of them describe its files, and what they say together."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from synth.errors import SynthError, some
+from synth.formats.file_column import KEY_COLUMNS, SAMPLE_ROWS, is_submission
+from synth.formats.headerless import LIST_SUFFIXES
+from synth.formats.listing import Entry, settle_repeats
+from synth.formats.lists import Table, open_table, read_list
+from synth.formats.reading import Reading, joined
+from synth.formats.split_names import split_called, split_mentioned, strictest
+from synth.formats.tables import TABLE_SUFFIXES, first_record
+
+METADATA = {f"metadata{suffix}" for suffix in TABLE_SUFFIXES}
+MADE_UP = re.compile(r"submission|prediction", re.IGNORECASE)
+COMMON_VOICE_LEFT_OUT = {"invalidated.tsv": "voted invalid by listeners", "other.tsv": "not yet validated"}
+
+
+def is_metadata(name: str) -> bool:
+    return name.rpartition("/")[2].lower() in METADATA
+
+
+def is_table(name: str, reading: Reading) -> bool:
+    """A name that starts with `~$` is the lock that Excel keeps on an open workbook."""
+    if name.lower().endswith(".json"):
+        return (reading.root / name).is_file() and first_record(reading.root / name) is not None
+    return name.lower().endswith(TABLE_SUFFIXES) and not name.rpartition("/")[2].startswith("~$")
+
+
+@dataclass
+class Listed:
+    rows: dict[str, list[Entry]] = field(default_factory=lambda: defaultdict(list))
+    """By their names."""
+    tables: list[str] = field(default_factory=list)
+    unreadable: list[SynthError] = field(default_factory=list)
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [entry for rows in self.rows.values() for entry in rows]
+
+    @property
+    def is_metadata(self) -> bool:
+        """Hugging Face's, which adds to what the folders say, and need not list every file."""
+        return all(map(is_metadata, self.tables))
+
+    def values(self, column: str) -> set[str]:
+        return {value for entry in self.entries if (value := entry.columns.get(column)) is not None}
+
+
+def read_tables(names: list[str], reading: Reading, has_classes: bool) -> Listed:
+    """The training table goes first, since it settles which column is the label."""
+    listed, has_metadata = Listed(), any(map(is_metadata, names))
+    candidates = [name for name in names if name.lower().endswith(LIST_SUFFIXES) or is_table(name, reading)]
+    claims: dict[str, set[str]] = defaultdict(set)
+    for name in sorted(candidates, key=lambda name: (bool(MADE_UP.search(name)), _split_of(name) != "train")):
+        if has_metadata and not is_metadata(name) and not _split_of(name):
+            continue
+        try:
+            table = open_table(reading.root / name, reading)
+        except SynthError as error:
+            if is_metadata(name) or (_split_of(name) and name.lower().endswith(TABLE_SUFFIXES)):
+                raise
+            if name.lower().endswith(TABLE_SUFFIXES):
+                listed.unreadable.append(error)
+            continue
+        if (is_metadata(name) and table.headings.keys() & KEY_COLUMNS) or _lists_files(table, name):
+            entries = _read(table, name, reading, listed, has_classes)
+            for entry in entries:
+                claims[entry.columns.get("split") or ""].add(entry.name)
+            _join(listed.rows, entries)
+            reading.used.add(name)
+            listed.tables += [name] * bool(entries)
+    _check_overlap(claims, listed, reading)
+    for rows in listed.rows.values():
+        settle_repeats([row for row in rows if row.problem != "listed twice"])
+    return listed
+
+
+def _split_of(name: str) -> str | None:
+    *folders, file = name.split("/")
+    if is_metadata(name):
+        return None
+    return split_mentioned(file) or (split_called(folders[-1]) if folders else None)
+
+
+def _lists_files(table: Table, name: str) -> bool:
+    """A list of names alone says something only if it is named for a split."""
+    if not (column := table.file_column) or (len(table.headings) == 1 and not _split_of(name)):
+        return False
+    rows = [row for _, row in table.rows]
+    return table.is_manifest or any(map(column.find, rows if _split_of(name) else rows[: 100 * SAMPLE_ROWS]))
+
+
+def _read(table: Table, name: str, reading: Reading, listed: Listed, has_classes: bool) -> list[Entry]:
+    file, split = table.path.name, _split_of(name)
+    if MADE_UP.search(file):
+        return _read_submission(table, reading, listed)
+    entries = read_list(table, reading, lone_label=not has_classes and not is_metadata(name))
+    if len(table.headings) == 1 and (absent := sum(entry.problem == "missing file" for entry in entries)):
+        reading.note(f"{name} names {absent:,} files that are not there.")
+        entries = [entry for entry in entries if entry.problem != "missing file"]
+    for entry in entries:
+        if split and not entry.columns.get("split"):
+            entry.columns["split"] = split
+            reading.credit("split", name)
+        if file in COMMON_VOICE_LEFT_OUT and "up_votes" in table.headings:
+            entry.problem = entry.problem or COMMON_VOICE_LEFT_OUT[file]
+    return entries
+
+
+def _read_submission(table: Table, reading: Reading, listed: Listed) -> list[Entry]:
+    """Its labels are made up. It only tells which files a competition holds out."""
+    assert table.file_column is not None
+    reading.note(f"The labels in {table.path.name} are not used: they are placeholders or predictions.")
+    if not is_submission(table.path):
+        return []
+    heading = table.file_column.heading
+    table.rows = [(place, {heading: row.get(heading)}) for place, row in table.rows]
+    entries = [e for e in read_list(table, reading) if not e.problem and e.name not in listed.rows]
+    for entry in entries:
+        entry.columns["split"] = "test"
+        reading.credit("split", reading.name_of(table.path))
+    return entries
+
+
+def _join(rows: dict[str, list[Entry]], entries: list[Entry]) -> None:
+    """A file that an earlier table lists gains the later one's columns, unless this is another caption."""
+    added = []
+    for entry in entries:
+        text = entry.columns.get("text")
+        same = [
+            row for row in rows.get(entry.name, ()) if not text or row.columns.get("text") in (None, text)
+        ]
+        if not same:
+            added.append(entry)
+        for row in same:
+            if len({row.columns.get("label"), entry.columns.get("label")} - {None}) > 1:
+                row.problem = row.problem or "two tables give it different labels"
+            split = strictest([row.columns.get("split"), entry.columns.get("split")])
+            row.columns = entry.columns | {name: v for name, v in row.columns.items() if v is not None}
+            row.columns |= {"split": split} if split else {}
+            row.marks = row.marks or entry.marks
+    for entry in added:
+        rows[entry.name].append(entry)
+
+
+def _check_overlap(claims: dict[str, set[str]], listed: Listed, reading: Reading) -> None:
+    both = claims["train"] & claims["test"]
+    if both and both == claims["train"] and len(listed.tables) > 1:
+        reading.refusals.append(
+            f"Every file that {joined(listed.tables)} list for training is also listed for testing. "
+            "If these are the lists of several folds, keep those of one."
+        )
+    elif both:
+        reading.note(f"Listed for both training and testing, and so held out: {some(sorted(both))}.")

@@ -1,0 +1,184 @@
+"""Labels, splits and groups that a table gives under other headings than ours. Such columns are also kept."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from synth.errors import some
+from synth.formats.listing import media_extension
+from synth.formats.split_names import split_called
+from synth.formats.tables import Row
+
+LABELS = (
+    *("classname", "classlabel", "labelname", "categoryname", "labels", "target", "primarylabel"),
+    *("species", "breed", "diagnosis", "dx", "intent", "sentiment", "emotion", "genre", "command"),
+    *("classid", "labelid", "categoryid"),
+)
+SPLITS = (
+    "set",
+    "subset",
+    "partition",
+    "dataset",
+    "datasplit",
+    "splitname",
+    "usage",
+    "phase",
+    "stage",
+    "fold",
+)
+SPLIT_FLAGS = {
+    **dict.fromkeys(("istest", "isholdout"), ("test", None)),
+    **dict.fromkeys(("isvalid", "isval", "isvalidation"), ("validation", None)),
+    **dict.fromkeys(("istrain", "istraining"), ("train", "test")),
+}
+"""Headings of columns of true and false, and the split that each of the two means."""
+PEOPLE = (
+    "patient",
+    "subject",
+    "participant",
+    "speaker",
+    "spk",
+    "client",
+    "person",
+    "user",
+    "writer",
+    "signer",
+)
+OCCASIONS = ("lesion", "study", "session", "video", "recording", "series", "slide")
+GROUPS = (
+    "groupid",
+    *(person + ending for person in PEOPLE for ending in ("id", "", "number", "no", "name")),
+    "caseid",
+    *(thing + ending for thing in OCCASIONS for ending in ("id", "uid", "instanceuid")),
+    "session",
+)
+"""Coarsest first."""
+IMPLYING = {"label": LABELS, "split": (*SPLITS, *SPLIT_FLAGS)}
+TRUTH = {
+    **dict.fromkeys(("1", "true", "yes", "y", "t"), True),
+    **dict.fromkeys(("0", "false", "no", "n", "f"), False),
+}
+NO_GROUP = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "unknown", "-", "?"}
+WHOLE_FLOAT = re.compile(r"(\d+)\.0")
+FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
+MAX_LABEL_WORDS = 6
+
+
+class HeadedRows:
+    def __init__(self, rows: list[Row]) -> None:
+        self.rows = rows
+        self.headings = [*dict.fromkeys(heading for row in rows for heading in row)]
+
+    def cells(self, heading: str) -> list[Any]:
+        return [row.get(heading) for row in self.rows]
+
+
+@dataclass
+class Implied:
+    headings: list[str]
+    values: list[Any]
+
+    @property
+    def origin(self) -> str:
+        return f"the column{'s' * (len(self.headings) > 1)} {some(self.headings)}"
+
+
+def squeezed(heading: str) -> str:
+    """`PatientID`, `patient_id` and `Patient ID` are one heading."""
+    return re.sub(r"[\s_.-]", "", heading.lower())
+
+
+def may_imply(column: str, headings: Iterable[str]) -> bool:
+    return bool(_among(headings, IMPLYING[column]))
+
+
+def _among(headings: Iterable[str], usual: Iterable[str]) -> list[str]:
+    by_squeezed = {squeezed(heading): heading for heading in headings}
+    return [by_squeezed[name] for name in usual if name in by_squeezed]
+
+
+def _plain(cell: Any) -> str:
+    """7, 7.0 and "7" are one value: pandas writes whole numbers as floats in a column that has blanks."""
+    text = "" if cell is None else str(cell)
+    return whole[1] if (whole := WHOLE_FLOAT.fullmatch(text)) else text
+
+
+def _truth(cell: Any) -> bool | None:
+    return TRUTH.get(_plain(cell).lower())
+
+
+def implied_groups(
+    table: HeadedRows, own: str | None, chosen: str | None, spare: list[str]
+) -> Implied | None:
+    """The coarsest column. Where its cell is blank, the next one groups the row, or else nothing does."""
+    if chosen:
+        headings = _among(table.headings, [squeezed(chosen)])
+    else:
+        headings = [*filter(None, [own]), *_among(spare, GROUPS)]
+    columns = {heading: [*map(group_in, table.cells(heading))] for heading in headings}
+    filled = [heading for heading in headings if any(columns[heading])]
+    if not filled:
+        return Implied([], [None] * len(table.rows)) if own else None
+    groups, used = columns[filled[0]], filled[:1]
+    for heading in filled[1:]:
+        pairs = [*zip(groups, columns[heading], strict=True)]
+        if any(finer and not group for group, finer in pairs):
+            known = {finer: group for group, finer in pairs if group}
+            groups = [group or (finer and known.get(finer, f"{heading} {finer}")) for group, finer in pairs]
+            used.append(heading)
+    return Implied(used, groups)
+
+
+def group_in(cell: Any) -> str | None:
+    return None if (text := _plain(cell)).lower() in NO_GROUP else text
+
+
+def implied_splits(table: HeadedRows, spare: list[str], note: Callable[[str], object]) -> Implied | None:
+    """A column in which most cells name splits, or one such as fastai's `is_valid`."""
+    for heading in _among(spare, SPLITS):
+        cells = [str(cell) for cell in table.cells(heading) if cell is not None]
+        if cells and 2 * sum(bool(split_called(cell)) for cell in cells) >= len(cells):
+            return Implied([heading], table.cells(heading))
+        if cells:
+            note(f"The column {heading} gives no split: its cells are not train, validation or test.")
+    found = Implied([], [None] * len(table.rows))
+    for heading in _among(spare, SPLIT_FLAGS):
+        flags = [*map(_truth, table.cells(heading))]
+        if_true, if_false = SPLIT_FLAGS[squeezed(heading)]
+        if squeezed(heading) == "isvalid" and flags.count(True) > 0.75 * len(flags):
+            note(f"The column {heading} gives no split: it is true of most rows, so it may mean 'checked'.")
+        elif any(flag is not None for flag in flags):
+            told = [None if flag is None else if_true if flag else if_false for flag in flags]
+            found.values = [earlier or split for earlier, split in zip(found.values, told, strict=True)]
+            found.headings.append(heading)
+    return found if found.headings else None
+
+
+def implied_labels(table: HeadedRows, spare: list[str], lone: bool) -> Implied | None:
+    """A usual heading over short values; or columns of 0 and 1 with one 1 in each row; or the only column."""
+    spare = [heading for heading in spare if heading != "unnamed"]
+    for heading in _among(spare, LABELS) or (spare if lone and len(spare) == 1 else []):
+        if _are_classes(cells := table.cells(heading)):
+            return Implied([heading], [_plain(cell) or None for cell in cells])
+    binary = [h for h in spare if all(_plain(row.get(h)).lower() in TRUTH for row in table.rows)]
+    if len(binary) < 2:
+        return None
+    marked = [[heading for heading in binary if _truth(row[heading])] for row in table.rows]
+    if all(len(headings) == 1 for headings in marked):
+        return Implied(binary, [headings[0] for headings in marked])
+    return None
+
+
+def _are_classes(cells: list[Any]) -> bool:
+    """Not sentences, measurements, addresses or files."""
+    if any(isinstance(cell, list | dict | bytes) for cell in cells):
+        return False
+    values = {*map(_plain, cells)} - {""}
+    return bool(values) and not any(
+        len(value.split()) > MAX_LABEL_WORDS
+        or FRACTION.fullmatch(value)
+        or "://" in value
+        or ("." in value and media_extension(value))
+        for value in values
+    )
