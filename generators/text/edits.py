@@ -42,7 +42,7 @@ class WordChoice(Rewriter):
 
 
 def _stays(word: str, keep: list[str]) -> bool:
-    return is_protected(word, keep) or ("not" in keep and f" {fold(word)} " in OTHER_NEGATIONS)
+    return is_protected(word, keep) or ("not" in keep and fold(word) in OTHER_NEGATIONS)
 
 
 class Edits(WordChoice):

@@ -8,22 +8,22 @@ import pyarrow as pa
 
 from synth.data.columns import equals, to_numpy
 from synth.data.media import Media
-from synth.data.words import fold, split
+from synth.data.words import fold, plain
 from synth.engine.generator import Augmenter, Batch, Rendered
 from synth.errors import SynthError
 
 NEGATIONS = ["no", "not", "never", "nor", "none", "nothing", "nobody", "neither", "without", "cannot"]
-OTHER_NEGATIONS = (
-    " nicht kein keine keinen nie ne pas jamais nunca não niet geen inte ikke değil yok không tidak bukan "
-    "не нет ні δεν لا لم لن ليس לא אין नहीं न मत না இல்லை அல்ல 안 못 ไม่ "
-    "不 不是 不会 不要 不能 没 没有 沒 沒有 ない なか せん "
-)
-"""Words for `not` in other languages, each between spaces."""
+NOT_IN_OTHER_LANGUAGES = """
+    nicht kein keine keinen nie ne pas jamais nunca não niet geen inte ikke değil yok không tidak bukan
+    не нет ні δεν لا لم لن ليس לא אין नहीं न मत না இல்லை அல்ல 안 못 ไม่
+    不 不是 不会 不要 不能 没 没有 沒 沒有 ない なか せん
+"""
+OTHER_NEGATIONS = frozenset(NOT_IN_OTHER_LANGUAGES.split())
 
 
 def _is_among(word: str, words: Sequence[str]) -> bool:
-    plain = fold(word.strip(".,;:!?\"'()"))
-    return plain in words or ("not" in words and plain.endswith("n't"))
+    bare = fold(word.strip(".,;:!?\"'()"))
+    return bare in words or ("not" in words and bare.endswith("n't"))
 
 
 def is_protected(word: str, keep: Sequence[str]) -> bool:
@@ -73,4 +73,4 @@ class Rewriter(Augmenter):
 
 
 def _letters(text: str) -> str:
-    return "".join(split(fold(text)))
+    return plain(text).replace(" ", "")

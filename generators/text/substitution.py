@@ -55,7 +55,7 @@ class Substitute(WordChoice):
     def rewrite(self, batch: Batch, texts: list[str]) -> Sequence[str]:
         """Each word is masked alone, in the original text."""
         filler = self.once("filler", batch.device, self._load)
-        found = [list(spans(text, WORD)) for text in texts]
+        found = [spans(text, WORD) for text in texts]
         words = [[text[slice(*span)] for span in own] for text, own in zip(texts, found, strict=True)]
         masks = [
             (row, n)

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterator
+from itertools import accumulate, pairwise
 
 import regex
 
@@ -15,7 +16,7 @@ UNSPACED_RUN = regex.compile(rf"(?:[{UNSPACED}ー][{ATTACHED}]*)+")
 VARIANTS = regex.compile(r"[\ufb00-\ufdff\ufe70-\ufefc\uff00-\uffef\U0001d400-\U0001d7ff]+")
 """Ligatures, and wide, narrow and styled letters."""
 RESPELLED = str.maketrans(
-    dict.fromkeys("’‘ʼ´`", "'")
+    dict.fromkeys("’‘ʼ´", "'")
     | dict.fromkeys("\u00ad\u2060\ufeff\u200e\u200f\u0640", "")
     | {"\u200b": " ", "ς": "σ"}
 )
@@ -43,8 +44,9 @@ def fold(text: str, language: str | None = None) -> str:
 
     Unlike `str.casefold`, it keeps ß apart from ss.
     """
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", VARIANTS.sub(_compatible, text))
+    if text.isascii() and language not in DOTLESS_I:
+        return text.lower()
+    text = unicodedata.normalize("NFC", VARIANTS.sub(_compatible, text))
     if language in DOTLESS_I:
         text = text.replace("I", "ı")
     return unicodedata.normalize("NFC", text.replace("İ", "i").lower().translate(RESPELLED))
@@ -59,14 +61,14 @@ def plain(text: str, language: str | None = None) -> str:
     return " ".join(WORD.findall(fold(text, language)))
 
 
-def spans(text: str, pattern: Pattern = WORD) -> Iterator[tuple[int, int]]:
+def spans(text: str, pattern: Pattern = WORD) -> list[tuple[int, int]]:
     """Where each word starts and stops."""
-    unspaced = not text.isascii() and HAS_UNSPACED.search(text)
+    if text.isascii() or not HAS_UNSPACED.search(text):
+        return [found.span() for found in pattern.finditer(text)]
+    places: list[tuple[int, int]] = []
     for found in pattern.finditer(text):
-        start = found.start()
-        for word in _segmented(found[0]) if unspaced else [found[0]]:
-            yield start, start + len(word)
-            start += len(word)
+        places += pairwise(accumulate(map(len, _segmented(found[0])), initial=found.start()))
+    return places
 
 
 def split(text: str, pattern: Pattern = WORD) -> list[str]:

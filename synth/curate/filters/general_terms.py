@@ -124,7 +124,7 @@ class Rewriter:
         return new[:1].upper() + new[1:] if text[0].isupper() else new
 
     def _listed(self, text: str) -> Iterator[Span]:
-        words = [*spans(text, WORD)] if self.terms else []
+        words = spans(text, WORD) if self.terms else []
         for first in range(len(words)):
             for last in range(first, min(first + self.longest, len(words))):
                 name = " ".join(fold(text[start:stop]) for start, stop in words[first : last + 1])
