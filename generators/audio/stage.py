@@ -108,7 +108,8 @@ class Audio(Augmenter):
 
     def plan(self, draws: Draws, bases: pa.Table) -> Columns:
         """A column for each effect: its drawn values, or null for a clip that goes without it."""
-        steps = chain.plan(self._chain, self._paired(draws, bases) if self.paired else draws)
+        seconds = np.full(len(bases), self.duration) if self.duration else to_numpy(bases["duration"])
+        steps = chain.plan(self._chain, self._paired(draws, bases) if self.paired else draws, seconds)
         return {name: _column(step) for name, step in zip(chain.names_of(self._chain), steps, strict=True)}
 
     def _paired(self, draws: Draws, bases: pa.Table) -> Draws:
@@ -127,14 +128,17 @@ class Audio(Augmenter):
         steps = [_planned(effect, batch.rows[name].combine_chunks()) for effect, name in columns]
         on, results = backend_for(batch.device), {}
         for (rate, _), clips in self._alike(batch).items():
-            rows = np.array(list(clips))
+            rows, lost = np.array(list(clips)), np.zeros(len(clips), bool)
             waves = chain.render(
-                [step[rows] for step in steps], on.put(np.stack([*clips.values()])), rate, on
+                [step[rows] for step in steps], on.put(np.stack([*clips.values()])), rate, on, lost
             )
-            for row, wave in zip(clips, on.get(waves), strict=True):
-                sound = np.isfinite(wave).all()
+            for row, wave, gone in zip(clips, on.get(waves), lost, strict=True):
+                fault = "blank: an effect took the sound away" if gone else None
+                finite = np.isfinite(wave).all()
                 results[row] = (
-                    Rendered(audio.encode(wave, rate)) if sound else Rendered(rejected="not finite")
+                    Rendered(audio.encode(wave, rate), rejected=fault)
+                    if finite
+                    else Rendered(rejected="not finite")
                 )
         return [results[row] for row in range(len(batch))]
 

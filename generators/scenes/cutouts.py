@@ -15,7 +15,7 @@ WHOLE = -1
 """The object number of an image that is one cut-out."""
 MIN_SIDE = 24
 """A smaller masked object is mostly outline error."""
-MAY_BE_TRANSPARENT = ("png", "webp", "tif")
+MAY_BE_TRANSPARENT = ("png", "webp", "tif", "gif", "avif", "heic")
 
 
 def masked_objects(row: dict[str, Any]) -> list[int]:

@@ -16,7 +16,8 @@ from synth.data.dataset import Dataset
 from synth.data.digest import sha256
 from synth.data.lineage import ANCESTOR_HASHES
 from synth.data.lineage_graph import LineageGraph
-from synth.data.media import VIEWS, Media
+from synth.data.media import VIEWS, Media, codec
+from synth.data.parts import read_all_media
 from synth.errors import SynthError, some
 
 LOSSLESS = {"image": "png", "audio": "wav"}
@@ -116,6 +117,12 @@ class ExportRows:
             columns |= {name: pc.coalesce(rows[name], pa.array(own[name], rows[name].type)) for name in own}
         return pa.table(columns)
 
+    def converts_some_audio(self) -> bool:
+        """Whether a file that other loaders would not read in full becomes WAV."""
+        rows = self.dataset.table
+        files = map(Media, read_all_media(self.dataset.home, rows), rows["extension"].to_pylist())
+        return any(audio.portable(file) is not file for file in files)
+
     def shards(self, rows: pa.Table) -> list[pa.Table]:
         return _cut(rows, self.shard_bytes)
 
@@ -140,7 +147,7 @@ class ExportRows:
             from synth.data import image
 
             return image.encode(image.decode(media.data))
-        return media
+        return codec(media.kind).portable(media)
 
 
 def to_json(value: Any) -> str:

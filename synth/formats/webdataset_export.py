@@ -17,7 +17,9 @@ def write_webdataset(export: ExportRows, folder: Path) -> Layout:
     lines, table = JsonRows(export), export.dataset.table
     classes = {} if table["label"].null_count else {label: i for i, label in enumerate(export.labels)}
     # Readers expect the same keys throughout.
-    mixed = len(pc.unique(table["extension"])) > 1 and not (export.kind == "audio" and export.sample_rate)
+    mixed = len(pc.unique(table["extension"])) > 1
+    if export.kind == "audio":
+        mixed = not export.sample_rate and (mixed or export.converts_some_audio())
     captioned = export.kind == "text" or not table["text"].null_count
     files = {split: [f"index/{split}.jsonl"] for split in export.splits}
     (folder / "index").mkdir()

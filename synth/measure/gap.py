@@ -29,7 +29,22 @@ from synth.measure.traits import binned, divergences, measure_traits
 from synth.models.embedding import QUICK_SIDE, Embedding, kind_of, of_one_width, pin_vectors, read_vectors
 
 FEWEST_ROWS, FEWEST_IN_CLASS, TRAIT_ROWS = 4, 10, 2000
-LOSSY = {"jpg", "jpeg", "webp", "mp3", "ogg", "oga", "opus"}
+LOSSY = {
+    "jpg",
+    "jpeg",
+    "webp",
+    "mp3",
+    "ogg",
+    "oga",
+    "opus",
+    "heic",
+    "avif",
+    "m4a",
+    "aac",
+    "webm",
+    "amr",
+    "wma",
+}
 
 
 def _open(given: Any, info: ValidationInfo) -> Any:

@@ -146,3 +146,12 @@ def test_long_recordings_are_scanned_as_they_are_decoded(tmp_path):
         wave = sample.decode()
         assert np.allclose(np.concatenate([*recordings.blocks(dataset, sample.row)]), wave, atol=1e-5)
         assert np.allclose(recordings.excerpt(dataset, sample.row, 1, 1), wave[RATE : 2 * RATE], atol=1e-5)
+
+
+def test_an_export_holds_only_files_that_other_loaders_read_in_full(tmp_path):
+    write(tmp_path / "clips/a.mp3", mp3_without_header())
+    write(tmp_path / "clips/b.mp3", saved(WAVE, "MP3"))
+    write(tmp_path / "clips/c.m4a", muxed("ipod", "aac"))
+    synth.export(tmp_path / "clips", format="folder", out=tmp_path / "out")
+    files = [file for file in (tmp_path / "out").rglob("*") if file.suffix in (".wav", ".mp3", ".m4a")]
+    assert [round(soundfile.info(file).duration) for file in files] == [3, 3, 3]

@@ -61,3 +61,15 @@ def test_noise_does_not_hide_that_the_sound_was_shifted_away():
 def test_shift_keeps_half_of_a_very_short_clip(seconds):
     shifted = Shift(p=1)(np.ones((50, round(seconds * RATE)), np.float32))
     assert 0.49 <= shifted.mean(1).min() < 0.8
+
+
+def test_a_child_of_noise_alone_is_not_kept_and_a_short_clip_gets_all_its_children(tmp_path):
+    write_audio(
+        tmp_path / "clips/early/a.wav", np.pad(tone(440, 0.05), (0, RATE // 2)) + tone(50, 0.55, level=0.003)
+    )
+    write_audio(tmp_path / "clips/short/a.wav", tone(440, 0.025))
+    effects = [WIDE_SHIFT, {"name": "Level", "p": 1}, {"name": "BackgroundNoise", "p": 1}]
+    made = synth.generate("audio", tmp_path / "clips", views=8, effects=effects, out=tmp_path / "out")
+    assert len(made) == 16
+    assert all(abs(np.abs(np.fft.rfft(s.decode(), RATE)).argmax() - 440) < 20 for s in made)
+    assert set(made.rejected["label"].to_pylist()) == {"early"}
