@@ -6,7 +6,7 @@ from pathlib import Path
 
 from synth.errors import SynthError
 from synth.formats.annotations import SHARES, Item, Marks, box_item, frame_of
-from synth.formats.headings import HEADINGS, to_columns
+from synth.formats.headings import DECIMAL_COMMA, HEADINGS, to_columns
 from synth.formats.image_files import Claim
 from synth.formats.labelling_tools import Drawn
 from synth.formats.tables import Row, plain_name, read_table
@@ -92,8 +92,12 @@ def read_box_table(root: Path, source: str, unused: set[str]) -> list[Drawn]:
     return drawn
 
 
+def _number(cell: str) -> float:
+    return float(cell.replace(",", ".") if DECIMAL_COMMA.fullmatch(cell) else cell)
+
+
 def _object(row: Row, box: tuple[str, ...], label: str) -> Item:
-    left, top, right, bottom = (float(row.get(name) or "") for name in box)
+    left, top, right, bottom = (_number(row.get(name) or "") for name in box)
     if label and not row.get(label):
         raise ValueError
     sides = (right, bottom) if box == SIZED else (right - left, bottom - top)

@@ -20,19 +20,31 @@ CROWD_KEYS = ("iscrowd", "is_crowd", "ignore")
 
 
 def read_annotation_cells(listing: Listing) -> None:
-    """`read_cells` for every entry, with notes on what was left unused."""
-    unused = {field for entry in listing.entries for field in read_cells(entry)}
+    """Move such cells from the entries' columns to their marks."""
+    unused: set[str] = set()
+    has_objects = any(_has_boxes(entry.columns.get("objects")) for entry in listing.entries)
+    for entry in listing.entries:
+        _read_cells(entry, has_objects, unused)
     listing.notes += unused_note("`objects`", unused) + settle_ignore_index(listing.entries)
 
 
-def read_cells(entry: Entry) -> set[str]:
-    """Move such cells from the entry's columns to its marks. A row whose cells make no sense is rejected.
+def _has_boxes(objects: Any) -> bool:
+    if isinstance(objects, str):
+        return '"bbox"' in objects
+    return any(
+        isinstance(item, dict) and "bbox" in item
+        for item in (objects if isinstance(objects, list) else [objects])
+    )
 
-    Gives the fields of its objects that are not used.
-    """
-    columns, marks, unused = entry.columns, entry.marks or Marks(), set[str]()
+
+def _read_cells(entry: Entry, has_objects: bool, unused: set[str]) -> None:
+    """A row whose cells make no sense is rejected."""
+    columns, marks, objects = entry.columns, entry.marks or Marks(), None
     try:
-        objects = _own_objects(columns) if "source_box_labels" in columns else _hub_objects(columns, unused)
+        if "source_box_labels" in columns:
+            objects = _own_objects(columns)
+        elif has_objects:
+            objects = _hub_objects(_parsed(columns.pop("objects", None)), unused)
         if objects is not None:
             stated = columns.pop("source_skeletons", None)
             entry.marks = marks = Marks(objects, mask=marks.mask, skeletons=stated and from_text(stated))
@@ -52,7 +64,6 @@ def read_cells(entry: Entry) -> set[str]:
         entry.problem = (
             entry.problem or "bad soft target: it needs one of soft_weights for each of soft_labels"
         )
-    return unused
 
 
 def _parsed(cell: Any) -> Any:
@@ -75,18 +86,14 @@ def _own_objects(columns: Row) -> list[Row] | None:
     return objects
 
 
-def _hub_objects(columns: Row, unused: set[str]) -> list[Row] | None:
+def _hub_objects(given: Any, unused: set[str]) -> list[Row] | None:
     """Hugging Face's `objects`, with COCO's boxes: a record of lists, or a list of records."""
-    given = columns.get("objects")
-    if isinstance(given, str) and '"bbox"' in given:
-        given = json.loads(given)
-    if isinstance(given, dict) and "bbox" in given:
+    if given is None:
+        return None
+    if isinstance(given, dict):
         lists = {key: values for key, values in given.items() if isinstance(values, list) and values}
         unused.update(key for key in given.keys() - lists if given[key])
         given = [dict(zip(lists, values, strict=True)) for values in zip(*lists.values(), strict=True)]
-    if not isinstance(given, list) or not all(isinstance(item, dict) and "bbox" in item for item in given):
-        return None
-    del columns["objects"]
     objects = [_hub_object(item, unused) for item in given]
     if given and all(map(_holds_corners, given)):
         for found in objects:
@@ -97,7 +104,7 @@ def _hub_objects(columns: Row, unused: set[str]) -> list[Row] | None:
 
 def _holds_corners(item: Row) -> bool:
     """Some sets give left, top, right and bottom. That shows where `area` is exactly that box's."""
-    if not item["bbox"] or not item.get("area") or item.get("segmentation"):
+    if not item.get("bbox") or not item.get("area") or item.get("segmentation"):
         return False
     left, top, right, bottom = item["bbox"]
     return bool(right > left and math.isclose(item["area"], (right - left) * (bottom - top), rel_tol=1e-4))
@@ -105,7 +112,7 @@ def _holds_corners(item: Row) -> bool:
 
 def _hub_object(item: Row, unused: set[str]) -> Row:
     category = next((key for key in CATEGORY_KEYS if item.get(key) is not None), None)
-    found = {"bbox": item["bbox"], "label": str(item[category]) if category else "object"}
+    found = {"bbox": item.get("bbox"), "label": str(item[category]) if category else "object"}
     found |= {key: item[key] for key in ("segmentation", "keypoints") if item.get(key)}
     if any(map(item.get, CROWD_KEYS)):
         found["iscrowd"] = True

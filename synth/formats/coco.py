@@ -10,7 +10,9 @@ from synth.formats.annotations import Item, Marks, unused_note
 from synth.formats.box_classes import merged
 from synth.formats.coco_file import CocoFile, CocoImage
 from synth.formats.image_files import Claim, ImageFiles
+from synth.formats.implied_columns import HeadedRows, implied_groups
 from synth.formats.listing import Entry, Listing, split_named_in
+from synth.formats.namesakes import entries_for
 from synth.formats.split_lists import StatedSplits
 from synth.formats.split_names import strictest
 
@@ -24,7 +26,7 @@ def read_coco(
 ) -> Listing:
     """One entry an image, whichever of the files describe it. Without `splits`, no name gives a split."""
     files = [_parsed(images.root, source, document) for source, document in documents.items()]
-    entries = images.entries(image.claim for file in files for image in file.images)
+    entries = entries_for(images, (image.claim for file in files for image in file.images))
     described: dict[str, Described] = defaultdict(list)
     for file in files:
         for image in file.images:
@@ -38,14 +40,22 @@ def read_coco(
             entry.marks.classes, entry.marks.skeletons = classes, skeletons
     listing.layout = f"COCO annotations ({some(documents)})"
     listing.notes = _notes(files, described)
-    if any("group" in entry.columns for entry in listing.entries):
-        listing.grouped_by = f"the images' {some(sorted({key for file in files for key in file.group_keys}))}"
+    _group(listing)
     if not splits:
         return listing
     stated = StatedSplits(images)
     if not any(entry.columns["split"] for entry in listing.entries):
         stated.find_lists(names)
     return stated.apply(listing)
+
+
+def _group(listing: Listing) -> None:
+    """By a field of the images, such as `patient_id` or `video_id`."""
+    table = HeadedRows([entry.columns for entry in listing.entries])
+    if groups := implied_groups(table, "group" if "group" in table.headings else None, None, table.headings):
+        for entry, group in zip(listing.entries, groups.values, strict=True):
+            entry.columns["group"] = group
+        listing.grouped_by = groups.origin
 
 
 def _parsed(root: Path, source: str, document: Any) -> CocoFile:

@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from synth.data.objects import SOFT_COLUMNS
 from synth.data.skeletons import Skeleton
 from synth.errors import SynthError
 from synth.formats.annotations import Item, box_item, frame_of
-from synth.formats.headings import HEADINGS, as_text
+from synth.formats.headings import RESERVED, as_text
 from synth.formats.image_files import Claim
 from synth.formats.listing import split_named_in
 from synth.formats.tables import tidy_cell
 
 PATHS = ("file_name", "coco_url", "path", "filename")
 SPLIT_KEYS = ("split", "subset")
-GROUP_KEYS = ("video_id", "vid_id", "seq_id", "sequence_id")
 KNOWN = {
     "images": {"id", "width", "height", "label", *PATHS, *SPLIT_KEYS},
     "annotations": {"id", "image_id", "category_id", "bbox", "segmentation", "keypoints", "iscrowd", "ignore"}
@@ -23,6 +23,8 @@ KNOWN = {
     "categories": {"id", "name", "keypoints", "skeleton"},
 }
 """The fields that are used, or that follow from those."""
+CREDITS = {"license", "date_captured", "flickr_url"}
+NOT_COLUMNS = {*KNOWN["images"], *CREDITS, *RESERVED, *SOFT_COLUMNS, "captions", "labels"}
 
 
 def is_coco(document: Any) -> bool:
@@ -49,7 +51,9 @@ class CocoFile:
     def __init__(self, root: Path, source: str, document: Any) -> None:
         self.source = source
         self.unused: dict[str, set[str]] = defaultdict(set)
-        self.group_keys: set[str] = set()
+        self._videos = {
+            _key(video["id"]): _video_name(video, source) for video in document.get("videos") or ()
+        }
         self.skeletons: dict[str, Skeleton] = {}
         self.point_counts: dict[str, int] = {}
         annotations = document.get("annotations", [])
@@ -102,12 +106,15 @@ class CocoFile:
                 image.problem = f"the split '{stated}' is not train, validation or test"
         if given.get("label") is not None:
             image.labels.append(as_text(tidy_cell(given["label"])))
-        group = next((key for key in (*HEADINGS["group"], *GROUP_KEYS) if given.get(key) is not None), None)
-        if group:
-            own = f"{self.source}/" * (group in GROUP_KEYS and isinstance(given[group], int))
-            image.columns["group"] = own + as_text(given[group])
-            self.group_keys.add(group)
-        self._note_unused("images", given | {group or "id": None})
+        own = {
+            key: tidy_cell(value)
+            for key, value in given.items()
+            if key not in NOT_COLUMNS and isinstance(value, str | int | float)
+        }
+        if "video_id" in own:
+            own["video_id"] = self._videos.get(_key(own["video_id"]), own["video_id"])
+        image.columns |= own | ({"group": as_text(given["group"])} if given.get("group") else {})
+        self._note_unused("images", given | dict.fromkeys([*own, "group"]))
         return image
 
     def _annotate(self, image: CocoImage, item: Item) -> None:
@@ -151,6 +158,11 @@ class CocoFile:
             if label in self.skeletons and count != self.skeletons[label].size:
                 image.problem = f"an object has {count} keypoints, and its category names another number"
         return found
+
+
+def _video_name(video: Item, source: str) -> str:
+    """Each file numbers its videos from 1."""
+    return str(video.get("name") or video.get("file_name") or f"{source}/{video['id']}")
 
 
 def _key(value: Any) -> str:

@@ -11,8 +11,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from synth.data.media import KINDS
-from synth.formats.folders import entry_for
-from synth.formats.listing import Entry, media_extension, split_named_in, tidy_name
+from synth.formats.listing import media_extension, split_named_in, tidy_name
 
 IMAGE_FOLDERS = ("images", "jpegimages", "image", "imgs", "img")
 IMAGES = re.compile(rf"(?<![^\W_])({'|'.join(IMAGE_FOLDERS)})(?![^\W_])", re.IGNORECASE)
@@ -51,8 +50,7 @@ class ImageFiles:
     def __init__(self, root: Path, names: list[str]) -> None:
         self.root = root
         self.names = [name for name in names if KINDS.get(media_extension(name) or "") == "image"]
-        self._closeness = cache(_closeness)
-        self._best_closeness = cache(lambda source: max(self._closeness(source, f) for f in self.folders))
+        self.closeness = cache(_closeness)
 
     @cached_property
     def folders(self) -> set[str]:
@@ -91,65 +89,9 @@ class ImageFiles:
 
     def _fit(self, claim: Claim, name: str) -> tuple[int, ...]:
         shared = (
-            _shared_end(claim.written, name) if "/" in claim.written else int(file_of(name) == claim.written)
+            shared_end(claim.written, name) if "/" in claim.written else int(file_of(name) == claim.written)
         )
-        return name == claim.beside, shared, *self._closeness(claim.source, folder_of(name))
-
-    def entries(self, claims: Iterable[Claim]) -> dict[Claim, Entry]:
-        """References to one file share an entry. One to an absent file does not take its namesake."""
-        found = {claim: self.candidates(claim) for claim in claims}
-        located = {claim: names[0] for claim, names in found.items() if len(names) == 1}
-        namesakes = self._in_other_folders(located) | self._of_other_sources(located)
-        shared: dict[str, Entry] = {}
-        entries = {}
-        for claim, names in found.items():
-            name = claim.beside if claim in namesakes else located.get(claim, claim.beside)
-            entries[claim] = shared.setdefault(name, entry_for(self.root, name))
-            if len(names) > 1:
-                entries[claim].problem = "several files have this name, and nothing says which is meant"
-        return entries
-
-    def _in_other_folders(self, located: dict[Claim, str]) -> set[Claim]:
-        """References such as `night/1.png` that found `day/1.png`, though `night` and `day` are known apart.
-
-        A folder that is only written differently, as on the machine that made the file, is no such case.
-        """
-        written_as = defaultdict(set)
-        for claim, name in located.items():
-            written_as[claim.source, folder_of(name)].add(folder_of(claim.written))
-        claimed = Counter((claim.source, name) for claim, name in located.items())
-
-        @cache
-        def is_elsewhere(source: str, written: str, folder: str) -> bool:
-            is_known = any(_agree(written, other) for other in self.folders if other)
-            return is_known or any(other and _agree(other, folder) for other in written_as[source, folder])
-
-        found = set()
-        for claim, name in located.items():
-            written, folder = folder_of(claim.written), folder_of(name)
-            if name == claim.beside or _agree(written, folder):
-                continue
-            if claimed[claim.source, name] > 1 or is_elsewhere(claim.source, written, folder):
-                found.add(claim)
-        return found
-
-    def _of_other_sources(self, located: dict[Claim, str]) -> set[Claim]:
-        """References that found a file in the folder of another annotation file."""
-        rivals, depths = defaultdict(list), Counter[str]()
-        for claim, name in located.items():
-            rivals[name].append(claim)
-            depths[claim.source] = max(
-                depths[claim.source], self._closeness(claim.source, folder_of(name))[0]
-            )
-        found = set()
-        for claim, name in located.items():
-            here, best = self._closeness(claim.source, folder_of(name)), self._best_closeness(claim.source)
-            if here == best or name == claim.beside or ("/" in claim.written and name == claim.written):
-                continue
-            outdone = any(self._fit(rival, name) > self._fit(claim, name) for rival in rivals[name])
-            if here[0] < depths[claim.source] or (outdone and here[:-1] < best[:-1]):
-                found.add(claim)
-        return found
+        return name == claim.beside, shared, *self.closeness(claim.source, folder_of(name))
 
     def like(self, annotated: Iterable[str]) -> list[str]:
         """The images that lie where annotated ones do: below an `images`, or in a folder with one of them."""
@@ -193,21 +135,18 @@ def _last_two(path: str) -> str:
     return tidy_name("/".join(path.split("/")[-2:])).lower()
 
 
-def _shared_end(first: str, second: str) -> int:
+def shared_end(first: str, second: str) -> int:
     return len(posixpath.commonprefix([tidy_name(path).split("/")[::-1] for path in (first, second)]))
 
 
-@cache
-def _agree(written: str, folder: str) -> bool:
-    """Whether one of two folders' paths ends with the other."""
-    parts = [part for part in written.split("/") if part not in ("", ".", "..")]
-    return _shared_end("/".join(parts), folder) >= min(len(parts), folder.count("/") + 1) or not folder
+def home(source: str) -> list[str]:
+    """The folders down to the set that an annotation file belongs to."""
+    return [*takewhile(lambda part: part.lower() != "annotations", source.split("/")[:-1])]
 
 
 def _closeness(source: str, folder: str) -> tuple[int, ...]:
     """How well a folder of images goes with an annotation file: by place, by split, then by name."""
-    home = takewhile(lambda part: part.lower() != "annotations", source.split("/")[:-1])
-    depth = len(posixpath.commonprefix([[*home], folder.split("/")]))
+    depth = len(posixpath.commonprefix([home(source), folder.split("/")]))
     own, words = ({*re.findall(r"[^\W_]+", path.lower())} for path in (source, folder))
     same_split = split_named_in(source) is not None and split_named_in(folder) == split_named_in(source)
     plain = split_named_in(folder) is None, not words.isdisjoint(IMAGE_FOLDERS)

@@ -10,6 +10,7 @@ from synth.errors import SynthError
 from synth.formats.annotations import Item, Marks, box_item, frame_of, unused_note
 from synth.formats.image_files import Claim, ImageFiles, stem_of
 from synth.formats.listing import Listing, split_named_in
+from synth.formats.namesakes import entries_for
 from synth.formats.split_lists import StatedSplits
 from synth.formats.split_names import strictest
 from synth.formats.tables import tidy_cell
@@ -39,7 +40,7 @@ def to_listing(
     images: ImageFiles, drawn: list[Drawn], tool: str, unused: set[str], names: list[str] | None
 ) -> Listing:
     """Without `names`, the files below the root, no name gives a split."""
-    entries = images.entries(each.claim for each in drawn)
+    entries = entries_for(images, (each.claim for each in drawn))
     for each in drawn:
         entry = entries[each.claim]
         if entry.marks and entry.marks != each.marks:

@@ -380,3 +380,42 @@ def test_masks_as_kaggle_has_them(tmp_path):
     )
     assert np.array_equal(Objects.from_row(sample.row).class_mask, mask)
     assert "JPEG cannot hold" in dataset.rejected["rejected"][0].as_py()
+
+
+def test_an_images_own_fields_give_its_group(tmp_path):
+    for split in ("train", "val"):
+        document = coco(({"file_name": f"{split}.png", "video_id": 1, "site": split.upper()}, box(1)))
+        document["videos"] = [{"id": 1, "name": f"film of {split}"}]
+        put(tmp_path / "in", {f"{split}.png": None, f"instances_{split}.json": document})
+    assert [*read(tmp_path / "in", "group").values()] == ["film of train", "film of val"]
+    chosen = synth.ingest(tmp_path / "in", group_column="site", out=tmp_path / "out")
+    assert chosen.table["group"].to_pylist() == ["TRAIN", "VAL"]
+
+
+def test_one_annotation_file_is_named(tmp_path):
+    table = "file,class,xmin,ymin,xmax,ymax\na.png,cat,1,5,11,15\na.png,cat,2,5,11,15\n"
+    files = {
+        "images/x/a.png": None,
+        "labels/x/a.txt": BOX,
+        "b.csv": table,
+        "val.json": coco(("a.png", box(3))),
+    }
+    put(tmp_path, files | {"one.yaml": NAMES + "train: images/x", "two.yaml": "names: [mug]\ntrain: images"})
+    for name, labels in {"b.csv": ["cat"] * 2, "val.json": ["cat"], "two.yaml": ["mug"]}.items():
+        [sample] = synth.open(tmp_path / name)
+        assert (sample["box_labels"], sample["split"]) == (labels, "train")
+
+
+def test_objects_without_boxes_stay_a_column(tmp_path):
+    lines = [json.dumps({"file_name": f"{len(tags)}.png", "objects": tags}) for tags in ([], ["cup"])]
+    put(tmp_path, {"0.png": None, "1.png": None, "metadata.jsonl": "\n".join(lines)})
+    assert read(tmp_path, "objects") == {"0.png": [], "1.png": ["cup"]}
+
+
+def test_an_absent_image_does_not_take_an_unlisted_namesake(tmp_path):
+    files = dict.fromkeys(["images/day/1.png", "images/day/2.png", "images/night/3.png"])
+    files["annotations/day.json"] = coco(("2.png", box(2)))
+    files["annotations/night.json"] = coco(("1.png", box(1)), ("3.png", box(3)))
+    files |= {"a/4.png": None, "a/all.json": coco(("4.png", box(4))), "b/all.json": coco(("4.png", box(5)))}
+    kept = {file: got for file, got in lefts(put(tmp_path, files)).items() if isinstance(got, list)}
+    assert kept == {"images/day/2.png": [2], "images/night/3.png": [3], "a/4.png": [4]}
