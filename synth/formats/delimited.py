@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from synth.errors import SynthError, some
-from synth.formats.listing import media_extension
+from synth.formats.listing import has_media_ending
 
 DELIMITERS = ",\t;|"
 LINES_ABOVE_HEADER = 50
@@ -51,8 +51,7 @@ def read_delimited(
 def keyed_header(rows: list[list[str]], key_columns: Collection[str]) -> int | None:
     """The place of the first row that names one of `key_columns`, and no file."""
     for place, cells in enumerate(rows[:LINES_ABOVE_HEADER]):
-        names_file = any("." in cell and media_extension(cell.strip()) for cell in cells)
-        if not names_file and any(plain_name(cell) in key_columns for cell in cells):
+        if any(plain_name(cell) in key_columns for cell in cells) and not any(map(has_media_ending, cells)):
             return place
     return None
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from synth.formats.files import FileIndex, as_written
 from synth.formats.headings import HEADINGS
-from synth.formats.implied_columns import squeezed
-from synth.formats.listing import media_extension
+from synth.formats.implied_columns import plain_value, squeezed
+from synth.formats.listing import has_media_ending, media_extension
 from synth.formats.split_names import split_called, split_mentioned
 from synth.formats.tables import Row, plain_name
 
@@ -22,6 +22,8 @@ MANIFEST_COLUMN = "audio_filepath"
 IDENTIFIER = re.compile(
     r"((image|img|photo|picture|audio|clip|wav|file|fn|isic|utt|sample|item).*)?(id|name|code|idcode)?"
 )
+LABEL_STUDIO_UPLOAD = re.compile(r"^/data/upload/\d+/[0-9a-f]{8}-")
+"""What Label Studio puts before the name of a file."""
 SAMPLE_ROWS = 100
 
 
@@ -42,7 +44,7 @@ class FileColumn:
         cell = row.get(self.heading)
         if isinstance(cell, dict):  # Hugging Face's, for a file that is not embedded
             cell = cell.get("path")
-        return None if cell is None else str(cell).replace("\\", "/")
+        return None if cell is None else plain_value(cell).replace("\\", "/")
 
     def find(self, row: Row) -> list[Path]:
         """The files that fit the row's cell best."""
@@ -53,6 +55,7 @@ class FileColumn:
             return [file]
         if not self.searches:
             return []
+        written = LABEL_STUDIO_UPLOAD.sub("", written)
         hints = {str(cell) for cell in row.values()}
         stated = (split_called(str(cell)) for name, cell in row.items() if plain_name(name) == "split")
         split = next(stated, None) or self.split
@@ -100,7 +103,7 @@ def find_file_column(path: Path, rows: list[Row], files: FileIndex) -> FileColum
 
 def _has_endings(rows: list[Row], heading: str) -> bool:
     cells = (row.get(heading) for row in rows)
-    return any(isinstance(cell, str) and "." in cell and media_extension(cell) for cell in cells)
+    return any(isinstance(cell, str) and has_media_ending(cell) for cell in cells)
 
 
 def _holds_ids(column: FileColumn, sample: list[Row], count: int, has_text: bool) -> bool:

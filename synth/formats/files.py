@@ -99,6 +99,8 @@ class FileIndex:
             for end in {parts[-1], "/".join(parts[-2:])}:
                 found[end].append(name)
                 found[end.rpartition(".")[0]].append(name)
+            if (number := parts[-1].rpartition(".")[0]).startswith("0") and number.isdecimal():
+                found[f"{number.lstrip('0') or 0}/"].append(name)
         return dict(found)
 
     @cached_property
@@ -120,6 +122,8 @@ class FileIndex:
         """The files whose paths end so. Of several, those that best fit the table and the row's cells."""
         end = _key(written).removeprefix("./")
         names = self._by_end.get("/".join(end.split("/")[-2:]), [])
+        if not names and end.isdecimal():  # a spreadsheet drops the zeros of 007
+            names = self._by_end.get(f"{end}/", [])
         if end.count("/") > 1:
             names = [name for name in names if f"/{end}" in f"/{_key(name)}"]
         if split and split in self._splits:

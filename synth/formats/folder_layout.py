@@ -89,6 +89,10 @@ class FolderLayout:
             folder.own_files += count
         self._read(self.root)
 
+    @property
+    def classes(self) -> set[str]:
+        return {folder.place.label for folder in self.root.walk() if folder.own_files and folder.place.label}
+
     def place_of(self, name: str) -> Place:
         folder = self.root
         for part in name.split("/")[:-1]:
@@ -132,6 +136,8 @@ class FolderLayout:
         """`train` beside `bus` and `car` is a class, and so is `test_tube`."""
         splits = _named_splits(parent.folders)
         others = [folder for folder in parent.folders if folder not in splits]
+        if len(splits) == 1 and not others and len({*parent.folders[0].splits.values()}) > 1:
+            return {}  # `test_data` around `train` and `test`
         if not splits or not others:
             return splits
         if any(folder.splits for folder in others) and all(folder.splits for folder in splits):

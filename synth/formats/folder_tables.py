@@ -3,18 +3,20 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
 
 from synth.errors import SynthError, some
 from synth.formats.file_column import KEY_COLUMNS, SAMPLE_ROWS, is_submission
 from synth.formats.headerless import LIST_SUFFIXES
-from synth.formats.listing import Entry, settle_repeats
+from synth.formats.listing import Entry, settle_repeats, stamp
 from synth.formats.lists import Table, open_table, read_list
 from synth.formats.reading import Reading, joined
 from synth.formats.split_names import split_called, split_mentioned, strictest
-from synth.formats.tables import TABLE_SUFFIXES, first_record
+from synth.formats.tables import TABLE_SUFFIXES, is_json_table
 
 METADATA = {f"metadata{suffix}" for suffix in TABLE_SUFFIXES}
 MADE_UP = re.compile(r"submission|prediction", re.IGNORECASE)
+LABEL_TABLE = re.compile(r"label|class|target|truth|annotation", re.IGNORECASE)
 COMMON_VOICE_LEFT_OUT = {"invalidated.tsv": "voted invalid by listeners", "other.tsv": "not yet validated"}
 
 
@@ -25,7 +27,7 @@ def is_metadata(name: str) -> bool:
 def is_table(name: str, reading: Reading) -> bool:
     """A name that starts with `~$` is the lock that Excel keeps on an open workbook."""
     if name.lower().endswith(".json"):
-        return (reading.root / name).is_file() and first_record(reading.root / name) is not None
+        return (reading.root / name).is_file() and is_json_table(reading.root / name)
     return name.lower().endswith(TABLE_SUFFIXES) and not name.rpartition("/")[2].startswith("~$")
 
 
@@ -34,7 +36,8 @@ class Listed:
     rows: dict[str, list[Entry]] = field(default_factory=lambda: defaultdict(list))
     """By their names."""
     tables: list[str] = field(default_factory=list)
-    unreadable: list[SynthError] = field(default_factory=list)
+    further_files: dict[Path, str] = field(default_factory=dict)
+    unreadable: dict[str, SynthError] = field(default_factory=dict)
 
     @property
     def entries(self) -> list[Entry]:
@@ -54,16 +57,17 @@ def read_tables(names: list[str], reading: Reading, has_classes: bool) -> Listed
     listed, has_metadata = Listed(), any(map(is_metadata, names))
     candidates = [name for name in names if name.lower().endswith(LIST_SUFFIXES) or is_table(name, reading)]
     claims: dict[str, set[str]] = defaultdict(set)
+    candidates = [name for name in candidates if (stamp(reading.root / name) or (0,))[0] or is_metadata(name)]
     for name in sorted(candidates, key=lambda name: (bool(MADE_UP.search(name)), _split_of(name) != "train")):
         if has_metadata and not is_metadata(name) and not _split_of(name):
             continue
         try:
-            table = open_table(reading.root / name, reading)
+            table = open_table(reading.root / name, reading, files_only=not is_metadata(name))
         except SynthError as error:
-            if is_metadata(name) or (_split_of(name) and name.lower().endswith(TABLE_SUFFIXES)):
+            if is_metadata(name) or split_called(PurePosixPath(name).stem):
                 raise
-            if name.lower().endswith(TABLE_SUFFIXES):
-                listed.unreadable.append(error)
+            if not name.lower().endswith(LIST_SUFFIXES):
+                listed.unreadable[name] = error
             continue
         if (is_metadata(name) and table.headings.keys() & KEY_COLUMNS) or _lists_files(table, name):
             entries = _read(table, name, reading, listed, has_classes)
@@ -71,6 +75,7 @@ def read_tables(names: list[str], reading: Reading, has_classes: bool) -> Listed
                 claims[entry.columns.get("split") or ""].add(entry.name)
             _join(listed.rows, entries)
             reading.used.add(name)
+            listed.further_files |= table.further_files()
             listed.tables += [name] * bool(entries)
     _check_overlap(claims, listed, reading)
     for rows in listed.rows.values():
@@ -97,7 +102,8 @@ def _read(table: Table, name: str, reading: Reading, listed: Listed, has_classes
     file, split = table.path.name, _split_of(name)
     if MADE_UP.search(file):
         return _read_submission(table, reading, listed)
-    entries = read_list(table, reading, lone_label=not has_classes and not is_metadata(name))
+    of_labels = bool(split or LABEL_TABLE.search(file))
+    entries = read_list(table, reading, lone_label=of_labels and not has_classes)
     if len(table.headings) == 1 and (absent := sum(entry.problem == "missing file" for entry in entries)):
         reading.note(f"{name} names {absent:,} files that are not there.")
         entries = [entry for entry in entries if entry.problem != "missing file"]
@@ -142,6 +148,7 @@ def _join(rows: dict[str, list[Entry]], entries: list[Entry]) -> None:
             row.columns = entry.columns | {name: v for name, v in row.columns.items() if v is not None}
             row.columns |= {"split": split} if split else {}
             row.marks = row.marks or entry.marks
+            row.problem = row.problem or (entry.problem if entry.problem != "listed twice" else None)
     for entry in added:
         rows[entry.name].append(entry)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,7 +24,6 @@ NUMBERED_SHARD = re.compile(r"(?:.*/)?(\d{5})/\1\d+\.\w+")
 """A file as img2dataset names it."""
 DOCUMENTS = (*TABLE_SUFFIXES, ".txt", ".json", ".xml", ".yaml", ".yml", ".mat", ".zip", ".tar", ".gz", ".tgz")
 """Files that may be about the media. Unlike a film or a drawing, one that is not read is no lost row."""
-CLASS_FOLDERS = "the class folders"
 
 
 def entry_for(root: Path, name: str) -> Entry:
@@ -37,16 +37,20 @@ def read_folder(names: list[str], reading: Reading) -> Listing:
     names = [name for name in names if name not in beside and not is_clutter(name)]
     own = {name: entry_for(reading.root, name) for name in names if not name.lower().endswith(DOCUMENTS)}
     layout = FolderLayout(entry.name for entry in own.values() if entry.extension)
-    classes = {folder.place.label for folder in layout.root.walk() if folder.own_files} - {None}
+    classes = layout.classes
     listed = read_tables(names, reading, has_classes=len(classes) > 1)
-    if listed.unreadable and len(classes) < 2 and not listed.tables:
-        raise listed.unreadable[0]
+    for name, error in listed.unreadable.items():
+        if split_mentioned(name.rpartition("/")[2]) or (len(classes) < 2 and not listed.tables):
+            raise error
+        reading.used.add(name)
+        reading.note(f"Not used: {str(error).replace(str(reading.root / name), name)}")
     masks = {file.path for row in listed.entries if row.marks for file in row.marks.files()}
     own = {name: entry for name, entry in own.items() if name not in reading.used and entry.path not in masks}
     if layout.doubt and not listed.values("split"):
         reading.refusals.append(f"In {reading.root}, {layout.doubt}")
     read_sidecars(own, sidecars, reading)
-    place_entries([*own.values()], layout, reading, _folders_are_classes(layout, listed, reading))
+    ignored = () if _folders_are_classes(layout, listed, reading) else ("label",)
+    place_entries([*own.values()], layout, reading, ignored)
     entries = _with_rows([*own.values()], listed, reading)
     group_segments(entries, reading)
     kind = f"the files listed in {joined(listed.tables)}" if listed.tables else "a folder of files"
@@ -56,22 +60,26 @@ def read_folder(names: list[str], reading: Reading) -> Listing:
 
 
 def place_entries(
-    entries: list[Entry], layout: FolderLayout, reading: Reading, labelled: bool = True, prefix: str = ""
+    entries: list[Entry], layout: FolderLayout, reading: Reading, ignored: Collection[str], prefix: str = ""
 ) -> None:
-    """Add what each file's path, after `prefix`, says, where nothing else has said it."""
+    """Add what each file's path, after `prefix`, says, for columns that are empty and not `ignored`."""
     names = [entry.name.removeprefix(prefix) for entry in entries]
     named_splits = {} if layout.split_folders else _splits_in_file_names(names)
     split_origin = "the files' names" if named_splits else layout.describe_splits()
-    origins = {"label": CLASS_FOLDERS, "split": split_origin, "group": "the speaker in each file's name"}
+    origins = {
+        "label": "the class folders",
+        "split": split_origin,
+        "group": "the speaker in each file's name",
+    }
     for name, entry in zip(names, entries, strict=True):
         place, speaker = layout.place_of(name), SPEAKER.fullmatch(name)
         told = {
             "split": place.split or named_splits.get(name),
-            "label": place.label if labelled and not NUMBERED_SHARD.fullmatch(name) else None,
+            "label": None if NUMBERED_SHARD.fullmatch(name) else place.label,
             "group": speaker[1] if speaker else None,
         }
         for column, value in told.items():
-            if value and entry.columns.get(column) is None:
+            if value and column not in ignored and entry.columns.get(column) is None:
                 entry.columns[column] = value
                 reading.credit(column, origins[column])
         if place.problem and entry.extension and not entry.columns.get("split"):
@@ -96,26 +104,24 @@ def _folders_are_classes(layout: FolderLayout, listed: Listed, reading: Reading)
     folders = {folder for folder, _ in rows} - {None}
     pairs = {(columns["label"], folder) for folder, columns in rows if columns.get("label") is not None}
     labels = {label for label, _ in pairs}
-    if reading.label_is_guessed and len(folders) > 1 and (listed.is_metadata or len(pairs) == len(labels)):
-        for _, columns in rows:  # the column only repeats or refines the folders
+    refines = len(pairs) == len(labels) and all(folder for _, folder in pairs)
+    if reading.label_is_guessed and len(folders) > 1 and (listed.is_metadata or refines):
+        for _, columns in rows:
             columns.pop("label", None)
         del reading.origins["label"]
         return True
     if labels:
         moved = sum(
-            columns.get("label") not in (None, folder) for folder, columns in rows if folder in labels
+            folder in labels and columns.get("label") not in (None, folder) for folder, columns in rows
         )
         if moved and not listed.is_metadata:
             reading.note(f"The table's label stands for {moved:,} files that lie in another class's folder.")
-        return not labels.isdisjoint(folders) and not _covers(listed, layout)
+        labelled = sum(own[0].columns.get("label") is not None for own in listed.rows.values())
+        return labelled < layout.root.files and (not folders or not labels.isdisjoint(layout.classes))
     if listed.is_metadata:
         return True
     are_speakers = all(entry.columns.get("group") in entry.name.split("/")[:-1] for entry in listed.entries)
     return not are_speakers and (len(folders) != 1 or not listed.values("text"))
-
-
-def _covers(listed: Listed, layout: FolderLayout) -> bool:
-    return sum(rows[0].columns.get("label") is not None for rows in listed.rows.values()) >= layout.root.files
 
 
 def _with_rows(own: list[Entry], listed: Listed, reading: Reading) -> list[Entry]:
@@ -131,15 +137,12 @@ def _with_rows(own: list[Entry], listed: Listed, reading: Reading) -> list[Entry
         if rows := by_path.pop(entry.path, None):
             entries += [_merged(entry, row, listed.is_metadata) for row in rows]
             continue
-        split = entry.columns.get("split")
-        is_bare = (
-            not entry.columns.get("label") and not entry.columns.get("text") and split in (None, "train")
-        )
-        if (
-            entry.extension
-            and not listed.is_metadata
-            and ((lists_training and not split) or (describes and is_bare))
-        ):
+        if heading := listed.further_files.get(entry.path):
+            entry.problem = f"a further file of its row, in the column {heading}"
+        label, text, split = map(entry.columns.get, ("label", "text", "split"))
+        lacks_split = lists_training and not split
+        lacks_target = describes and not label and not text and split in (None, "train")
+        if entry.extension and not listed.is_metadata and (lacks_split or lacks_target):
             entry.problem = entry.problem or f"not listed in {joined(listed.tables, 3)}"
         entries.append(entry)
     return entries + [row for rows in by_path.values() for row in rows]
@@ -149,5 +152,6 @@ def _merged(entry: Entry, row: Entry, is_metadata: bool) -> Entry:
     columns = entry.columns | {name: value for name, value in row.columns.items() if value is not None}
     if not is_metadata and "split" in columns:
         columns["split"] = strictest([entry.columns.get("split"), columns["split"]])
-    problem = row.problem or (entry.problem if entry.problem != OUTSIDE else None)
+    is_placed = entry.problem == OUTSIDE and (is_metadata or columns.get("split"))
+    problem = row.problem or (None if is_placed else entry.problem)
     return replace(row, path=entry.path, columns=columns, problem=problem, marks=row.marks or entry.marks)

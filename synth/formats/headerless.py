@@ -1,77 +1,100 @@
-"""Lists with no header whose lines start with a file, such as split lists and LJSpeech's transcripts."""
+"""Lists with no header that name a file on each line, such as split lists and LJSpeech's transcripts."""
 
 import re
 from pathlib import Path
+from statistics import median
 
-from synth.formats.delimited import split_lines
+from synth.formats.delimited import LINES_ABOVE_HEADER, split_lines
 from synth.formats.file_column import KEY_COLUMNS, SAMPLE_ROWS, FileColumn
-from synth.formats.files import FileIndex
-from synth.formats.listing import media_extension
+from synth.formats.listing import has_media_ending, media_extension
+from synth.formats.reading import Reading
 from synth.formats.split_names import split_mentioned
 from synth.formats.tables import Row, plain_name, read_text, tidy
 
 LIST_SUFFIXES = (".txt", ".lst", ".list")
 LIBRISPEECH = re.compile(r"(\d+)-\d+\.trans\.txt")
-NUMBERS = re.compile(r"[-+\d.eE]+([\s,]+[-+\d.eE]+)+")
+NUMBERS = re.compile(r"[-+]?\.?\d[-+\d.eE]*([\s,]+[-+]?\.?\d[-+\d.eE]*)+")
 MAX_LABEL_WORDS = 3
 
 
-def read_headerless(path: Path, files: FileIndex) -> list[tuple[str, Row]] | None:
+def read_headerless(path: Path, reading: Reading) -> list[tuple[str, Row]] | None:
     """The rows, under headings of ours. None if the file is not such a list."""
-    is_list = path.suffix.lower() in LIST_SUFFIXES
-    if not is_list and path.suffix.lower() not in (".csv", ".tsv"):
+    if path.suffix.lower() not in (*LIST_SUFFIXES, ".csv", ".tsv"):
         return None
     text = read_text(path)
-    top = [line.strip() for line in text.lstrip().split("\n", SAMPLE_ROWS)[:SAMPLE_ROWS]]
-    delimiter = next((mark for mark in "|\t;," if mark in top[0]), " ")
-    if LIBRISPEECH.fullmatch(path.name) or (not is_list and delimiter == " "):
-        delimiter = " " if is_list else ","
-    if any(plain_name(cell.strip('"')) in KEY_COLUMNS for cell in top[0].split(delimiter)):
+    if not (found := _first_row(path, text, reading)):
         return None
-    # A folder may hold only some of the files that its split lists name.
-    tried = text.splitlines() if is_list and split_mentioned(path.name) else top[:1]
-    column = FileColumn(path, "file", files if is_list else files.nearby, searches=True)
-    if not any(_names_media(column, _cells(line, delimiter)[0].strip('"')) for line in tried):
-        return None
+    skipped, delimiter, file_place = found
+    written = text.split("\n")[skipped:]
     if delimiter in ",;":
-        lines = [*split_lines(path, text, delimiter, [""] * (top[0].count(delimiter) + 1))]
+        lines = [*split_lines(path, text, delimiter, [""] * (written[0].count(delimiter) + 1), skipped)]
     else:
-        lines = [(number, _cells(line, delimiter)) for number, line in enumerate(text.split("\n"), 1)]
-    lines = [(number, cells) for number, cells in lines if cells[0].strip()]
+        lines = [(number, _cells(line, delimiter)) for number, line in enumerate(written, skipped + 1)]
+    lines = [
+        (number, cells[::-1] if file_place else cells) for number, cells in lines if "".join(cells).strip()
+    ]
     header = _header(path, delimiter, [cells for _, cells in lines])
     if header is None:
-        return None
+        if not split_mentioned(path.name):
+            return None
+        reading.note(f"Not used: the numbers after each name in {path.name}.")
     speaker = {"speaker": chapter[1]} if (chapter := LIBRISPEECH.fullmatch(path.name)) else {}
-    return [
-        (f"{path}, line {n}", tidy(dict(zip(header, cells, strict=False))) | speaker) for n, cells in lines
-    ]
+    rows = ((number, dict(zip(header or ["file"], cells, strict=False))) for number, cells in lines)
+    return [(f"{path}, line {number}", tidy(row) | speaker) for number, row in rows]
+
+
+def _first_row(path: Path, text: str, reading: Reading) -> tuple[int, str, int] | None:
+    """The number of lines above it, its delimiter, and the place of its file, unless a header comes first."""
+    is_list = path.suffix.lower() in LIST_SUFFIXES
+    column = FileColumn(path, "file", reading.files if is_list else reading.files.nearby, searches=True)
+    # A folder may hold only some of the files that its split lists name.
+    tried = -1 if is_list and split_mentioned(path.name) else LINES_ABOVE_HEADER
+    lines = text.split("\n", tried)[: None if tried < 0 else tried]
+    for number, line in enumerate(lines):
+        marks = "" if LIBRISPEECH.fullmatch(path.name) else "|\t;,"
+        delimiter = next((mark for mark in marks if mark in line), " " if is_list else ",")
+        cells = _cells(line, delimiter)
+        if any(plain_name(cell) in KEY_COLUMNS for cell in cells) and not any(map(has_media_ending, cells)):
+            return None
+        place = int(len(cells) == 2 and has_media_ending(cells[1]) and not re.search(r"[\d.]", cells[0]))
+        found = column.find({"file": cells[place] or None})
+        if not found or not media_extension(found[0].name):
+            continue
+        while number and len(above := _cells(lines[number - 1], delimiter)) == len(cells) and above[place]:
+            if not has_media_ending(above[place]) and not re.search(r"[\d/]", above[place]):
+                return (number, delimiter, place) if delimiter == " " or not all(above) else None
+            number -= 1
+        return number, delimiter, place
+    return None
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
-    line = line.strip()
+    line = line.strip(" \r")
     if delimiter != " ":
-        return line.split(delimiter)
-    if media_extension(line) or not line:
+        return [_unquoted(cell.strip()) for cell in line.split(delimiter)]
+    if has_media_ending(line) or not line.strip():
         return [line]
     last = line.rsplit(maxsplit=1)
-    return last if media_extension(last[0]) else line.split(maxsplit=1)
+    return last if has_media_ending(last[0]) else line.split(maxsplit=1)
 
 
-def _names_media(column: FileColumn, cell: str) -> bool:
-    found = column.find({"file": cell or None})
-    return bool(found and media_extension(found[0].name))
+def _unquoted(cell: str) -> str:
+    """A transcript's own quotes stay. Those that a spreadsheet added have doubled ones between them."""
+    is_quoted = re.fullmatch(r'"([^"]|"")*"', cell) and ('""' in cell or " " not in cell)
+    return cell[1:-1].replace('""', '"') if is_quoted else cell
 
 
 def _header(path: Path, delimiter: str, rows: list[list[str]]) -> list[str] | None:
-    """None for lines of several numbers, which are coordinates or scores."""
+    """None for lines of several numbers, which are coordinates, scores or codes."""
     width = max(map(len, rows))
     if width == 1:
         return ["file"]
-    if any(NUMBERS.fullmatch(" ".join(cells[1:]).strip()) for cells in rows[:SAMPLE_ROWS]):
+    if all(NUMBERS.fullmatch(" ".join(cells[1:]).strip()) for cells in rows[:SAMPLE_ROWS] if cells[1:]):
         return None
-    words = [max(len(cells[i].split()) for cells in rows if i < len(cells)) for i in range(1, width)]
-    if delimiter == "|" and width == 3:
-        is_speaker = words[0] == 1 < words[1]
-        return ["file", "speaker", "text"] if is_speaker else ["file", "text", "normalized_text"]
+    words = [median(len(cells[i].split()) for cells in rows if i < len(cells)) for i in range(1, width)]
+    if width == 3 and words[0] == 1 < words[1] and delimiter == "|":
+        return ["file", "speaker", "text"]
+    if width == 3 and delimiter == "|":
+        return ["file", "text", "normalized_text"]
     is_text = delimiter == "|" or LIBRISPEECH.fullmatch(path.name) or words[0] > MAX_LABEL_WORDS
     return ["file", "text" if is_text else "label", *(f"column_{i + 1}" for i in range(2, width))]

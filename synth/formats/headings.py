@@ -57,11 +57,15 @@ def to_columns(
     ours = {name: heading for heading, name in names.items() if name in TOLD}
     spare = [heading for heading, name in names.items() if name not in HEADINGS]
     implied = {"group": implied_groups(table, ours.get("group"), chosen.group, spare)}
+    if chosen.group and rows and not implied["group"]:
+        reading.note(f"Some tables give no {chosen.group}, so each of their rows is its own group.")
     if "split" not in ours:
         implied["split"] = implied_splits(table, spare, reading.note)
     if "label" not in ours and not chosen.label:
         taken = {heading for found in implied.values() if found for heading in found.headings}
-        label = implied_labels(table, [heading for heading in spare if heading not in taken], lone_label)
+        label = implied_labels(
+            table, [heading for heading in spare if heading not in taken], lone_label, reading.note
+        )
         # A test table lacks the label that its training table has, and must not offer another.
         if label and label.origin in reading.origins.get("label", [label.origin]):
             implied["label"], reading.label_is_guessed = label, True

@@ -3,16 +3,17 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from statistics import median
 from typing import Any
 
 from synth.errors import some
-from synth.formats.listing import media_extension
+from synth.formats.listing import has_media_ending
 from synth.formats.split_names import split_called
 from synth.formats.tables import Row
 
 LABELS = (
     *("classname", "classlabel", "labelname", "categoryname", "labels", "target", "primarylabel"),
-    *("species", "breed", "diagnosis", "dx", "intent", "sentiment", "emotion", "genre", "command"),
+    *("species", "breed", "diagnosis", "dx", "intent", "sentiment", "emotion", "genre", "command", "choice"),
     *("classid", "labelid", "categoryid"),
 )
 SPLITS = (
@@ -27,6 +28,7 @@ SPLITS = (
     "stage",
     "fold",
 )
+CELEBA = {"0": "train", "1": "validation", "2": "test"}
 SPLIT_FLAGS = {
     **dict.fromkeys(("istest", "isholdout"), ("test", None)),
     **dict.fromkeys(("isvalid", "isval", "isvalidation"), ("validation", None)),
@@ -98,14 +100,14 @@ def _among(headings: Iterable[str], usual: Iterable[str]) -> list[str]:
     return [by_squeezed[name] for name in usual if name in by_squeezed]
 
 
-def _plain(cell: Any) -> str:
+def plain_value(cell: Any) -> str:
     """7, 7.0 and "7" are one value: pandas writes whole numbers as floats in a column that has blanks."""
     text = "" if cell is None else str(cell)
     return whole[1] if (whole := WHOLE_FLOAT.fullmatch(text)) else text
 
 
 def _truth(cell: Any) -> bool | None:
-    return TRUTH.get(_plain(cell).lower())
+    return TRUTH.get(plain_value(cell).lower())
 
 
 def implied_groups(
@@ -115,7 +117,11 @@ def implied_groups(
     if chosen:
         headings = _among(table.headings, [squeezed(chosen)])
     else:
-        headings = [*filter(None, [own]), *_among(spare, GROUPS)]
+        marks = _binary(table, spare) if _among(spare, PEOPLE) else []  # `person` beside `car` is a class
+        headings = [
+            *filter(None, [own]),
+            *(h for h in _among(spare, GROUPS) if len(marks) < 2 or h not in marks),
+        ]
     columns = {heading: [*map(group_in, table.cells(heading))] for heading in headings}
     filled = [heading for heading in headings if any(columns[heading])]
     if not filled:
@@ -131,7 +137,7 @@ def implied_groups(
 
 
 def group_in(cell: Any) -> str | None:
-    return None if (text := _plain(cell)).lower() in NO_GROUP else text
+    return None if (text := plain_value(cell)).lower() in NO_GROUP else text
 
 
 def implied_splits(table: HeadedRows, spare: list[str], note: Callable[[str], object]) -> Implied | None:
@@ -140,7 +146,9 @@ def implied_splits(table: HeadedRows, spare: list[str], note: Callable[[str], ob
         cells = [str(cell) for cell in table.cells(heading) if cell is not None]
         if cells and 2 * sum(bool(split_called(cell)) for cell in cells) >= len(cells):
             return Implied([heading], table.cells(heading))
-        if cells:
+        if squeezed(heading) == "partition" and {*cells} == {*CELEBA} and 2 * cells.count("0") > len(cells):
+            return Implied([heading], [CELEBA.get(str(cell)) for cell in table.cells(heading)])
+        if cells and squeezed(heading) not in ("usage", "phase", "stage"):
             note(f"The column {heading} gives no split: its cells are not train, validation or test.")
     found = Implied([], [None] * len(table.rows))
     for heading in _among(spare, SPLIT_FLAGS):
@@ -155,30 +163,33 @@ def implied_splits(table: HeadedRows, spare: list[str], note: Callable[[str], ob
     return found if found.headings else None
 
 
-def implied_labels(table: HeadedRows, spare: list[str], lone: bool) -> Implied | None:
+def implied_labels(
+    table: HeadedRows, spare: list[str], lone: bool, note: Callable[[str], object]
+) -> Implied | None:
     """A usual heading over short values; or columns of 0 and 1 with one 1 in each row; or the only column."""
     spare = [heading for heading in spare if heading != "unnamed"]
     for heading in _among(spare, LABELS) or (spare if lone and len(spare) == 1 else []):
         if _are_classes(cells := table.cells(heading)):
-            return Implied([heading], [_plain(cell) or None for cell in cells])
-    binary = [h for h in spare if all(_plain(row.get(h)).lower() in TRUTH for row in table.rows)]
+            return Implied([heading], [plain_value(cell) or None for cell in cells])
+    binary = _binary(table, spare)
     if len(binary) < 2:
         return None
     marked = [[heading for heading in binary if _truth(row[heading])] for row in table.rows]
     if all(len(headings) == 1 for headings in marked):
         return Implied(binary, [headings[0] for headings in marked])
+    note(f"The columns {some(binary)} give no label: some rows mark none of them, or several.")
     return None
+
+
+def _binary(table: HeadedRows, headings: list[str]) -> list[str]:
+    return [h for h in headings if all(_truth(row.get(h)) is not None for row in table.rows)]
 
 
 def _are_classes(cells: list[Any]) -> bool:
     """Not sentences, measurements, addresses or files."""
     if any(isinstance(cell, list | dict | bytes) for cell in cells):
         return False
-    values = {*map(_plain, cells)} - {""}
-    return bool(values) and not any(
-        len(value.split()) > MAX_LABEL_WORDS
-        or FRACTION.fullmatch(value)
-        or "://" in value
-        or ("." in value and media_extension(value))
-        for value in values
-    )
+    values = {*map(plain_value, cells)} - {""}
+    if not values or median(len(value.split()) for value in values) > MAX_LABEL_WORDS:
+        return False
+    return not any(FRACTION.fullmatch(value) or "://" in value or has_media_ending(value) for value in values)

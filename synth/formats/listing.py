@@ -97,6 +97,11 @@ def media_extension(name: str) -> str | None:
     return extension if extension in KINDS else None
 
 
+def has_media_ending(cell: str) -> bool:
+    """`a.jpg` has one, and the heading `jpg` has none."""
+    return "." in cell and bool(media_extension(cell.strip()))
+
+
 @lru_cache(maxsize=4096)
 def split_named_in(name: str) -> str | None:
     """The split that the path of a shard, an annotation file or a folder tells.

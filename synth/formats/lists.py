@@ -1,20 +1,25 @@
 """Tables that list media files, one a row, or that hold text alone."""
 
 import os
+from collections import defaultdict
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from synth.errors import SynthError, some
 from synth.formats.annotations import Marks
 from synth.formats.file_column import FILE_COLUMNS as FILE_COLUMNS
 from synth.formats.file_column import KEY_COLUMNS, MANIFEST_COLUMN, MASK_COLUMNS, FileColumn, find_file_column
+from synth.formats.files import ABSOLUTE
 from synth.formats.headerless import read_headerless
 from synth.formats.headings import HEADINGS, to_columns
 from synth.formats.hub import class_column
-from synth.formats.listing import Entry, media_extension, settle_repeats, tidy_name
+from synth.formats.listing import Entry, has_media_ending, media_extension, settle_repeats, tidy_name
 from synth.formats.reading import Reading
 from synth.formats.segments import cut_segments
 from synth.formats.tables import Row, open_parquet, plain_name, read_table
+
+PEEKED_CELLS = 200_000
 
 
 @dataclass
@@ -35,13 +40,26 @@ class Table:
     def is_text(self) -> bool:
         return not self.file_column and not self.headings.keys().isdisjoint(HEADINGS["text"])
 
+    def further_files(self) -> dict[Path, str]:
+        """The media that its other columns name, such as a second view, each with the column's heading."""
+        taken = self.file_column and self.file_column.heading
+        cells = ((heading, cell) for _, row in self.rows for heading, cell in row.items() if heading != taken)
+        return {self.path.parent / c: h for h, c in cells if isinstance(c, str) and has_media_ending(c)}
+
     @property
     def is_manifest(self) -> bool:
         return bool(self.file_column and plain_name(self.file_column.heading) == MANIFEST_COLUMN)
 
 
-def open_table(path: Path, reading: Reading) -> Table:
-    rows = read_headerless(path, reading.files) or [*read_table(path, KEY_COLUMNS, True, reading.note)]
+def open_table(path: Path, reading: Reading, files_only: bool = False) -> Table:
+    """With `files_only`, a large table whose start names no files is not read to its end."""
+    rest = iter(read_headerless(path, reading) or read_table(path, KEY_COLUMNS, True, reading.note))
+    rows = [*islice(rest, 1)]
+    if files_only and rows:
+        rows += islice(rest, PEEKED_CELLS // len(rows[0][1]))
+        if not find_file_column(path, [row for _, row in rows], reading.files):
+            return Table(path, rows, None)
+    rows += rest
     return Table(path, rows, find_file_column(path, [row for _, row in rows], reading.files))
 
 
@@ -91,5 +109,17 @@ def _read_files(table: Table, column: FileColumn, reading: Reading, lone_label: 
             [mask] = masks.find(row) or [path.parent / mask_name]
             entry.marks = Marks(mask=Entry(mask.name, mask))
         entries.append(entry)
+    _reject_collisions(entries, [column.written(row) or "" for _, row in table.rows])
     cut_segments(entries, [row for _, row in table.rows], table.is_manifest)
     return settle_repeats(entries)
+
+
+def _reject_collisions(entries: list[Entry], written: list[str]) -> None:
+    """`/old/ann/1.wav` and `/old/bob/1.wav` cannot both be the `1.wav` that lies here."""
+    paths = defaultdict(set)
+    for entry, path in zip(entries, written, strict=True):
+        if ABSOLUTE.match(path) and Path(path) != entry.path:
+            paths[entry.name].add(path)
+    for entry in entries:
+        if len(paths.get(entry.name, ())) > 1:
+            entry.problem = entry.problem or "several paths in the list end in this file's name"

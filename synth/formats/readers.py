@@ -28,7 +28,7 @@ from synth.formats.shards import (
 )
 from synth.formats.split_names import split_called
 from synth.formats.tables import TABLE_SUFFIXES, Row
-from synth.formats.tars import is_packed_folder, list_samples
+from synth.formats.tars import is_packed_folder, list_samples, read_tar
 
 TABLE_FOLDERS = ("meta", "metadata", "annotations", "labels", "manifests", "filelists", "lists", "splits")
 """The files that a table in one of these lists may lie beside the folder."""
@@ -61,13 +61,15 @@ def survey_source(source: Path, chosen: ChosenColumns) -> Listing:
     if source.is_dir():
         return _read_directory(source, chosen)
     name, folder = source.name.lower(), source.parent
-    if name.endswith(ARCHIVE_SUFFIXES) or (name.endswith(".tar") and is_packed_folder(list_samples(source))):
+    if name.endswith(ARCHIVE_SUFFIXES):
         return _read_archive(source, chosen)
-    around = (
-        Path(os.path.normpath(folder / "..")) if folder.absolute().name.lower() in TABLE_FOLDERS else folder
-    )
-    reading = Reading(folder, FileIndex(around), chosen)
-    is_rows = is_table(source.name, reading) or name.endswith((".tar", *LIST_SUFFIXES))
+    is_apart = folder.absolute().name.lower() in TABLE_FOLDERS
+    reading = Reading(folder, FileIndex(folder.absolute().parent if is_apart else folder), chosen)
+    if name.endswith(".tar"):
+        if is_packed_folder(samples := list_samples(source)):
+            return _read_archive(source, chosen)
+        return reading.listing(read_tar(source, samples, reading), "WebDataset")
+    is_rows = is_table(source.name, reading) or name.endswith(LIST_SUFFIXES)
     if is_annotation_file(source) and not (is_rows and name.endswith(".json")):
         return read_annotation_file(source)
     return read_one(source, reading) if is_rows else Listing([Entry(source.name, source)], "one file")
@@ -126,11 +128,12 @@ def _with_metadata(listing: Listing, names: list[str], reading: Reading) -> List
     return listing
 
 
-def _read_archive(archive: Path, chosen: ChosenColumns) -> Listing:
-    """As the folder that unpacking it makes: the one at its top, unless that is a split."""
+def _read_archive(archive: Path, chosen: ChosenColumns, is_alone: bool = True) -> Listing:
+    """As the folder that unpacking it makes: the one at its top, unless that may be a split or a class."""
     folder, skipped = unpack(archive)
     tops = [path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX"))]
-    root = tops[0] if len(tops) == 1 and tops[0].is_dir() and not split_called(tops[0].name) else folder
+    is_wrapped = is_alone and len(tops) == 1 and tops[0].is_dir() and not split_called(tops[0].name)
+    root = tops[0] if is_wrapped else folder
     try:
         listing = _read_directory(root, chosen, is_unpacked=True)
     except SynthError as error:
@@ -146,10 +149,10 @@ def _read_archive(archive: Path, chosen: ChosenColumns) -> Listing:
 
 
 def _read_archives(archives: list[str], reading: Reading) -> Listing:
-    """`train.zip` beside `test.zip`, or compressed shards. `cats.zip` beside `dogs.zip` are not classes."""
+    """`train.zip` beside `test.zip`, or compressed shards."""
     whole = Listing([], "", {*archives})
     for name in archives:
-        part = _read_archive(reading.root / name, reading.chosen)
+        part = _read_archive(reading.root / name, reading.chosen, len(archives) == 1)
         for entry in part.entries:
             entry.name = f"{name}/{entry.name}"
             entry.columns["split"] = entry.columns.get("split") or split_named_in(name)

@@ -39,31 +39,26 @@ def read_sidecars(entries: dict[str, Entry], sidecars: dict[str, dict[str, str]]
             fields, entry.problem = {}, "its .json file is not a JSON object"
         rows.append((str(root / own.get("json", "")), fields))
     for (entry, own), columns in zip(described, to_columns(rows, reading), strict=True):
-        for ending, name in own.items():
-            if ending == MASK:
-                entry.marks = Marks(mask=Entry(name, root / name))
-            elif ending in SIDECARS and columns.get(column := SIDECARS[ending]) is None:
-                try:
-                    columns[column] = tidy_cell(read_text(root / name))
-                except SynthError:
-                    entry.problem = f"its .{ending} file is not UTF-8 text"
-                if _are_coordinates(columns.get(column) or ""):
-                    del columns[column]
-                    continue
-                reading.credit(column, f"the .{ending} file beside each")
-            elif ending in SIDECARS and columns[SIDECARS[ending]] != _stated(root / name) and ending != "cls":
-                continue
-            reading.used.add(name)
         entry.columns |= {name: value for name, value in columns.items() if value is not None}
+        reading.used.update(name for ending, name in own.items() if _use(entry, ending, name, reading))
     if nested:
         reading.note(f"Not used: the fields {some(sorted(nested))} of the .json files beside the media.")
 
 
-def _stated(path: Path) -> str | None:
+def _use(entry: Entry, ending: str, name: str, reading: Reading) -> bool:
+    """False if it holds coordinates, or another text than the entry has already."""
+    if ending == MASK:
+        entry.marks = Marks(mask=Entry(name, reading.root / name))
+    if not (column := SIDECARS.get(ending)):
+        return True
     try:
-        return str(tidy_cell(read_text(path)))
+        stated = tidy_cell(read_text(reading.root / name))
     except SynthError:
-        return None
+        stated, entry.problem = None, f"its .{ending} file is not UTF-8 text"
+    if stated and column not in entry.columns and not _are_coordinates(stated):
+        entry.columns[column] = stated
+        reading.credit(column, f"the .{ending} file beside each")
+    return column == "label" or stated in (None, entry.columns.get(column))
 
 
 def _fields(path: Path, nested: set[str]) -> Row:

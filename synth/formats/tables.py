@@ -132,21 +132,23 @@ def parse_json(text: str, place: object, line: int = 1, advice: str = "") -> Any
         raise SynthError(f"{place}, line {line} is nested too deeply, or holds too long a number.") from error
 
 
-def first_record(path: Path) -> Row | None:
-    """Of a `.json` file that is a table: JSON Lines, or a list of objects that hold plain values."""
+def is_json_table(path: Path) -> bool:
+    """Whether a `.json` file is one: JSON Lines, or a list of objects that hold plain values."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         start = file.read(FIRST_RECORD_CHARACTERS).lstrip()
+    if '"audio_filepath"' in start:  # a manifest, so any fault in it must be told
+        return True
     is_list = start.startswith("[")
     start = start.removeprefix("[").lstrip()
     try:
         record, end = json.JSONDecoder().raw_decode(start)
     except (ValueError, RecursionError):
-        return None
+        return False
     if not isinstance(record, dict):
-        return None
+        return False
     is_flat = not any(isinstance(value, dict | list) for value in record.values())
     is_line = "\n" not in start[:end] and (is_flat or start[end:].lstrip().startswith("{"))
-    return record if (is_flat if is_list else is_line) else None
+    return is_flat if is_list else is_line
 
 
 def _json_rows(path: Path) -> Iterator[tuple[str, Row]]:
@@ -165,10 +167,12 @@ def _json_rows(path: Path) -> Iterator[tuple[str, Row]]:
 def _sheet_rows(
     path: Path, key_columns: Collection[str], any_header: bool, note: Callable[[str], object]
 ) -> Iterator[tuple[str, Row]]:
-    """The sheets that are named for splits, or else the first one that has the header."""
+    """The sheets that are named for splits, or else the first that has the header, or else the largest."""
     sheets = read_sheets(path)
     keyed = {name: keyed_header(rows, key_columns) for name, rows in sheets.items()}
-    tables = [name for name in sheets if keyed[name] is not None] or [*sheets] * any_header
+    tables = [name for name in sheets if keyed[name] is not None]
+    if any_header and not tables:
+        tables = sorted(sheets, key=lambda name: -len(sheets[name]) * len(sheets[name][0]))
     if not tables:
         raise no_header(path, key_columns)
     splits = {name: split for name in tables if (split := split_called(name))}

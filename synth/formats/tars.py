@@ -12,9 +12,9 @@ from synth.formats.annotations import Marks
 from synth.formats.archives import MAX_PADDING
 from synth.formats.files import is_clutter
 from synth.formats.folder_layout import FolderLayout
-from synth.formats.folders import place_entries
+from synth.formats.folders import DOCUMENTS, place_entries
 from synth.formats.headings import to_columns
-from synth.formats.listing import Entry, media_extension, read_file
+from synth.formats.listing import Entry, media_extension, read_file, split_named_in
 from synth.formats.reading import Reading
 from synth.formats.tables import TABLE_SUFFIXES, Row, parse_json, tidy
 
@@ -65,7 +65,9 @@ def is_packed_folder(samples: Samples) -> bool:
     has_masks = any("masks" in key.lower().split("/") for key in samples)
     are_samples = 2 * sum(len(parts) > 1 for parts in pictured) > len(pictured)
     has_boxes = any("xml" in parts for parts in pictured)
-    return has_boxes or (not are_samples and (has_masks or bool({*apart} - {"cls"})))
+    return has_boxes or (
+        not are_samples and (has_masks or any(f".{part}".endswith(DOCUMENTS) for part in apart))
+    )
 
 
 def read_tar(path: Path, samples: Samples, reading: Reading) -> list[Entry]:
@@ -100,7 +102,9 @@ def _place(entries: list[Entry], prefix: str, reading: Reading) -> None:
     layout = FolderLayout(entry.name.removeprefix(prefix) for entry in entries if entry.extension)
     if layout.doubt and not all(entry.columns.get("label") for entry in entries):
         reading.refusals.append(f"In {prefix[:-1]}, {layout.doubt}")
-    place_entries(entries, layout, reading, prefix=prefix)
+    # Keys often keep the folder of the split that a shard was made from.
+    named_for_split = split_named_in(prefix[:-1]) and len({*layout.split_folders.values()}) < 2
+    place_entries(entries, layout, reading, ("split",) if named_for_split else (), prefix)
 
 
 def _main_part(parts: Iterable[str]) -> str | None:

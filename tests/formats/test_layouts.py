@@ -71,6 +71,7 @@ def test_the_split_that_a_path_tells(name, split):
         ("bus/test bus/train train/test train/train", "bus/test bus/train train/test train/train"),
         ("a b test/a test/b", "a/- b/- a/test b/test"),
         ("seed test", "-/train -/test"),
+        ("test_data/test/a test_data/train/a", "a/test a/train"),
         ("extra/a test/a train/a", "a/train a/test a/train"),
         ("test/a train/train/a train/val/a", "a/test a/train a/validation"),
         ("bus car train", "bus/- car/- train/-"),
@@ -230,6 +231,7 @@ def test_common_voice(tmp_path):
         "other": [5],
     }
     names = " ".join(f"en/clips/{number}.mp3" for number in range(6))
+    write(tmp_path / "en/clip_durations.tsv", "clip\tduration[ms]\n0.mp3\t900\n4.mp3\t800\n")
     make(tmp_path, names, **{f"en/{name}.tsv": table(*numbers) for name, numbers in tables.items()})
     assert told(tmp_path, "label", "split", "group") == "-/train/p0 -/validation/p1 -/test/p2 -/-/p0 ! !"
     assert told(tmp_path / "en/dev.tsv", "text") == '"Say 1'
@@ -266,3 +268,45 @@ def test_splits_that_a_dataset_card_states(tmp_path):
     card = "---\nconfigs:\n- config_name: default\n  data_files:\n  - split: test\n    path: b*.csv\n---\n"
     make(tmp_path, "", **{"a.csv": "text\nhi", "b1.csv": "text\nho", "README.md": card})
     assert told(tmp_path, "split") == "- test"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,target\n7.0,cat\n8.0,dog\n",
+        "sep=,\nMy labels\n\n 007.jpg , cat\n008.jpg,dog\n",
+        "cat,007.jpg\ndog,008.jpg\n",
+        '"007.jpg"\t"cat"\n"008.jpg"\t"dog"\n',
+        "image,choice\n/data/upload/1/0a1b2c3d-007.jpg,cat\n/data/upload/1/0a1b2c3e-008.jpg,dog\n",
+    ],
+)
+def test_labels_however_they_are_saved(text, tmp_path):
+    assert told(make(tmp_path, "x/007.jpg x/008.jpg", **{"labels.csv": text}), "label") == "cat dog"
+
+
+def test_a_one_hot_class_of_people_is_no_group(tmp_path):
+    make(tmp_path, "1.jpg 2.jpg", **{"_classes.csv": "filename, car, person\n1.jpg, 1, 0\n2.jpg, 0, 1\n"})
+    assert told(tmp_path, "label", "group") == "car/- person/-"
+
+
+def test_a_table_of_the_test_split_beside_class_folders(tmp_path):
+    make(
+        tmp_path, "train/a/1.jpg train/b/2.jpg val/images/3.jpg", **{"val/val_annotations.txt": "3.jpg\tb\n"}
+    )
+    assert told(tmp_path) == "a/train b/train b/validation"
+
+
+def test_two_stale_paths_do_not_share_a_file(tmp_path):
+    make(tmp_path, "1.wav 2.wav", **{"a.csv": "file,text\n/ann/1.wav,a\n/bob/1.wav,b\n/bob/2.wav,c\n"})
+    assert told(tmp_path / "a.csv", "text") == "! ! c"
+
+
+def test_a_damaged_manifest_is_not_passed_over(tmp_path):
+    make(tmp_path, "1.wav", **{"a.json": '# clips\n{"audio_filepath": "1.wav"}'})
+    with pytest.raises(SynthError, match="line 1 is not JSON"):
+        told(tmp_path)
+
+
+def test_a_second_picture_of_a_row_is_no_row(tmp_path):
+    row = {"image_file_name": "a.png", "edges_file_name": "b.png", "text": "hi"}
+    assert told(make(tmp_path, "a.png b.png", **{"metadata.jsonl": row}), "text") == "hi !"
