@@ -24,6 +24,7 @@ IDENTIFIER = re.compile(
 )
 LABEL_STUDIO_UPLOAD = re.compile(r"^/data/upload/\d+/[0-9a-f]{8}-")
 """What Label Studio puts before the name of a file."""
+CLASS_LIST = re.compile(r"classes|categories|(class|label)[ _-]?(names|map|list)", re.IGNORECASE)
 SAMPLE_ROWS = 100
 
 
@@ -60,6 +61,11 @@ class FileColumn:
         stated = (split_called(str(cell)) for name, cell in row.items() if plain_name(name) == "split")
         split = next(stated, None) or self.split
         return self.files.ending_in(written, folder, split, hints)
+
+    def may_number(self, found: list[Path], row_count: int) -> bool:
+        """Small numbers fit numbered files by chance, as those of a short table of classes do."""
+        beside = sum(self.files.folder_sizes[folder] for folder in {file.parent for file in found})
+        return bool(self.split) or (2 * row_count >= beside and not CLASS_LIST.fullmatch(self.table.stem))
 
     def found_in(self, rows: list[Row]) -> list[Path]:
         """The media files that some of these rows name. It settles whether the column `searches`."""
@@ -107,7 +113,6 @@ def _has_endings(rows: list[Row], heading: str) -> bool:
 
 
 def _holds_ids(column: FileColumn, sample: list[Row], count: int, has_text: bool) -> bool:
-    """Small numbers fit numbered files by chance, as those of a table of classes or of texts do."""
     heading = squeezed(column.heading)
     is_usual = bool(IDENTIFIER.fullmatch(heading))
     if not is_usual and not heading.endswith(("id", "name")):
@@ -116,6 +121,4 @@ def _holds_ids(column: FileColumn, sample: list[Row], count: int, has_text: bool
         return False
     if not all(file.stem.isdecimal() for file in found):
         return True
-    beside = sum(column.files.folder_sizes[folder] for folder in {file.parent for file in found})
-    covers_them = bool(column.split) or 2 * count >= beside
-    return is_usual and covers_them and (not has_text or 2 * len(found) >= len(sample))
+    return is_usual and column.may_number(found, count) and (not has_text or 2 * len(found) >= len(sample))

@@ -17,7 +17,7 @@ from synth.formats.split_names import (
 
 STRAY_FILES = 5
 """So many media files may lie beside the data, such as the pictures of a README."""
-ABOUT_THE_DATA = {"docs", "doc", "assets", "figures", "figs", "preview", "previews", "examples", "samples"}
+ABOUT_THE_DATA = {"docs", "doc", "assets", "figures", "plots", "preview", "examples", "samples", "misc"}
 MORE_TRAINING = {"extra", "additional", "more", "aug", "augmented", "synthetic", "seed"}
 UNLABELLED = {"unknown", "unlabeled", "unlabelled"}
 MANY_CLASSES = 8
@@ -261,11 +261,13 @@ def _wrapper(parent: Folder) -> Folder | None:
     holds_folders = not largest.own_files or (len(largest.inner) > 1 and largest.own_files <= STRAY_FILES)
     if not others:
         return largest if is_plain or holds_folders else None
-    if all(folder.name.lower() in ABOUT_THE_DATA for folder in others):
-        return largest if is_plain or (holds_folders and not any(f.inner for f in others)) else None
+    are_about = all(folder.name.lower() in ABOUT_THE_DATA for folder in others)
+    if are_about and is_plain:
+        return largest
     if sum(folder.files for folder in others) > STRAY_FILES or any(folder.inner for folder in others):
         return None
-    return largest if (is_plain and len(largest.classes) > 1) or _shared_classes(largest.splits) else None
+    holds_classes = len(largest.classes) > 1 and (is_plain or (are_about and holds_folders))
+    return largest if holds_classes or _shared_classes(largest.splits) else None
 
 
 def _wraps(folder: Folder, parent: Folder, elsewhere: list[Folder]) -> bool:

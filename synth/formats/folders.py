@@ -101,11 +101,12 @@ def _splits_in_file_names(names: list[str]) -> dict[str, str]:
 def _folders_are_classes(layout: FolderLayout, listed: Listed, reading: Reading) -> bool:
     """Beside a table, folders may stand for sites, speakers or batches."""
     rows = [(layout.place_of(entry.name).label, entry.columns) for entry in listed.entries]
-    folders = {folder for folder, _ in rows} - {None}
+    folders = {folder for folder, _ in rows if folder}
     pairs = {(columns["label"], folder) for folder, columns in rows if columns.get("label") is not None}
     labels = {label for label, _ in pairs}
     refines = len(pairs) == len(labels) and all(folder for _, folder in pairs)
-    if reading.label_is_guessed and len(folders) > 1 and (listed.is_metadata or refines):
+    are_named = len({re.sub(r"\d", "", folder) for folder in folders}) > 1
+    if reading.label_is_guessed and are_named and (listed.is_metadata or refines):
         for _, columns in rows:
             columns.pop("label", None)
         del reading.origins["label"]

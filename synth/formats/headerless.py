@@ -9,7 +9,7 @@ from synth.formats.file_column import KEY_COLUMNS, SAMPLE_ROWS, FileColumn
 from synth.formats.listing import has_media_ending, media_extension
 from synth.formats.reading import Reading
 from synth.formats.split_names import split_mentioned
-from synth.formats.tables import Row, plain_name, read_text, tidy
+from synth.formats.tables import Row, plain_name, read_lines, read_text, tidy
 
 LIST_SUFFIXES = (".txt", ".lst", ".list")
 LIBRISPEECH = re.compile(r"(\d+)-\d+\.trans\.txt")
@@ -21,6 +21,8 @@ def read_headerless(path: Path, reading: Reading) -> list[tuple[str, Row]] | Non
     """The rows, under headings of ours. None if the file is not such a list."""
     if path.suffix.lower() not in (*LIST_SUFFIXES, ".csv", ".tsv"):
         return None
+    if path.name == "train_test_split.txt" and path.with_name("images.txt").is_file():
+        return _numbered_splits(path, reading)
     text = read_text(path)
     if not (found := _first_row(path, text, reading)):
         return None
@@ -43,6 +45,15 @@ def read_headerless(path: Path, reading: Reading) -> list[tuple[str, Row]] | Non
     return [(f"{path}, line {number}", tidy(row) | speaker) for number, row in rows]
 
 
+def _numbered_splits(path: Path, reading: Reading) -> list[tuple[str, Row]]:
+    """As CUB-200 and NABirds have them: one list numbers the files, and 1 in the other means training."""
+    numbered = path.with_name("images.txt")
+    files, flags = (dict(line.partition(" ")[::2] for line in read_lines(each)) for each in (numbered, path))
+    reading.used.add(reading.name_of(numbered))
+    rows = ((key, {"file": files.get(key), "is_train": flag}) for key, flag in flags.items())
+    return [(f"{path}, image {key}", row) for key, row in rows]
+
+
 def _first_row(path: Path, text: str, reading: Reading) -> tuple[int, str, int] | None:
     """The number of lines above it, its delimiter, and the place of its file, unless a header comes first."""
     is_list = path.suffix.lower() in LIST_SUFFIXES
@@ -60,6 +71,8 @@ def _first_row(path: Path, text: str, reading: Reading) -> tuple[int, str, int] 
         found = column.find({"file": cells[place] or None})
         if not found or not media_extension(found[0].name):
             continue
+        if cells[place].isdecimal() and not column.may_number(found, len(text.splitlines())):
+            return None
         while number and len(above := _cells(lines[number - 1], delimiter)) == len(cells) and above[place]:
             if not has_media_ending(above[place]) and not re.search(r"[\d/]", above[place]):
                 return (number, delimiter, place) if delimiter == " " or not all(above) else None

@@ -13,7 +13,14 @@ from synth.data.columns import OWN
 from synth.data.objects import COLUMNS
 from synth.errors import SynthError
 from synth.formats.files import FileIndex
-from synth.formats.implied_columns import HeadedRows, implied_groups, implied_labels, implied_splits, squeezed
+from synth.formats.implied_columns import (
+    HeadedRows,
+    divides_people,
+    implied_groups,
+    implied_labels,
+    implied_splits,
+    squeezed,
+)
 from synth.formats.listing import ChosenColumns, Entry
 from synth.formats.reading import TOLD, Reading
 from synth.formats.split_names import split_called
@@ -99,6 +106,9 @@ def _column_names(table: HeadedRows, chosen: ChosenColumns, class_column: str | 
     origins = {str(cell) for cells in stated for cell in cells}
     if not origins or not origins <= set(ORIGINS):
         del wanted["origin"], wanted["depth"]
+        arms = [heading for heading, plain in headings.items() if plain == "group"]
+        if arms and not chosen.group and divides_people(table, arms[0]):
+            wanted["group"] = tuple(name for name in wanted["group"] if name != "group")
     ours: dict[str, str] = {}
     for column, choices in wanted.items():
         if found := next((c for c in choices if c in headings.values() and c not in ours), None):

@@ -16,18 +16,7 @@ LABELS = (
     *("species", "breed", "diagnosis", "dx", "intent", "sentiment", "emotion", "genre", "command", "choice"),
     *("classid", "labelid", "categoryid"),
 )
-SPLITS = (
-    "set",
-    "subset",
-    "partition",
-    "dataset",
-    "datasplit",
-    "splitname",
-    "usage",
-    "phase",
-    "stage",
-    "fold",
-)
+SPLITS = ("set", "subset", "partition", "dataset", "datasplit", "usage", "phase", "stage", "fold")
 CELEBA = {"0": "train", "1": "validation", "2": "test"}
 SPLIT_FLAGS = {
     **dict.fromkeys(("istest", "isholdout"), ("test", None)),
@@ -35,18 +24,7 @@ SPLIT_FLAGS = {
     **dict.fromkeys(("istrain", "istraining"), ("train", "test")),
 }
 """Headings of columns of true and false, and the split that each of the two means."""
-PEOPLE = (
-    "patient",
-    "subject",
-    "participant",
-    "speaker",
-    "spk",
-    "client",
-    "person",
-    "user",
-    "writer",
-    "signer",
-)
+PEOPLE = ("patient", "subject", "participant", "speaker", "spk", "client", "person", "user", "writer")
 OCCASIONS = ("lesion", "study", "session", "video", "recording", "series", "slide")
 GROUPS = (
     "groupid",
@@ -134,6 +112,16 @@ def implied_groups(
             groups = [group or (finer and known.get(finer, f"{heading} {finer}")) for group, finer in pairs]
             used.append(heading)
     return Implied(used, groups)
+
+
+def divides_people(table: HeadedRows, heading: str) -> bool:
+    """Whether a column named `group` is the arm of a study or the like, with one person in several."""
+    for person in _among(table.headings, (f"{person}id" for person in PEOPLE)):
+        pairs = {(group_in(row.get(person)), group_in(row.get(heading))) for row in table.rows}
+        people = [who for who, group in pairs if who and group]
+        if len(people) > len({*people}):
+            return True
+    return False
 
 
 def group_in(cell: Any) -> str | None:

@@ -72,6 +72,7 @@ def test_the_split_that_a_path_tells(name, split):
         ("a b test/a test/b", "a/- b/- a/test b/test"),
         ("seed test", "-/train -/test"),
         ("test_data/test/a test_data/train/a", "a/test a/train"),
+        ("misc pets/a pets/b", "! a/- b/-"),
         ("extra/a test/a train/a", "a/train a/test a/train"),
         ("test/a train/train/a train/val/a", "a/test a/train a/validation"),
         ("bus car train", "bus/- car/- train/-"),
@@ -310,3 +311,22 @@ def test_a_damaged_manifest_is_not_passed_over(tmp_path):
 def test_a_second_picture_of_a_row_is_no_row(tmp_path):
     row = {"image_file_name": "a.png", "edges_file_name": "b.png", "text": "hi"}
     assert told(make(tmp_path, "a.png b.png", **{"metadata.jsonl": row}), "text") == "hi !"
+
+
+def test_numbered_lists_as_cub_has_them(tmp_path):
+    lists = {
+        "images.txt": "1 a/2.jpg\n2 b/1.jpg",
+        "train_test_split.txt": "1 1\n2 0",
+        "classes.txt": "1 a\n2 b",
+    }
+    assert told(make(tmp_path, "images/a/2.jpg images/b/1.jpg", **lists)) == "a/train b/test"
+
+
+def test_a_table_labels_the_files_of_numbered_folders(tmp_path):
+    make(tmp_path, "HAM_1/a.jpg HAM_2/b.jpg", **{"HAM.csv": "lesion_id,image_id,dx\nx,a,nv\ny,b,mel\n"})
+    assert told(tmp_path, "label", "group") == "nv/x mel/y"
+
+
+def test_the_arm_of_a_study_is_no_group(tmp_path):
+    rows = write(tmp_path / "a.csv", "text,group,patient_id\na,control,1\nb,treated,1\n")
+    assert told(rows, "group", "source_group") == "1/control 1/treated"
