@@ -9,8 +9,8 @@ from synth.formats.annotated import is_annotation_file, read_annotated, read_ann
 from synth.formats.archives import ARCHIVE_SUFFIXES, unpack
 from synth.formats.cells import read_annotation_cells
 from synth.formats.files import FileIndex, is_clutter, list_files
-from synth.formats.folder_layout import STRAY_FILES
 from synth.formats.folder_tables import is_metadata, is_table
+from synth.formats.folder_tree import STRAY_FILES
 from synth.formats.folders import entry_for, read_folder
 from synth.formats.headerless import LIST_SUFFIXES
 from synth.formats.headings import as_text, settle_types

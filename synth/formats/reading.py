@@ -7,7 +7,7 @@ from synth.errors import some
 from synth.formats.files import FileIndex
 from synth.formats.listing import ChosenColumns, Entry, Listing
 
-TOLD = {"label": "labels", "text": "text", "split": "splits", "group": "groups"}
+TOLD = {"label": "labels", "text": "text", "split": "splits", "group": "groups", "weight": "weights"}
 
 
 @dataclass

@@ -48,8 +48,9 @@ def read_shards(shards: list[str], names: list[str], reading: Reading) -> Listin
 def read_tables_alone(tables: list[str], names: list[str], reading: Reading) -> Listing:
     """One that has neither text nor files, such as a table of classes, is left unused."""
     tables = [name for name in tables if not MADE_UP.search(name.rpartition("/")[2])] or tables
-    stems = {name.rpartition(".")[0] for name in tables if not _is_second_choice(name)}
-    tables = [name for name in tables if not (_is_second_choice(name) and name.rpartition(".")[0] in stems)]
+    plain = {name.rpartition(".")[0] for name in tables if not _is_second_choice(name)}
+    further = [name for name in tables if split_named_in(name) and name.rpartition(".")[0] not in plain]
+    tables = [name for name in tables if not plain or not _is_second_choice(name) or name in further]
     read, unfit = {}, []
     for name in sorted(tables, key=lambda name: split_named_in(name) != "train"):
         if "/" not in name and is_conceptual(reading.root / name):
@@ -85,7 +86,7 @@ def read_conceptual_folder(names: list[str], reading: Reading) -> list[Entry]:
 
 
 def _is_second_choice(name: str) -> bool:
-    """A workbook or a `.json` file is often a copy of the table that has its name."""
+    """A workbook or a `.json` file beside other tables is often a copy of one, or notes on them."""
     return name.lower().endswith((*SPREADSHEET_SUFFIXES, ".json"))
 
 

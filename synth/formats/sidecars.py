@@ -36,8 +36,10 @@ def read_sidecars(entries: dict[str, Entry], sidecars: dict[str, dict[str, str]]
         try:
             fields = _fields(root / own["json"], nested) if "json" in own else {}
         except SynthError:
-            fields, entry.problem = {}, "its .json file is not a JSON object"
-        rows.append((str(root / own.get("json", "")), fields))
+            fields, entry.problem = {}, "its .json file is not valid JSON"
+        if fields is None:
+            del own["json"]
+        rows.append((str(root / own.get("json", "")), fields or {}))
     for (entry, own), columns in zip(described, to_columns(rows, reading), strict=True):
         entry.columns |= {name: value for name, value in columns.items() if value is not None}
         reading.used.update(name for ending, name in own.items() if _use(entry, ending, name, reading))
@@ -61,11 +63,11 @@ def _use(entry: Entry, ending: str, name: str, reading: Reading) -> bool:
     return column == "label" or stated in (None, entry.columns.get(column))
 
 
-def _fields(path: Path, nested: set[str]) -> Row:
+def _fields(path: Path, nested: set[str]) -> Row | None:
     """Nested values are left out: they are mostly coordinates, which would go stale in a changed picture."""
     document = read_json(path)
     if not isinstance(document, dict):
-        raise SynthError(f"{path} is not a JSON object.")
+        return None
     for name, value in document.items():
         if isinstance(value, dict) or (
             isinstance(value, list) and not all(isinstance(v, str) for v in value)

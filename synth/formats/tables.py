@@ -147,7 +147,7 @@ def is_json_table(path: Path) -> bool:
     if not isinstance(record, dict):
         return False
     is_flat = not any(isinstance(value, dict | list) for value in record.values())
-    is_line = "\n" not in start[:end] and (is_flat or start[end:].lstrip().startswith("{"))
+    is_line = "\n" not in start[:end] and start[end:].lstrip().startswith("{")
     return is_flat if is_list else is_line
 
 

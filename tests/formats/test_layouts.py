@@ -330,3 +330,10 @@ def test_a_table_labels_the_files_of_numbered_folders(tmp_path):
 def test_the_arm_of_a_study_is_no_group(tmp_path):
     rows = write(tmp_path / "a.csv", "text,group,patient_id\na,control,1\nb,treated,1\n")
     assert told(rows, "group", "source_group") == "1/control 1/treated"
+
+
+def test_json_files_that_are_no_tables_are_left_unused(tmp_path):
+    make(tmp_path / "photos", "cat/1.jpg", **{"cat/1.json": "[1, 2]"})
+    make(tmp_path / "texts", "", **{"a.csv": "text\nhi", "demo.json": '[{"text": "ho"}]'})
+    assert (told(tmp_path / "photos"), told(tmp_path / "texts", "text")) == ("cat/-", "hi")
+    assert list_source(tmp_path / "photos").notes == ["Not used: cat/1.json."]
