@@ -13,6 +13,7 @@ from synth.curate.duplicates.copy_rule import CopyRule
 from synth.data.columns import Array, Columns
 from synth.data.dataset import Dataset
 from synth.data.objects import COLUMNS as MARKS
+from synth.data.positions import position_columns
 from synth.engine.draws import Draws
 from synth.engine.generator import Augmenter, Batch, Generator, Prepared, Rendered, Slots
 from synth.engine.options import Input, Role
@@ -50,11 +51,15 @@ class Diffusion(DiffusionOptions, Augmenter):
     learned = True
     libraries = ("torch", "diffusers", "transformers")
     threaded = False
-    not_inherited = (*MARKS, "candidate", "match_score", "probe_label", "label_confidence", *COPY_COLUMNS)
     tolerance = 3 / 255
 
     source: Annotated[Input | None, Role.PINNED] = Field(None, alias="from")  # type: ignore[assignment]
     """Real images to make variations of (SDEdit). Without them, samples start from noise."""
+
+    @property
+    def not_inherited(self) -> tuple[str, ...]:  # type: ignore[override]
+        judged = ("candidate", "match_score", "probe_label", "label_confidence", *COPY_COLUMNS)
+        return (*MARKS, *judged, *(() if self.source is None else position_columns(self.source)))
 
     def parent_dataset(self) -> Dataset | None:  # type: ignore[override]
         return self.source

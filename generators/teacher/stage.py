@@ -13,6 +13,7 @@ from synth.data.columns import Array, Columns, to_numpy
 from synth.data.dataset import Dataset
 from synth.data.media import VIEWS, Media
 from synth.data.objects import COLUMNS as MARKS
+from synth.data.positions import position_columns
 from synth.data.record import Model
 from synth.engine.draws import Draws
 from synth.engine.generator import Augmenter, Batch, Prepared, Rendered
@@ -41,7 +42,6 @@ class Teacher(Augmenter):
     name = "teacher"
     libraries = ("torch", "transformers", "timm", "numba", "scipy")
     threaded = False
-    not_inherited = MARKS
     tolerance, difference_name = 0.02, "KL divergence"
 
     model: Annotated[
@@ -89,6 +89,10 @@ class Teacher(Augmenter):
                 default_effects() if self.effects is None else self.effects, self.noise, self.rooms
             )
         return self
+
+    @property
+    def not_inherited(self) -> tuple[str, ...]:  # type: ignore[override]
+        return (*MARKS, *(position_columns(self.source) if self.kind == "image" else ()))
 
     @cached_property
     def training_rows(self) -> pa.Table:

@@ -47,9 +47,9 @@ class Ingest(Stage):
     libraries = ("soundfile", "pillow")
 
     source: Annotated[LocalPath, Role.POSITIONAL, Role.INCIDENTAL] = Field(alias="from")
-    """A folder, a CSV, TSV, JSON Lines or Parquet table, a WebDataset tar or a COCO file."""
+    """A folder, a zip or tar file, a CSV, TSV, JSON Lines, Parquet or Excel table, or an annotation file."""
     label_column: str | None = None
-    """The list's column of labels. By default: label, class, category, keyword or word."""
+    """The list's column of labels. By default: label, class, category, or a usual one such as target."""
     group_column: Annotated[str | None, Role.ADDED] = None
     """The list's column of speakers, patients or the like, whose rows must stay in one split. By default,
     one with a usual heading, such as group, speaker, patient_id or subject."""

@@ -113,10 +113,18 @@ def _column_names(table: HeadedRows, chosen: ChosenColumns, class_column: str | 
     for column, choices in wanted.items():
         if found := next((c for c in choices if c in headings.values() and c not in ours), None):
             ours[found] = column
-    return {
-        heading: ours.get(plain) or (f"source_{plain}" if plain in RESERVED else heading)
-        for heading, plain in headings.items()
-    }
+    names = {heading: ours.get(plain) or heading for heading, plain in headings.items()}
+    for heading, plain in headings.items():
+        if plain in RESERVED and plain not in ours:
+            _give_name(names, heading, f"source_{plain}")
+    return names
+
+
+def _give_name(names: dict[str, str], heading: str, name: str) -> None:
+    """A column that has the name already, as in an export of an export, gains a further `source_`."""
+    for other in [other for other in names if names[other] == name and other != heading]:
+        _give_name(names, other, f"source_{name}")
+    names[heading] = name
 
 
 def typed(row: Row, place: str) -> Row:

@@ -1,6 +1,8 @@
 """The choice of reader for a user's folder or file."""
 
 import os
+import re
+from collections import defaultdict
 from pathlib import Path
 
 from synth.data.media import KINDS
@@ -30,6 +32,7 @@ from synth.formats.split_names import split_called
 from synth.formats.tables import TABLE_SUFFIXES, Row
 from synth.formats.tars import is_packed_folder, list_samples, read_tar
 
+ROBOFLOW_COPY = re.compile(r"(.+)\.rf\.[0-9a-zA-Z]{20,32}\.\w+")
 TABLE_FOLDERS = ("meta", "metadata", "annotations", "labels", "manifests", "filelists", "lists", "splits")
 """The files that a table in one of these lists may lie beside the folder."""
 
@@ -49,9 +52,25 @@ def list_source(source: Path, chosen: ChosenColumns | None = None) -> Listing:
             _use_column(listing, column, heading, source)
     read_annotation_cells(listing)
     settle_types(listing.entries)
+    _group_roboflow_copies(listing)
     if not listing.grouped_by and any(entry.columns.get("group") for entry in listing.entries):
         listing.grouped_by = "the groups that the source states"
     return listing
+
+
+def _group_roboflow_copies(listing: Listing) -> None:
+    """Roboflow names each augmented copy of `cat.jpg` as `cat_jpg.rf.HASH.jpg`.
+
+    It augments training images only, so a namesake in another split is another photo.
+    """
+    copies = defaultdict(list)
+    for entry in listing.entries:
+        if not entry.columns.get("group") and (named := ROBOFLOW_COPY.fullmatch(entry.name)):
+            copies[named[1]].append(entry)
+    for original, entries in copies.items():
+        for entry in entries if entries[1:] else ():
+            entry.columns["group"] = original
+            listing.grouped_by = listing.grouped_by or "the photo that Roboflow made each copy from"
 
 
 def survey_source(source: Path, chosen: ChosenColumns) -> Listing:

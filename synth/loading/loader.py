@@ -13,6 +13,8 @@ from synth.data.digest import digest
 from synth.data.labels import CLASS_COLUMNS, labels_in, respelled, respellings
 from synth.data.lineage import find
 from synth.data.media import VIEWS
+from synth.data.objects import COLUMNS
+from synth.data.positions import position_columns
 from synth.engine import registry
 from synth.engine.held_out_inputs import without_held_out
 from synth.engine.processes import Processes
@@ -126,10 +128,20 @@ def make_loader(dataset: Dataset, batch_size: int, **options: Any) -> Loader:
     for column in settings.columns:
         if column not in work.reader.rows.column_names:
             raise unknown("column", column, work.reader.rows.column_names)
+    if settings.columns and any(getattr(chain, "moves", False) for chain in (*work.early, *work.late)):
+        _refuse_positions(dataset, settings.columns)
     stream = Stream(work, settings, build_sampler(settings.sampler), device)
     if stream.losses and settings.shard and settings.shard[1] > 1:
         raise SynthError("With shard=, processes cannot share their losses. Use torch.distributed instead.")
     return Loader(stream, classes)
+
+
+def _refuse_positions(dataset: Dataset, columns: list[str]) -> None:
+    if stale := [name for name in columns if name in (*COLUMNS, *position_columns(dataset))]:
+        raise SynthError(
+            f"These columns hold positions, which the transforms would leave behind: {some(stale)}. Boxes and "
+            "keypoints move with the image in batch['objects']. loader.rows has the columns as they are stored."
+        )
 
 
 def _work(dataset: Dataset, settings: Settings, classes: Classes, all_in_workers: bool) -> Work:

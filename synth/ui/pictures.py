@@ -47,7 +47,8 @@ def _with_masks(pixels: Array, objects: Objects | None) -> Array:
         return pixels
     masks = [] if objects.masks is None else list(objects.masks > 0)
     if objects.class_mask is not None:
-        masks += [objects.class_mask == number for number in np.unique(objects.class_mask) if number]
+        numbers = np.setdiff1d(objects.class_mask, [0, objects.ignore_index])
+        masks += [objects.class_mask == number for number in numbers]
     tinted = np.array(np.broadcast_to(np.atleast_3d(pixels), (*pixels.shape[:2], 3)))
     for number, mask in enumerate(masks):
         colour = np.frombuffer(bytes.fromhex(COLOURS[number % len(COLOURS)][1:]), np.uint8)

@@ -18,6 +18,7 @@ from synth.engine.options import Scope
 from synth.engine.report import Report
 from synth.engine.stage import Stage
 from synth.errors import SynthError
+from synth.formats.archives import ARCHIVE_SUFFIXES
 from synth.formats.tables import TABLE_SUFFIXES
 from synth.ui.fence import Fence
 
@@ -31,7 +32,7 @@ class Workspace:
         self.root, self.fence = root.resolve(), Fence([root, *allowed])
         self.scope = Scope(open=self.open, folder=self.root, admit=self.fence.admit)
         self._paths: dict[str, Path] = {}
-        self._loaded = lru_cache(KEPT_OPEN)(lambda path, fingerprint: Dataset(path))
+        self._loaded = lru_cache(KEPT_OPEN)(lambda path, fingerprint: open_dataset(Dataset(path)))
 
     def datasets(self) -> list[str]:
         """Those in the workspace and the allowed folders, or a level below: the newest first."""
@@ -50,9 +51,8 @@ class Workspace:
         """The user's own folders and tables, which can be read wherever a dataset can."""
         tops = [*self._inside(self.root), *self.fence.folders[1:]]
         tops += [folder for allowed in self.fence.folders[1:] for folder in self._inside(allowed)]
-        tables = [
-            file for top in self.fence.folders for kind in TABLE_SUFFIXES for file in top.glob(f"*{kind}")
-        ]
+        kinds = (*TABLE_SUFFIXES, *ARCHIVE_SUFFIXES)
+        tables = [file for top in self.fence.folders for kind in kinds for file in top.glob(f"*{kind}")]
         names = [self.name_of(path) for path in (*tops, *tables) if not holds_record(path)]
         return sorted({*names} - {*OWN_FOLDERS})
 

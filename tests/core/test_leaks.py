@@ -243,3 +243,19 @@ def test_a_group_typed_in_capitals_is_the_same_group(tmp_path):
     split = synth.split(write(tmp_path / "a.csv", "\n".join(["text,group", *lines])), out=tmp_path / "out")
     assert len({row["group"].lower() for row in rows_of(split, "test")}) == 2
     assert (len(rows_of(split, "test")), len(split)) == (4, 20)
+
+
+def test_roboflows_copies_of_a_photo_stay_together(tmp_path):
+    for i in range(15):
+        write(tmp_path / "in/cat" / f"photo{i // 3}_jpg.rf.{i:032x}.jpg", picture(i))
+    held = rows_of(synth.split(tmp_path / "in", out=tmp_path / "out"), "test")
+    assert (len(held), len({row["file"].partition(".rf.")[0] for row in held})) == (3, 1)
+
+
+def test_a_users_own_id_does_not_hide_an_exports_parents(tmp_path):
+    source = write(tmp_path / "a.csv", "id,text\n7,one two three four\n8,five six seven eight")
+    views = synth.generate("edits", source, out=tmp_path / "views")
+    synth.export(synth.mix(real=source, synthetic=views, out=tmp_path / "mix"), out=tmp_path / "export")
+    rows = synth.open(tmp_path / "export").table.to_pylist()
+    assert [row["source_source_id"] for row in rows] == ["7", "8", "7", "8"]
+    assert [row["parents"] for row in rows] == [[], [], [rows[0]["id"]], [rows[1]["id"]]]

@@ -6,7 +6,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from pictures import write, write_photos, write_scenes
+from pictures import picture, write, write_photos, write_scenes
 
 import synth
 from synth import SynthError
@@ -222,3 +222,12 @@ def test_a_shuffle_buffer_keeps_reads_together_and_still_mixes():
 def test_mistakes_are_named(photos, options, message):
     with pytest.raises(SynthError, match=message):
         list(load(photos, **options))
+
+
+def test_a_column_of_positions_is_not_handed_over_with_a_moved_image(tmp_path):
+    write(tmp_path / "a.png", picture())
+    write(tmp_path / "metadata.csv", "file_name,nose_x,shop\na.png,12,north")
+    options = {"workers": 0, "columns": ["nose_x", "shop"]}
+    assert next(iter(synth.loader(tmp_path, transform="ColorJitter", **options)))["nose_x"] == ["12"]
+    with pytest.raises(synth.SynthError, match=r"leave behind: nose_x\."):
+        synth.loader(tmp_path, transform="flip", **options)
