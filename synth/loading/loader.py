@@ -139,8 +139,8 @@ def make_loader(dataset: Dataset, batch_size: int, **options: Any) -> Loader:
 def _refuse_positions(dataset: Dataset, columns: list[str]) -> None:
     if stale := [name for name in columns if name in (*COLUMNS, *position_columns(dataset))]:
         raise SynthError(
-            f"These columns hold positions, which the transforms would leave behind: {some(stale)}. Boxes and "
-            "keypoints move with the image in batch['objects']. loader.rows has the columns as they are stored."
+            f"These columns hold positions, which the transforms would leave behind: {some(stale)}. "
+            "Boxes and keypoints move with the image in batch['objects']. loader.rows has the stored columns."
         )
 
 

@@ -71,7 +71,7 @@ class Validate(Trial):
             **experiment.summary(),
         }
         title = f"Accuracy on {len(test):,} real test rows ({experiment.setting()})"
-        notes += [data["grouping"], *experiment.caveats(tested), sentence]
+        notes += [*experiment.caveats(tested), data["grouping"], sentence]
         return Report(title=title, data=data, tables=tables(arms), notes=notes, charts=charts(arms))
 
     def _plans(self, rows: pa.Table) -> dict[str, tuple[str, list[tuple[Array, float]]]]:
