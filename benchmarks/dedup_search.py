@@ -17,9 +17,9 @@ import numpy as np
 
 import synth
 from synth.models.embedder import Embedder
-from synth.models.neighbours import nearest
-from synth.models.pair_search import RECALL, PairSearch
-from synth.models.pairs import unit
+from synth.models.vectors import unit
+from synth.search.neighbours import nearest
+from synth.search.pair_search import RECALL, PairSearch
 
 COPIES, MOST_FOR_EXACT, EVERY_MATCH = 0.1, 200_000, 1024
 

@@ -26,7 +26,7 @@ from synth.curate.selection.teaching import taught
 from synth.data.columns import to_numpy, with_columns
 from synth.models.embedder import Embedder
 from synth.models.embedding import PROBE_SIDE
-from synth.models.probe import Probe, out_of_fold
+from synth.training.probe import Probe, out_of_fold
 
 SHARES, ROUND, ROUNDS = (0.1, 0.3, 0.5), 100, 5
 

@@ -22,7 +22,7 @@ import synth
 from synth.engine.stage import Run
 from synth.generators.image import Normalize
 from synth.generators.teacher import Distillation
-from synth.models.networks import small_cnn
+from synth.training.networks import small_cnn
 
 TRANSFORMS = [{"name": "crop", "size": 32, "scale": (0.5, 1)}, "flip", "randaugment"]
 EPOCHS, TEACHER_EPOCHS, TEMPERATURE = 16, 6, 2

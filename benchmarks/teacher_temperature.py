@@ -14,13 +14,13 @@ import torch
 import synth
 from synth.engine.draws import Draws
 from synth.generators.teacher import Targets, load_teacher
-from synth.generators.teacher.storage import Layout
+from synth.generators.teacher.storage import RecordLayout
 
 TEMPERATURES = (1, 2, 4)
 
 
 def through_storage(logits, form, kept):
-    layout = Layout(form, logits.shape[1], kept, [])
+    layout = RecordLayout(form, logits.shape[1], kept, [])
     records = layout.records({}, len(logits))
     layout.fill(records, logits, Draws(np.arange(len(logits))))
     fields = {name: torch.tensor(records[name].astype(float)) for name in records.dtype.names}

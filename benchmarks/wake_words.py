@@ -17,14 +17,14 @@ import synth
 from synth.data import audio
 from synth.generators.spotting.tradeoff import rate, share_missed
 from synth.measure.scores import percent
-from synth.models.listener import RATE, Listener
+from synth.spotting.detector import RATE, KeywordDetector
 
 ACCEPTED = 0.005
 
 
-def best_scores(listener, folder):
+def best_scores(detector, folder):
     waves = (audio.decode(clip.data, RATE) for clip in synth.open(folder))
-    return np.array([listener.best(wave)[listener.columns[0]] for wave in waves])
+    return np.array([detector.best(wave)[detector.columns[0]] for wave in waves])
 
 
 def recall(scores, threshold):
@@ -34,14 +34,14 @@ def recall(scores, threshold):
 
 def score(title, model, positives, negatives, talk):
     for file in ("model.onnx", "model-int8.onnx"):
-        listener = Listener.open(model / file)
-        said, others = best_scores(listener, positives), best_scores(listener, negatives)
+        detector = KeywordDetector.open(model / file)
+        said, others = best_scores(detector, positives), best_scores(detector, negatives)
         threshold = np.nextafter(np.sort(others)[::-1][int(ACCEPTED * len(others))], np.float32(2))
         print(
             f"{title}, {file}: recall {recall(said, threshold)} of {len(said)} at {threshold:.3f}, which "
             f"accepts {(others >= threshold).sum()} of {len(others):,}. At the suggested "
-            f"{listener.threshold}: {recall(said, listener.threshold)}, "
-            f"accepting {(others >= listener.threshold).sum()}.",
+            f"{detector.threshold}: {recall(said, detector.threshold)}, "
+            f"accepting {(others >= detector.threshold).sum()}.",
             flush=True,
         )
     if talk:

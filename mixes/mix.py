@@ -1,24 +1,25 @@
 """Combining real and generated rows at a chosen share."""
 
 import shlex
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from synth.data.columns import Array, codes, concatenate, equals, reject, to_numpy, with_columns
+from synth.data.columns import Array, to_numpy
+from synth.data.keys import KeySet, hash_keys
 from synth.data.labels import with_one_spelling
-from synth.data.lineage_graph import leaking
+from synth.data.leakage import leaking
+from synth.data.rows import Rows
+from synth.data.storage import Location
 from synth.engine.options import ONE_OR_MANY, Input
 from synth.engine.selector import Selection, Selector
 from synth.errors import SynthError, some
 from synth.measure.held_out import as_generated, as_held_out, refuse_leaks
 from synth.measure.weights import effective_size
 
-from .shares import Pool, generated_for, queue
+from .shares import MixPool, generated_for, queue
 
 Inputs = Annotated[list[Input], ONE_OR_MANY]
 
@@ -64,27 +65,26 @@ class Mix(Selector):
             raise SynthError("--ratio needs a --fraction or a --floor.")
         return self
 
-    def advice(self, out: Path) -> list[str]:
+    def advice(self, out: Location) -> list[str]:
         return [f"synth validate {shlex.quote(str(out))}"]
 
     def select(self) -> Selection:
         generated = [as_generated(dataset) for dataset in self.synthetic]
         tables = [
-            *(d.table for d in self.real),
+            *(d.rows for d in self.real),
             *(rows for rows, _ in generated),
             *map(as_held_out, self.test),
         ]
         tables, notes = with_one_spelling(tables)
         rows, notes = _stack(tables), notes + [note for _, remarks in generated for note in remarks]
         numbers = [*range(len(self.synthetic), len(tables) - len(self.test)), *range(len(self.synthetic))]
-        sources = np.repeat(
-            [*numbers, *[0] * len(self.test)], [len(table) for table in tables]
-        )  # synthetic first
+        numbers += [0] * len(self.test)
+        sources = np.repeat(np.array(numbers, np.int16), [*map(len, tables)])  # synthetic first
         if self.drop_leaks:
-            rows = reject(rows, leaking(rows, self.inputs()), "leak: kin to a held-out row")
+            rows = rows.reject(leaking(rows, self.inputs()), "leak: kin to a held-out row")
         else:
             refuse_leaks(rows, self.inputs(), "Split before you generate, or add --drop-leaks.")
-        rows = reject(rows, _repeats(rows), "an earlier input has the same row")
+        rows = rows.reject(_repeats(rows), "an earlier input has the same row")
         rows = self._shallow(rows, notes)
         if self.fraction is not None or self.floor:
             rows = self._thinned(rows, sources, notes)
@@ -92,23 +92,23 @@ class Mix(Selector):
             raise SynthError("The mix would have no training rows.")
         return Selection(rows, notes, _summary(rows))
 
-    def _shallow(self, rows: pa.Table, notes: list[str]) -> pa.Table:
-        deep = to_numpy(rows["depth"]) > self.max_depth
+    def _shallow(self, rows: Rows, notes: list[str]) -> Rows:
+        deep = rows.compute(lambda batch: to_numpy(batch["depth"]) > self.max_depth, "depth")
         if deep.any():
             why = "Models that learn from models' output lose the rare cases; --max-depth lets such rows in."
-            if deep[~equals(rows["origin"], "real")].all():
+            if deep[~rows.equals("origin", "real")].all():
                 raise SynthError(f"Every generated row has a depth over {self.max_depth}. {why}")
             notes.append(f"Refused {deep.sum():,} rows with a depth over {self.max_depth}. {why}")
-        return reject(rows, deep, f"depth over {self.max_depth}")
+        return rows.reject(deep, f"depth over {self.max_depth}")
 
-    def _thinned(self, rows: pa.Table, sources: Array, notes: list[str]) -> pa.Table:
+    def _thinned(self, rows: Rows, sources: Array, notes: list[str]) -> Rows:
         """Reject the rows that the fraction and the floor leave no room for."""
-        pool = Pool.of(rows, _training(rows), self.by_class, self.seed)
+        pool = MixPool.of(rows, _training(rows), self.by_class, self.seed)
         if self.fraction not in (None, 1) and not len(pool.real):
             raise SynthError("A fraction under 1 needs real training rows, and the inputs have none.")
         kept = pool.choose(self._order(pool, sources), self.fraction or 0, self.floor or 0)
         spare = _marks(pool.generated, len(rows)) & ~_marks(kept, len(rows))
-        rows = reject(rows, spare, "not needed for the share")
+        rows = rows.reject(spare, "not needed for the share")
         had, sizes = (pool.by_label(np.r_[pool.real, generated]) for generated in (pool.generated, kept))
         if len(under := np.flatnonzero((had > 0) & (sizes < (self.floor or 0)))):
             listed = some(f"{pool.labels[i]} ({sizes[i]:,})" for i in under)
@@ -120,7 +120,7 @@ class Mix(Selector):
             notes.append(f"Rows taken from each synthetic input: {', '.join(f'{n:,}' for n in drawn)}.")
         return rows if self.fraction is None else self._mended(rows, pool, kept, self.fraction, notes)
 
-    def _mended(self, rows: pa.Table, pool: Pool, kept: Array, fraction: float, notes: list[str]) -> pa.Table:
+    def _mended(self, rows: Rows, pool: MixPool, kept: Array, fraction: float, notes: list[str]) -> Rows:
         """Deal with the units, classes or the whole mix, that miss the fraction."""
         reals, got = pool.by_unit(pool.real), pool.by_unit(kept)
         wanted, names = generated_for(reals, fraction), pool.labels if self.by_class else ["the mix"]
@@ -137,20 +137,20 @@ class Mix(Selector):
         if self.when_short == "reweight" and fraction < 1:
             notes.append(f"Generated rows are weighted up to carry {fraction:.1%} of the weight.")
             weights = pool.reweighted(to_numpy(rows["weight"]), kept[mended[pool.units[kept]]], fraction)
-            return with_columns(rows, {"weight": weights})
+            return rows.with_columns({"weight": weights})
         spare = pool.real_beyond(np.where(mended, generated_for(got, 1 - fraction), np.inf))
         notes.append(f"Dropped {len(spare):,} real rows to meet the share.")
-        return reject(rows, _marks(spare, len(rows)), "real, but dropped to meet the share")
+        return rows.reject(_marks(spare, len(rows)), "real, but dropped to meet the share")
 
-    def _order(self, pool: Pool, sources: Array) -> Array:
+    def _order(self, pool: MixPool, sources: Array) -> Array:
         """The order in which generated rows are taken: even across classes, and across inputs."""
-        count, luck = len(self.synthetic) + len(self.real), pool.luck[pool.generated]
-        strata = pool.classes[pool.generated].astype(np.int64) * count + sources[pool.generated]
+        count, keys = len(self.synthetic) + len(self.real), pool.random_keys(pool.generated)
+        strata = pool.classes[pool.generated].astype(np.int32) * count + sources[pool.generated]
         if not self.ratio:
-            return queue(strata, luck)
+            return queue(strata, keys)
         sizes = np.bincount(strata, minlength=len(pool.labels) * count).reshape(-1, count)
         ratio = np.r_[self.ratio, [min(self.ratio)] * len(self.real)]
-        return queue(strata, luck, (sizes * ratio / np.maximum(sizes.sum(0), 1)).ravel())
+        return queue(strata, keys, (sizes * ratio / np.maximum(sizes.sum(0), 1)).ravel())
 
     def _fall_short(self, line: str, notes: list[str]) -> None:
         if self.when_short == "fail":
@@ -158,54 +158,71 @@ class Mix(Selector):
         notes.append(line)
 
 
-def _stack(tables: list[pa.Table]) -> pa.Table:
+def _stack(tables: list[Rows]) -> Rows:
     """A column that is text in one input becomes text in all."""
     texts = {field.name for table in tables for field in table.schema if field.type == pa.string()}
+
+    def as_text(batch: pa.Table) -> pa.Table:
+        return batch.cast(pa.schema(dict.fromkeys(batch.column_names, pa.string())))
+
+    others = ([f.name for f in table.schema if f.name in texts and f.type != pa.string()] for table in tables)
     try:
-        rows = concatenate(
-            table.cast(pa.schema(f.with_type(pa.string()) if f.name in texts else f for f in table.schema))
-            for table in tables
+        rows = Rows.stack(
+            t.map(as_text, *names) if names else t for t, names in zip(tables, others, strict=True)
         )
     except pa.ArrowException as error:
         raise SynthError(
             f"The inputs disagree on a column's type; rename it in one of them. {error}"
         ) from error
-    if len(kinds := pc.unique(rows["media"]).fill_null("text").to_pylist()) > 1:
+    if len(kinds := {kind or "text" for kind in rows.unique("media")}) > 1:
         raise SynthError(f"A mix holds one kind of media, but the inputs have {some(sorted(kinds))}.")
-    return with_columns(rows, {"rejected": pa.nulls(len(rows), pa.string())})
+    return rows.with_columns({"rejected": pa.scalar(None, pa.string())})
 
 
-def _training(rows: pa.Table) -> Array:
-    return np.asarray(equals(rows["split"], "train") & to_numpy(rows["rejected"].is_null()))
+def _training(rows: Rows) -> Array:
+    return np.asarray(rows.equals("split", "train") & rows.is_null("rejected"))
 
 
 def _marks(positions: Array, size: int) -> Array:
-    return np.bincount(positions, minlength=size) > 0
+    marked = np.zeros(size, bool)
+    marked[positions] = True
+    return marked
 
 
-def _repeats(rows: pa.Table) -> Array:
+def _repeats(rows: Rows) -> Array:
     """Rows whose id came earlier in the same split."""
-    ids = rows["id"].combine_chunks().dictionary_encode()
-    if len(ids.dictionary) == len(rows):
+    keys = rows.compute(lambda batch: hash_keys(batch["id"]), "id")
+    keys.sort()
+    repeated = KeySet([keys[1:][keys[1:] == keys[:-1]]])
+    del keys
+    if not len(repeated):
         return np.zeros(len(rows), bool)
-    keys = to_numpy(ids.indices).astype(np.int64) * 3 + codes(rows["split"])[0]
-    return ~_marks(np.unique(keys, return_index=True)[1], len(rows))
+    found = rows.compute(lambda batch: repeated.contains(hash_keys(batch["id"])), "id")
+    twins = rows.subset(found)
+    keys = twins.compute(lambda batch: hash_keys(batch["id"]), "id") + twins.codes("split")[0].astype(
+        np.uint64
+    )
+    found[np.flatnonzero(found)[np.unique(keys, return_index=True)[1]]] = False
+    return found
 
 
-def _summary(rows: pa.Table) -> list[str]:
-    training = rows.select(["origin", "depth", "sha256", "weight"]).filter(_training(rows))
-    total, real = len(training), int(equals(training["origin"], "real").sum())
-    depths = enumerate(np.bincount(to_numpy(training["depth"])))
+def _summary(rows: Rows) -> list[str]:
+    training = rows.subset(_training(rows))
+    is_real = training.equals("origin", "real")
+    total, real = len(training), int(is_real.sum())
+    depths = sorted((cell["depth"], cell["count"]) for cell in training.count_by("depth"))
     notes = [
         f"Training rows: {real:,} real and {total - real:,} generated, a share of {1 - real / total:.1%}; "
-        f"{', '.join(f'{count / total:.1%} at depth {depth}' for depth, count in depths if count)}."
+        f"{', '.join(f'{count / total:.1%} at depth {depth}' for depth, count in depths)}."
     ]
-    if np.ptp(weights := to_numpy(training["weight"])):
-        generated = weights[~equals(training["origin"], "real")].sum() / weights.sum()
+    if not training.equals("weight", training.slice(0, 1)["weight"][0]).all():
+        weights = to_numpy(training["weight"])
+        generated = weights[~is_real].sum() / weights.sum()
         notes.append(
             f"By weight, the share is {generated:.1%}, and the rows count as {effective_size(weights):,.0f}."
         )
-    contents = training["sha256"].drop_null()
-    if copies := len(contents) - len(pc.unique(contents)):
+    contents = training.compute(lambda batch: hash_keys(batch["sha256"].drop_null()), "sha256")
+    contents.sort()
+    if copies := int((contents[1:] == contents[:-1]).sum()):
         notes.append(f"Training rows with exactly the content of another: {copies:,}.")
     return notes

@@ -29,7 +29,7 @@ class Schedule(Options):
 
     def epoch(self, rows: pa.Table, epoch: int, draws: Draws) -> Array:
         fraction, is_real = self.fraction_at(epoch), equals(rows["origin"], "real")
-        classes, luck = codes(rows["label"])[0], draws.uniform("schedule")
+        classes, random_keys = codes(rows["label"])[0], draws.uniform("schedule")
         real, generated = np.flatnonzero(is_real), np.flatnonzero(~is_real)
         if self.size:
             counts = self.size - round(self.size * fraction), round(self.size * fraction)
@@ -50,7 +50,7 @@ class Schedule(Options):
                     stacklevel=2,
                 )
                 count = len(pool)
-            chosen.append(np.resize(pool[queue(classes[pool], luck[pool])], count))
+            chosen.append(np.resize(pool[queue(classes[pool], random_keys[pool])], count))
         return np.sort(np.concatenate(chosen))
 
 

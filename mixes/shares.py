@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from synth.data.columns import Array, codes, equals, rank_within
-from synth.engine.draws import Draws
+from synth.data.columns import Array, rank_within
+from synth.data.rows import Rows
+from synth.engine.draws import random_keys
 
 
 def generated_for(real: Array, fraction: float) -> Array:
@@ -16,18 +17,19 @@ def generated_for(real: Array, fraction: float) -> Array:
     return np.asarray(np.rint(real * (fraction / (1 - fraction))))
 
 
-def luck_of(rows: pa.Table, seed: int) -> Array:
-    return Draws.of_ids(rows["id"]).uniform(f"mix/{seed}")
+def mix_keys(rows: Rows | pa.Table, seed: int) -> Array:
+    return random_keys(rows, f"mix/{seed}")
 
 
-def queue(strata: Array, luck: Array, pace: Array | None = None) -> Array:
+def queue(strata: Array, keys: Array, pace: Array | None = None) -> Array:
     """Rows in a random order of which every start holds the strata in proportion to `pace`, or to their size.
 
     A larger share therefore only ever adds rows to a smaller one.
     """
     pace = np.bincount(strata) if pace is None else pace
-    rank = rank_within(_narrow(strata), np.argsort(luck))
-    return np.argsort((rank + luck) / pace[strata])
+    turns = rank_within(_narrow(strata), np.argsort(keys).astype(np.int32)) + keys
+    turns /= pace[strata]
+    return np.argsort(turns).astype(np.int32)
 
 
 def _narrow(numbers: Array) -> Array:
@@ -36,7 +38,7 @@ def _narrow(numbers: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Pool:
+class MixPool:
     """The training rows that a mix may choose from."""
 
     real: Array
@@ -45,25 +47,31 @@ class Pool:
     classes: Array
     units: Array
     """The share is met within each unit: a class, or the whole mix."""
-    luck: Array
     labels: list[str | None]
+    rows: Rows
+    seed: int
 
     @classmethod
-    def of(cls, rows: pa.Table, training: Array, by_class: bool, seed: int) -> "Pool":
-        is_real, (classes, labels) = equals(rows["origin"], "real"), codes(rows["label"])
-        real, generated = np.flatnonzero(training & is_real), np.flatnonzero(training & ~is_real)
-        units = classes if by_class else np.zeros_like(classes)
-        return cls(real, generated, classes, units, luck_of(rows, seed), labels)
+    def of(cls, rows: Rows, training: Array, by_class: bool, seed: int) -> "MixPool":
+        is_real, (classes, labels) = rows.equals("origin", "real"), rows.codes("label")
+        real, generated = (np.flatnonzero(training & own).astype(np.int32) for own in (is_real, ~is_real))
+        classes = _narrow(classes)
+        return cls(
+            real, generated, classes, classes if by_class else np.zeros_like(classes), labels, rows, seed
+        )
+
+    def random_keys(self, positions: Array) -> Array:
+        return mix_keys(self.rows.subset(positions), self.seed)
 
     def by_label(self, positions: Array) -> Array:
         return np.bincount(self.classes[positions], minlength=len(self.labels))
 
     def by_unit(self, positions: Array, weights: Array | None = None) -> Array:
-        return np.bincount(self.units[positions], weights, self.units.max() + 1)
+        return np.bincount(self.units[positions], weights, int(self.units.max()) + 1)
 
     def choose(self, order: Array, fraction: float, floor: int) -> Array:
         """Generated rows, taken in order: first those that the floor needs, then up to the fraction."""
-        classes, units = (_narrow(numbers[self.generated]) for numbers in (self.classes, self.units))
+        classes, units = self.classes[self.generated], self.units[self.generated]
         needed = np.zeros(len(order), bool)
         if floor:
             needed = rank_within(classes, order) < floor - self.by_label(self.real)[classes]
@@ -73,7 +81,7 @@ class Pool:
 
     def real_beyond(self, room: Array) -> Array:
         """The real rows that exceed each unit's room, even across classes."""
-        units, order = self.units[self.real], queue(self.classes[self.real], self.luck[self.real])
+        units, order = self.units[self.real], queue(self.classes[self.real], self.random_keys(self.real))
         return np.asarray(self.real[rank_within(units, order) >= room[units]])
 
     def reweighted(self, weights: Array, raised: Array, fraction: float) -> Array:

@@ -7,16 +7,17 @@ from pydantic import NonNegativeInt
 
 from synth.curate.split import Split
 from synth.data.columns import Array, codes, equals, to_numpy
-from synth.data.lineage_graph import related_to
+from synth.data.leakage import related_to
+from synth.data.rows import Rows
 from synth.engine.options import COMMAS, Input, Share
-from synth.engine.report import Chart, Report, Series, Table
 from synth.errors import SynthError, some
 from synth.measure.held_out import as_generated, as_held_out
 from synth.measure.scores import effect, in_percent, percent, points
 from synth.measure.trial import Trial, training_rows
 from synth.models.embedding import Part
+from synth.report.schema import Chart, Report, Series, Table
 
-from .shares import generated_for, luck_of, queue
+from .shares import generated_for, mix_keys, queue
 
 USUAL = (0.25, 0.5, 0.75, 0.9)
 HELD_OUT, NEAR = 0.25, 0.02
@@ -47,12 +48,12 @@ class Sweep(Trial):
         ends = np.cumsum([len(rows) for _, rows in parts])
         real, generated, validation, test = np.split(np.arange(ends[-1]), ends[:-1])
         pool = parts[1][1]
-        mixes = self._mixes(real, generated[queue(codes(pool["label"])[0], luck_of(pool, self.seed))], notes)
+        mixes = self._mixes(real, generated[queue(codes(pool["label"])[0], mix_keys(pool, self.seed))], notes)
         experiment = self.experiment(parts, device)
-        from synth.models.training import Course
+        from synth.training.loop import TrainingPlan
 
         logits = experiment.run(
-            {f: Course([(rows, 1.0)]) for f, rows in mixes.items()}, np.r_[validation, test]
+            {f: TrainingPlan([(rows, 1.0)]) for f, rows in mixes.items()}, np.r_[validation, test]
         )
         validated = {f: experiment.answers(logits[f][:, : len(validation)], validation) for f in mixes}
         best = max(mixes, key=lambda fraction: round(validated[fraction].hits.mean(), 9))
@@ -81,8 +82,8 @@ class Sweep(Trial):
     def _parts(self, notes: list[str]) -> list[Part]:
         """Real, generated, validation and test rows."""
         own = self.real.table
-        pool, remarks = as_generated(self.synthetic)
-        pool = training_rows(pool.filter(~equals(pool["origin"], "real")))
+        generated, remarks = as_generated(self.synthetic)
+        pool = training_rows(generated.subset(~generated.equals("origin", "real")).load())
         notes += remarks
         if (deep := to_numpy(pool["depth"]) > self.max_depth).any():
             notes.append(f"Refused {deep.sum():,} rows with a depth over {self.max_depth}; see --max-depth.")
@@ -90,7 +91,9 @@ class Sweep(Trial):
         if not (equals(own["origin"], "real") & equals(own["split"], "train")).any():
             raise SynthError(f"{self.real.name} has no real training rows.")
         if self.validation is None and not equals(own["split"], "validation").any():
-            own = Split(source=self.real, test=0, validation=HELD_OUT, seed=self.seed).select().rows
+            own = Rows.of(
+                Split(source=self.real, test=0, validation=HELD_OUT, seed=self.seed).select().rows
+            ).load()
             own = own.filter(own["rejected"].is_null())
             held = own.filter(equals(own["split"], "validation"))
             kin = related_to(pool, held, self.inputs())
@@ -102,7 +105,7 @@ class Sweep(Trial):
         held_out = [
             (self.real, own.filter(equals(own["split"], split)))
             if given is None
-            else (given, as_held_out(given, split))
+            else (given, as_held_out(given, split).load())
             for given, split in ((self.validation, "validation"), (self.test, "test"))
         ]
         return [

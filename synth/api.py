@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 if TYPE_CHECKING:
     from torch.utils.data import DataLoader
 
     from synth.data.dataset import Dataset
-    from synth.engine.report import Report
+    from synth.report.schema import Report
 
 __all__ = [
     "audit",
@@ -62,13 +61,15 @@ Data: TypeAlias = "Dataset | PathLike"
 
 def stage(name: str, /, out: PathLike | None = None, **options: Any) -> Dataset | Report:
     """Run any registered stage by name."""
+    from synth.data.storage import locate
     from synth.engine import registry
     from synth.engine.stage import Run
     from synth.progress import begin_command
 
     begin_command()
     given = {option: value for option, value in options.items() if value is not None}
-    return registry.build(name, given).run(Run(None if out is None else Path(out).expanduser()))
+    run = Run(None if out is None else locate(out))
+    return cast("Dataset | Report", registry.build(name, given).run(run))
 
 
 def _dataset(name: str, /, **options: Any) -> Dataset:
@@ -81,7 +82,7 @@ def _report(name: str, /, **options: Any) -> Report:
 
 def open(source: Data) -> Dataset:
     """Open a dataset, a plain folder or a list of files."""
-    from synth.engine.inputs import open_dataset
+    from synth.engine.options import open_dataset
     from synth.progress import begin_command
 
     begin_command()

@@ -8,6 +8,7 @@ from samples import write_recordings
 from synth.engine.startup import tune_process
 
 tune_process()
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 if not shutil.which("nvidia-smi"):
     os.environ["TRITON_INTERPRET"] = "1"  # CUDA kernels then run on the CPU; Triton reads this on import

@@ -1,9 +1,9 @@
 """Audio transforms for float `[N, T]` batches, drawn per clip, on the CPU or CUDA."""
 
+from .audiomentations import Audiomentations
 from .background import BackgroundNoise
 from .compose import Compose
 from .filters import BandPass, BandStop, Equalizer, HighPass, LowPass, Prevoicing
-from .foreign import Audiomentations
 from .levels import Clipping, Distortion, Dynamics, Gain, Level
 from .masks import SpecAugment
 from .reverb import Reverb

@@ -14,10 +14,10 @@ from synth.data import audio
 from synth.data.checksums import is_intact, sealed_file
 from synth.data.columns import Array, equals
 from synth.data.dataset import Dataset
-from synth.data.files import cache_folder
+from synth.data.storage import cache_folder
 from synth.engine import registry
+from synth.engine.cached import cached
 from synth.engine.draws import Draws
-from synth.engine.inputs import cached
 from synth.engine.options import Input, pin, surfacing
 from synth.errors import SynthError
 

@@ -1,7 +1,6 @@
 """Effects as a Python transform."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from synth.data.dataset import Dataset
 from synth.engine.draws import Draws
 from synth.engine.options import replace_inputs
 from synth.errors import SynthError
+from synth.parallel import thread_map
 
 from . import chain
 from .backends import NUMPY, backend_for
@@ -62,6 +62,7 @@ def _on_threads(steps: list[chain.Planned], waves: Any, rate: int, threads: int)
         return chain.render(steps, waves, rate, NUMPY)
     size = -(-len(waves) // threads)
     spans = [slice(start, start + size) for start in range(0, len(waves), size)]
-    with ThreadPoolExecutor(threads) as pool:
-        done = pool.map(lambda s: chain.render([step[s] for step in steps], waves[s], rate, NUMPY), spans)
-        return np.concatenate(list(done))
+    done = thread_map(
+        lambda s: chain.render([step[s] for step in steps], waves[s], rate, NUMPY), spans, threads
+    )
+    return np.concatenate(list(done))

@@ -9,8 +9,8 @@ from synth.engine.options import scope_of
 from synth.errors import SynthError, unknown
 from synth.loading.named import name_and_options
 
+from .audiomentations import FILE_ARGUMENTS, Audiomentations, foreign_transforms
 from .effect import Effect
-from .foreign import FILE_ARGUMENTS, Audiomentations, foreign_transforms
 
 FOREIGN = "audiomentations."
 

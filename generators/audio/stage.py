@@ -9,19 +9,20 @@ import pyarrow as pa
 from pydantic import Field, model_validator
 
 from synth.data import audio
-from synth.data.columns import Array, Columns, codes, to_arrow, to_numpy
+from synth.data.columns import Array, Columns, to_arrow, to_numpy
 from synth.data.dataset import Dataset
+from synth.data.rows import Rows
 from synth.engine.draws import Draws
 from synth.engine.generator import Amount, Augmenter, Batch, Rendered
 from synth.engine.options import ONE_OR_MANY, Input, Role
 from synth.errors import SynthError
 
 from . import chain
+from .audiomentations import Audiomentations
 from .backends import backend_for
 from .background import BackgroundNoise
 from .effect import Effect
 from .filters import Equalizer, HighPass, LowPass, Prevoicing
-from .foreign import Audiomentations
 from .levels import Distortion, Dynamics, Gain, Level
 from .masks import SpecAugment
 from .named import NamedEffect
@@ -100,10 +101,10 @@ class Audio(Augmenter):
     def _chain(self) -> list[Effect]:
         return [*self.effects, *self.more_effects]
 
-    def views_of(self, rows: pa.Table) -> Array:
+    def views_of(self, rows: Rows) -> Array:
         if self.label_views and (self.count or not self.views):
             raise SynthError("--label-views goes with --views, and not with --count.")
-        which, labels = codes(rows["label"])
+        which, labels = rows.codes("label")
         return np.array([self.label_views.get(label or "", self.views or 1) for label in labels])[which]
 
     def plan(self, draws: Draws, bases: pa.Table) -> Columns:
@@ -115,9 +116,7 @@ class Audio(Augmenter):
     def _paired(self, draws: Draws, bases: pa.Table) -> Draws:
         if "index" not in self.training_rows.column_names:
             return draws
-        places = self.training_rows["index"].take(
-            [self.positions[parent] for parent in bases["id"].to_pylist()]
-        )
+        places = self.training_rows.take(self.training_rows.find(bases["id"]), ["index"])["index"]
         shared = self._own(Draws(to_numpy(places.fill_null(0)))).at(to_numpy(bases["index"]))
         return Draws(
             np.where(to_numpy(places.is_valid()) & (to_numpy(bases["attempt"]) == 0), shared.keys, draws.keys)

@@ -12,7 +12,7 @@ from synth.curate.duplicates.copy_rule import CopyRule
 from synth.data.columns import Array, equals, to_numpy
 from synth.data.dataset import Dataset
 from synth.engine.generator import Batch, Rendered
-from synth.models.labeller import Labeller
+from synth.training.labeller import Labeller
 
 LEAST_SKETCH_COSINE = 0.6
 """Pictures whose sketches are further apart are not worth comparing."""
@@ -51,7 +51,7 @@ class CopyCheck:
 
     def __call__(self, results: list[Rendered], batch: Batch) -> list[Rendered]:
         from synth.curate.duplicates import pictures
-        from synth.models.pairs import Pairs
+        from synth.search.pairs import Pairs
 
         originals, ids, results = self._originals, self._originals.rows["id"], [*results]
         files = {

@@ -14,9 +14,9 @@ from diffusers.utils.torch_utils import randn_tensor
 
 from synth import progress
 from synth.data.columns import Array
+from synth.engine.executor import torch_map
 from synth.errors import SynthError
 from synth.models.precision import fast_dtype
-from synth.models.threads import side_by_side
 
 from .checkpoints import Adapter, Checkpoint, Lora, quietly
 from .schedulers import new_scheduler
@@ -28,7 +28,7 @@ WORTH_COMPILING_S = 180
 
 
 @dataclass(frozen=True)
-class Settings:
+class SamplerSettings:
     """What is the same for every sample. None leaves it to the pipeline."""
 
     scheduler: str | None
@@ -54,7 +54,7 @@ class Sampler(ABC):
     steps: int
     size: tuple[int, int]
 
-    def __init__(self, pipeline: Any, settings: Settings, device: str) -> None:
+    def __init__(self, pipeline: Any, settings: SamplerSettings, device: str) -> None:
         self.pipeline, self.settings, self.device = pipeline.to(device), settings, device
         self.own_scheduler = pipeline.scheduler
         self.network = pipeline.components.get("unet") or pipeline.components.get("transformer")
@@ -80,7 +80,7 @@ class Sampler(ABC):
             rows = np.flatnonzero(runs == run)
             pieces = np.array_split(rows, self._pieces(len(rows)))
             with quietly():
-                made = side_by_side(sample, pieces, None) if pieces[1:] else [sample(rows)]
+                made = torch_map(sample, pieces, None) if pieces[1:] else [sample(rows)]
                 images |= zip(rows.tolist(), chain.from_iterable(made), strict=True)
         self._consider_compiling(to_come * (time.monotonic() - start) / len(requests))
         return [images[row] for row in range(len(requests))]
@@ -118,7 +118,7 @@ def _as_tensor(requests: list[Request]) -> torch.Tensor:
 class PixelSampler(Sampler):
     """A lone UNet on pixels. It computes in half precision; the image and the scheduler stay in float32."""
 
-    def __init__(self, pipeline: Any, settings: Settings, device: str) -> None:
+    def __init__(self, pipeline: Any, settings: SamplerSettings, device: str) -> None:
         super().__init__(pipeline, settings, device)
         side = self.network.config.sample_size
         self.size = settings.size or ((side, side) if isinstance(side, int) else (side[1], side[0]))
@@ -175,7 +175,7 @@ class PixelSampler(Sampler):
 class PipelineSampler(Sampler):
     """Any other pipeline, called with those of our arguments that it takes."""
 
-    def __init__(self, pipeline: Any, settings: Settings, device: str) -> None:
+    def __init__(self, pipeline: Any, settings: SamplerSettings, device: str) -> None:
         super().__init__(pipeline, settings, device)
         self.accepted = inspect.signature(pipeline.__call__).parameters
         own_steps = self.accepted["num_inference_steps"].default

@@ -19,11 +19,11 @@ from synth.engine.generator import Augmenter, Batch, Generator, Prepared, Render
 from synth.engine.options import Input, Role
 from synth.engine.processes import current
 from synth.errors import SynthError
-from synth.models.labeller import Labeller, fit_probe
 from synth.models.pins import pin, pinned
 from synth.models.pretrained import Pretrained
+from synth.training.labeller import Labeller, fit_probe
 
-from .abilities import Abilities
+from .capabilities import Capabilities
 from .checkpoints import Checkpoint, Lora, TextualInversion
 from .judges import CopyCheck, opinions
 from .options import DiffusionOptions
@@ -78,11 +78,11 @@ class Diffusion(DiffusionOptions, Augmenter):
         if self.scheduler:
             scheduler_class(self.scheduler)
         checkpoint = Checkpoint.find(self.model)
-        abilities = Abilities.of(checkpoint, self.classes)
-        self._check(abilities, checkpoint.model.name)
+        capabilities = Capabilities.of(checkpoint, self.classes)
+        self._check(capabilities, checkpoint.model.name)
         defaults = PIXELS_FROM_NOISE if self.source is None else PIXELS_FROM_IMAGES
         prepared = Prepared(
-            {"abilities": asdict(abilities), "defaults": defaults if abilities.in_pixels else {}}
+            {"abilities": asdict(capabilities), "defaults": defaults if capabilities.in_pixels else {}}
         )
         prepared.values["begun_on"] = device = current().device(self.device)
         pin(prepared, "model", checkpoint)
@@ -99,20 +99,20 @@ class Diffusion(DiffusionOptions, Augmenter):
             prepared.values["copies"] = asdict(CopyRule(self.copy_threshold or CopyRule.threshold))
         return prepared
 
-    def _check(self, abilities: Abilities, name: str) -> None:
-        told = abilities.reads_text or abilities.classes
-        if not abilities.reads_text and (self.negative_prompt or self.lora or self.textual_inversion):
+    def _check(self, capabilities: Capabilities, name: str) -> None:
+        told = capabilities.reads_text or capabilities.classes
+        if not capabilities.reads_text and (self.negative_prompt or self.lora or self.textual_inversion):
             raise SynthError(f"{name} reads no text, so it takes no negative prompt or adapter.")
-        if not abilities.reads_text and self.prompt and self.best_of == 1:
+        if not capabilities.reads_text and self.prompt and self.best_of == 1:
             raise SynthError(f"{name} reads no text, so a prompt can only serve --best-of.")
         if not told and (self.classes or (self.per_class and self.source is None)):
             raise SynthError(f"{name} cannot be told a class. Use --count, with --real to label the samples.")
-        if abilities.in_pixels and self.guidance is not None:
+        if capabilities.in_pixels and self.guidance is not None:
             raise SynthError(f"{name} takes no guidance.")
 
     @cached_property
-    def _abilities(self) -> Abilities:
-        return Abilities(**self.prepared.values["abilities"])
+    def _abilities(self) -> Capabilities:
+        return Capabilities(**self.prepared.values["abilities"])
 
     def rows_in_part(self) -> int:
         return max(4, 2 * self.rows_in_batch(self.prepared.values["begun_on"]))
@@ -122,21 +122,21 @@ class Diffusion(DiffusionOptions, Augmenter):
         return int(np.clip(BATCH_PIXELS[device.partition(":")[0]] // pixels, 1, MAX_BATCH))
 
     def plan(self, draws: Draws, bases: pa.Table) -> Columns:
-        abilities = self._abilities
+        capabilities = self._abilities
         columns: Columns = {}
-        if abilities.reads_text or self.best_of > 1:
-            columns["prompt"] = self.prompts(draws, bases, abilities.reads_text)
-        if abilities.classes:
-            columns["class_number"] = abilities.class_numbers(bases["label"].to_pylist())
+        if capabilities.reads_text or self.best_of > 1:
+            columns["prompt"] = self.prompts(draws, bases, capabilities.reads_text)
+        if capabilities.classes:
+            columns["class_number"] = capabilities.class_numbers(bases["label"].to_pylist())
         if self.source is not None:
-            usual = (0.1, 0.25) if abilities.in_pixels else (0.3, 0.6)
+            usual = (0.1, 0.25) if capabilities.in_pixels else (0.3, 0.6)
             columns["strength"] = draws.uniform("strength", *(self.strength or usual))
         elif "prompt" in columns:
             columns["text"] = columns["prompt"]
         return columns
 
     def _sampler(self, device: str) -> "Sampler":
-        from .samplers import PipelineSampler, PixelSampler, Settings, load_pipeline
+        from .samplers import PipelineSampler, PixelSampler, SamplerSettings, load_pipeline
 
         values, defaults = self.prepared.values, self.prepared.values["defaults"]
         adapters = [
@@ -147,7 +147,7 @@ class Diffusion(DiffusionOptions, Augmenter):
         checkpoint = pinned(values["model"], Checkpoint)
         pipeline = load_pipeline(checkpoint, adapters, self.lora_scale, self.source is not None, device)
         scheduler_settings = {} if self.scheduler else defaults.get("scheduler_settings", {})
-        settings = Settings(
+        settings = SamplerSettings(
             self.scheduler or defaults.get("scheduler"),
             scheduler_settings | self.scheduler_settings,
             self.steps or defaults.get("steps"),

@@ -1,6 +1,6 @@
 """Image transforms with torchvision's arguments, drawn for each image."""
 
-from .borrowed import Albumentations
+from .albumentations import Albumentations
 from .colours import ColorJitter, Normalize, RandomGrayscale
 from .compose import Compose
 from .crops import CenterCrop, Fit, RandomCrop, RandomResizedCrop, Resize

@@ -13,7 +13,7 @@ from synth.errors import SynthError
 from synth.loading.examples import Calls, Examples
 from synth.loading.named import build_transform
 
-from .mixing import Mix
+from .mixing import MixTransform
 from .transform import Pixelwise, Plan, Transform, render_together
 
 
@@ -69,7 +69,9 @@ class Compose(Transform):
 
     @property
     def num_classes(self) -> int | None:
-        return next((t.num_classes for t in self.transforms if isinstance(t, Mix) and t.num_classes), None)
+        return next(
+            (t.num_classes for t in self.transforms if isinstance(t, MixTransform) and t.num_classes), None
+        )
 
     def __getitem__(self, part: slice) -> "Compose":
         """Some of the chain, which draws as it does in the whole."""
@@ -151,7 +153,7 @@ class Paired:
             raise SynthError("A stored chain can hold one MixUp or CutMix. Use a stage for each.")
         at = mixes[0]
         self.chain, self.before, self.after = chain, chain[:at], chain[at + 1 :]
-        self.mix, self.name = cast(Mix, chain.transforms[at]), chain.names[at]
+        self.mix, self.name = cast(MixTransform, chain.transforms[at]), chain.names[at]
 
     @staticmethod
     def partners(draws: Draws, positions: Array, count: int) -> Array:

@@ -38,7 +38,7 @@ class Window(Transform):
         return geometry.follow_window(objects, box, size)
 
     def render(self, examples: Examples, plan: Plan) -> Examples:
-        from .resample import Sampler
+        from .resample import Resampler
 
         check_bytes(self, examples.media[0])
         sizes = examples.sizes
@@ -49,8 +49,8 @@ class Window(Transform):
                 examples.objects, boxes, sizes.tolist(), new_sizes.tolist(), strict=True
             )
         ]
-        settings: dict[str, Any] = {name: value for name, value in self if name in Sampler._fields}
-        media = Sampler(**settings).cut(examples.media, boxes, new_sizes)
+        settings: dict[str, Any] = {name: value for name, value in self if name in Resampler._fields}
+        media = Resampler(**settings).cut(examples.media, boxes, new_sizes)
         return replace(examples, objects=objects).with_media(media)
 
 

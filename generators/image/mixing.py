@@ -22,7 +22,7 @@ from .transform import Plan, Transform, rows_of
 WHOLE = np.iinfo(np.uint16).max
 
 
-class Mix(Transform):
+class MixTransform(Transform):
     alpha: Positive = 1.0
     """An image's own share is drawn from Beta(alpha, alpha)."""
     num_classes: PositiveInt | None = None
@@ -99,7 +99,7 @@ def _alike(own: Examples, other: Examples) -> tuple[Examples, Examples]:
     return own, other
 
 
-class MixUp(Mix):
+class MixUp(MixTransform):
     """Blend each image with another, and their labels likewise."""
 
     key = "mixup"
@@ -129,7 +129,7 @@ class MixUp(Mix):
         return replace(both, class_mask=stronger.class_mask, ignore_index=stronger.ignore_index)
 
 
-class CutMix(Mix):
+class CutMix(MixTransform):
     """Paste a box of another image into each, and share the label by the area really pasted."""
 
     key = "cutmix"

@@ -10,7 +10,7 @@ from torch.nn.functional import interpolate
 from synth.data.columns import Array
 
 
-class Sampler(NamedTuple):
+class Resampler(NamedTuple):
     interpolation: str = "bilinear"
     antialias: bool = True
     fill: tuple[float, float, float] = (0, 0, 0)

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, create_model
 
 from synth.loading.named import name_and_options
 
-from . import borrowed, colours, crops, erasing, mixing, motion, policies
+from . import albumentations, colours, crops, erasing, mixing, motion, policies
 from .stored import ImageStage
 from .transform import Transform
 
@@ -46,7 +46,7 @@ Cutout = stage_for("cutout", erasing.Cutout)
 Erase = stage_for("erase", erasing.RandomErasing, p=1.0)
 MixUp = stage_for("mixup", mixing.MixUp)
 CutMix = stage_for("cutmix", mixing.CutMix)
-Albumentations = stage_for("albumentations", borrowed.Albumentations)
+Albumentations = stage_for("albumentations", albumentations.Albumentations)
 
 
 def _as_dicts(given: Any) -> Any:

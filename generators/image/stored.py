@@ -78,8 +78,8 @@ class ImageStage(Augmenter):
         partners = bases
         if self.paired:
             own, count = bases["id"].to_pylist(), len(self.training_rows)
-            others = self.paired.partners(draws, np.array([self.positions[i] for i in own]), count)
-            partners = self.training_rows.select(["id", "height", "width"]).take(others)
+            others = self.paired.partners(draws, self.training_rows.find(own), count)
+            partners = self.training_rows.take(others, ["id", "height", "width"])
             columns["parents"] = list(zip(own, partners["id"].to_pylist(), strict=True))
         plan = self._plan(draws, sizes_of(bases), sizes_of(partners))
         if words := self.chain.describe(plan):

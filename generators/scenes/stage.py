@@ -11,6 +11,7 @@ from pydantic import Field
 from synth.data.columns import Array, Columns, equals
 from synth.data.objects import COLUMNS, SOFT_COLUMNS
 from synth.data.positions import position_columns
+from synth.data.rows import Rows
 from synth.engine.draws import Draws
 from synth.engine.generator import Augmenter, Batch, Prepared, Rendered
 from synth.engine.options import PAIR, WIDTH_FIRST, Input
@@ -79,11 +80,11 @@ class Scenes(Augmenter):
         return found
 
     @cached_property
-    def training_rows(self) -> pa.Table:
+    def training_rows(self) -> Rows:
         usable = [bool(numbers) for numbers in self._cutouts.values()]
         if not any(usable):
             raise SynthError("No training image is a cut-out. Give PNGs with transparency, or COCO masks.")
-        return self.all_training_rows(self.media).filter(usable)
+        return self.all_training_rows(self.media).subset(np.array(usable))
 
     @cached_property
     def _catalogue(self) -> list[tuple[str, int]]:

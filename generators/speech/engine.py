@@ -7,14 +7,14 @@ from typing import Any
 from synth.data.columns import Array, Columns
 from synth.data.record import Model
 from synth.engine.draws import Draws
-from synth.engine.once import Once
+from synth.parallel import Once
 
 Pin = dict[str, Any]
 """What an engine needs to load the very same voice again. It is stored in the dataset's record."""
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundVoices:
     """A voice that could be had."""
 
     pin: Pin

@@ -12,7 +12,7 @@ from synth.data.record import Model
 from synth.engine.draws import Draws
 from synth.errors import SynthError
 
-from .engine import Cue, Found, Spoken, Voice
+from .engine import Cue, FoundVoices, Spoken, Voice
 from .phonemes import espeak_name, ipa
 
 PROGRAM = "espeak-ng"
@@ -41,11 +41,11 @@ def _version() -> str:
     return _run("--version").decode().partition(":")[2].split()[0]
 
 
-def find(language: str) -> Found:
+def find(language: str) -> FoundVoices:
     accents = ENGLISH if language == "en" else (espeak_name(language),)
     _run("-q", "-v", accents[0], "--stdin")
     model = Model(name=PROGRAM, revision=_version(), licence="GPL-3.0-or-later (the program)")
-    return Found({"name": "espeak", "accents": list(accents)}, [model])
+    return FoundVoices({"name": "espeak", "accents": list(accents)}, [model])
 
 
 class Espeak(Voice):

@@ -15,7 +15,7 @@ from synth.models.hub import fetch
 from . import kokoro_voices
 from .accents import ACCENTS, MOST_CHANGES
 from .engine import Cue, Spoken, Voice
-from .kokoro_network import RATE, SAMPLES_A_FRAME, Network
+from .kokoro_network import RATE, SAMPLES_A_FRAME, KokoroNetwork
 from .kokoro_voices import MODEL, REPOSITORY, TOKENIZER
 from .phonemes import ipa
 
@@ -96,7 +96,12 @@ class Kokoro(Voice):
         return Spoken(wave[SAMPLES_A_FRAME : -SAMPLES_A_FRAME // 2], RATE, phonemes)  # its ends click
 
     def _frames(
-        self, network: Network, phonemes: str, style: Array, speeds: Array | int = 1, pause: int | None = None
+        self,
+        network: KokoroNetwork,
+        phonemes: str,
+        style: Array,
+        speeds: Array | int = 1,
+        pause: int | None = None,
     ) -> tuple[Array, Array, Array]:
         """Each frame's features and contours, and the frame at which each token starts."""
         prosody, text, durations = network.read([0, *map(self._vocabulary.__getitem__, phonemes), 0], style)
@@ -106,7 +111,7 @@ class Kokoro(Voice):
         contours = network.intone(prosody.repeat(lengths, -1), style)
         return text.repeat(lengths, -1), contours, np.r_[0, np.cumsum(lengths)]
 
-    def _moments(self, network: Network, style: Array, device: str) -> list[Array]:
+    def _moments(self, network: KokoroNetwork, style: Array, device: str) -> list[Array]:
         key = (self.pin["revision"], device, style.tobytes())
         if not (moments := _moments.get(key)):
             features, contours, _ = self._frames(network, self._phonemes(SAMPLE_SENTENCE), style)
@@ -130,8 +135,8 @@ class Kokoro(Voice):
         tokenizer = json.loads(fetch(REPOSITORY, TOKENIZER, self.pin["revision"]).path.read_bytes())
         return dict(tokenizer["model"]["vocab"])
 
-    def _load(self, device: str) -> Network:
-        return Network(fetch(REPOSITORY, MODEL, self.pin["revision"]).path, device)
+    def _load(self, device: str) -> KokoroNetwork:
+        return KokoroNetwork(fetch(REPOSITORY, MODEL, self.pin["revision"]).path, device)
 
 
 def _word_frames(loudness: Array, pause: int, start: int, end: int) -> Array:

@@ -22,7 +22,7 @@ PROSODY_FRAMES, TEXT_FRAMES = "/encoder/MatMul_output_0", "/encoder/MatMul_1_out
 CONTOURS = ("/encoder/Reshape_output_0", "/encoder/Reshape_1_output_0")
 
 
-class Network:
+class KokoroNetwork:
     def __init__(self, file: Path, device: str) -> None:
         import onnx
 

@@ -10,14 +10,14 @@ from synth.data.record import Model
 from synth.errors import SynthError
 from synth.models.hub import fetch, file_sha256, snapshot
 
-from .engine import Found, Pin
+from .engine import FoundVoices, Pin
 
 REPOSITORY = "onnx-community/Kokoro-82M-v1.0-ONNX"
 MODEL, TOKENIZER = "onnx/model.onnx", "tokenizer.json"
 STYLE_SIZE = 256
 
 
-def find(folder: Path | None, language: str) -> Found:
+def find(folder: Path | None, language: str) -> FoundVoices:
     if language != "en":
         raise SynthError(f"Kokoro is used for English only, not for '{language}'.")
     revision = fetch(REPOSITORY, TOKENIZER).revision
@@ -26,7 +26,7 @@ def find(folder: Path | None, language: str) -> Found:
     fetch(REPOSITORY, MODEL, revision)
     voices = Model(name=f"kokoro/{len(files)} voices", revision=_hash(files), licence="Apache-2.0")
     model = Model(name=REPOSITORY, revision=revision, licence="Apache-2.0")
-    return Found(pin | {"voices": voices.revision}, [model, voices])
+    return FoundVoices(pin | {"voices": voices.revision}, [model, voices])
 
 
 def _voice_files(pin: Pin) -> list[Path]:

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 from pydantic import Field, PositiveInt
 
 from synth.data.columns import equals
+from synth.data.storage import Location
 from synth.engine.generator import Amount
-from synth.engine.inputs import open_dataset
-from synth.engine.options import ONE_OR_MANY, LocalPath, Role
+from synth.engine.options import ONE_OR_MANY, LocalPath, Role, open_dataset
 from synth.engine.recipe import Preset, Recipe
 
 from ..audio.stage import default_effects
@@ -145,7 +145,7 @@ class Kws(Script, Preset):
     def _has_test_rows(path: Path) -> bool:
         return bool(equals(open_dataset(path).table["split"], "test").any())
 
-    def advice(self, out: Path) -> list[str]:
+    def advice(self, out: Location) -> list[str]:
         place = shlex.quote(str(out))
         files = shlex.quote(f"{out}-files")
         rate = f" --sample-rate {RATE}" if self.real or self.test else ""

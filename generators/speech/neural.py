@@ -15,20 +15,20 @@ from synth.models.hub import file_sha256
 from synth.models.pins import pinned
 from synth.models.pretrained import Pretrained
 
-from .engine import Cue, Found, Pin, Spoken, Voice, draw_speakers
+from .engine import Cue, FoundVoices, Pin, Spoken, Voice, draw_speakers
 
 _global_generator = threading.Lock()
 """These models draw from torch's global generator, so they speak one at a time."""
 VOCODER = "microsoft/speecht5_hifigan"
 
 
-def find(name: str, vocoder: str | None, speakers: Path | None) -> Found:
+def find(name: str, vocoder: str | None, speakers: Path | None) -> FoundVoices:
     pretrained = Pretrained.find(name)
     config = json.loads((pretrained.folder / "config.json").read_bytes())
     pin: Pin = {"name": Path(pretrained.model.name).name, "model": pretrained.model.model_dump()}
     pin |= {"speakers": config.get("num_speakers", 1)}
     if config.get("model_type") != "speecht5":
-        return Found(pin, [pretrained.model])
+        return FoundVoices(pin, [pretrained.model])
     if speakers is None:
         raise SynthError(f"{name} needs --speaker-embeddings: a .npy file with one x-vector a row.")
     try:
@@ -40,7 +40,7 @@ def find(name: str, vocoder: str | None, speakers: Path | None) -> Found:
     found = Pretrained.find(vocoder or VOCODER)
     voices = Model(name=f"{len(vectors)} speaker embeddings", revision=file_sha256(speakers))
     pin |= {"vocoder": found.model.model_dump(), "speakers": len(vectors), "embeddings": vectors.tolist()}
-    return Found(pin, [pretrained.model, found.model, voices])
+    return FoundVoices(pin, [pretrained.model, found.model, voices])
 
 
 class Neural(Voice):

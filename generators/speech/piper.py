@@ -15,7 +15,7 @@ from synth.errors import SynthError, unknown
 from synth.models.hub import NotOffered, fetch, file_sha256
 from synth.models.onnx_session import onnx_session
 
-from .engine import Cue, Found, Pin, Spoken, Voice, draw_speakers
+from .engine import Cue, FoundVoices, Pin, Spoken, Voice, draw_speakers
 from .piper_graph import NOISE_POOL, REACH, skip_lead_in, take_noise_as_input
 
 REPOSITORY = "rhasspy/piper-voices"
@@ -52,7 +52,7 @@ def default_names(language: str) -> list[str]:
     return [voice["key"] for voice in voices[:DEFAULTS_PER_LANGUAGE]]
 
 
-def find(name: str, language: str) -> Found:
+def find(name: str, language: str) -> FoundVoices:
     pin: Pin
     if name.lower().endswith(".onnx"):
         pin = {"name": Path(name).stem, "path": name, "revision": _local_revision(Path(name))}
@@ -79,7 +79,7 @@ def find(name: str, language: str) -> Found:
     licence = "public domain" if name in ENGLISH else "see the voice's model card"
     share = min(speakers, MAX_SPEAKER_SHARE) * (SLOW_SHARE if audio.get("quality") == "high" else 1)
     model = Model(name=f"piper/{pin['name']}", revision=pin["revision"], licence=licence)
-    return Found(pin | {"speakers": speakers, "language": language}, [model], share)
+    return FoundVoices(pin | {"speakers": speakers, "language": language}, [model], share)
 
 
 def _local_revision(model: Path) -> str:

@@ -8,14 +8,14 @@ from synth.engine.options import COMMAS, ONE_OR_MANY, Role
 from synth.models.pins import ModelName
 from synth.models.recogniser import DEFAULT_MODEL
 
-from .casting import Casting
 from .spellings import ways_to_say
+from .voice_selection import VoiceSelection
 from .words import MAX_WORDS, tidy_text
 
 Phrase = Annotated[str, AfterValidator(tidy_text)]
 
 
-class Script(Casting):
+class Script(VoiceSelection):
     spellings: Annotated[list[str], ONE_OR_MANY, Field(max_length=MAX_WORDS)] = []
     """Ways to say a keyword, in place of its own spelling: `KEYWORD=SPELLING` or `KEYWORD=/IPA/`."""
     negatives: Annotated[list[Phrase], COMMAS, Field(max_length=MAX_WORDS)] = []

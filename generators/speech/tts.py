@@ -9,7 +9,7 @@ import pyarrow as pa
 from pydantic import Field, PositiveFloat
 
 from synth.data import audio
-from synth.data.columns import Array, Columns, equals
+from synth.data.columns import Array, Columns
 from synth.engine.draws import Draws
 from synth.engine.generator import Batch, Generator, Prepared, Rendered, Slots
 from synth.engine.options import Role
@@ -21,12 +21,12 @@ from synth.models.recogniser import RATE, Heard, Recogniser
 
 from . import checking
 from .accents import safe_accents
-from .casting import ENGINES
 from .engine import Cue, Voice
 from .negatives import negatives
 from .phonemes import has_phonemes, usual_seconds
 from .screening import screen
 from .script import Script
+from .voice_selection import ENGINES
 from .words import UNKNOWN, Words
 
 ENDINGS = {".": 0.5, "!": 0.2, "?": 0.15, ",": 0.15}
@@ -68,7 +68,7 @@ class Tts(Script, Generator):
 
     def slots(self) -> Slots:
         slots = super().slots()
-        theirs = np.flatnonzero(equals(slots.bases["label"], UNKNOWN)[slots.base])
+        theirs = np.flatnonzero(slots.bases.equals("label", UNKNOWN)[slots.base])
         more = np.arange(len(theirs), len(theirs) * self.unknown_times)
         base = np.r_[slots.base, np.repeat(slots.base[theirs[:1]], len(more))]
         return self.labelled_slots(base, np.r_[slots.index, more])

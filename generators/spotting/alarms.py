@@ -14,11 +14,12 @@ from synth.data import audio
 from synth.data.columns import Array, Columns, with_columns
 from synth.data.digest import digest
 from synth.data.record import Model
+from synth.data.rows import Rows
 from synth.engine.draws import Draws
 from synth.engine.generator import Augmenter, Batch, Prepared, Rendered, Slots
 from synth.engine.options import LocalPath, Role
 from synth.errors import SynthError
-from synth.models.listener import RATE, Listener
+from synth.spotting.detector import RATE, KeywordDetector
 
 from .recordings import excerpt
 from .scanning import model_file, revision_of, saying, scan, unread
@@ -47,16 +48,19 @@ class FalseAlarms(Augmenter):
     def prepare(self) -> Prepared:
         if self.views or self.per_class:
             raise SynthError("Each false alarm gives one clip. Limit them with --count.")
-        path, rows = model_file(self.model), self.training_rows
-        listener, notes = Listener.open(path), [n for member in self.source.lineage for n in unread(member)]
-        if (spoken := saying(rows, listener.keywords)).any():
+        path, rows = model_file(self.model), self.training_rows.load()
+        detector, notes = (
+            KeywordDetector.open(path),
+            [n for member in self.source.lineage for n in unread(member)],
+        )
+        if (spoken := saying(rows, detector.keywords)).any():
             notes.append(f"{spoken.sum():,} recordings have a keyword as label or text, and are not mined.")
-        rows, seconds = rows.filter(~spoken), listener.span / RATE
-        peaks = scan(listener, self.source, rows, partial(self._peaks, listener), self.workers, "listening")
+        rows, seconds = rows.filter(~spoken), detector.span / RATE
+        peaks = scan(detector, self.source, rows, partial(self._peaks, detector), self.workers, "listening")
         found: list[tuple[float, str, int, str]] = []
         fired = 0
         for parent, own in zip(rows["id"].to_pylist(), peaks, strict=True):
-            fired += sum(score >= listener.threshold for score, *_ in own)
+            fired += sum(score >= detector.threshold for score, *_ in own)
             found += [(score, parent, *rest) for score, *rest in own]  # type: ignore[misc]
         found = heapq.nlargest(self.count or MOST, found)
         hours = (pc.sum(rows["duration"]).as_py() or 0) / 3600
@@ -72,25 +76,25 @@ class FalseAlarms(Augmenter):
         values = {"found": [[*each] for each in found], "seconds": seconds}
         return Prepared(values, [Model(name=str(path), revision=revision_of(path))], notes)
 
-    def _peaks(self, listener: Listener, pieces: Iterator[Array]) -> list[tuple[float, int, str]]:
+    def _peaks(self, detector: KeywordDetector, pieces: Iterator[Array]) -> list[tuple[float, int, str]]:
         """Each one's score, first sample and keyword."""
         from scipy.signal import find_peaks
 
         scores = np.concatenate([*pieces])
-        steps = find_peaks(np.pad(scores.max(1), 1), self.min_score, distance=listener.rest)[0] - 1
+        steps = find_peaks(np.pad(scores.max(1), 1), self.min_score, distance=detector.rest)[0] - 1
         return [
-            (round(float(top.max()), 4), int(start), listener.keywords[top.argmax()])
-            for top, start in zip(scores[steps], listener.start(steps), strict=True)
+            (round(float(top.max()), 4), int(start), detector.keywords[top.argmax()])
+            for top, start in zip(scores[steps], detector.start(steps), strict=True)
         ]
 
     def slots(self) -> Slots:
         found: list[Any] = self.prepared.values.get("found", [])  # none, until `prepare` has listened
         scores, parents, starts, keywords = ([each[i] for each in found] for i in range(4))
-        bases = self.training_rows.take(np.array([self.positions[parent] for parent in parents], int))
+        bases = self.training_rows.take(self.training_rows.find(parents))
         index = np.maximum(np.array(starts, int), 0)
         bases = with_columns(bases, dict(zip(FOUND, (index / RATE, scores, keywords), strict=True)))
         draws = self._own(Draws.of_names(parents)).at(np.array(starts, int))
-        return Slots(bases, np.arange(len(found)), index, draws)
+        return Slots(Rows.of(bases), np.arange(len(found)), index, draws)
 
     def plan(self, draws: Draws, bases: pa.Table) -> Columns:
         return {name: bases[name] for name in FOUND} | {"label": [None] * len(bases)}

@@ -11,11 +11,11 @@ from synth import progress
 from synth.data import audio
 from synth.data.columns import Array
 from synth.data.dataset import Dataset
-from synth.data.files import cache_folder
 from synth.data.parts import read_all_media
-from synth.models.listener import RATE
-from synth.models.spectrograms import around_loudest
-from synth.models.threads import side_by_side
+from synth.data.storage import cache_folder
+from synth.engine.executor import torch_map
+from synth.spotting.detector import RATE
+from synth.training.spectrograms import around_loudest
 
 from .features import BANDS, TINY, frames_in, mel_power, relative
 
@@ -25,7 +25,7 @@ MARKS = (0.02, 0.5, 0.98)
 
 
 @dataclass(frozen=True)
-class Clips:
+class TrainingClips:
     power: Array
     """`[clips, frames, BANDS]`, each with a peak of one."""
     start: Array
@@ -35,7 +35,7 @@ class Clips:
     """`[clips, QUIET_FRAMES]`: frames that hold the clip's background alone."""
 
     @classmethod
-    def read(cls, dataset: Dataset, rows: pa.Table, window: int, workers: int | None) -> "Clips":
+    def read(cls, dataset: Dataset, rows: pa.Table, window: int, workers: int | None) -> "TrainingClips":
         shape = len(rows), frames_in(window), BANDS
         with tempfile.TemporaryFile(dir=cache_folder("features")) as file:
             # Claim the space now: a mapped write to a full disk kills the process.
@@ -50,7 +50,7 @@ class Clips:
 
         found = []
         with progress.bar("features", len(rows)) as advance:
-            for landmarks in side_by_side(fill, range(0, len(rows), AT_ONCE), workers):
+            for landmarks in torch_map(fill, range(0, len(rows), AT_ONCE), workers):
                 found.append(landmarks)
                 advance(len(landmarks))
         table = np.concatenate(found)

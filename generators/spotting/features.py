@@ -8,7 +8,7 @@ import scipy.signal
 from numpy.lib.stride_tricks import sliding_window_view
 
 from synth.data.columns import Array
-from synth.models.listener import RATE
+from synth.spotting.detector import RATE
 
 FRAME, HOP, BANDS = 512, 320, 40
 LOWEST_HZ, HIGHEST_HZ = 60, 7600

@@ -9,10 +9,10 @@ import onnx
 from onnx import helper, numpy_helper
 from torch.nn.utils import fuse_conv_bn_eval
 
-from synth.models.listener import SPECTROGRAM
+from synth.spotting.detector import SPECTROGRAM
 
 from .features import BANDS, FLOOR, FRAME, HOP, TINY, filters, taper
-from .network import Block, Filter, Network
+from .network import Block, KeywordNetwork, TemporalFilter
 
 OPSET, IR_VERSION = 17, 8
 """The first that has STFT."""
@@ -36,13 +36,13 @@ class _Nodes:
         self.nodes.append(helper.make_node(operator, names, [to or name], name, **attributes))
         return to or name
 
-    def filtered(self, x: str, layer: Filter) -> str:
+    def filtered(self, x: str, layer: TemporalFilter) -> str:
         along = fuse_conv_bn_eval(*layer)
         weights = (values.detach().numpy() for values in along.parameters())
         return self("Conv", x, *weights, strides=along.stride, pads=2 * along.padding)
 
 
-def to_onnx(network: Network) -> onnx.ModelProto:
+def to_onnx(network: KeywordNetwork) -> onnx.ModelProto:
     add = _Nodes()
     signal = add("Unsqueeze", "samples", np.array([2], np.int64))
     spectra = add("STFT", signal, np.int64(HOP), taper(), np.int64(FRAME))

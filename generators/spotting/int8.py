@@ -11,7 +11,7 @@ from onnxruntime.quantization import quantize_static
 from onnxruntime.quantization.quant_utils import add_pre_process_metadata
 
 from synth.data.columns import Array
-from synth.models.listener import SPECTROGRAM
+from synth.spotting.detector import SPECTROGRAM
 
 from .features import FRAME
 from .graph import FEATURES, NETWORK

@@ -1,18 +1,18 @@
 """`synth mine`: the recipe that collects what a keyword model wrongly fires on."""
 
 import shlex
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import NonNegativeInt
 
+from synth.data.storage import Location
 from synth.engine.generator import Amount
 from synth.engine.options import ONE_OR_MANY, LocalPath, Role
 from synth.engine.recipe import Preset, Recipe
 from synth.errors import SynthError
-from synth.models.listener import Listener
+from synth.spotting.detector import KeywordDetector
 
-from ..speech.casting import Casting
+from ..speech.voice_selection import VoiceSelection
 from .alarms import MOST, FalseAlarms, MinScore
 from .guard import NONE, RecogniserName, recogniser_for
 from .scanning import ModelFile
@@ -20,7 +20,7 @@ from .scanning import ModelFile
 SENTENCES = 300
 
 
-class Mine(Casting, Preset):
+class Mine(VoiceSelection, Preset):
     """Collect a keyword model's false alarms, and speak their phonetic neighbours, as `_unknown_` clips."""
 
     name = "mine"
@@ -42,12 +42,12 @@ class Mine(Casting, Preset):
     English. `none` trusts the recordings and the voices."""
 
     def recipe(self) -> Recipe:
-        listener = Listener.open(self.model)
+        detector = KeywordDetector.open(self.model)
         language = (
-            self.language if "language" in self.model_fields_set else listener.language or self.language
+            self.language if "language" in self.model_fields_set else detector.language or self.language
         )
-        about = {"words": listener.keywords, "spellings": listener.spellings, "language": language}
-        voices = self.model_dump(mode="json", include=set(Casting.model_fields), exclude_defaults=True)
+        about = {"words": detector.keywords, "spellings": detector.spellings, "language": language}
+        voices = self.model_dump(mode="json", include=set(VoiceSelection.model_fields), exclude_defaults=True)
         check = {"check": False} if self.recogniser == NONE else {"recogniser": self.recogniser}
         speech = {"stage": "decoys"} | voices | about | check
         sentences = SENTENCES * (not self.recordings) if self.sentences is None else self.sentences
@@ -70,10 +70,10 @@ class Mine(Casting, Preset):
                 {"name": "neighbours", "near": "alarms", "count": self.neighbours} | speech,
                 {"stage": "mix", "synthetic": ["alarms", "neighbours"]},
             ]
-        return Recipe(name=f"mine {' '.join(listener.keywords)}", stages=steps)
+        return Recipe(name=f"mine {' '.join(detector.keywords)}", stages=steps)
 
-    def advice(self, out: Path) -> list[str]:
-        words = shlex.join(Listener.open(self.model).keywords)
+    def advice(self, out: Location) -> list[str]:
+        words = shlex.join(KeywordDetector.open(self.model).keywords)
         return [
             f"synth kws {words} --negative-clips {shlex.quote(str(out))} --out DS  # with your other flags"
         ]

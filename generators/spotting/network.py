@@ -6,19 +6,19 @@ import torch
 from torch import Tensor, nn
 
 from synth import progress
-from synth.models.descent import Descent, one_cycle
+from synth.engine.executor import torch_map
 from synth.models.precision import fast_dtype
-from synth.models.threads import side_by_side
-from synth.models.training import seeded
+from synth.training.descent import Descent, one_cycle
+from synth.training.loop import seeded
 
 from .features import BANDS
-from .montage import Montage
+from .window_sampler import WindowSampler
 
 WIDTHS, KERNEL = (32, 32, 48, 64), 9
 LEARNING_RATE, SMOOTHING = 0.01, 0.02
 
 
-class Filter(nn.Sequential):
+class TemporalFilter(nn.Sequential):
     """A convolution along time, with its batch norm."""
 
     def __init__(self, inputs: int, outputs: int, size: int, stride: int = 1) -> None:
@@ -29,19 +29,22 @@ class Filter(nn.Sequential):
 class Block(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.first, self.second = Filter(inputs, outputs, KERNEL, 2), Filter(outputs, outputs, KERNEL)
-        self.shortcut = Filter(inputs, outputs, 1, 2)
+        self.first, self.second = (
+            TemporalFilter(inputs, outputs, KERNEL, 2),
+            TemporalFilter(outputs, outputs, KERNEL),
+        )
+        self.shortcut = TemporalFilter(inputs, outputs, 1, 2)
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.relu(self.second(self.first(x).relu()) + self.shortcut(x))
 
 
-class Network(nn.Module):
+class KeywordNetwork(nn.Module):
     """A TC-ResNet8 (Choi et al., 2019): mel bands are channels, and every filter runs along time."""
 
     def __init__(self, classes: int) -> None:
         super().__init__()
-        self.stem = Filter(BANDS, WIDTHS[0], 3)
+        self.stem = TemporalFilter(BANDS, WIDTHS[0], 3)
         self.blocks = nn.Sequential(*(Block(*widths) for widths in pairwise(WIDTHS)))
         self.head = nn.Linear(WIDTHS[-1], classes)
 
@@ -51,12 +54,14 @@ class Network(nn.Module):
         return logits
 
 
-def train(montage: Montage, classes: int, steps: int, device: str) -> Network:
+def train(sampler: WindowSampler, classes: int, steps: int, device: str) -> KeywordNetwork:
     """One thread splices windows while another learns from them, so the core count changes nothing."""
-    network = seeded(lambda: Network(classes), montage.seed).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = seeded(lambda: KeywordNetwork(classes), sampler.seed).to(
+        device, memory_format=torch.channels_last
+    )  # type: ignore[call-overload]
     descent = Descent(network)
     half = torch.autocast(device.partition(":")[0], torch.bfloat16, fast_dtype(device) == torch.bfloat16)
-    batches = side_by_side(montage.batch, range(steps), 1)
+    batches = torch_map(sampler.batch, range(steps), 1)
     with progress.bar("model", steps) as advance:
         for (inputs, truth), rate in zip(batches, one_cycle(steps), strict=True):
             torch.set_num_threads(1)  # `side_by_side` puts it back when it ends
@@ -67,5 +72,5 @@ def train(montage: Montage, classes: int, steps: int, device: str) -> Network:
             )
             descent.step(loss, LEARNING_RATE * float(rate))
             advance(1)
-    trained: Network = network.cpu().eval()
+    trained: KeywordNetwork = network.cpu().eval()
     return trained

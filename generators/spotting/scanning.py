@@ -1,7 +1,6 @@
 """Which recordings a model may be run over, and running it over them side by side."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -15,9 +14,9 @@ from synth.data.dataset import Dataset
 from synth.data.digest import sha256
 from synth.data.words import holds
 from synth.engine.options import LocalPath
-from synth.engine.processes import current
 from synth.errors import SynthError, some
-from synth.models.listener import Listener
+from synth.parallel import thread_map
+from synth.spotting.detector import KeywordDetector
 
 from .recordings import PLACE, Row, blocks
 
@@ -66,7 +65,7 @@ def saying(rows: pa.Table, keywords: Sequence[str]) -> Array:
 
 
 def scan(
-    listener: Listener,
+    detector: KeywordDetector,
     dataset: Dataset,
     rows: pa.Table,
     digest: Callable[[Iterator[Array]], Found],
@@ -76,10 +75,10 @@ def scan(
     """What `digest` makes of each recording's keyword scores, which it gets in pieces `[steps, keywords]`."""
 
     def hear(row: Row) -> Found:
-        return digest(scores[:, listener.columns] for scores in listener.scores(blocks(dataset, row)))
+        return digest(scores[:, detector.columns] for scores in detector.scores(blocks(dataset, row)))
 
-    with progress.bar(title, len(rows)) as advance, ThreadPoolExecutor(workers or current().cores()) as pool:
-        for found in pool.map(hear, rows.select(PLACE).to_pylist()):
+    with progress.bar(title, len(rows)) as advance:
+        for found in thread_map(hear, rows.select(PLACE).to_pylist(), workers):
             advance(1)
             yield found
 

@@ -1,7 +1,6 @@
 """`synth spotter`: from a keyword data set to a model that a device can run."""
 
 import shlex
-from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,15 +8,15 @@ import pyarrow as pa
 from pydantic import Field, PositiveInt, PrivateAttr
 
 from synth.data.columns import Array, among, codes, equals, to_numpy
-from synth.data.files import write_whole
 from synth.data.spare import set_aside
-from synth.engine.measure import JOB, Measure
+from synth.data.storage import Location
+from synth.engine.measure import Measure
 from synth.engine.options import Input, Role
-from synth.engine.report import Report
 from synth.engine.stage import Run
 from synth.errors import SynthError
 from synth.measure.trial import training_rows
-from synth.models.listener import AVERAGED, RATE, STEP
+from synth.report.schema import Report
+from synth.spotting.detector import AVERAGED, RATE, STEP
 
 from ..speech.words import SILENCE, UNKNOWN
 from . import trained_on
@@ -41,13 +40,14 @@ class Spotter(Measure):
     steps: PositiveInt | None = None
     """Training steps of 128 windows. By default 400 passes over the clips, but from 100 to 3,000."""
 
-    _out: Path = PrivateAttr()
+    _out: Location = PrivateAttr()
+    _files: dict[str, bytes] = PrivateAttr()
 
     def run(self, run: Run) -> Report:
         self._out = run.folder
         return super().run(run)
 
-    def advice(self, out: Path) -> list[str]:
+    def advice(self, out: Location) -> list[str]:
         place = shlex.quote(str(out))
         return [
             f"The model is {out / MODEL}, and in int8 {out / INT8}.",
@@ -74,10 +74,10 @@ class Spotter(Measure):
         spoken = training.filter(among(training["label"], pa.array(keywords)))
         window = round(RATE * (self.window or np.clip(np.median(spoken["duration"]), 0.25, 30)))
 
+        from .evaluation import Evaluation
         from .features import HOP, frames_in
         from .graph import described
         from .int8 import activation_bytes
-        from .review import Review
 
         model, small, steps = self._trained(training, labels, keywords, window, device)
         about: dict[str, Any] = {"labels": labels, "keywords": keywords}
@@ -86,15 +86,17 @@ class Spotter(Measure):
         about |= {"averaged_windows": AVERAGED, "frame_hop_samples": HOP, "window_frames": frames_in(window)}
         about |= {"dataset": self.source.fingerprint}
         test = rows.filter(equals(rows["split"], "test"))
-        review = Review(self, described(model, about), described(small, about), training, held_out, test)
+        review = Evaluation(self, described(model, about), described(small, about), training, held_out, test)
         about["threshold"] = review.threshold
         files = {MODEL: described(model, about), INT8: described(small, about)}
         memory = {"weights": len(files[INT8])} | activation_bytes(model, window)
         report = review.report(about | {"steps": steps, "path": str(self._out / MODEL)}, memory)
         files[trained_on.FILE] = trained_on.listed(self.source, training)
-        for name, data in ({JOB: self.job().encode()} | files).items():
-            write_whole(self._out / name, data)
+        self._files = files
         return report
+
+    def files(self) -> dict[str, bytes]:
+        return self._files
 
     def _divided(self, rows: pa.Table, keywords: list[str]) -> tuple[pa.Table, pa.Table]:
         """The rows to learn from, and those to choose the threshold on. Test rows are in neither."""
@@ -108,20 +110,20 @@ class Spotter(Measure):
         self, rows: pa.Table, labels: list[str], keywords: list[str], window: int, device: str
     ) -> tuple[Any, Any, int]:
         """The float graph, the int8 graph and the steps taken."""
-        from .clips import Clips, fitted
+        from .clips import TrainingClips, fitted
         from .graph import to_onnx
         from .int8 import quantised
-        from .montage import BATCH, Montage
         from .network import train
+        from .window_sampler import BATCH, WindowSampler
 
         which, names = codes(rows["label"])
         classes = np.array([labels.index(name) for name in names])[which]
         keyword, speech = among(rows["label"], pa.array(keywords)), ~equals(rows["label"], SILENCE)
         weights = _balanced(to_numpy(rows["weight"]), which, keyword, speech)
-        clips, seed = Clips.read(self.source, rows, window, self.workers), self.seed % 2**32
-        montage = Montage(clips, classes, weights, keyword, speech, labels.index(UNKNOWN), seed)
+        clips, seed = TrainingClips.read(self.source, rows, window, self.workers), self.seed % 2**32
+        sampler = WindowSampler(clips, classes, weights, keyword, speech, labels.index(UNKNOWN), seed)
         steps = self.steps or int(np.clip(PASSES * len(rows) // BATCH, FEWEST_STEPS, MOST_STEPS))
-        model = to_onnx(train(montage, len(labels), steps, device))
+        model = to_onnx(train(sampler, len(labels), steps, device))
         some = rows.take(np.random.default_rng(seed).permutation(len(rows))[:CALIBRATION])
         return model, quantised(model, fitted(self.source, some, window)), steps
 

@@ -14,9 +14,9 @@ from synth.data.digest import digest
 from synth.data.words import plain
 from synth.engine.measure import Measure
 from synth.engine.options import ONE_OR_MANY, Input, Role
-from synth.engine.report import Report, Table
 from synth.errors import SynthError, some
-from synth.models.listener import Listener
+from synth.report.schema import Report, Table
+from synth.spotting.detector import KeywordDetector
 
 from .scanning import ModelFile, audio_rows, highest, revision_of, saying, scan, unread
 from .trained_on import heard_before
@@ -45,17 +45,17 @@ class Stream(Measure):
 
         from .tradeoff import Tradeoff, alarms_in, per_hour, rate, share_missed, thresholds_around
 
-        listener, notes = Listener.open(self.model), list[str]()
-        keywords, threshold = listener.keywords, self.threshold or listener.threshold
+        detector, notes = KeywordDetector.open(self.model), list[str]()
+        keywords, threshold = detector.keywords, self.threshold or detector.threshold
         positives, said = self._positives(keywords, notes)
         distinct = {dataset.fingerprint: dataset for dataset in self.negatives}.values()
         negatives = [(dataset, self._negatives(dataset, keywords, positives, notes)) for dataset in distinct]
 
-        best = np.array([*scan(listener, self.positives, positives, highest, self.workers, "positives")])
+        best = np.array([*scan(detector, self.positives, positives, highest, self.workers, "positives")])
         scores, thresholds = best[np.arange(len(said)), said], thresholds_around(threshold)
-        count = partial(alarms_in, thresholds=thresholds, rest=listener.rest)
+        count = partial(alarms_in, thresholds=thresholds, rest=detector.rest)
         alarms = np.array(
-            [sum(scan(listener, *part, count, self.workers, "negatives")) for part in negatives]
+            [sum(scan(detector, *part, count, self.workers, "negatives")) for part in negatives]
         )
         hours = [pc.sum(rows["duration"]).as_py() / 3600 for _, rows in negatives]
         tradeoff = Tradeoff(thresholds, alarms.sum(0), sum(hours), scores)

@@ -9,8 +9,8 @@ from scipy.special import expit, gammaincinv
 from scipy.stats import binomtest
 
 from synth.data.columns import Array
-from synth.engine.report import Chart, Series, Table
 from synth.measure.scores import percent
+from synth.report.schema import Chart, Series, Table
 
 GOALS = (0, 0.1, 0.5, 1, 2, 5, 10, 50)
 """False alarms an hour, for each of which the table has the lowest threshold that meets it."""

@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 from synth.data.columns import Array, among, concatenate, equals
 from synth.data.dataset import Dataset
 from synth.data.lineage import ANCESTOR_HASHES, makers
-from synth.data.lineage_graph import kinship
 
 FILE = "trained-on.txt"
 DIGITS = 16
@@ -17,7 +16,9 @@ DIGITS = 16
 
 def listed(dataset: Dataset, rows: pa.Table) -> bytes:
     """The hashes of these rows, of all their ancestors and of the sounds that were mixed in, one a line."""
-    family = concatenate(kinship(maker.table) for maker in makers(dataset))
+    family = concatenate(
+        maker.rows.load(["id", "parents", "sha256", ANCESTOR_HASHES]) for maker in makers(dataset)
+    )
     hashes: set[str] = set()
     while len(rows):
         hashes.update(_short(rows).drop_null().to_pylist())

@@ -5,17 +5,19 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 
 from synth.data.columns import Array, to_numpy
 from synth.data.dataset import Dataset
 from synth.data.parts import pack_path, read_all_media
+from synth.data.storage import local_copy
 from synth.engine.draws import Draws
 from synth.errors import SynthError
 from synth.loading.examples import Examples
 from synth.loading.loader import chains_for
-from synth.loading.settings import Settings
-from synth.loading.work import Made, Task, Work
+from synth.loading.settings import LoaderOptions
+from synth.loading.work import BatchRequest, Made, Work
 
 from ..image.compose import Call, Compose
 from .loss import Targets
@@ -46,14 +48,16 @@ class Records:
         records, packs = np.empty(len(rows), self._record), self._packs[rows]
         for pack in set(packs):
             if pack not in self._mapped:
-                self._mapped[pack] = np.asarray(np.memmap(pack_path(self._home, pack), self._record, "r"))
+                self._mapped[pack] = np.asarray(
+                    np.memmap(local_copy(pack_path(self._home, pack)), self._record, "r")
+                )
             own = packs == pack
             records[own] = self._mapped[pack][self._first[rows[own]] + numbers[own]]
         return records
 
 
 class CachedWork(Work):
-    def __init__(self, stage: Teacher, cache: Dataset, settings: Settings, all_in_workers: bool) -> None:
+    def __init__(self, stage: Teacher, cache: Dataset, settings: LoaderOptions, all_in_workers: bool) -> None:
         _check(stage, settings)
         self.views, self.layout = stage.make_views(settings.classes), stage.layout
         self.teacher_classes = stage.prepared.values["classes"]
@@ -61,9 +65,7 @@ class CachedWork(Work):
         if self.views.mixes and len(cache) != len(stage.training_rows):
             raise SynthError("This cache's views mix samples, so it cannot be cut down. Select rows first.")
         self.records = Records(cache, self.layout.record)
-        self.parents = np.array(
-            [stage.positions[parents[0]] for parents in cache.table["parents"].to_pylist()]
-        )
+        self.parents = stage.training_rows.find(pc.list_element(cache.table["parents"], 0))
         self.offsets = Draws.of_ids(cache.table["id"]).integers(f"view/{settings.seed}", stage.view_count)
         reader = self.views.reader
         rows = reader.rows.take(self.parents)
@@ -84,7 +86,7 @@ class CachedWork(Work):
     def _view_numbers(self, positions: Array, epoch: int) -> Array:
         return np.asarray((self.offsets[positions] + epoch) % self.records.counts[positions])
 
-    def read(self, task: Task, span: slice, rows: pa.Table) -> tuple[Examples, torch.Tensor | None]:
+    def read(self, task: BatchRequest, span: slice, rows: pa.Table) -> tuple[Examples, torch.Tensor | None]:
         positions = task.positions[span]
         records = self.records.take(positions, self._view_numbers(positions, task.epoch))
         examples = self.views.render(self.parents[positions], records, "cpu")
@@ -93,7 +95,7 @@ class CachedWork(Work):
             examples, weights=examples.weights * torch.from_numpy(self.reweighted[positions]).float()
         ), None
 
-    def further(self, task: Task) -> dict[str, Array]:
+    def further(self, task: BatchRequest) -> dict[str, Array]:
         positions = task.positions
         if self.per_token:
             counts = self.records.counts[positions]
@@ -118,11 +120,11 @@ class CachedWork(Work):
         return batch
 
 
-def _check(stage: Teacher, settings: Settings) -> None:
+def _check(stage: Teacher, settings: LoaderOptions) -> None:
     fixed = {"split", "views", "echo", "channels", "sample_rate", "seconds"}
     same = {"sample_rate": stage.sample_rate, "seconds": stage.prepared.values.get("duration")}
     for name in fixed & settings.model_fields_set:
-        if getattr(settings, name) != same.get(name, Settings.model_fields[name].default):
+        if getattr(settings, name) != same.get(name, LoaderOptions.model_fields[name].default):
             raise SynthError(
                 f"A teacher cache holds the views of training rows as they are, so `{name}` cannot be set."
             )

@@ -6,9 +6,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 from synth.data.columns import Array
 from synth.engine.draws import Draws
+from synth.engine.executor import torch_map
 from synth.engine.generator import Batch
 from synth.models.batching import of_like_size
-from synth.models.threads import side_by_side
 
 from .stage import Teacher as Stage
 from .teachers import Teacher, language_models
@@ -38,7 +38,7 @@ def score_views(stage: Stage, teacher: Teacher, views: Views, positions: Array, 
 
     size = stage.batch_size or VIEWS_AT_ONCE[batch.device.partition(":")[0]]
     spans = (slice(start, start + size) for start in range(0, len(records), size))
-    list(side_by_side(score, spans, _workers(stage, batch)))
+    list(torch_map(score, spans, _workers(stage, batch)))
     return list(records.reshape(len(batch), count))
 
 
@@ -58,7 +58,7 @@ def score_tokens(stage: Stage, teacher: Teacher, batch: Batch) -> list[Array]:
             layout.fill(records[row], logits[:length], None if batch.stored else draws)
 
     budget = TOKENS_AT_ONCE[batch.device.partition(":")[0]]
-    list(side_by_side(score, of_like_size([len(own) for own in records], budget), _workers(stage, batch)))
+    list(torch_map(score, of_like_size([len(own) for own in records], budget), _workers(stage, batch)))
     return records
 
 

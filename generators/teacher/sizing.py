@@ -7,14 +7,14 @@ from synth.engine.generator import Prepared
 from synth.errors import SynthError
 
 from .stage import Teacher as Stage
-from .storage import Layout, fields_of, index_type
+from .storage import RecordLayout, fields_of, index_type
 from .teachers import Teacher, language_models, tokenizer_identity
 
 TEXTS_AT_ONCE = 4096
 
 
-def layout_for(stage: Stage, teacher: Teacher, prepared: Prepared) -> Layout:
-    rows = stage.training_rows
+def layout_for(stage: Stage, teacher: Teacher, prepared: Prepared) -> RecordLayout:
+    rows = stage.training_rows.load()
     if models := language_models(teacher):
         identities = {tokenizer_identity(model.tokenizer) for model in models}
         if len(identities) > 1:
@@ -40,8 +40,8 @@ def layout_for(stage: Stage, teacher: Teacher, prepared: Prepared) -> Layout:
         count, unit = len(rows) * stage.view_count, "views"
     prepared.values["classes"] = teacher.classes
     layout, dense = (
-        Layout(stage.storage, teacher.width, stage.top_k, drawn),
-        Layout("dense", teacher.width, teacher.width, drawn),
+        RecordLayout(stage.storage, teacher.width, stage.top_k, drawn),
+        RecordLayout("dense", teacher.width, teacher.width, drawn),
     )
     if stage.storage == "dense" or (
         stage.storage == "top-k" and dense.record.itemsize <= layout.record.itemsize

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from synth.data.columns import Array, Columns, to_numpy
@@ -15,19 +16,20 @@ from synth.data.media import VIEWS, Media
 from synth.data.objects import COLUMNS as MARKS
 from synth.data.positions import position_columns
 from synth.data.record import Model
+from synth.data.rows import Rows
 from synth.engine.draws import Draws
 from synth.engine.generator import Augmenter, Batch, Prepared, Rendered
 from synth.engine.options import ONE_OR_MANY, Input, Role
 from synth.engine.processes import current
 from synth.errors import SynthError, some
-from synth.models.labeller import Labeller, fit_probe
 from synth.models.pins import ModelName, pin, pinned
 from synth.models.pretrained import Pretrained
+from synth.training.labeller import Labeller, fit_probe
 
 from ..audio.named import NamedEffect
 from ..audio.stage import default_effects, with_sounds
 from .modules import PROBE, Module, TeacherName
-from .storage import Form, Layout
+from .storage import Form, RecordLayout
 
 if TYPE_CHECKING:
     from .teachers import Teacher as Network
@@ -95,17 +97,17 @@ class Teacher(Augmenter):
         return (*MARKS, *(position_columns(self.source) if self.kind == "image" else ()))
 
     @cached_property
-    def training_rows(self) -> pa.Table:
+    def training_rows(self) -> Rows:
         return self.all_training_rows(self.kind)
 
     @cached_property
     def kind(self) -> str:
-        kinds = self.source.table["media"].unique().to_pylist()
+        kinds = self.source.rows.unique("media")
         if len(kinds) != 1 or kinds[0] not in ("image", "audio", "text"):
             raise SynthError(f"A teacher takes images, audio or text, one kind at a time, not {some(kinds)}.")
         return str(kinds[0])
 
-    def children_of(self, rows: pa.Table, draws: Draws) -> Array:
+    def children_of(self, rows: Rows, draws: Draws) -> Array:
         if self.kind == "text" and (self.views or 1) > 1:
             raise SynthError("A text has one view. For more, run a text generator first.")
         return np.ones(len(rows), int)
@@ -145,8 +147,8 @@ class Teacher(Augmenter):
         return prepared
 
     @cached_property
-    def layout(self) -> Layout:
-        return Layout(**self.prepared.values["layout"])
+    def layout(self) -> RecordLayout:
+        return RecordLayout(**self.prepared.values["layout"])
 
     def teacher(self, device: str) -> "Network":
         return self.once("teacher", device, self._load)
@@ -175,7 +177,7 @@ class Teacher(Augmenter):
 
         from .views import AudioViews, ImageViews, Unchanged
 
-        rows, values = self.training_rows, self.prepared.values
+        rows, values = self.training_rows.load(), self.prepared.values
         rows = rows.drop_columns([name for name in MARKS if name in rows.column_names]).combine_chunks()
         samples = round(values["duration"] * self.sample_rate) if self.kind == "audio" else None
         classes = classes or class_names(self.source.table, "label", "soft_labels")
@@ -196,7 +198,7 @@ class Teacher(Augmenter):
         from .scoring import score_tokens, score_views
 
         teacher = self.teacher(batch.device)
-        positions = np.array([self.positions[parents[0]] for parents in batch.rows["parents"].to_pylist()])
+        positions = self.training_rows.find(pc.list_element(batch.rows["parents"], 0))
         if "tokenizer" in self.prepared.values:
             records = score_tokens(self, teacher, batch)
         else:

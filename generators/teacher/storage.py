@@ -28,7 +28,7 @@ def fields_of(drawn: dict[str, Array]) -> list[Field]:
 
 
 @dataclass(frozen=True)
-class Layout:
+class RecordLayout:
     form: Form
     classes: int
     kept: int

@@ -16,9 +16,9 @@ from synth.data import audio
 from synth.data.digest import digest
 from synth.errors import SynthError, some, unknown
 from synth.models.folding import without_batch_norms
-from synth.models.labeller import Labeller
 from synth.models.precision import fast_dtype
 from synth.models.pretrained import Pretrained
+from synth.training.labeller import Labeller
 
 MAX_TOKENS = 512
 
@@ -39,7 +39,7 @@ class Teacher(ABC):
     def _logits(self, views: Any) -> Tensor: ...
 
 
-class Classifier(Teacher):
+class PretrainedClassifier(Teacher):
     auto_class: str
 
     def __init__(self, pretrained: Pretrained, device: str, exact: bool = False) -> None:
@@ -62,7 +62,7 @@ class Classifier(Teacher):
         return logits
 
 
-class ImageClassifier(Classifier):
+class ImageClassifier(PretrainedClassifier):
     """It sees the whole view, resized: a crop of its own would show it less than the student sees."""
 
     auto_class = "AutoModelForImageClassification"
@@ -99,7 +99,7 @@ def _at_rate(waves: Tensor, rate: int, wanted: int) -> list[Any]:
     return [audio.resample(wave, rate, wanted) for wave in waves.cpu().numpy()]
 
 
-class AudioClassifier(Classifier):
+class AudioClassifier(PretrainedClassifier):
     auto_class = "AutoModelForAudioClassification"
 
     def __init__(self, pretrained: Pretrained, device: str) -> None:
@@ -113,7 +113,7 @@ class AudioClassifier(Classifier):
         )
 
 
-class TextClassifier(Classifier):
+class TextClassifier(PretrainedClassifier):
     auto_class = "AutoModelForSequenceClassification"
 
     def __init__(self, pretrained: Pretrained, device: str) -> None:

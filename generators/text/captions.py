@@ -8,6 +8,7 @@ import pyarrow as pa
 from pydantic import Field
 
 from synth.data.columns import Columns
+from synth.data.rows import Rows
 from synth.engine.draws import Draws
 from synth.engine.generator import Batch, Prepared
 from synth.engine.options import Role
@@ -42,7 +43,7 @@ class Caption(Rewriter):
     """Let a model that can do so look at the image in tiles too: more detail, at many times the cost."""
 
     @cached_property
-    def training_rows(self) -> pa.Table:
+    def training_rows(self) -> Rows:
         return self.all_training_rows(self.media)
 
     def prepare(self) -> Prepared:

@@ -4,10 +4,8 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 
-import pyarrow as pa
-
-from synth.data.columns import equals, to_numpy
 from synth.data.media import Media
+from synth.data.rows import Rows
 from synth.data.words import fold, plain
 from synth.engine.generator import Augmenter, Batch, Rendered
 from synth.errors import SynthError
@@ -42,10 +40,11 @@ class Rewriter(Augmenter):
     not_inherited = ("captions",)
 
     @cached_property
-    def training_rows(self) -> pa.Table:
-        rows = self.source.table
-        captioned = equals(rows["media"], "image") & to_numpy(rows["text"].is_valid())
-        rows = rows.filter(equals(rows["split"], "train") & (equals(rows["media"], "text") | captioned))
+    def training_rows(self) -> Rows:
+        rows = self.source.training_rows
+        rows = rows.subset(
+            rows.equals("media", "text") | (rows.equals("media", "image") & ~rows.is_null("text"))
+        )
         if not len(rows):
             raise SynthError("The source has no training rows of text, or of images with captions.")
         return rows

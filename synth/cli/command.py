@@ -1,20 +1,20 @@
 """Running one stage from the command line and printing its result."""
 
 import json
-from pathlib import Path
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
 from synth.cli.flags import parse
+from synth.commands.info import Info, describe
+from synth.commands.ingest import Ingest
 from synth.data.dataset import Dataset
+from synth.data.storage import locate
 from synth.engine import registry
-from synth.engine.info import Info, describe
-from synth.engine.ingest import Ingest
-from synth.engine.report import Report
 from synth.engine.stage import Run, Stage
 from synth.progress import begin_command, printable
+from synth.report.schema import Report
 
 PIPED_WIDTH = 160
 
@@ -23,7 +23,7 @@ def run_command(program: str, kind: type[Stage], arguments: list[str]) -> int:
     options = parse(program, kind, arguments)
     out, as_json = options.pop("out"), options.pop("json")
     begin_command(remarking=kind not in (Ingest, Info))
-    run = Run(Path(out).expanduser() if out else None)
+    run = Run(locate(out) if out else None)
     stage = registry.build(kind.name, options)
     result = stage.run(run)
     if not run.processes.is_main:

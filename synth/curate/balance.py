@@ -5,8 +5,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from synth.data.columns import codes, equals, rank_within, reject
-from synth.engine.draws import Draws
+from synth.data.columns import rank_within
+from synth.engine.draws import random_keys
 from synth.engine.options import Input, Role
 from synth.engine.selector import Selection, Selector
 
@@ -22,11 +22,11 @@ class Balance(Selector):
     """Training rows to keep in each class. By default, as many as the smallest class has."""
 
     def select(self) -> Selection:
-        rows = self.source.table
-        training, real = equals(rows["split"], "train"), equals(rows["origin"], "real")
-        classes = codes(rows["label"])[0]
+        rows = self.source.rows
+        training, real = rows.equals("split", "train"), rows.equals("origin", "real")
+        classes = rows.codes("label")[0]
         sizes = np.bincount(classes[training])
         limit = self.per_class or min(sizes[sizes > 0], default=0)
-        luck = Draws.of_ids(rows["id"]).uniform(f"balance/{self.seed}")
-        order = np.lexsort((luck, equals(rows["origin"], "synthetic"), ~real, ~training))
-        return Selection(reject(rows, (rank_within(classes, order) >= limit) & ~real, "its class is full"))
+        keys = random_keys(rows, f"balance/{self.seed}")
+        order = np.lexsort((keys, rows.equals("origin", "synthetic"), ~real, ~training))
+        return Selection(rows.reject((rank_within(classes, order) >= limit) & ~real, "its class is full"))

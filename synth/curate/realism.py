@@ -44,7 +44,8 @@ class Realism(Embedding, Selector):
         return self
 
     def select(self) -> Selection:
-        rows, notes = as_generated(self.source)
+        generated, notes = as_generated(self.source)
+        rows = generated.load()
         judged = np.flatnonzero(~equals(rows["origin"], "real"))
         if not len(judged):
             raise SynthError(f"{self.source.name} has no generated rows to judge.")
@@ -101,7 +102,7 @@ class Realism(Embedding, Selector):
 
         A row is not compared with its own group: a near copy of its parent would win, and teach nothing.
         """
-        from synth.models.neighbours import nearest
+        from synth.search.neighbours import nearest
 
         device = current().device(self.device)
         if len(np.unique(real_groups)) < 2:

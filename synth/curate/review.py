@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from synth.curate.selection.marks import SUSPECT
+from synth.curate.selection.columns import SUSPECT
 from synth.data.columns import SPLITS, Array, among, equals, reject, to_numpy, with_columns
 from synth.data.digest import digest
-from synth.data.lineage_graph import related_to
+from synth.data.leakage import related_to
 from synth.data.objects import SOFT_COLUMNS
 from synth.engine.options import Input, LocalPath, Role
 from synth.engine.selector import Selection, Selector

@@ -1,7 +1,6 @@
 """Weighting the rows that a filter kept, so that together they resemble the rows that it was given."""
 
 import shlex
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -12,15 +11,16 @@ from pydantic import Field, PositiveFloat, model_validator
 from synth.data.columns import Array, codes, equals, to_numpy, with_columns
 from synth.data.dataset import Dataset
 from synth.data.record import Model
+from synth.data.storage import Location
 from synth.engine.options import COMMAS, Input, Role
 from synth.engine.processes import current
-from synth.engine.report import Report
 from synth.engine.selector import Selection, Selector
 from synth.errors import SynthError
 from synth.measure.trial import training_rows
 from synth.measure.weights import capped, effective_size
 from synth.measure.words import Words
 from synth.models.embedding import Embedding, Part, kind_of, models_in
+from synth.report.schema import Report
 
 Feature = Literal["embedding", "words", "label"]
 FACTOR = "weight_factor"
@@ -52,7 +52,7 @@ class Reweight(Embedding, Selector):
             self.before = _unfiltered(self.source)
         return self
 
-    def advice(self, out: Path) -> list[str]:
+    def advice(self, out: Location) -> list[str]:
         assert self.before is not None
         record, stands_alone = self.before.record, self.before.home == self.before.path
         known = stands_alone or record.kind == "ingest"
@@ -61,7 +61,7 @@ class Reweight(Embedding, Selector):
         return [f"synth audit {before} {shlex.quote(str(out))}"]
 
     def select(self) -> Selection:
-        from synth.models.density_ratio import log_ratios
+        from synth.training.density_ratio import log_ratios
 
         assert self.before is not None
         rows, (kept, before) = self.source.table, map(_training, (self.source, self.before))

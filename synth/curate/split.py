@@ -1,5 +1,7 @@
 """Holding out real rows by group, balanced by class."""
 
+from array import array
+from itertools import pairwise
 from typing import Annotated, Self
 
 import numpy as np
@@ -9,11 +11,13 @@ from pydantic import Field, model_validator
 from scipy import sparse
 
 from synth import progress
-from synth.data.columns import SPLITS, Array, codes, equals, reject, to_numpy, with_columns
+from synth.data.columns import SPLITS, Array, codes, to_numpy
 from synth.data.dataset import Dataset
-from synth.data.lineage_graph import LineageGraph, leaking
+from synth.data.leakage import components, leaking
+from synth.data.record import GROUPED_BY
+from synth.data.rows import Rows
 from synth.engine.draws import Draws
-from synth.engine.ingest import GROUPED_BY
+from synth.engine.executor import ranges
 from synth.engine.options import Input, Role
 from synth.engine.selector import Selection, Selector
 from synth.engine.stage import Run
@@ -23,6 +27,8 @@ from synth.formats.tables import plain_name
 from synth.measure.grouping import describe_groups
 from synth.measure.held_out import model_labelled
 
+NAMES = pa.array(SPLITS)
+UNITS_AT_ONCE = 1 << 16
 MOST_EXCESS = 0.25
 """By how much of itself a split's size may be off, so that every class gets its own share."""
 
@@ -55,30 +61,28 @@ class Split(Selector):
         return dataset
 
     def select(self) -> Selection:
-        rows = self._grouped(self.source.table)
-        splits = to_numpy(rows["split"]).copy()
-        eligible = np.flatnonzero(
-            equals(rows["origin"], "real") & (splits == "train") & ~model_labelled(rows)
+        rows = self._grouped(self.source.rows)
+        splits = rows.compute(
+            lambda batch: to_numpy(pc.index_in(batch["split"], NAMES).cast("int8")), "split"
         )
-        if not len(eligible):
+        eligible = rows.equals("origin", "real") & (splits == 0) & ~model_labelled(rows)
+        if not eligible.any():
             raise SynthError("There are no real training rows to hold out, and held-out rows must be real.")
-        real = rows.take(eligible)
-        units, (classes, labels) = LineageGraph(real, [self.source]).components(), codes(real["label"])
-        members = sparse.csr_array((np.ones(len(real), int), (units, classes)))
-        luck = np.ones(members.shape[0])
-        np.minimum.at(luck, units, Draws.of_names(real["group"].to_pylist()).uniform(f"split/{self.seed}"))
-        totals, free, notes = members.sum(0), np.argsort(luck), []
+        real, before = rows.subset(eligible), [self.source.rows.subset(eligible)] if self.group_column else []
+        units, (classes, labels) = components(real, *before), real.codes("label")
+        members = sparse.csr_array((np.ones(len(real), np.int32), (units, classes)))
+        totals, free, notes = members.sum(0), self._shuffled(real, units), []
         for split, share in (("test", self.test), ("validation", self.validation)):
             if share:
                 ties = Draws.of_names(label or "" for label in labels).uniform(f"{split}/{self.seed}")
                 chosen = _choose(members, free, _targets(totals, share, ties))
-                if not chosen:
+                if not len(chosen):
                     raise SynthError(
                         f"The real rows form {len(free)} group(s), too few to hold out a {split} split "
                         "and still train on every class. Add recordings or photos from other sources."
                     )
-                splits[eligible[np.isin(units, chosen)]] = split
-                free = free[~np.isin(free, chosen)]
+                held = np.bincount(chosen, minlength=members.shape[0]) > 0
+                splits[np.flatnonzero(eligible)[held[units]]], free = SPLITS.index(split), free[~held[free]]
                 if absent := [labels[i] for i in np.flatnonzero(members[chosen].sum(0) == 0)]:
                     notes.append(f"Too few groups to put these classes in the {split} split: {some(absent)}.")
         if model_labelled(rows).any():
@@ -86,12 +90,24 @@ class Split(Selector):
                 "Model-labelled rows stay in training, but their model learned from rows that are now held "
                 "out, which flatters scores. Split first, then run `synth pseudo-label`."
             )
-        rows = with_columns(rows, {"split": splits})
+        del members, free, units, classes
+        rows = rows.with_columns({"split": pa.DictionaryArray.from_arrays(splits, NAMES)})
         leaks = leaking(rows, [self.source])
-        summary = [_sizes(rows.filter(~leaks)), describe_groups(real, [self.source], self.group_column)]
-        return Selection(reject(rows, leaks, "descends from a held-out group"), notes, summary)
+        summary = [_sizes(rows.subset(~leaks)), describe_groups(real, [self.source], self.group_column)]
+        return Selection(rows.reject(leaks, "descends from a held-out group"), notes, summary)
 
-    def _grouped(self, rows: pa.Table) -> pa.Table:
+    def _shuffled(self, rows: Rows, units: Array) -> Array:
+        """The units in an order that follows from the names of their groups."""
+
+        def random_keys(batch: pa.Table) -> Array:
+            numbers, groups = codes(batch["group"])
+            return np.asarray(Draws.of_names(groups).uniform(f"split/{self.seed}")[numbers])
+
+        keys = np.ones(units.max() + 1)
+        np.minimum.at(keys, units, rows.compute(random_keys, "group"))
+        return np.argsort(keys).astype(np.int32)
+
+    def _grouped(self, rows: Rows) -> Rows:
         """Ingest renames the column that it takes the groups from, so that one is there as `group`."""
         if self.group_column is None:
             return rows
@@ -103,16 +119,20 @@ class Split(Selector):
         column = columns.get(f"source_{wanted}") or columns.get(wanted)
         if column is None:
             raise unknown("group column", self.group_column, rows.column_names)
-        numbers, values = codes(rows[column]) if not pa.types.is_nested(rows[column].type) else (None, [])
-        if numbers is None or values == [None]:
+        if pa.types.is_nested(rows.schema.field(column).type) or rows.is_null(column).all():
             raise SynthError(f"The column {column} holds no names or numbers to group by.")
-        names = pa.array([None if value is None else as_text(value) for value in values], pa.string())
-        return with_columns(rows, {"group": pc.coalesce(names.take(numbers), rows["group"])})
+
+        def regrouped(batch: pa.Table) -> pa.Table:
+            numbers, values = codes(batch[column])
+            names = pa.array([None if value is None else as_text(value) for value in values], pa.string())
+            return pa.table({"group": pc.coalesce(names.take(numbers), batch["group"])})
+
+        return rows.map(regrouped, *{column, "group"})
 
 
-def _sizes(rows: pa.Table) -> str:
-    real = equals(rows["origin"], "real")
-    counts = {split: int((real & equals(rows["split"], split)).sum()) for split in SPLITS}
+def _sizes(rows: Rows) -> str:
+    real = rows.equals("origin", "real")
+    counts = {split: int((real & rows.equals("split", split)).sum()) for split in SPLITS}
     sides = ", ".join(f"{n:,} {split} ({n / real.sum():.1%})" for split, n in counts.items() if n)
     return f"Real rows: {sides}." + (
         f" Training has {(~real).sum():,} generated rows too." * (not real.all())
@@ -135,22 +155,28 @@ def _targets(totals: Array, share: float, ties: Array) -> Array:
     return np.asarray(targets)
 
 
-def _choose(members: sparse.csr_array, candidates: Array, target: Array) -> list[int]:
+def _choose(members: sparse.csr_array, candidates: Array, target: Array) -> Array:
     """Take each unit that brings the class counts nearer their target and leaves every class some rows."""
-    left, missing = members[candidates].sum(0).tolist(), target.tolist()
+    is_free = np.bincount(candidates, minlength=members.shape[0]).astype(np.int32)
+    left, missing = (is_free @ members).tolist(), target.tolist()
     weight = [1 / max(amount, 1) for amount in missing]
-    starts, classes, counts = members.indptr.tolist(), members.indices.tolist(), members.data.tolist()
-    chosen, fallback = [], []
-    for unit in candidates.tolist():
-        held = [(classes[i], counts[i]) for i in range(starts[unit], starts[unit + 1])]
-        if any(count >= left[label] for label, count in held):
-            continue
-        gain = sum(count * (2 * missing[label] - count) * weight[label] for label, count in held)
-        if gain > 0:
-            chosen.append(unit)
-            for label, count in held:
-                left[label] -= count
-                missing[label] -= count
-        elif not chosen:
-            fallback.append((gain, unit))
-    return chosen or [unit for _, unit in sorted(fallback)[-1:]]
+    chosen, fallback = array("i"), list[tuple[float, int]]()
+    for span in ranges(len(candidates), UNITS_AT_ONCE):
+        if chosen and max(missing) <= 0.5:
+            break
+        units = candidates[span.start : span.stop]
+        block = members[units]
+        starts, classes, counts = block.indptr.tolist(), block.indices.tolist(), block.data.tolist()
+        for unit, (start, stop) in zip(units.tolist(), pairwise(starts), strict=True):
+            held = [(classes[i], counts[i]) for i in range(start, stop)]
+            if any(count >= left[label] for label, count in held):
+                continue
+            gain = sum(count * (2 * missing[label] - count) * weight[label] for label, count in held)
+            if gain > 0:
+                chosen.append(unit)
+                for label, count in held:
+                    left[label] -= count
+                    missing[label] -= count
+            elif not chosen:
+                fallback = [max([*fallback, (gain, unit)])]
+    return np.array(chosen or [unit for _, unit in fallback], np.int32)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from synth.data.files import whole_file, write_whole
+from synth.data.storage import Location, whole_file, write_whole
 
 CHECKSUMS = ".checksums"
 SEAL_BYTES = 4
@@ -47,10 +47,15 @@ def note_checksums(folder: Path) -> None:
     write_whole(folder / CHECKSUMS, json.dumps(noted, indent=0).encode())
 
 
-def changed_files(folder: Path) -> list[str]:
-    """Those that are gone or different since `note_checksums`. Without its note, none is known to be."""
+def changed_files(folder: Location) -> list[str]:
+    """Those that are gone or different since `note_checksums`. Without its note, none is known to be.
+
+    Files in a store are not fetched, so there only those that are gone are found.
+    """
     try:
         noted = json.loads((folder / CHECKSUMS).read_bytes())
+        if not isinstance(folder, Path):
+            return sorted(noted.keys() - folder.versions())
         return [name for name, crc in noted.items() if _crc(folder / name) != crc]
     except (FileNotFoundError, NotADirectoryError):
         return []

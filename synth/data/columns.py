@@ -112,6 +112,8 @@ def among(column: pa.Array | pa.ChunkedArray, values: pa.Array | pa.ChunkedArray
 def rank_within(classes: Array, order: Array) -> Array:
     """Each row's place in its class when the rows are taken in `order`."""
     by_class = order[np.argsort(classes[order], kind="stable")]
-    ranks = np.empty(len(classes), np.int64)
-    ranks[by_class] = np.arange(len(classes)) - np.searchsorted(classes[by_class], classes[by_class])
+    sizes = np.bincount(classes)
+    ranks = np.empty(len(classes), np.int32)
+    ranks[by_class] = np.arange(len(classes), dtype=np.int32)
+    ranks -= (np.cumsum(sizes) - sizes).astype(np.int32)[classes]
     return ranks

@@ -1,20 +1,19 @@
 """Reading a finished dataset."""
 
-import os
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from synth.data.columns import Array, concatenate
+from synth.data.columns import Array
 from synth.data.media import codec
-from synth.data.parts import read_all_media, read_rows
+from synth.data.parts import read_all_media
 from synth.data.record import damaged_record, read_record
+from synth.data.rows import Rows
+from synth.data.shards import StoredRows
+from synth.data.storage import Location
 from synth.errors import SynthError
 
 ANCESTORS = "ancestors"
@@ -38,13 +37,19 @@ class Sample:
 
 
 class Dataset:
-    """A finished dataset. Its rows load on first use; media is read, and checked, one sample at a time."""
+    """A finished dataset. Rows and media are read, and checked, as they are needed.
 
-    def __init__(self, path: Path, home: Path | None = None) -> None:
+    Args:
+        path: Its folder, on a disk or in a store.
+        holder: For an ancestor, the dataset within which it lies.
+    """
+
+    def __init__(self, path: Location, holder: "Dataset | None" = None) -> None:
         self.path = path.absolute()
-        self.home = home or self.path
+        self.home: Location = holder.home if holder is not None else self.path
         """The folder that holds the media and the ancestors: `path`, unless this is an ancestor."""
         self.record = read_record(path)
+        self._ancestors: dict[str, Dataset] = holder._ancestors if holder is not None else {}
         if not self.record.fingerprint:
             raise SynthError(f"{path} is unfinished. Run the command that started it again to finish it.")
 
@@ -57,11 +62,11 @@ class Dataset:
     def __getitem__(self, key: int | str) -> Sample:
         """A sample by position or by id."""
         position = self.positions([key])[0] if isinstance(key, str) else range(len(self))[key]
-        return self.samples(self.table.slice(position, 1))[0]
+        return self.samples(self.rows.slice(position, 1))[0]
 
     def __iter__(self) -> Iterator[Sample]:
-        for start in range(0, len(self), 16):
-            yield from self.samples(self.table.slice(start, 16))
+        for batch in self.rows.batches(size=16):
+            yield from self.samples(batch)
 
     @property
     def name(self) -> str:
@@ -74,35 +79,44 @@ class Dataset:
         return self.record.fingerprint
 
     @cached_property
-    def all_rows(self) -> pa.Table:
-        """Kept and rejected rows. The column `rejected` holds the reason, or null."""
-        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-            parts = pool.map(lambda part: read_rows(self.path, *part), self.record.parts.items())
-            rows = concatenate(parts).combine_chunks()
+    def stored_rows(self) -> Rows:
+        """Kept and rejected rows, as a lazy table. The column `rejected` holds the reason, or null."""
+        rows = StoredRows(self.path, self.record.parts)
         if len(rows) != self.record.rows + self.record.rejected:
             raise damaged_record(self.path)
         return rows
 
     @cached_property
+    def rows(self) -> Rows:
+        """The kept rows, as a lazy table."""
+        rows = self.stored_rows.select(name for name in self.stored_rows.column_names if name != "rejected")
+        return rows.subset(self.stored_rows.is_null("rejected")) if self.record.rejected else rows
+
+    @cached_property
+    def training_rows(self) -> Rows:
+        return self.rows.subset(self.rows.equals("split", "train"))
+
+    @cached_property
     def table(self) -> pa.Table:
-        """The kept rows."""
-        rows = self.all_rows.drop_columns("rejected")
-        return rows.filter(pc.is_null(self.all_rows["rejected"])) if self.record.rejected else rows
+        """The kept rows, all in memory."""
+        return self.rows.load()
+
+    @cached_property
+    def all_rows(self) -> pa.Table:
+        """Kept and rejected rows, all in memory."""
+        return self.stored_rows.load()
 
     @property
     def rejected(self) -> pa.Table:
-        return self.all_rows.filter(pc.is_valid(self.all_rows["rejected"]))
+        """The rejected rows, all in memory."""
+        return self.stored_rows.subset(~self.stored_rows.is_null("rejected")).load()
 
-    @cached_property
-    def _positions(self) -> dict[str, int]:
-        return {sample_id: position for position, sample_id in enumerate(self.table["id"].to_pylist())}
-
-    def positions(self, ids: Iterable[str]) -> list[int]:
-        """Where these ids are in `table`."""
-        try:
-            return [self._positions[sample_id] for sample_id in ids]
-        except KeyError as error:
-            raise SynthError(f"{self.name} has no sample {error}.") from None
+    def positions(self, ids: Sequence[str] | pa.Array | pa.ChunkedArray) -> Array:
+        """Where these ids are in `rows`."""
+        found = self.rows.find(ids)
+        if (found < 0).any():
+            raise SynthError(f"{self.name} has no sample '{ids[int(found.argmin())]}'.")
+        return found
 
     def read(self, rows: pa.Table) -> list[bytes]:
         """The stored media of these rows. A row that has none gives no bytes."""
@@ -124,21 +138,17 @@ class Dataset:
 
     def ancestor(self, fingerprint: str) -> "Dataset":
         """This dataset's own copy of a dataset that it was made from."""
-        path = self.home / ANCESTORS / fingerprint
-        if not path.is_dir():
-            raise SynthError(f"{path} is missing. Restore it from a copy.")
-        return Dataset(path, self.home)
+        if fingerprint not in self._ancestors:
+            path = self.home / ANCESTORS / fingerprint
+            if not path.is_dir():
+                raise SynthError(f"{path} is missing. Restore it from a copy.")
+            self._ancestors[fingerprint] = Dataset(path, self)
+        return self._ancestors[fingerprint]
 
     @cached_property
     def lineage(self) -> list["Dataset"]:
         """Every dataset behind this one, each after its inputs, and lastly this one."""
         found: dict[str, Dataset] = {}
-
-        def visit(dataset: Dataset) -> None:
-            for fingerprint in dataset.record.inputs:
-                if fingerprint not in found:
-                    visit(self.ancestor(fingerprint))
-            found[dataset.fingerprint] = dataset
-
-        visit(self)
-        return list(found.values())
+        for fingerprint in self.record.inputs:
+            found |= {member.fingerprint: member for member in self.ancestor(fingerprint).lineage}
+        return [*found.values(), self]

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from pathlib import Path
 
 ID_LENGTH = 20
 
@@ -17,3 +18,8 @@ def digest(*values: object) -> str:
 
 def digest_text(text: str) -> str:
     return sha256(text.encode(errors="surrogatepass"))[:ID_LENGTH]
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

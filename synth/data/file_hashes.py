@@ -1,6 +1,5 @@
 """Hashes of a user's files, remembered for as long as the file system shows that they have not changed."""
 
-import hashlib
 import json
 import stat
 import time
@@ -9,17 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from synth.data.checksums import SEAL_BYTES, is_intact, sealed_file
-from synth.data.digest import digest
-from synth.data.files import cache_folder
+from synth.data.digest import digest, file_sha256
+from synth.data.storage import cache_folder
 
 CLOCK_TICK_NS = 2 * 10**9
 """The coarsest that file systems keep. A file that changed within the last tick may change again unseen."""
 MODEL_SUFFIXES = {".safetensors", ".onnx", ".json", ".txt", ".model", ".jinja", ".bin", ".npy", ".npz"}
-
-
-def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def file_hashes(source: Path, files: Iterable[Path]) -> dict[Path, str | None]:

@@ -4,11 +4,12 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synth.data.columns import with_columns
+from synth.data.rows import Rows, Tabular
 from synth.errors import SynthError, some
 
 CLASS_COLUMNS = (("label", "soft_labels"), ("box_labels",))
@@ -54,7 +55,7 @@ def describe_respellings(changes: Sequence[dict[str, str]]) -> list[str]:
     return [f"Spellings of one class are joined: {some(pairs)}."] if pairs else []
 
 
-def with_one_spelling(tables: Sequence[pa.Table]) -> tuple[list[pa.Table], list[str]]:
+def with_one_spelling(tables: Sequence[Tabular]) -> tuple[list[Tabular], list[str]]:
     """The tables with each class spelled as in the first that has it, and any remark on that."""
     tables, notes = list(tables), []
     for columns in CLASS_COLUMNS:
@@ -64,22 +65,32 @@ def with_one_spelling(tables: Sequence[pa.Table]) -> tuple[list[pa.Table], list[
     return tables, notes
 
 
-def labels_in(rows: pa.Table, *columns: str) -> set[str]:
-    present = [rows[name] for name in columns if name in rows.column_names]
-    flat = [pc.list_flatten(values) if pa.types.is_list(values.type) else values for values in present]
-    return {name for values in flat for name in pc.unique(values).drop_null().cast(pa.string()).to_pylist()}
+def labels_in(rows: Rows | pa.Table, *columns: str) -> set[str]:
+    """The names in those of the columns that there are, which may hold lists."""
+    found = set()
+    for batch in Rows.of(rows).batches(columns) if {*columns} & {*rows.column_names} else ():
+        for values in batch.columns:
+            flat = pc.list_flatten(values) if pa.types.is_list(values.type) else values
+            found.update(pc.unique(flat).drop_null().cast(pa.string()).to_pylist())
+    return found
 
 
-def respelled(rows: pa.Table, changes: dict[str, str], *columns: str) -> pa.Table:
+def respelled(rows: Tabular, changes: dict[str, str], *columns: str) -> Tabular:
     if not changes:
         return rows
+    lazy = Rows.of(rows).map(partial(_respelled, changes), *columns)
+    return lazy if isinstance(rows, Rows) else lazy.load()
+
+
+def _respelled(changes: dict[str, str], batch: pa.Table) -> pa.Table:
     old, new = pa.array(changes), pa.array(changes.values())
 
     def changed(values: pa.Array) -> pa.Array:
         if pa.types.is_list(values.type):
             return pa.ListArray.from_arrays(values.offsets, changed(values.values), mask=values.is_null())
-        values = values.cast(pa.string())
-        return pc.coalesce(new.take(pc.index_in(values, old)), values)
+        if pa.types.is_null(values.type):
+            return values
+        return pc.coalesce(new.take(pc.index_in(values.cast(pa.string()), old)), values.cast(pa.string()))
 
-    present = [name for name in columns if name in rows.column_names and rows[name].null_count < len(rows)]
-    return with_columns(rows, {name: changed(pa.concat_arrays(rows[name].chunks)) for name in present})
+    copies = (pa.concat_arrays(column.chunks or [pa.array([], column.type)]) for column in batch.columns)
+    return pa.table([*map(changed, copies)], names=batch.column_names)

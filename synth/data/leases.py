@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from synth.data.dataset import Dataset
 from synth.data.digest import digest
-from synth.data.files import cache_folder
+from synth.data.storage import Location, cache_folder
 
 _leased: weakref.WeakSet[Dataset] = weakref.WeakSet()
 
@@ -40,7 +40,7 @@ def leased_fingerprints(folder: Path) -> set[str]:
     return found
 
 
-def _place(folder: Path) -> str:
+def _place(folder: Location) -> str:
     return digest(folder.resolve())
 
 

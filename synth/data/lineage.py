@@ -7,14 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synth.data.columns import Array, among, equals, to_numpy
+from synth.data.columns import Array, equals, to_numpy
 from synth.data.dataset import Dataset
 from synth.errors import SynthError, some
 
 MIN_PREFIX = 4
 ANCESTOR_HASHES = "ancestor_hashes"
 """The column in which a row's descent passes through an export."""
-EDGES = pa.schema({"child": pa.string(), "ancestor": pa.string()})
 
 
 def makers(dataset: Dataset) -> list[Dataset]:
@@ -27,7 +26,9 @@ def find(dataset: Dataset, sample_id: str) -> tuple[Dataset, pa.Table]:
     start = sample_id.strip().lower()
     found: dict[str, tuple[Dataset, pa.Table]] = {}
     for maker in makers(dataset) if len(start) >= MIN_PREFIX else ():
-        rows = maker.all_rows.filter(pc.starts_with(maker.all_rows["id"], start))
+        stored = maker.stored_rows
+        hits = stored.compute(lambda batch: to_numpy(pc.starts_with(batch["id"], start)), "id")
+        rows = stored.take(np.flatnonzero(hits))
         found |= {full: (maker, rows.slice(i, 1)) for i, full in enumerate(rows["id"].to_pylist())}
     if not found:
         raise SynthError(f"{dataset.name} has no sample '{sample_id}'. `synth info` shows a few ids.")
@@ -36,33 +37,27 @@ def find(dataset: Dataset, sample_id: str) -> tuple[Dataset, pa.Table]:
     return found.popitem()[1]
 
 
-def mixed_in(maker: Dataset, rows: pa.Table) -> pa.Table:
-    """The noises, rooms and the like that went into these rows of a maker, as `child` and `ancestor`.
+def mixed_in(maker: Dataset, rows: pa.Table) -> tuple[Array, pa.Array]:
+    """The noises, rooms and the like that went into these rows of a maker, each after its row's number.
 
     They are the drawn values that name a row of another input than the parents', or a whole such input.
     """
-    edges = [EDGES.empty_table()]
-    if inputs := _further_inputs(maker):
-        names = [pa.array([each.fingerprint for each in inputs])]
-        names += [each.table["id"].combine_chunks() for each in inputs]
-        for column in maker.record.drawn:
-            for owners, values in _texts(rows[column].combine_chunks(), np.arange(len(rows))):
-                found = among(values, pa.concat_arrays(names))
-                edges.append(pa.table([rows["id"].take(owners[found]), values.filter(found)], schema=EDGES))
-    return pa.concat_tables(edges)
+    owners, names, inputs = [np.zeros(0, int)], [pa.array([], pa.string())], further_inputs(maker)
+    for column in maker.record.drawn if inputs else ():
+        for own, values in _texts(rows[column].combine_chunks(), np.arange(len(rows))):
+            found = [(each.rows.find(values) >= 0) | equals(values, each.fingerprint) for each in inputs]
+            owners.append(own[np.logical_or.reduce(found)])
+            names.append(values.filter(np.logical_or.reduce(found)))
+    return np.concatenate(owners), pa.concat_arrays(names)
 
 
-def mixed_in_pools(maker: Dataset) -> pa.Table:
-    """Edges from each such input's fingerprint to its training rows."""
-    edges = [EDGES.empty_table()]
-    for each in _further_inputs(maker):
-        ids = each.table["id"].filter(equals(each.table["split"], "train"))
-        edges.append(pa.table([pa.repeat(each.fingerprint, len(ids)), ids], schema=EDGES))
-    return pa.concat_tables(edges)
+def further_inputs(maker: Dataset) -> list[Dataset]:
+    """A generator's inputs beside its parents, if a user's files are behind them.
 
-
-def _further_inputs(maker: Dataset) -> list[Dataset]:
-    """Those with a user's files behind them. Simulated noises and rooms have nothing to give away."""
+    Simulated noises and rooms have nothing to give away.
+    """
+    if maker.record.kind != "generator":
+        return []
     options = json.dumps({name: value for name, value in maker.record.options.items() if name != "from"})
     inputs = [maker.ancestor(fingerprint) for fingerprint in maker.record.inputs if fingerprint in options]
     return [each for each in inputs if any(member.record.kind == "ingest" for member in each.lineage)]

@@ -1,6 +1,9 @@
 """A part: a Parquet file of rows, and a pack that holds their media end to end."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
@@ -9,69 +12,122 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from synth.data.columns import STORAGE, from_rows, to_arrow, with_columns, with_core
-from synth.data.digest import digest, sha256
-from synth.data.files import draft_in, publish, remedy, whole_file
+from synth.data.digest import digest, file_sha256, sha256
 from synth.data.media import Media
+from synth.data.record import remedy
+from synth.data.rows import Rows
+from synth.data.storage import Location, cache_folder, copy, draft_in, publish, read_ranges, whole_file
 from synth.errors import SynthError
 
 REPAIR = "Restore it from a copy, or run the command that made the dataset again."
+PLACE = ("pack", "pack_offset", "pack_bytes", "sha256")
+"""The columns that it takes to read a row's media."""
+READ_AHEAD_BYTES = 16 << 20
 
 
-def broken(file: Path, how: str) -> SynthError:
-    return SynthError(f"{file} is {how}. {remedy(file.parent.parent, REPAIR)}")
+class Damaged(SynthError):
+    """A file of a dataset is missing, or is not what was written."""
 
 
-def rows_path(folder: Path, part: str) -> Path:
+def broken(file: Location, how: str) -> Damaged:
+    return Damaged(f"{file} is {how}. {remedy(file.parent.parent, REPAIR)}")
+
+
+def rows_path(folder: Location, part: str) -> Location:
     return folder / "rows" / f"{part}.parquet"
 
 
-def pack_path(folder: Path, pack: str) -> Path:
+def pack_path(folder: Location, pack: str) -> Location:
     return folder / "media" / f"{pack}.pack"
 
 
-def write_rows(folder: Path, part: str, rows: pa.Table) -> None:
-    with whole_file(rows_path(folder, part)) as file:
-        pq.write_table(with_core(rows), file, compression="zstd", write_page_checksum=True)
+def write_rows(folder: Location, part: str, rows: Rows | pa.Table) -> None:
+    """Each batch becomes a row group."""
+    batches = map(with_core, Rows.of(rows).batches())
+    first = next(batches)
+    options = {"compression": "zstd", "write_page_checksum": True}
+    with whole_file(rows_path(folder, part)) as file, pq.ParquetWriter(file, first.schema, **options) as out:
+        for batch in chain([first], batches):
+            out.write_table(batch)
 
 
-def read_rows(folder: Path, part: str, expected_sha256: str | None = None) -> pa.Table:
+def fetch_rows(folder: Location, part: str, expected_sha256: str | None = None) -> tuple[Path, str]:
+    """A part's rows as a local file, and its SHA-256. A remote one is kept in the cache under that hash."""
     path = rows_path(folder, part)
-    if not path.is_file():
-        raise broken(path, "missing")
-    data = path.read_bytes()
     try:
-        if expected_sha256 in (None, sha256(data)):
-            return pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read()
-    except (pa.ArrowException, OSError) as error:
-        raise broken(path, "damaged") from error
-    raise broken(path, "damaged")
-
-
-def _read_media(folder: Path, pack: str, offset: int, size: int, expected_sha256: str) -> bytes:
-    path = pack_path(folder, pack)
-    try:
-        with path.open("rb", buffering=0) as file:
-            file.seek(offset)
-            data = file.read(size)
-    except FileNotFoundError as error:
+        local, found = (
+            (path, file_sha256(path)) if isinstance(path, Path) else _download(path, expected_sha256)
+        )
+    except (FileNotFoundError, NotADirectoryError) as error:
         raise broken(path, "missing") from error
-    if sha256(data) != expected_sha256:
+    if expected_sha256 not in (None, found):
         raise broken(path, "damaged")
-    return data
+    return local, found
 
 
-def read_all_media(folder: Path, rows: pa.Table) -> Iterator[bytes]:
-    """Each row's media. A row that has none gives no bytes."""
-    places = zip(
-        *(rows[name].to_pylist() for name in ("pack", "pack_offset", "pack_bytes", "sha256")), strict=True
-    )
-    return (_read_media(folder, *place) if place[0] else b"" for place in places)
+def _download(path: Location, expected_sha256: str | None) -> tuple[Path, str]:
+    downloads = cache_folder("downloads")
+    known = downloads / str(expected_sha256)
+    if known.is_file() and file_sha256(known) == expected_sha256:
+        return known, expected_sha256
+    copy(path, draft := draft_in(downloads))
+    found = file_sha256(draft)
+    return draft.replace(downloads / found), found
+
+
+@contextmanager
+def opened_rows(file: Path) -> Iterator[pq.ParquetFile]:
+    """A page that fails its checksum, like any other damage, is a `Damaged` error."""
+    try:
+        with pq.ParquetFile(file, page_checksum_verification=True) as opened:
+            yield opened
+    except FileNotFoundError as error:
+        raise broken(file, "missing") from error
+    except (PermissionError, MemoryError):
+        raise
+    except (pa.ArrowException, OSError) as error:
+        raise broken(file, "damaged") from error
+
+
+def read_rows(folder: Location, part: str, expected_sha256: str | None = None) -> pa.Table:
+    with opened_rows(fetch_rows(folder, part, expected_sha256)[0]) as file:
+        return file.read()
+
+
+def read_all_media(folder: Location, rows: pa.Table) -> Iterator[bytes]:
+    """Each row's media, checked against its hash. A row that has none gives no bytes."""
+    waiting, size = [], 0
+    for place in zip(*(rows[name].to_pylist() for name in PLACE), strict=True):
+        waiting.append(place)
+        size += place[2] or 0
+        if size >= READ_AHEAD_BYTES:
+            yield from _read_media(folder, waiting)
+            waiting, size = [], 0
+    yield from _read_media(folder, waiting)
+
+
+def _read_media(folder: Location, places: list[tuple[Any, ...]]) -> list[bytes]:
+    by_pack, media = defaultdict(list), [b""] * len(places)
+    for number, (pack, *_) in enumerate(places):
+        if pack:
+            by_pack[pack].append(number)
+    for pack, numbers in by_pack.items():
+        path = pack_path(folder, pack)
+        try:
+            found = read_ranges(path, [places[number][1:3] for number in numbers])
+        except FileNotFoundError as error:
+            raise broken(path, "missing") from error
+        for number, data in zip(numbers, found, strict=True):
+            if sha256(data) != places[number][3]:
+                raise broken(path, "damaged")
+            media[number] = data
+    return media
 
 
 class PartWriter:
     """Streams media to a pack. The part exists once `finish` has written its rows."""
 
-    def __init__(self, folder: Path, part: str) -> None:
+    def __init__(self, folder: Location, part: str) -> None:
         self._folder, self._part = folder, part
         self._draft = draft_in(folder / "media")
         self._stored: list[dict[str, Any]] = []
@@ -100,7 +156,8 @@ class PartWriter:
         """Write the rows, one for each call of `add`, optionally rearranged."""
         pack = digest([stored.get("sha256") for stored in self._stored])
         if any("pack_bytes" in stored for stored in self._stored):
-            publish(self._pack, pack_path(self._folder, pack))
+            self._pack.close()
+            publish(self._draft, pack_path(self._folder, pack))
         columns = from_rows([s | {"pack": pack} if "pack_bytes" in s else s for s in self._stored])
         absent = [None] * len(rows)
         storage = {field.name: to_arrow(columns.pop(field.name, absent), field.type) for field in STORAGE}

@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 from synth.data.columns import OWN
 from synth.data.dataset import Dataset
 from synth.data.objects import COLUMNS, SOFT_COLUMNS
+from synth.data.rows import Rows
 from synth.data.skeletons import WORD
 
 SHAPES = re.compile(
@@ -30,16 +32,21 @@ ROWS_SEEN = 20
 
 def position_columns(dataset: Dataset) -> tuple[str, ...]:
     """Found by heading and content together: `area` is one if it holds numbers, and not if `kitchen`."""
-    rows, ours = dataset.table, {*OWN, *COLUMNS, *SOFT_COLUMNS, *dataset.record.drawn}
-    found = [name for name in rows.column_names if name not in ours and _holds_positions(name, rows[name])]
+    rows, ours = dataset.rows, {*OWN, *COLUMNS, *SOFT_COLUMNS, *dataset.record.drawn}
+    found = [name for name in rows.column_names if name not in ours and _holds_positions(name, rows)]
     is_target = [name.lower() for name in found] == ["y"]
     return () if is_target else tuple(found)
 
 
-def _holds_positions(name: str, column: pa.ChunkedArray) -> bool:
+def _holds_positions(name: str, rows: Rows) -> bool:
+    filled = (cell for batch in rows.batches([name]) for cell in _filled(batch[name])[:ROWS_SEEN].to_pylist())
+    return any(_is_position(name, cell) for cell in islice(filled, ROWS_SEEN))
+
+
+def _filled(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_list(column.type):
-        column = column.filter(pc.greater(pc.list_value_length(column), 0))
-    return any(_is_position(name, cell) for cell in column.drop_null()[:ROWS_SEEN].to_pylist())
+        return column.filter(pc.greater(pc.list_value_length(column), 0))
+    return column.drop_null()
 
 
 def _is_position(name: str, cell: Any) -> bool:

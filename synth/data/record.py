@@ -1,17 +1,20 @@
 """`dataset.json`: what made a dataset, from what, and which parts it has."""
 
 import json
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from synth.data.digest import ID_LENGTH, digest
-from synth.data.files import remedy, write_whole
+from synth.data.storage import Location, cache_root, read_ranges, write_whole
 from synth.errors import SynthError
 
 FORMAT = 1
 RECORD = "dataset.json"
+GROUPED_BY = "grouped_by"
+"""Where an ingest's record says what the groups came from."""
+UNFINISHED = ".synth-unfinished"
+"""Lies in a folder of exported files, or of a report, while they arrive."""
 CHECKSUM = "checksum"
 """Of the other fields. The first releases wrote none."""
 
@@ -52,31 +55,37 @@ class Record(BaseModel):
     recipe: dict[str, Any] | None = None
     reports: dict[str, Any] = {}
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Location) -> None:
         fields = json.loads(self.model_dump_json())
         fields[CHECKSUM] = digest(fields)
         write_whole(folder / RECORD, json.dumps(fields, indent=1, ensure_ascii=False).encode())
 
 
-def holds_record(folder: Path) -> bool:
+def holds_record(folder: Location) -> bool:
     """Whether this is our folder: other tools name a file `dataset.json` too."""
     if not (folder / RECORD).is_file():
         return False
-    with (folder / RECORD).open("rb") as file:
-        return b'"synth_format"' in file.read(4096) or holds_parts(folder)
+    return b'"synth_format"' in read_ranges(folder / RECORD, [(0, 4096)])[0] or holds_parts(folder)
 
 
-def holds_parts(folder: Path) -> bool:
+def holds_parts(folder: Location) -> bool:
     name = "[0-9a-f]" * ID_LENGTH
     return any(folder.glob(f"rows/{name}.parquet")) or any(folder.glob(f"media/{name}.pack"))
 
 
-def damaged_record(folder: Path) -> SynthError:
+def remedy(dataset: Location, usual: str) -> str:
+    """What to do about a damaged dataset. Nobody has a copy of one in the cache, or a command for it."""
+    if dataset.absolute().parent.parent.parent == cache_root():
+        return f"It is only a cache: delete {dataset.parent}, and run the same command again."
+    return usual
+
+
+def damaged_record(folder: Location) -> SynthError:
     advice = remedy(folder, "Restore it from a copy, or delete the dataset and make it again.")
     return SynthError(f"{folder / RECORD} is damaged, edited or missing. {advice}")
 
 
-def read_record(folder: Path) -> Record:
+def read_record(folder: Location) -> Record:
     try:
         fields = json.loads((folder / RECORD).read_bytes())
         if fields["synth_format"] <= FORMAT:

@@ -1,9 +1,11 @@
 """What a word is, and when two spellings are the same word, in any script."""
 
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import accumulate, pairwise
 
+import pyarrow as pa
+import pyarrow.compute as pc
 import regex
 
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -99,3 +101,10 @@ def holds(text: str, phrase: str) -> bool:
 def _set_apart(text: str) -> str:
     spaced = UNSPACED_RUN.sub(lambda run: f" {' '.join(GRAPHEME.findall(run[0]))} ", plain(text))
     return f" {' '.join(spaced.split())} "
+
+
+def folded(texts: pa.Array, respell: Callable[[str], str] = fold) -> pa.Array:
+    """ASCII texts in lower case, which is quick, and the others respelled one by one."""
+    others = pc.invert(pc.string_is_ascii(texts)).fill_null(False)
+    respelled = pa.array(map(respell, texts.filter(others).to_pylist()), texts.type)
+    return pc.replace_with_mask(pc.ascii_lower(texts), others, respelled)

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from synth.data.dataset import Dataset
 from synth.data.media import VIEWS, Media, codec
-from synth.engine.generator import Batch, Generator, Rendered
+from synth.engine.rendering import Batch, Rendered
 
 FAINT = {"audio": 1e-3, "image": 1 / 255, "text": 1.0}
 """A sample with less contrast is blank."""
@@ -13,16 +14,15 @@ LEAST_KEPT = 0.1
 """The child of a parent that is faint itself is blank only with less than this share of its contrast."""
 
 
-def render_checked(generator: Generator, batch: Batch) -> Sequence[Rendered]:
-    results = list(generator.render(batch))
-    if batch.source is None or generator.may_be_blank:
-        return results
+def without_blanks(batch: Batch, rendered: Sequence[Rendered], inputs: Sequence[Dataset]) -> list[Rendered]:
+    """The batch's results, with the blank ones rejected. `inputs` hold their parents."""
+    results = list(rendered)
     for row, result in enumerate(results):
         if result.rejected or not (measured := _measured(result)):
             continue
         kind, contrast = measured
         if contrast < FAINT[kind]:
-            before = _of_parent(generator, batch.rows["parents"][row].as_py(), kind)
+            before = _of_parent(inputs, batch.rows["parents"][row].as_py(), kind)
             if before >= FAINT[kind] or contrast < LEAST_KEPT * before:
                 results[row] = replace(result, rejected=CAUSES[kind])
     return results
@@ -46,12 +46,12 @@ def _of_media(media: Media) -> float:
     return codec(media.kind).contrast(codec(media.kind).decode(media.data))
 
 
-def _of_parent(generator: Generator, parents: list[str], kind: str) -> float:
+def _of_parent(inputs: Sequence[Dataset], parents: list[str], kind: str) -> float:
     """The first parent gives the label. It is read only when its child is faint."""
-    for dataset in generator.inputs() if parents else ():
-        if (place := dataset.table["id"].index(parents[0]).as_py()) < 0:
+    for dataset in inputs if parents else ():
+        if (place := int(dataset.rows.find(parents[:1])[0])) < 0:
             continue
-        [parent] = dataset.samples(dataset.table.slice(place, 1))
+        parent = dataset[place]
         if kind == "text" and parent["text"] is not None:
             return _of_text(parent["text"])
         if parent["media"] == kind and parent.data:

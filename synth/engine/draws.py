@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from synth.data.columns import Array
 from synth.data.digest import ID_LENGTH, digest_text
+from synth.data.rows import Rows
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 Shape = int | tuple[int, ...]
@@ -17,9 +18,12 @@ Shape = int | tuple[int, ...]
 
 def scramble(x: Array) -> Array:
     """SplitMix64's output function."""
-    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.asarray(x ^ (x >> np.uint64(31)))
+    x = x ^ (x >> np.uint64(30))
+    x *= np.uint64(0xBF58476D1CE4E5B9)
+    x ^= x >> np.uint64(27)
+    x *= np.uint64(0x94D049BB133111EB)
+    x ^= x >> np.uint64(31)
+    return np.asarray(x)
 
 
 def row_keys(numbers: Array) -> Array:
@@ -39,7 +43,7 @@ class Draws:
     """Random values for a batch of rows. Each method returns an array `[rows, *shape]`."""
 
     def __init__(self, keys: ArrayLike) -> None:
-        self.keys: Array = np.asarray(keys).astype(np.uint64)
+        self.keys: Array = np.asarray(keys).astype(np.uint64, copy=False)
 
     @classmethod
     def of_names(cls, names: Iterable[str]) -> "Draws":
@@ -106,3 +110,8 @@ class Draws:
     def normal(self, name: str, shape: Shape = ()) -> Array:
         radius = np.sqrt(-2 * np.log1p(-self.uniform(f"{name}/radius", shape=shape)))
         return np.asarray(radius * np.cos(self.uniform(f"{name}/angle", 0, 2 * np.pi, shape)))
+
+
+def random_keys(rows: Rows | pa.Table, name: str) -> Array:
+    """A uniform number for each row, which follows from its id and the name."""
+    return Rows.of(rows).compute(lambda batch: Draws.of_ids(batch["id"]).uniform(name), "id")

@@ -2,100 +2,47 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Self, TypeVar
+from typing import Annotated, ClassVar, TypeVar
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from pydantic import Field, PrivateAttr, model_validator
+from pydantic import Field, PrivateAttr
 
-from synth.data.columns import Array, Columns, codes, equals, rank_within, to_numpy
+from synth import progress
+from synth.data.columns import Array, rank_within, to_numpy
 from synth.data.dataset import Dataset
+from synth.data.digest import digest, sha256
+from synth.data.keys import KeySet
 from synth.data.media import Media, codec
-from synth.data.record import Model
+from synth.data.record import Record, holds_record, read_record
+from synth.data.rows import Rows
+from synth.data.shards import StoredRows
+from synth.data.storage import Location
+from synth.engine.blanks import without_blanks
 from synth.engine.draws import Draws
-from synth.engine.once import Once
+from synth.engine.executor import WritePart, cut, write_parts
+from synth.engine.held_out_inputs import without_held_out
 from synth.engine.options import Input, Role
-from synth.engine.stage import Run, Stage
+from synth.engine.output import claimed, finish, hashed_parts, remove_unused
+from synth.engine.planning import MAX_ROWS, Amount, Plannable, Planner, Prepared, Slots
+from synth.engine.rendering import ATTEMPTS, Batch, PartRenderer, Rendered
+from synth.engine.stage import Run
 from synth.errors import SynthError, some
+from synth.parallel import Once
+
+__all__ = ["Amount", "Augmenter", "Batch", "CannotReplay", "Generator", "Prepared", "Rendered", "Slots"]
 
 T = TypeVar("T")
-MAX_ROWS = 100_000_000
-Amount = Annotated[int, Field(gt=0, le=MAX_ROWS)]
+SHORTFALL = f"of the samples asked for are missing: each was rejected {ATTEMPTS} times."
 
 
 class CannotReplay(SynthError):
     """Nothing is wrong with the rows, but what made them is not at hand."""
 
 
-@dataclass
-class Prepared:
-    """What a generator settles once. It is stored, so a resumed run and a replay see the same."""
+class Generator(Plannable):
+    """Makes samples from nothing but its options. A subclass writes `plan` and `render`."""
 
-    values: dict[str, Any] = field(default_factory=dict)
-    models: list[Model] = field(default_factory=list)
-    """Hashed into ids."""
-    notes: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Slots:
-    """The samples to make. Slot `i` is the `index[i]`th child of row `base[i]` of `bases`."""
-
-    bases: pa.Table
-    """Parent rows, or one row a label when samples have no parent."""
-    base: Array
-    index: Array
-    draws: Draws
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Planned rows, ready to render."""
-
-    rows: pa.Table
-    source: Dataset | None
-    device: str
-    rows_left: int = 0
-    """About how many more rows this process will render, for weighing a one-off cost such as compiling."""
-    stored: Sequence[bytes] = ()
-    """When stored rows are rendered again: what each held."""
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, column: str) -> Array:
-        return to_numpy(self.rows[column])
-
-    def parents(self, which: int = 0) -> pa.Table:
-        """Each row's first parent, or its second, and so on."""
-        assert self.source is not None
-        ids = pc.list_element(self.rows["parents"], which).to_pylist()
-        return self.source.table.take(self.source.positions(ids))
-
-    def parent_media(self, which: int = 0) -> list[bytes]:
-        assert self.source is not None
-        return self.source.read(self.parents(which))
-
-
-@dataclass(frozen=True)
-class Rendered:
-    """One row's result: media, further columns, a reason to reject it, or several of these."""
-
-    media: Media | None = None
-    columns: dict[str, Any] = field(default_factory=dict)
-    rejected: str | None = None
-    text: str | None = None
-    """The row's new text. With no media, the sample is this text."""
-
-
-class Generator(Stage):
-    """Makes samples from nothing but its options."""
-
-    learned: ClassVar[bool] = False
-    """Whether a trained model makes the samples, which adds one to their `depth`."""
     part_size: ClassVar[int] = 256
     batch_sizes: ClassVar[dict[str, int]] = {"cpu": 32, "cuda": 256}
     threaded: ClassVar[bool] = True
@@ -103,53 +50,29 @@ class Generator(Stage):
     tolerance: ClassVar[float] = 1e-4
     """The mean difference, as a share of full scale, that another device may give."""
     difference_name: ClassVar[str] = "mean difference"
-    not_inherited: ClassVar[tuple[str, ...]] = ()
-    """Columns of the first parent that are not true of its child."""
     needs_every_label: ClassVar[bool] = False
     """Whether it is an error, and not a note, that all the samples of one label were rejected."""
     may_be_blank: ClassVar[bool] = False
     """Whether silence, a flat image or an empty text is a proper child of a parent that is not blank."""
 
-    count: Annotated[Amount | None, Role.AMOUNT] = None
-    """Samples to make in all."""
-    per_class: Annotated[Amount | None, Role.AMOUNT] = None
-    """Samples to make for each label."""
-
-    _prepared: Prepared = PrivateAttr(default_factory=Prepared)
     _once: Once = PrivateAttr(default_factory=Once)
-
-    @model_validator(mode="after")
-    def _one_amount(self) -> Self:
-        if self.count and self.per_class:
-            raise SynthError("Give count or per_class, not both.")
-        return self
-
-    def prepare(self) -> Prepared:
-        """Settle, once for the dataset, what planning and rendering depend on."""
-        return Prepared()
-
-    @abstractmethod
-    def plan(self, draws: Draws, bases: pa.Table) -> Columns:
-        """Draw every random choice. `bases` has each sample's parent row (or its `label`), its `index`,
-        and as `attempt` the number of its draws that were rejected.
-
-        A column may replace `label`, `text` or `group`, or list several ids as `parents`.
-        """
 
     @abstractmethod
     def render(self, batch: Batch) -> Sequence[Rendered]:
         """A pure function of each row: the rest of the batch must make no difference to it."""
 
-    def labels(self) -> Sequence[str | None]:
-        """The classes among which samples are shared."""
-        return [None]
+    def render_checked(self, batch: Batch) -> Sequence[Rendered]:
+        """`render`, with blank children rejected."""
+        results = self.render(batch)
+        return (
+            results
+            if batch.source is None or self.may_be_blank
+            else without_blanks(batch, results, self._inputs)
+        )
 
-    @property
-    def prepared(self) -> Prepared:
-        return self._prepared
-
-    def restore(self, prepared: Prepared) -> None:
-        self._prepared = prepared
+    @cached_property
+    def _inputs(self) -> list[Dataset]:
+        return self.inputs()
 
     def difference(self, stored: bytes, again: Media) -> float:
         """How far a sample made again lies from the stored one, in the units of `tolerance`."""
@@ -170,29 +93,8 @@ class Generator(Stage):
     def rows_in_batch(self, device: str) -> int:
         return self.batch_sizes[device.partition(":")[0]]
 
-    def parent_dataset(self) -> Dataset | None:
-        return None
-
-    def slots(self) -> Slots:
-        labels = self.labels()
-        total = self.count or (self.per_class or 0) * len(labels)
-        if not total:
-            raise SynthError("Say how many samples to make, with --count or --per-class.")
-        index, base = np.divmod(np.arange(total), len(labels))
-        return self.labelled_slots(base, index)
-
-    def labelled_slots(self, base: Array, index: Array) -> Slots:
-        labels = self.labels()
-        draws = self._own(Draws.of_names(label or "" for label in labels))[base].at(index)
-        return Slots(pa.table({"label": pa.array(labels, pa.string())}), base, index, draws)
-
-    def _own(self, draws: Draws) -> Draws:
-        return draws.child(f"{self.name}/{self.seed}")
-
     def run(self, run: Run) -> Dataset:
-        from synth.engine.generation import generate
-
-        return generate(self, run)
+        return _generate(without_held_out(self, self.inputs()), run)
 
 
 class Augmenter(Generator):
@@ -210,46 +112,113 @@ class Augmenter(Generator):
         return self.source
 
     @cached_property
-    def training_rows(self) -> pa.Table:
+    def training_rows(self) -> Rows:
         """The rows that get children."""
         return self.all_training_rows(self.media)
 
-    @cached_property
-    def positions(self) -> dict[str, int]:
-        """Where each id is in `training_rows`."""
-        return {sample_id: place for place, sample_id in enumerate(self.training_rows["id"].to_pylist())}
-
-    def all_training_rows(self, media: str) -> pa.Table:
-        rows = self.source.table
-        rows = rows.filter(equals(rows["split"], "train"))
+    def all_training_rows(self, media: str) -> Rows:
+        rows = self.source.training_rows
         if not len(rows):
             raise SynthError("The source has no training rows, and held-out rows never feed a generator.")
-        if others := set(pc.unique(rows["media"]).to_pylist()) - {media}:
+        if others := {*rows.unique("media")} - {media}:
             raise SynthError(f"'{self.name}' works on {media}, but the source holds {some(others)}.")
         return rows
 
     def slots(self) -> Slots:
         rows = self.training_rows
-        draws = self._own(Draws.of_ids(rows["id"]))
+        draws = Draws(rows.compute(lambda batch: self._own(Draws.of_ids(batch["id"])).keys, "id"))
         views = self.children_of(rows, draws)
         if views.sum() > MAX_ROWS:
             raise SynthError(f"That is {views.sum():,} samples; the limit for one dataset is {MAX_ROWS:,}.")
-        base = np.repeat(np.arange(len(rows)), views)
-        index = np.arange(len(base)) - np.repeat(np.cumsum(views) - views, views)
+        base = np.repeat(np.arange(len(rows), dtype=np.int32), views)
+        index = np.arange(len(base), dtype=np.int32) - (np.cumsum(views) - views).astype(np.int32)[base]
         return Slots(rows, base, index, draws[base].at(index))
 
-    def views_of(self, rows: pa.Table) -> Array:
+    def views_of(self, rows: Rows) -> Array:
         return np.full(len(rows), self.views or 1)
 
-    def children_of(self, rows: pa.Table, draws: Draws) -> Array:
+    def children_of(self, rows: Rows, draws: Draws) -> Array:
         """How many children each parent gets. A larger amount only ever adds some."""
         amount = self.count or self.per_class
         views = self.views_of(rows)
         if not amount:
             return views
-        classes = codes(rows["label"])[0] if self.per_class else np.zeros(len(rows), int)
+        classes = rows.codes("label")[0] if self.per_class else np.zeros(len(rows), int)
         if self.views:
             used = rank_within(classes, np.arange(len(rows))) * views
             return np.asarray(np.clip(amount - used, 0, views))
         each, spare = np.divmod(amount, np.bincount(classes)[classes])
         return np.asarray(each + (rank_within(classes, np.argsort(draws.keys)) < spare))
+
+
+def _generate(generator: Generator, run: Run) -> Dataset:
+    """Prepare once, then plan, render and write each missing part."""
+    processes, folder = run.processes, run.folder
+    generator.slots()  # a request that cannot be met fails before the folder is touched
+    with claimed(run, processes.on_main(lambda: _job_in(folder, generator))) as earlier:
+        record = processes.on_main(lambda: _begin(generator, folder, earlier))
+        generator.restore(Prepared(record.prepared, record.models))
+        planner = Planner(generator)
+        keys, size = planner.slots.draws.keys, generator.rows_in_part()
+        parts = cut(len(keys), size, lambda span: digest(planner.salt, sha256(keys[span].tobytes())))
+        resized = bool(earlier and earlier.fingerprint and list(earlier.parts) != list(parts))
+        loses_rows = resized and not _keeps_every_row(planner, Dataset(folder))
+        if loses_rows and not run.step:
+            raise SynthError(f"{folder} holds more samples than this asks for. Choose another --out.")
+
+        def start() -> WritePart:
+            device = processes.device(generator.device)
+            size, own_rows = (
+                generator.batch_size or generator.rows_in_batch(device),
+                len(keys) // processes.count,
+            )
+            return PartRenderer(planner, generator.render_checked, folder, device, size, own_rows).write
+
+        def end() -> None:
+            hashed, record.drawn = hashed_parts(folder, parts), planner.drawn_columns()
+            shortfall = _shortfall(StoredRows(folder, hashed), len(keys), generator.needs_every_label)
+            record.notes = [note for note in record.notes if SHORTFALL not in note] + shortfall
+            finish(folder, record, hashed, generator.inputs(), record.job)
+            if not loses_rows:
+                remove_unused(Dataset(folder))
+
+        write_parts(run, generator.name, parts, start, generator.workers if generator.threaded else 1)
+        processes.on_main(end)
+    return Dataset(folder)
+
+
+def _job_in(folder: Location, generator: Generator) -> str:
+    """A record of Synth 0.2 names a local model by its path alone. Loading the model checks its hash."""
+    by_path = generator.options_digest()
+    return by_path if holds_record(folder) and read_record(folder).job == by_path else generator.job()
+
+
+def _begin(generator: Generator, folder: Location, earlier: Record | None) -> Record:
+    if earlier:
+        return earlier.model_copy(update={"options": generator.stored()}, deep=True)
+    prepared = generator.prepare()
+    for note in prepared.notes:
+        progress.say(note)
+    fields = {"prepared": prepared.values, "models": prepared.models, "notes": prepared.notes}
+    record = generator.new_record("generator", **fields)
+    record.write(folder)
+    return record
+
+
+def _keeps_every_row(planner: Planner, earlier: Dataset) -> bool:
+    made = KeySet(Draws(to_numpy(batch["seed"])).keys for batch in earlier.rows.batches(["seed"]))
+    found = (made.contains(planner.slots.draws.at(attempt).keys).sum() for attempt in range(ATTEMPTS))
+    return bool(sum(found) >= len(made))
+
+
+def _shortfall(rows: Rows, wanted: int, needs_every_label: bool) -> list[str]:
+    """A note on the samples that are missing. Having none at all is an error."""
+    (classes, labels), kept = rows.codes("label"), rows.is_null("rejected")
+    lost = np.flatnonzero(np.bincount(classes[kept], minlength=len(labels)) == 0)
+    if len(lost) and (needs_every_label or len(lost) == len(labels)):
+        [last] = rows.take(np.flatnonzero(classes == lost[0])[-1:]).to_pylist()
+        of = f" of '{last['label']}'" if last["label"] else ""
+        raise SynthError(f"Every sample{of} was rejected, the last as {last['rejected']}.")
+    names = [labels[number] for number in lost if labels[number]]
+    note = f"{wanted - kept.sum():,} {SHORTFALL}" + (f" None is left of {some(names)}." if names else "")
+    return [note] if kept.sum() < wanted else []

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, TypeVar, cast
 
-import pyarrow as pa
 from pydantic import PrivateAttr
 
-from synth.data.columns import Array, concatenate, equals, reject
+from synth.data.columns import Array
 from synth.data.dataset import Dataset
 from synth.data.digest import digest, sha256
-from synth.data.lineage_graph import kinship, related_to
-from synth.engine.inputs import cached
+from synth.data.leakage import IDENTITY, related_to
+from synth.data.rows import Rows
+from synth.engine.cached import cached
 from synth.engine.options import Input, replace_inputs
 from synth.engine.selector import Selection, Selector
 from synth.errors import SynthError
@@ -31,7 +31,7 @@ class NotHeldOut(Selector):
         return digest(super().job(), sha256(self._dropped.tobytes()))
 
     def select(self) -> Selection:
-        return Selection(reject(self.source.table, self._dropped, "held out, so not mixed into samples"))
+        return Selection(self.source.rows.reject(self._dropped, "held out, so not mixed into samples"))
 
 
 def without_held_out(value: T, datasets: Sequence[Dataset]) -> T:
@@ -41,14 +41,16 @@ def without_held_out(value: T, datasets: Sequence[Dataset]) -> T:
     """
 
     @cache
-    def held_out() -> pa.Table:
-        tables = (member.table for dataset in datasets for member in dataset.lineage)
-        return concatenate(kinship(rows).filter(~equals(rows["split"], "train")) for rows in tables)
+    def held_out() -> Rows:
+        tables = (
+            member.rows.select([*IDENTITY, "split"]) for dataset in datasets for member in dataset.lineage
+        )
+        return Rows.stack(rows.subset(~rows.equals("split", "train")) for rows in tables)
 
     @cache
     def narrowed(dataset: Dataset) -> Dataset:
-        training = equals(dataset.table["split"], "train")
-        dropped = training & related_to(dataset.table, held_out(), [dataset, *datasets])
+        training = dataset.rows.equals("split", "train")
+        dropped = training & related_to(dataset.rows, held_out(), [dataset, *datasets])
         if not dropped.any():
             return dataset
         if dropped[training].all():

@@ -6,12 +6,12 @@ from typing import ClassVar
 
 from pydantic import ValidationError
 
-from synth.data.checksums import changed_files, note_checksums
-from synth.data.files import write_whole
-from synth.engine.output import bears_mark, is_vacant, locked, occupied
-from synth.engine.page import page
-from synth.engine.report import Report
+from synth.data.checksums import changed_files
+from synth.data.storage import Location, write_whole
+from synth.engine.output import write_files
 from synth.engine.stage import Run, Stage
+from synth.report.page import page
+from synth.report.schema import Report
 
 REPORT, PAGE = "report.json", "report.html"
 JOB = ".job"
@@ -30,26 +30,25 @@ class Measure(Stage):
         device = processes.device(self.device) if self.uses_device else "cpu"
         return processes.on_main(lambda: self._saved(out, device) if out else self.measure(device))
 
-    def advice(self, out: Path) -> list[str]:
+    def advice(self, out: Location) -> list[str]:
         return [f"Open {out / PAGE} in a browser."]
 
-    def _saved(self, folder: Path, device: str) -> Report:
-        mark = folder / JOB
-        if not is_vacant(folder) and not bears_mark(mark, self.job()):
-            raise occupied(folder)
-        with locked(folder):
-            if saved := saved_report(folder):
-                return saved
+    def files(self) -> dict[str, bytes]:
+        """What `measure` made beside its report, by name."""
+        return {}
+
+    def _saved(self, out: Location, device: str) -> Report:
+        def fill(folder: Path) -> None:
             report = self.measure(device)
-            written = report.model_dump_json(indent=1)
-            write_whole(mark, self.job().encode())
-            write_whole(folder / PAGE, page(report).encode())
-            write_whole(folder / REPORT, written.encode())
-            note_checksums(folder)
-            return Report.model_validate_json(written)
+            files = {PAGE: page(report).encode(), REPORT: report.model_dump_json(indent=1).encode()}
+            for name, data in (self.files() | files).items():
+                write_whole(folder / name, data)
+
+        write_files(out, self.job(), JOB, lambda: saved_report(out) is not None, fill)
+        return Report.model_validate_json((out / REPORT).read_bytes())
 
 
-def saved_report(folder: Path) -> Report | None:
+def saved_report(folder: Location) -> Report | None:
     """None if there is none, or it or a file that was saved with it is damaged."""
     if changed_files(folder):
         return None

@@ -29,9 +29,13 @@ from pydantic import (
 from pydantic_core import PydanticSerializationError
 
 from synth.data.dataset import Dataset
+from synth.data.leases import lease
+from synth.data.mirror import mirror
+from synth.data.record import holds_record
+from synth.data.remote import RemotePath
+from synth.data.storage import Location, locate
+from synth.engine import registry
 from synth.errors import SynthError, unknown
-
-ADDRESS = re.compile(r"([a-zA-Z][\w+.:-]+):/+(.*)")
 
 
 class Role(Enum):
@@ -51,26 +55,44 @@ class Role(Enum):
     """At its default it is not stored, so the stage's ids and folders are what they were without it."""
 
 
-def _open(reference: Any) -> Any:
-    from synth.engine.inputs import open_dataset
-
-    return open_dataset(reference)
+def open_dataset(source: "Dataset | str | os.PathLike[str] | Location") -> Dataset:
+    """A dataset as it is; a plain folder or list by way of a copy in the cache."""
+    if isinstance(source, Dataset):
+        return lease(source)
+    if not isinstance(source, str | os.PathLike | RemotePath) or source == "":
+        raise SynthError(f"Expected a dataset, a folder or a list of files, not {source!r}.")
+    if holds_record(path := locate(source)):
+        return lease(Dataset(path))
+    dataset: Dataset = registry.load("ingest", registry.COMMANDS).into_cache(path)
+    return dataset
 
 
 @dataclass(frozen=True)
 class Scope:
     """How options that point at something are resolved."""
 
-    open: Callable[[Any], Any] = _open
+    open: Callable[[Any], Any] = open_dataset
     folder: Path = Path()
     """Where relative paths start."""
-    admit: Callable[[Path], object] = lambda path: None
-    """Raises for a path that may not be read."""
+    admit: Callable[[Path], object] | None = None
+    """Raises for a path that may not be read. With it, no address may be."""
 
-    def locate(self, path: str | os.PathLike[str]) -> Path:
-        located = (self.folder / typed_path(path)).absolute()
-        self.admit(located)
-        return located
+    def find(self, given: "str | os.PathLike[str] | Location") -> Location:
+        """A path or an address as a recipe may have it: from `~`, or with Windows' backslashes."""
+        found = given if isinstance(given, RemotePath) else locate(os.fspath(given).replace("\\", "/"))
+        if isinstance(found, RemotePath):
+            if self.admit:
+                raise SynthError(f"{found} is an address, and the studio reads local files only.")
+            return found
+        found = (self.folder / found).absolute()
+        if self.admit:
+            self.admit(found)
+        return found
+
+    def locate(self, given: "str | os.PathLike[str] | Location") -> Path:
+        """As `find`, with what lies at an address copied into the cache."""
+        found = self.find(given)
+        return mirror(found) if isinstance(found, RemotePath) else found
 
 
 def scope_of(info: ValidationInfo) -> Scope:
@@ -78,7 +100,7 @@ def scope_of(info: ValidationInfo) -> Scope:
 
 
 def _resolve(reference: Any, info: ValidationInfo) -> Any:
-    if not isinstance(reference, Dataset | str | os.PathLike | dict):
+    if not isinstance(reference, Dataset | str | os.PathLike | RemotePath | dict):
         raise SynthError(f"expected a dataset, a folder or a list of files, not {reference!r}")
     return reference if isinstance(reference, Dataset) else scope_of(info).open(reference)
 
@@ -103,27 +125,18 @@ def pin(dataset: Dataset, info: SerializationInfo) -> dict[str, str]:
     return {"dataset": dataset.fingerprint}
 
 
-def typed_path(path: str | os.PathLike[str]) -> Path:
-    """A path as a recipe may have it: from `~`, or with Windows' backslashes."""
-    refuse_address(path)
-    return Path(os.fspath(path).replace("\\", "/")).expanduser()
-
-
-def refuse_address(path: str | os.PathLike[str]) -> None:
-    """`s3://bucket/x` would pass for a folder named `s3:`."""
-    if found := ADDRESS.match(os.fspath(path)):
-        raise SynthError(
-            f"{found[1]}://{found[2]} is an address, and Synth reads and writes local files only. "
-            "Give a local folder, and copy from or to it with the store's own tools."
-        )
-
-
 def option_key(written: str) -> str:
     return written.strip().lower().replace("-", "_").replace(" ", "_")
 
 
 def _locate(path: Path, info: ValidationInfo) -> Path:
     return scope_of(info).locate(path)
+
+
+def _find(given: Any, info: ValidationInfo) -> Location:
+    if not isinstance(given, str | os.PathLike | RemotePath):
+        raise SynthError(f"expected a path or an address, not {given!r}")
+    return scope_of(info).find(given)
 
 
 def _as_list(value: Any) -> Any:
@@ -167,6 +180,8 @@ def from_text(value: Any, sequence: Callable[[Any], Any] = list) -> Any:
 Input = Annotated[Dataset, PlainValidator(_resolve), PlainSerializer(pin)]
 """A dataset, folder or list. It is stored by fingerprint, and linked into the output that used it."""
 LocalPath = Annotated[Path, AfterValidator(_locate)]
+"""A file or folder to read. One in a store is first copied into the cache."""
+AnyPath = Annotated[Location, PlainValidator(_find), PlainSerializer(str)]
 Share = Annotated[float, Field(ge=0, le=1)]
 ONE_OR_MANY = BeforeValidator(_as_list)
 COMMAS = BeforeValidator(_split_commas)
@@ -211,6 +226,11 @@ class Options(BaseModel):
             return cls.model_validate(given, context=scope)
         except ValidationError as error:
             raise SynthError(cls._explain(error)) from None
+
+    @classmethod
+    def precheck(cls, given: Mapping[str, Any], scope: Scope | None = None) -> None:
+        """Find mistakes in the options without opening the datasets that they name."""
+        cls.build(given, scope or Scope(open=lambda reference: reference))
 
     @classmethod
     def _explain(cls, error: ValidationError) -> str:

@@ -1,24 +1,121 @@
-"""From slots to plan rows: a generator's draws, with each row's identity and lineage."""
+"""The first half of a generator: which samples to make, and every random choice for each, as plan rows."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field, PrivateAttr, model_validator
 
 from synth.data.columns import OWN, Array, Columns, equals, to_numpy, with_columns, with_core
 from synth.data.dataset import Dataset
 from synth.data.digest import digest, digest_text
+from synth.data.record import Model
+from synth.data.rows import Rows
 from synth.engine.draws import Draws
-from synth.engine.generator import Generator, Slots
 from synth.engine.options import Role
+from synth.engine.stage import Stage
+from synth.errors import SynthError
 
 INHERITED = ("label", "text", "group", "weight")
+MAX_ROWS = 100_000_000
+Amount = Annotated[int, Field(gt=0, le=MAX_ROWS)]
+
+
+@dataclass
+class Prepared:
+    """What a generator settles once. It is stored, so a resumed run and a replay see the same."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    models: list[Model] = field(default_factory=list)
+    """Hashed into ids."""
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Slots:
+    """The samples to make. Slot `i` is the `index[i]`th child of row `base[i]` of `bases`."""
+
+    bases: Rows
+    """Parent rows, or one row a label when samples have no parent."""
+    base: Array
+    index: Array
+    draws: Draws
+
+
+class Plannable(Stage):
+    """What a generator does before it renders."""
+
+    learned: ClassVar[bool] = False
+    """Whether a trained model makes the samples, which adds one to their `depth`."""
+    not_inherited: ClassVar[tuple[str, ...]] = ()
+    """Columns of the first parent that are not true of its child."""
+
+    count: Annotated[Amount | None, Role.AMOUNT] = None
+    """Samples to make in all."""
+    per_class: Annotated[Amount | None, Role.AMOUNT] = None
+    """Samples to make for each label."""
+
+    _prepared: Prepared = PrivateAttr(default_factory=Prepared)
+
+    @model_validator(mode="after")
+    def _one_amount(self) -> Self:
+        if self.count and self.per_class:
+            raise SynthError("Give count or per_class, not both.")
+        return self
+
+    def prepare(self) -> Prepared:
+        """Settle, once for the dataset, what planning and rendering depend on."""
+        return Prepared()
+
+    @abstractmethod
+    def plan(self, draws: Draws, bases: pa.Table) -> Columns:
+        """Draw every random choice. `bases` has each sample's parent row (or its `label`), its `index`,
+        and as `attempt` the number of its draws that were rejected.
+
+        A column may replace `label`, `text` or `group`, or list several ids as `parents`.
+        """
+
+    def labels(self) -> Sequence[str | None]:
+        """The classes among which samples are shared."""
+        return [None]
+
+    @property
+    def prepared(self) -> Prepared:
+        return self._prepared
+
+    def restore(self, prepared: Prepared) -> None:
+        self._prepared = prepared
+
+    def parent_dataset(self) -> Dataset | None:
+        return None
+
+    def slots(self) -> Slots:
+        labels = self.labels()
+        total = self.count or (self.per_class or 0) * len(labels)
+        if not total:
+            raise SynthError("Say how many samples to make, with --count or --per-class.")
+        index, base = np.divmod(np.arange(total), len(labels))
+        return self.labelled_slots(base, index)
+
+    def labelled_slots(self, base: Array, index: Array) -> Slots:
+        labels = self.labels()
+        draws = self._own(Draws.of_names(label or "" for label in labels))[base].at(index)
+        return Slots(Rows.of(pa.table({"label": pa.array(labels, pa.string())})), base, index, draws)
+
+    def _own(self, draws: Draws) -> Draws:
+        return draws.child(f"{self.name}/{self.seed}")
 
 
 class Planner:
-    def __init__(self, generator: Generator) -> None:
+    def __init__(self, generator: Plannable) -> None:
         self.generator = generator
         self.slots: Slots = generator.slots()
         self.source = generator.parent_dataset()
-        self._generated = _generated_rows(generator.inputs())
+        self._generated = [rows for rows in map(_generated_rows, generator.inputs()) if len(rows)]
         options = generator.stored(Role.INCIDENTAL, Role.AMOUNT, Role.PINNED)
         self.salt = digest(generator.name, options, [model.revision for model in generator.prepared.models])
         not_inherited = (OWN - {*INHERITED}) | {
@@ -29,7 +126,8 @@ class Planner:
 
     def _bases(self, chosen: Array) -> pa.Table:
         return with_columns(
-            self.slots.bases.take(self.slots.base[chosen]), {"index": self.slots.index[chosen]}
+            self.slots.bases.take(self.slots.base[chosen]),
+            {"index": self.slots.index[chosen].astype(np.int64)},
         )
 
     def drawn_columns(self) -> list[str]:
@@ -63,18 +161,17 @@ class Planner:
         """A child is as deep as its deepest parent, and synthetic if a model or any parent makes it so."""
         learned = self.generator.learned
         depth, synthetic = np.zeros(len(parents), np.int32), np.full(len(parents), learned or not self.source)
-        for child, ids in enumerate(parents if self._generated else ()):
-            for parent_depth, parent_origin in filter(None, map(self._generated.get, ids)):
-                depth[child] = max(depth[child], parent_depth)
-                synthetic[child] |= parent_origin == "synthetic"
+        listed = pa.array(parents if self._generated else [], pa.list_(pa.string()))
+        for rows in self._generated:
+            positions = rows.find(pc.list_flatten(listed))
+            children = to_numpy(pc.list_parent_indices(listed))[positions >= 0]
+            found = rows.take(positions[positions >= 0])
+            np.maximum.at(depth, children, to_numpy(found["depth"]))
+            synthetic[children[equals(found["origin"], "synthetic")]] = True
         return {"depth": depth + learned, "origin": np.where(synthetic, "synthetic", "augmented").tolist()}
 
 
-def _generated_rows(inputs: list[Dataset]) -> dict[str, tuple[int, str]]:
-    """The depth and origin of the rows that hand either on. A parent may come from any input."""
-    found: dict[str, tuple[int, str]] = {}
-    for dataset in inputs:
-        rows = dataset.table.select(["id", "depth", "origin"])
-        rows = rows.filter(equals(rows["origin"], "synthetic") | (to_numpy(rows["depth"]) > 0)).to_pydict()
-        found |= zip(rows["id"], zip(rows["depth"], rows["origin"], strict=True), strict=True)
-    return found
+def _generated_rows(dataset: Dataset) -> Rows:
+    """The rows that hand on a depth or an origin. A parent may come from any input."""
+    rows = dataset.rows.select(["id", "depth", "origin"])
+    return rows.subset(rows.equals("origin", "synthetic") | ~rows.equals("depth", 0))

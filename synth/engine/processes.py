@@ -18,16 +18,11 @@ PATIENCE = timedelta(days=30)
 class Processes:
     """This process alone."""
 
-    rank, count, on_this_machine = 0, 1, 1
+    rank, count = 0, 1
 
     @property
     def is_main(self) -> bool:
         return self.rank == 0
-
-    def cores(self) -> int:
-        """This process's share of the machine's cores."""
-        usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return max(1, usable // self.on_this_machine)
 
     def device(self, wanted: str) -> str:
         if wanted == "cpu" or (wanted == "auto" and _surely_no_gpu()):
@@ -63,7 +58,6 @@ class Launched(Processes):
 
         self._state = PartialState(cpu=not torch.cuda.is_available())
         self.rank, self.count = self._state.process_index, self._state.num_processes
-        self.on_this_machine = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         # Shards end hours apart, which NCCL's watchdog would take for a hang.
         self._group: Any = torch.distributed.new_group(backend="gloo", timeout=PATIENCE)
         # Left to the interpreter's shutdown, gloo's threads now and then abort the process.

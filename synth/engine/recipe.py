@@ -14,19 +14,18 @@ from pydantic import Field
 from synth import progress
 from synth.data.dataset import Dataset
 from synth.data.digest import digest
-from synth.data.files import write_whole
 from synth.data.record import Record
+from synth.data.storage import Location, write_whole
 from synth.engine import registry
 from synth.engine.generator import Generator
 from synth.engine.held_out_inputs import without_held_out
-from synth.engine.inputs import open_dataset
 from synth.engine.measure import PAGE
-from synth.engine.options import LocalPath, Options, Scope, typed_path
+from synth.engine.options import AnyPath, LocalPath, Options, Scope, open_dataset
 from synth.engine.output import adopt, claimed, link_files, remove_unused
-from synth.engine.page import page
-from synth.engine.report import Report, joined
 from synth.engine.stage import Run, Stage
 from synth.errors import SynthError, unknown
+from synth.report.page import page
+from synth.report.schema import Report, joined
 
 STEP_NAME = re.compile(r"\w[\w-]{0,63}")
 SHARED = ("seed", "device", "batch_size", "workers")
@@ -42,7 +41,7 @@ class Step:
 class Recipe(Options):
     name: str
     """Runs with one name and seed may share an output folder. A file's default is its own name."""
-    out: LocalPath | None = None
+    out: AnyPath | None = None
     folder: LocalPath = Field(Path(), validate_default=True)
     """Where the stages' relative paths start: by default, the recipe's own folder."""
     seed: int = 0
@@ -78,7 +77,11 @@ def run_recipe(
     reports: dict[str, Any] = {}
 
     def resolve(reference: Any) -> Dataset:
-        return datasets[reference] if reference in datasets else open_dataset(folder / typed_path(reference))
+        return (
+            datasets[reference]
+            if reference in datasets
+            else open_dataset(Scope(folder=folder).find(reference))
+        )
 
     with claimed(run, job) as earlier:
         if not earlier:
@@ -106,8 +109,10 @@ def run_recipe(
     return Dataset(out)
 
 
-def _point_at(place: Path, name: str) -> None:
+def _point_at(place: Location, name: str) -> None:
     """`stages/NAME` leads to the stage's latest result, where the file system has links."""
+    if not isinstance(place, Path):
+        return
     with suppress(OSError):
         place.with_name(name).unlink(missing_ok=True)
         if place.exists():
@@ -121,10 +126,10 @@ def _checked(steps: list[Step], folder: Path) -> list[Step]:
     def exists(reference: Any) -> Any:
         if not isinstance(reference, str | Path):
             raise SynthError(f"Expected a stage's name or a path, not {reference!r}.")
-        if reference not in made and not (folder / typed_path(reference)).exists():
+        if reference not in made and not (found := Scope(folder=folder).find(reference)).exists():
             is_name = made and STEP_NAME.fullmatch(str(reference))
             hint = f" {unknown('stage name', str(reference), made)}" if is_name else ""
-            raise SynthError(f"{folder / reference} does not exist.{hint}")
+            raise SynthError(f"{found} does not exist.{hint}")
         return reference
 
     for step in steps:
@@ -133,7 +138,7 @@ def _checked(steps: list[Step], folder: Path) -> list[Step]:
             source = stage.model_fields.get("source")
             if made and source and source.is_required() and not {"from", "source"} & {*step.options}:
                 step.options["from"] = made[-1]
-            registry.check(step.stage, step.options, Scope(exists, folder))
+            registry.stage_class(step.stage).precheck(step.options, Scope(exists, folder))
         except SynthError as error:
             raise SynthError(f"Stage '{step.name}': {error}") from None
         if stage.makes_dataset:
@@ -143,7 +148,7 @@ def _checked(steps: list[Step], folder: Path) -> list[Step]:
     return steps
 
 
-def _publish(last: Dataset, out: Path, recipe: dict[str, Any], job: str, reports: dict[str, Any]) -> None:
+def _publish(last: Dataset, out: Location, recipe: dict[str, Any], job: str, reports: dict[str, Any]) -> None:
     adopt(out, last.lineage[:-1])
     link_files(last, out, out)
     write_whole(out / "recipe.yaml", yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True).encode())

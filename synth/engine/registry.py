@@ -3,13 +3,9 @@
 from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from synth.errors import unknown
-
-if TYPE_CHECKING:
-    from synth.engine.options import Scope
-    from synth.engine.stage import Stage
 
 GENERATORS = "synth.generators"
 COMMANDS = "synth.stages"
@@ -28,18 +24,12 @@ def load(name: str, *groups: str) -> Any:
     return points[name].load()
 
 
-def stage_class(name: str) -> "type[Stage]":
-    stage: type[Stage] = load(name, COMMANDS, GENERATORS)
-    return stage
+def stage_class(name: str) -> Any:
+    """The `Stage` subclass of a command or a generator."""
+    return load(name, COMMANDS, GENERATORS)
 
 
-def check(name: str, options: Mapping[str, Any], scope: "Scope | None" = None) -> None:
-    """Find mistakes in a stage's options without opening its inputs."""
-    from synth.engine.options import Scope
-
-    stage_class(name).build(options, scope or Scope(open=lambda reference: reference))
-
-
-def build(name: str, options: Mapping[str, Any]) -> "Stage":
-    check(name, options)
+def build(name: str, options: Mapping[str, Any]) -> Any:
+    """The stage with these options. Mistakes in them are found before any input is opened."""
+    stage_class(name).precheck(options)
     return stage_class(name).build(options)

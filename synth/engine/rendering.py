@@ -1,29 +1,70 @@
-"""Rendering one part: batches that fit in memory, and fresh draws for the rows that are rejected."""
+"""The second half of a generator: plan rows rendered in batches that fit, with fresh draws for rejects."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from synth import progress
-from synth.data.columns import concatenate, from_rows, with_columns
+from synth.data.columns import Array, concatenate, from_rows, to_numpy, with_columns
+from synth.data.dataset import Dataset
+from synth.data.media import Media
 from synth.data.parts import PartWriter
-from synth.engine.blanks import render_checked
-from synth.engine.generator import Batch, Rendered
+from synth.data.storage import Location
+from synth.engine.executor import Advance
 from synth.engine.planning import Planner
-from synth.engine.runner import Advance
 from synth.errors import SynthError
 
 ATTEMPTS = 8
 
 
+@dataclass(frozen=True)
+class Batch:
+    """Planned rows, ready to render."""
+
+    rows: pa.Table
+    source: Dataset | None
+    device: str
+    rows_left: int = 0
+    """About how many more rows this process will render, for weighing a one-off cost such as compiling."""
+    stored: Sequence[bytes] = ()
+    """When stored rows are rendered again: what each held."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, column: str) -> Array:
+        return to_numpy(self.rows[column])
+
+    def parents(self, which: int = 0) -> pa.Table:
+        """Each row's first parent, or its second, and so on."""
+        assert self.source is not None
+        return self.source.rows.take(self.source.positions(pc.list_element(self.rows["parents"], which)))
+
+    def parent_media(self, which: int = 0) -> list[bytes]:
+        assert self.source is not None
+        return self.source.read(self.parents(which))
+
+
+@dataclass(frozen=True)
+class Rendered:
+    """One row's result: media, further columns, a reason to reject it, or several of these."""
+
+    media: Media | None = None
+    columns: dict[str, Any] = field(default_factory=dict)
+    rejected: str | None = None
+    text: str | None = None
+    """The row's new text. With no media, the sample is this text."""
+
+
 @dataclass
 class PartRenderer:
     planner: Planner
-    folder: Path
+    render: Callable[[Batch], Sequence[Rendered]]
+    folder: Location
     device: str
     batch_size: int
     rows_left: int
@@ -51,7 +92,7 @@ class PartRenderer:
         while len(rows):
             batch = Batch(rows.slice(0, self.batch_size), self.planner.source, self.device, self.rows_left)
             try:
-                results = render_checked(self.planner.generator, batch)
+                results = self.render(batch)
             except (MemoryError, RuntimeError) as error:
                 if not _is_out_of_memory(error):
                     raise

@@ -1,22 +1,13 @@
 """Making stored samples again from their plan rows."""
 
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Annotated
 
 import pyarrow as pa
-from pydantic import Field
 
 from synth.data.dataset import Dataset, Sample
-from synth.data.files import write_whole
-from synth.data.lineage import find
 from synth.engine import registry
-from synth.engine.generation import prepared_in
-from synth.engine.generator import Batch, Generator, Rendered
-from synth.engine.options import Input, Role, Scope
-from synth.engine.report import Report
-from synth.engine.stage import Run, Stage
-from synth.errors import SynthError
+from synth.engine.generator import Batch, Generator, Prepared, Rendered
+from synth.engine.options import Scope
 
 
 def generator_of(maker: Dataset) -> Generator:
@@ -24,7 +15,7 @@ def generator_of(maker: Dataset) -> Generator:
     record = maker.record
     scope = Scope(lambda reference: maker.ancestor(reference["dataset"]))
     generator: Generator = registry.load(record.stage, registry.GENERATORS).build(record.options, scope)
-    generator.restore(prepared_in(record))
+    generator.restore(Prepared(record.prepared, record.models))
     return generator
 
 
@@ -55,45 +46,3 @@ def render_again(generator: Generator, maker: Dataset, rows: pa.Table, device: s
             Replayed(stored, again, difference, "close" if difference <= generator.tolerance else "different")
         )
     return replayed
-
-
-class Replay(Stage):
-    """Make one sample again from its plan row, and write it to the file that --out names."""
-
-    name = "replay"
-    makes_dataset = False
-
-    source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
-    """The dataset."""
-    id: Annotated[str, Role.POSITIONAL]
-    """A sample's id, or the start of it."""
-
-    def run(self, run: Run) -> Report:
-        return run.processes.on_main(lambda: self._replay(run.folder, run))
-
-    def _replay(self, out: Path, run: Run) -> Report:
-        maker, rows = find(self.source, self.id)
-        stored = maker.samples(rows)[0]
-        data, match = stored.data or (stored["text"] or "").encode(), "original"
-        extension = stored["extension"] or "txt"
-        if maker.record.kind == "generator":
-            [replayed] = render_again(generator_of(maker), maker, rows, run.processes.device(self.device))
-            again, match = replayed.again, replayed.match
-            data = again.media.data if again.media else (again.text or "").encode()
-        if not data or not stored["media"]:
-            raise SynthError(
-                f"Sample {stored['id']} has no media: {stored['rejected'] or 'it is only a row'}."
-            )
-        if out.suffix.lower() != f".{extension}":
-            raise SynthError(f"This sample is a .{extension} file. Give --out that ending.")
-        if out.exists() and (out.is_dir() or out.read_bytes() != data):
-            raise SynthError(f"{out} exists and holds something else. Choose another --out.")
-        write_whole(out, data)
-        outcome = {
-            "original": "the original file, which no generator made",
-            "identical": "identical to the stored sample",
-            "close": "the stored sample, to within rounding",
-            "different": "NOT the stored sample; compare the library versions in dataset.json",
-        }[match]
-        result = {"id": stored["id"], "path": str(out), "match": match}
-        return Report(title=f"Wrote {out}: {outcome}", data=result, ok=match != "different")

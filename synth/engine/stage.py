@@ -14,29 +14,26 @@ from synth.data.dataset import Dataset
 from synth.data.digest import digest
 from synth.data.file_hashes import model_digest
 from synth.data.record import Record
-from synth.engine.options import Options, Role, refuse_address
+from synth.data.storage import Location
+from synth.engine.options import Options, Role
 from synth.engine.processes import Processes, current
-from synth.engine.report import Report
 from synth.errors import SynthError
+from synth.report.schema import Report
 
 
 @dataclass(frozen=True)
 class Run:
     """Where and with whom a stage runs."""
 
-    out: Path | None = None
+    out: Location | None = None
     processes: Processes = field(default_factory=current)
     step: str | None = None
     """The stage's name in a recipe, if it is part of one."""
     check_media: bool = True
     """Whether media that an earlier run left is hashed before it is reused."""
 
-    def __post_init__(self) -> None:
-        if self.out:
-            refuse_address(self.out)
-
     @property
-    def folder(self) -> Path:
+    def folder(self) -> Location:
         if self.out is None:
             raise SynthError("Say where the result goes, with --out.")
         return self.out
@@ -68,7 +65,7 @@ class Stage(Options):
     def options_digest(self) -> str:
         return digest(self.name, self.stored(Role.INCIDENTAL, Role.AMOUNT))
 
-    def advice(self, out: Path) -> list[str]:
+    def advice(self, out: Location) -> list[str]:
         """What a user would do next with the result."""
         return []
 

@@ -20,7 +20,7 @@ Item = dict[str, Any]
 
 
 @dataclass(slots=True)
-class Marks:
+class Annotations:
     """They are fitted to the image once it is read."""
 
     objects: list[Item] | None = None

@@ -18,7 +18,7 @@ from typing import IO
 
 from filelock import FileLock
 
-from synth.data.files import cache_folder
+from synth.data.storage import cache_folder
 from synth.errors import SynthError
 
 ARCHIVE_SUFFIXES = (".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")

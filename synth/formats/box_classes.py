@@ -31,13 +31,13 @@ def merged(lists: Iterable[Classes]) -> Classes:
 
 def recorded(entries: list[Entry]) -> dict[str, Any]:
     """What an ingest's record keeps of the annotations as a whole."""
-    marks = [entry.marks for entry in entries if entry.marks]
+    annotations = [entry.annotations for entry in entries if entry.annotations]
     kept: dict[str, Any] = {}
-    if classes := next((each.classes for each in marks if each.classes), None):
+    if classes := next((each.classes for each in annotations if each.classes), None):
         kept[RECORDED] = [*classes.items()]
-    if skeletons := next((each.skeletons for each in marks if each.skeletons), None):
+    if skeletons := next((each.skeletons for each in annotations if each.skeletons), None):
         kept["skeletons"] = to_text(skeletons)
-    if colours := next((each.colours for each in marks if each.colours), None):
+    if colours := next((each.colours for each in annotations if each.colours), None):
         kept["mask_classes"] = [*colours]
     return kept
 

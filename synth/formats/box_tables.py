@@ -5,7 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 from synth.errors import SynthError
-from synth.formats.annotations import SHARES, Item, Marks, box_item, frame_of
+from synth.formats.annotations import SHARES, Annotations, Item, box_item, frame_of
 from synth.formats.headings import DECIMAL_COMMA, HEADINGS, to_columns
 from synth.formats.image_files import Claim
 from synth.formats.labelling_tools import Drawn
@@ -80,15 +80,15 @@ def read_box_table(root: Path, source: str, unused: set[str]) -> list[Drawn]:
         cells = [_plain(row) for _, row in own]
         try:
             objects = [_object(row, box, label) for row in cells if any(map(row.get, box))]
-            marks = Marks(objects, frame_of(cells[0].get(width), cells[0].get(height)))
-            drawn.append(Drawn(Claim(source, written), marks, columns))
+            annotations = Annotations(objects, frame_of(cells[0].get(width), cells[0].get(height)))
+            drawn.append(Drawn(Claim(source, written), annotations, columns))
         except (TypeError, ValueError):
             problem = "damaged annotation: a box needs a class and four plain numbers"
-            drawn.append(Drawn(Claim(source, written), Marks([]), columns, problem))
-    boxes = [item["bbox"] for each in drawn for item in each.marks.objects or ()]
+            drawn.append(Drawn(Claim(source, written), Annotations([]), columns, problem))
+    boxes = [item["bbox"] for each in drawn for item in each.annotations.objects or ()]
     if boxes and all(max(left + across, top + down) <= 1.01 for left, top, across, down in boxes):
         for each in drawn:
-            each.marks.frame = SHARES
+            each.annotations.frame = SHARES
     return drawn
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import yaml
 
 from synth.data.dataset import Dataset
-from synth.formats.export_rows import ExportRows, Layout
+from synth.formats.export_rows import ExportLayout, ExportRows
 
 MARKUP = re.compile(r"[\\`*_\[\]<>|&~$#]")
 MAX_CLASSES = 200
@@ -23,7 +23,7 @@ def summary(export: ExportRows) -> str:
     return f"{len(export.dataset):,} {export.kind} samples{classes}, made with Synth: {shares}."
 
 
-def card(export: ExportRows, layout: Layout, title: str, licence: str) -> str:
+def card(export: ExportRows, layout: ExportLayout, title: str, licence: str) -> str:
     dataset = export.dataset
     files = [{"split": split, "path": pattern} for split, pattern in layout.patterns.items()]
     tags = [export.kind, *["synthetic"] * (set(dataset.table["origin"].unique().to_pylist()) != {"real"})]
@@ -75,7 +75,7 @@ def _counts(dataset: Dataset, columns: list[str]) -> str:
     return _table([*columns, "rows"], sorted(rows, key=lambda row: (row[0] != "train", str(row))))
 
 
-def _classes(export: ExportRows, layout: Layout) -> list[str]:
+def _classes(export: ExportRows, layout: ExportLayout) -> list[str]:
     if not export.labels:
         return []
     cells = export.dataset.table.group_by(["label", "split"]).aggregate([([], "count_all")]).to_pylist()
@@ -92,7 +92,7 @@ def _classes(export: ExportRows, layout: Layout) -> list[str]:
     ]
 
 
-def _boxes(export: ExportRows, layout: Layout) -> list[str]:
+def _boxes(export: ExportRows, layout: ExportLayout) -> list[str]:
     if not layout.box_classes:
         return []
     counts = [Counter(pc.list_flatten(rows["box_labels"]).to_pylist()) for rows in export.splits.values()]

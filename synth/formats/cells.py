@@ -9,7 +9,7 @@ from typing import Any
 
 from synth.data.objects import SOFT_COLUMNS
 from synth.data.skeletons import from_text
-from synth.formats.annotations import Marks, unused_note
+from synth.formats.annotations import Annotations, unused_note
 from synth.formats.class_masks import settle_ignore_index
 from synth.formats.listing import Entry, Listing
 from synth.formats.tables import Row
@@ -39,7 +39,7 @@ def _has_boxes(objects: Any) -> bool:
 
 def _read_cells(entry: Entry, has_objects: bool, unused: set[str]) -> None:
     """A row whose cells make no sense is rejected."""
-    columns, marks, objects = entry.columns, entry.marks or Marks(), None
+    columns, annotations, objects = entry.columns, entry.annotations or Annotations(), None
     try:
         if "source_box_labels" in columns:
             objects = _own_objects(columns)
@@ -47,14 +47,16 @@ def _read_cells(entry: Entry, has_objects: bool, unused: set[str]) -> None:
             objects = _hub_objects(_parsed(columns.pop("objects", None)), unused)
         if objects is not None:
             stated = columns.pop("source_skeletons", None)
-            entry.marks = marks = Marks(objects, mask=marks.mask, skeletons=stated and from_text(stated))
+            entry.annotations = annotations = Annotations(
+                objects, mask=annotations.mask, skeletons=stated and from_text(stated)
+            )
         if ignored := columns.pop("source_ignore_index", None):
             columns["ignore_index"] = int(ignored)
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         entry.problem = entry.problem or "damaged annotation: its lists do not match"
     if isinstance(columns.get("source_class_mask"), bytes):
         extract = partial(bytes, columns.pop("source_class_mask"))
-        entry.marks = replace(marks, mask=Entry(entry.name, entry.path, extract=extract))
+        entry.annotations = replace(annotations, mask=Entry(entry.name, entry.path, extract=extract))
     if isinstance(captions := columns.get("captions"), str) and captions.startswith('["'):
         with suppress(ValueError):
             columns["captions"] = json.loads(captions)

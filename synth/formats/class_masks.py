@@ -7,7 +7,7 @@ import numpy as np
 
 from synth.data.objects import IGNORE_INDEX, WIDE_IGNORE_INDEX
 from synth.errors import SynthError
-from synth.formats.annotations import Marks
+from synth.formats.annotations import Annotations
 from synth.formats.folders import entry_for
 from synth.formats.image_files import ImageFiles, file_of, folder_of, parallel_folders, stem_of
 from synth.formats.listing import Entry, Listing, tidy_name
@@ -54,13 +54,17 @@ def add_masks(listing: Listing, root: Path, masks: dict[str, str], names: list[s
     own = {tidy_name(name): mask for name, mask in masks.items()}
     for entry in listing.entries:
         if entry.name in own:
-            entry.marks = entry.marks or Marks()
-            entry.marks.mask, entry.marks.colours = entry_for(root, own[entry.name]), colours
+            entry.annotations = entry.annotations or Annotations()
+            entry.annotations.mask, entry.annotations.colours = entry_for(root, own[entry.name]), colours
 
 
 def settle_ignore_index(entries: list[Entry]) -> list[str]:
     """Where 255 is a class, give the rows another value for unknown pixels, and a note that says so."""
-    masked = [(e, e.marks.mask) for e in entries if e.marks and e.marks.mask and not e.marks.colours]
+    masked = [
+        (e, e.annotations.mask)
+        for e in entries
+        if e.annotations and e.annotations.mask and not e.annotations.colours
+    ]
     masked = [(entry, mask) for entry, mask in masked if "ignore_index" not in entry.columns]
     values: set[int] = set()
     for _, mask in masked[:: len(masked) // MASKS_SEEN + 1]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from synth.data.skeletons import Skeleton
 from synth.errors import SynthError, some
-from synth.formats.annotations import Item, Marks, unused_note
+from synth.formats.annotations import Annotations, Item, unused_note
 from synth.formats.box_classes import merged
 from synth.formats.coco_file import CocoFile, CocoImage
 from synth.formats.image_files import Claim, ImageFiles
@@ -36,8 +36,8 @@ def read_coco(
     skeletons = _skeletons(files, images.root)
     for entry in listing.entries:
         _describe(entry, described[entry.name], images, splits)
-        if entry.marks:
-            entry.marks.classes, entry.marks.skeletons = classes, skeletons
+        if entry.annotations:
+            entry.annotations.classes, entry.annotations.skeletons = classes, skeletons
     listing.layout = f"COCO annotations ({some(documents)})"
     listing.notes = _notes(files, described)
     _group(listing)
@@ -109,12 +109,12 @@ def _describe(entry: Entry, described: Described, images: ImageFiles, splits: bo
     objects = _merged(marked)
     if objects is None or len(frames) > 1:
         entry.problem = entry.problem or _conflict(marked)
-    entry.marks = Marks(objects or [], min(frames, default=None))
+    entry.annotations = Annotations(objects or [], min(frames, default=None))
     if segments := marked[0][1].segments:
         source = marked[0][0].source
         claim = Claim(source, f"{Path(source).stem}/{segments}")
         found = [name for name in images.candidates(claim) if images.root / name != entry.path]
-        entry.marks.segments = Entry(segments, images.root / next(iter(found), claim.beside))
+        entry.annotations.segments = Entry(segments, images.root / next(iter(found), claim.beside))
 
 
 def _conflict(described: Described) -> str:

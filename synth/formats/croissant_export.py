@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from synth.formats.export_rows import ExportRows, Layout
+from synth.formats.export_rows import ExportLayout, ExportRows
 
 TERMS = (
     "citeAs", "column", "equivalentProperty", "extract", "field", "fileProperty",
@@ -44,7 +44,7 @@ TYPES = {
 Node = dict[str, Any]
 
 
-def croissant(export: ExportRows, layout: Layout, folder: Path, about: dict[str, str]) -> Node:
+def croissant(export: ExportRows, layout: ExportLayout, folder: Path, about: dict[str, str]) -> Node:
     """One record set a split. `about` has the name, description and license."""
     distribution, record_sets = [], []
     for split, names in layout.files.items():
@@ -79,7 +79,7 @@ def _file(folder: Path, name: str) -> Node:
     return {"@type": "cr:FileObject", "@id": name, "name": name, **place}
 
 
-def _fields(kind: str, layout: Layout, split: str, source: Node) -> Iterator[Node]:
+def _fields(kind: str, layout: ExportLayout, split: str, source: Node) -> Iterator[Node]:
     """Lists and structures are in the files, but have no field."""
 
     def field(column: str, data_type: str, **further: Node) -> Node:

@@ -12,7 +12,7 @@ from synth.data.objects import COLUMNS
 from synth.data.skeletons import Skeleton, padded
 from synth.errors import SynthError
 from synth.formats.box_classes import Classes, box_classes, skeletons_of
-from synth.formats.export_rows import BATCH_ROWS, ExportRows, Layout
+from synth.formats.export_rows import BATCH_ROWS, ExportLayout, ExportRows
 from synth.formats.json_export import JsonRows
 from synth.formats.yolo_lines import YoloLines
 
@@ -20,7 +20,7 @@ FOLDERS = {"train": "train", "validation": "val", "test": "test"}
 Row = dict[str, Any]
 
 
-def write_coco(export: ExportRows, folder: Path) -> Layout:
+def write_coco(export: ExportRows, folder: Path) -> ExportLayout:
     """Masks are uncompressed run lengths, which keep holes and hidden parts exact."""
     rows = export.dataset.table
     captioned = export.kind == "image" and rows["text"].null_count < len(rows)
@@ -99,7 +99,7 @@ def _annotations(row: Row, classes: dict[str, int], skeletons: dict[str, Skeleto
         yield annotation
 
 
-def write_yolo(export: ExportRows, folder: Path) -> Layout:
+def write_yolo(export: ExportRows, folder: Path) -> ExportLayout:
     """A crowd is no one object, and YOLO has no way to say so. Nor can a line hold both a box and a mask."""
     names = dict(enumerate(_classes(export).values()))
     lines = YoloLines(export.dataset, names)
@@ -159,10 +159,10 @@ def _provenance(export: ExportRows) -> JsonRows:
     return lines
 
 
-def _layout(name: str, export: ExportRows, classes: Classes, usage: str) -> Layout:
+def _layout(name: str, export: ExportRows, classes: Classes, usage: str) -> ExportLayout:
     patterns = {split: f"images/{FOLDERS[split]}/*" for split in export.splits}
     tables = {split: [f"images/{FOLDERS[split]}/metadata.jsonl"] for split in export.splits}
     notes = []
     if "class_mask" in export.dataset.table.column_names:
         notes.append("Class masks are left out. --format folder, parquet and webdataset keep them.")
-    return Layout(name, _provenance(export).schema, patterns, tables, notes, usage, classes)
+    return ExportLayout(name, _provenance(export).schema, patterns, tables, notes, usage, classes)

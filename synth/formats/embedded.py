@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from synth.errors import SynthError, some
-from synth.formats.annotations import Marks
+from synth.formats.annotations import Annotations
 from synth.formats.headings import to_columns
 from synth.formats.hub import class_column
 from synth.formats.listing import Entry
@@ -70,7 +70,7 @@ def read_embedded(path: Path, column: str, reading: Reading) -> list[Entry]:
     if mask_column:
         masks = _Cells(path, mask_column)
         for i, entry in enumerate(entries):
-            entry.marks = Marks(mask=Entry(entry.name, path, extract=partial(masks.read, i)))
+            entry.annotations = Annotations(mask=Entry(entry.name, path, extract=partial(masks.read, i)))
     return entries
 
 

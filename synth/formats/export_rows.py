@@ -14,8 +14,7 @@ from synth.data import audio
 from synth.data.columns import SPLITS, STORAGE, equals, to_numpy, with_columns
 from synth.data.dataset import Dataset
 from synth.data.digest import sha256
-from synth.data.lineage import ANCESTOR_HASHES
-from synth.data.lineage_graph import LineageGraph
+from synth.data.leakage import with_ancestor_hashes
 from synth.data.media import VIEWS, Media, codec
 from synth.data.parts import read_all_media
 from synth.errors import SynthError, some
@@ -28,7 +27,7 @@ Batch = tuple[pa.Table, list[Media | None]]
 
 
 @dataclass(frozen=True)
-class Layout:
+class ExportLayout:
     """What a writer wrote."""
 
     format: str
@@ -54,8 +53,7 @@ class ExportRows:
     @cached_property
     def table(self) -> pa.Table:
         """The dataset's rows, each with the hashes that let a later split find its ancestors."""
-        hashes = LineageGraph(self.dataset.table, [self.dataset]).ancestor_hashes()
-        return with_columns(self.dataset.table, {ANCESTOR_HASHES: hashes})
+        return with_ancestor_hashes(self.dataset).load()
 
     @cached_property
     def kind(self) -> str:

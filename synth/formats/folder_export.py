@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from synth.formats.export_rows import ExportRows, Layout
+from synth.formats.export_rows import ExportLayout, ExportRows
 from synth.formats.folder_names import folder_names
 from synth.formats.json_export import JsonRows
 
 
-def write_folder(export: ExportRows, folder: Path) -> Layout:
+def write_folder(export: ExportRows, folder: Path) -> ExportLayout:
     """Text has no files, so its rows go to `<split>/data.jsonl`."""
     lines, text, table = JsonRows(export), export.kind == "text", export.dataset.table
     tables = {split: f"{split}/{'data' if text else 'metadata'}.jsonl" for split in export.splits}
@@ -29,7 +29,7 @@ def write_folder(export: ExportRows, folder: Path) -> Layout:
                         )
                     metadata.write(lines.line(row, files) + "\n")
     patterns = tables if text else {split: f"{split}/**" for split in tables}
-    return Layout("folder", lines.schema, patterns, {split: [name] for split, name in tables.items()})
+    return ExportLayout("folder", lines.schema, patterns, {split: [name] for split, name in tables.items()})
 
 
 def write_file(folder: Path, name: str, data: bytes) -> str:

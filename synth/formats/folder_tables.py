@@ -9,7 +9,7 @@ from synth.errors import SynthError, some
 from synth.formats.file_column import KEY_COLUMNS, SAMPLE_ROWS, is_submission
 from synth.formats.headerless import LIST_SUFFIXES
 from synth.formats.listing import Entry, settle_repeats, stamp
-from synth.formats.lists import Table, open_table, read_list
+from synth.formats.lists import SourceTable, open_table, read_list
 from synth.formats.reading import Reading, joined
 from synth.formats.split_names import split_called, split_mentioned, strictest
 from synth.formats.tables import TABLE_SUFFIXES, is_json_table
@@ -90,7 +90,7 @@ def _split_of(name: str) -> str | None:
     return split_mentioned(file) or (split_called(folders[-1]) if folders else None)
 
 
-def _lists_files(table: Table, name: str) -> bool:
+def _lists_files(table: SourceTable, name: str) -> bool:
     """A list of names alone says something only if it is named for a split."""
     if not (column := table.file_column) or (len(table.headings) == 1 and not _split_of(name)):
         return False
@@ -98,7 +98,7 @@ def _lists_files(table: Table, name: str) -> bool:
     return table.is_manifest or any(map(column.find, rows if _split_of(name) else rows[: 100 * SAMPLE_ROWS]))
 
 
-def _read(table: Table, name: str, reading: Reading, listed: Listed, has_classes: bool) -> list[Entry]:
+def _read(table: SourceTable, name: str, reading: Reading, listed: Listed, has_classes: bool) -> list[Entry]:
     file, split = table.path.name, _split_of(name)
     if MADE_UP.search(file):
         return _read_submission(table, reading, listed)
@@ -116,7 +116,7 @@ def _read(table: Table, name: str, reading: Reading, listed: Listed, has_classes
     return entries
 
 
-def _read_submission(table: Table, reading: Reading, listed: Listed) -> list[Entry]:
+def _read_submission(table: SourceTable, reading: Reading, listed: Listed) -> list[Entry]:
     """Its labels are made up. It only tells which files a competition holds out."""
     assert table.file_column is not None
     reading.note(f"The labels in {table.path.name} are not used: they are placeholders or predictions.")
@@ -147,7 +147,7 @@ def _join(rows: dict[str, list[Entry]], entries: list[Entry]) -> None:
             split = strictest([row.columns.get("split"), entry.columns.get("split")])
             row.columns = entry.columns | {name: v for name, v in row.columns.items() if v is not None}
             row.columns |= {"split": split} if split else {}
-            row.marks = row.marks or entry.marks
+            row.annotations = row.annotations or entry.annotations
             row.problem = row.problem or (entry.problem if entry.problem != "listed twice" else None)
     for entry in added:
         rows[entry.name].append(entry)

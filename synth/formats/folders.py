@@ -44,7 +44,7 @@ def read_folder(names: list[str], reading: Reading) -> Listing:
             raise error
         reading.used.add(name)
         reading.note(f"Not used: {str(error).replace(str(reading.root / name), name)}")
-    masks = {file.path for row in listed.entries if row.marks for file in row.marks.files()}
+    masks = {file.path for row in listed.entries if row.annotations for file in row.annotations.files()}
     own = {name: entry for name, entry in own.items() if name not in reading.used and entry.path not in masks}
     if layout.doubt and not listed.values("split"):
         reading.refusals.append(f"In {reading.root}, {layout.doubt}")
@@ -54,7 +54,9 @@ def read_folder(names: list[str], reading: Reading) -> Listing:
     entries = _with_rows([*own.values()], listed, reading)
     group_segments(entries, reading)
     kind = f"the files listed in {joined(listed.tables)}" if listed.tables else "a folder of files"
-    if not any(entry.columns.get("label") or entry.columns.get("text") or entry.marks for entry in entries):
+    if not any(
+        entry.columns.get("label") or entry.columns.get("text") or entry.annotations for entry in entries
+    ):
         kind += " (no labels)"
     return reading.listing(entries, kind)
 
@@ -155,4 +157,10 @@ def _merged(entry: Entry, row: Entry, is_metadata: bool) -> Entry:
         columns["split"] = strictest([entry.columns.get("split"), columns["split"]])
     is_placed = entry.problem == OUTSIDE and (is_metadata or columns.get("split"))
     problem = row.problem or (None if is_placed else entry.problem)
-    return replace(row, path=entry.path, columns=columns, problem=problem, marks=row.marks or entry.marks)
+    return replace(
+        row,
+        path=entry.path,
+        columns=columns,
+        problem=problem,
+        annotations=row.annotations or entry.annotations,
+    )

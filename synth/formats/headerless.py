@@ -62,8 +62,8 @@ def _first_row(path: Path, text: str, reading: Reading) -> tuple[int, str, int] 
     tried = -1 if is_list and split_mentioned(path.name) else LINES_ABOVE_HEADER
     lines = text.split("\n", tried)[: None if tried < 0 else tried]
     for number, line in enumerate(lines):
-        marks = "" if LIBRISPEECH.fullmatch(path.name) else "|\t;,"
-        delimiter = next((mark for mark in marks if mark in line), " " if is_list else ",")
+        annotations = "" if LIBRISPEECH.fullmatch(path.name) else "|\t;,"
+        delimiter = next((mark for mark in annotations if mark in line), " " if is_list else ",")
         cells = _cells(line, delimiter)
         if any(plain_name(cell) in KEY_COLUMNS for cell in cells) and not any(map(has_media_ending, cells)):
             return None

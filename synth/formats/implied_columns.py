@@ -95,10 +95,12 @@ def implied_groups(
     if chosen:
         headings = _among(table.headings, [squeezed(chosen)])
     else:
-        marks = _binary(table, spare) if _among(spare, PEOPLE) else []  # `person` beside `car` is a class
+        annotations = (
+            _binary(table, spare) if _among(spare, PEOPLE) else []
+        )  # `person` beside `car` is a class
         headings = [
             *filter(None, [own]),
-            *(h for h in _among(spare, GROUPS) if len(marks) < 2 or h not in marks),
+            *(h for h in _among(spare, GROUPS) if len(annotations) < 2 or h not in annotations),
         ]
     columns = {heading: [*map(group_in, table.cells(heading))] for heading in headings}
     filled = [heading for heading in headings if any(columns[heading])]

@@ -13,7 +13,7 @@ from synth.data.columns import Array, equals
 from synth.data.digest import digest
 from synth.data.spare import set_aside
 from synth.errors import SynthError, some, unknown
-from synth.formats.export_rows import ExportRows, Layout
+from synth.formats.export_rows import ExportLayout, ExportRows
 from synth.formats.folder_export import write_file
 from synth.formats.folder_names import folder_names
 from synth.formats.folders import SPLIT_LISTS
@@ -24,7 +24,7 @@ PLAIN_SPEAKER = re.compile(r"[0-9a-z]{1,40}")
 Row = dict[str, Any]
 
 
-def write_speech_commands(export: ExportRows, folder: Path) -> Layout:
+def write_speech_commands(export: ExportRows, folder: Path) -> ExportLayout:
     """`<label>/<speaker>_nohash_<take>.wav`, with the lists of validation and test files."""
     export, takes = _at_16_khz(export), Counter[str]()
     folders = folder_names(export.labels)
@@ -61,7 +61,7 @@ class Trainer:
     silence: str = "negative"
     """The kind of clip that `_silence_` is."""
 
-    def __call__(self, export: ExportRows, folder: Path) -> Layout:
+    def __call__(self, export: ExportRows, folder: Path) -> ExportLayout:
         export, notes = _at_16_khz(export), list[str]()
         rows, keyword = export.dataset.table, _keyword(export)
         kinds = np.where(equals(rows["label"], SILENCE), self.silence, "negative")
@@ -134,7 +134,7 @@ def _with_validation(export: ExportRows, kinds: Array, notes: list[str]) -> Arra
     return splits
 
 
-def _write(export: ExportRows, folder: Path, name: Callable[[int, Row], str]) -> Layout:
+def _write(export: ExportRows, folder: Path, name: Callable[[int, Row], str]) -> ExportLayout:
     lines = JsonRows(export)
     batches = export.batches(export.table)
     clips = (pair for rows, media in batches for pair in zip(rows.to_pylist(), media, strict=True))
@@ -143,4 +143,4 @@ def _write(export: ExportRows, folder: Path, name: Callable[[int, Row], str]) ->
             assert clip is not None
             file = write_file(folder, name(position, row), clip.data)
             metadata.write(lines.line(row, {"file_name": file}) + "\n")
-    return Layout("folder", lines.schema, {"clips": METADATA}, {"clips": [METADATA]}, usage="")
+    return ExportLayout("folder", lines.schema, {"clips": METADATA}, {"clips": [METADATA]}, usage="")

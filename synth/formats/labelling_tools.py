@@ -7,7 +7,7 @@ from typing import Any
 from xml.etree.ElementTree import Element
 
 from synth.errors import SynthError
-from synth.formats.annotations import Item, Marks, box_item, frame_of, unused_note
+from synth.formats.annotations import Annotations, Item, box_item, frame_of, unused_note
 from synth.formats.image_files import Claim, ImageFiles, stem_of
 from synth.formats.listing import Listing, split_named_in
 from synth.formats.namesakes import entries_for
@@ -31,7 +31,7 @@ class Drawn:
     """One image's annotations."""
 
     claim: Claim
-    marks: Marks
+    annotations: Annotations
     columns: dict[str, Any] = field(default_factory=dict)
     problem: str | None = None
 
@@ -43,12 +43,12 @@ def to_listing(
     entries = entries_for(images, (each.claim for each in drawn))
     for each in drawn:
         entry = entries[each.claim]
-        if entry.marks and entry.marks != each.marks:
+        if entry.annotations and entry.annotations != each.annotations:
             entry.problem = "annotated in two ways"
         by_name = names is not None and stem_of(each.claim.source) != stem_of(entry.name)
         split = each.columns.get("split") or (split_named_in(each.claim.source) if by_name else None)
         entry.columns |= each.columns | {"split": strictest([split, entry.columns.get("split")])}
-        entry.marks, entry.problem = each.marks, entry.problem or each.problem
+        entry.annotations, entry.problem = each.annotations, entry.problem or each.problem
     distinct = [*{entry.name: entry for entry in entries.values()}.values()]
     listing = Listing(distinct, tool, {each.claim.source for each in drawn}, unused_note(tool, unused))
     if names is None:
@@ -76,11 +76,11 @@ def read_cvat(source: str, tree: Element, unused: set[str]) -> Iterator[Drawn]:
     unused.update("occluded" for _ in tree.findall("image/*[@occluded='1']"))
     for image in tree.findall("image"):
         objects = [_cvat_shape(shape) for shape in image if shape.tag != "tag"]
-        marks = Marks(objects, frame_of(image.get("width"), image.get("height")))
+        annotations = Annotations(objects, frame_of(image.get("width"), image.get("height")))
         columns = _labels([tag.attrib["label"] for tag in image.findall("tag")])
         subset = image.get("subset", "")
         claim = Claim(source, f"{subset}/{image.attrib['name']}".lstrip("/"))
-        yield Drawn(claim, marks, columns | {"split": split_named_in(subset)})
+        yield Drawn(claim, annotations, columns | {"split": split_named_in(subset)})
 
 
 def _cvat_shape(shape: Element) -> Item:
@@ -136,9 +136,11 @@ def read_labelme(source: str, document: Item, image: str | None, unused: set[str
         )
         if grouped and first["segmentation"] is not found["segmentation"]:
             first["segmentation"] += found["segmentation"]
-    marks = Marks([*objects.values()], frame_of(document.get("imageWidth"), document.get("imageHeight")))
+    annotations = Annotations(
+        [*objects.values()], frame_of(document.get("imageWidth"), document.get("imageHeight"))
+    )
     flags = [name for name, is_set in (document.get("flags") or {}).items() if is_set]
-    return Drawn(Claim(source, written), marks, _labels(flags), problem)
+    return Drawn(Claim(source, written), annotations, _labels(flags), problem)
 
 
 def is_create_ml(document: Any) -> bool:
@@ -159,4 +161,4 @@ def read_create_ml(source: str, document: list[Item]) -> Iterator[Drawn]:
                 box_item(x - width / 2, y - height / 2, width, height) | {"label": str(item["label"])}
             )
         written = image.get("image") or image["imagefilename"]
-        yield Drawn(Claim(source, written.replace("\\", "/")), Marks(objects))
+        yield Drawn(Claim(source, written.replace("\\", "/")), Annotations(objects))

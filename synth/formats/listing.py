@@ -10,7 +10,7 @@ from typing import Any
 
 from synth.data.media import KINDS
 from synth.errors import SynthError
-from synth.formats.annotations import Marks
+from synth.formats.annotations import Annotations
 from synth.formats.split_names import split_called, split_mentioned
 
 MAX_FILE_BYTES = 2 << 30
@@ -28,7 +28,7 @@ class Entry:
     extract: Callable[[], bytes] | None = None
     """Reads media that lies inside the file at `path`."""
     text_only: bool = False
-    marks: Marks | None = None
+    annotations: Annotations | None = None
     further_caption: bool = False
     """An earlier entry has the same file, with another text."""
 

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from synth.errors import SynthError, some
-from synth.formats.annotations import Marks
+from synth.formats.annotations import Annotations
 from synth.formats.file_column import FILE_COLUMNS as FILE_COLUMNS
 from synth.formats.file_column import KEY_COLUMNS, MANIFEST_COLUMN, MASK_COLUMNS, FileColumn, find_file_column
 from synth.formats.files import ABSOLUTE
@@ -23,7 +23,7 @@ PEEKED_CELLS = 200_000
 
 
 @dataclass
-class Table:
+class SourceTable:
     path: Path
     rows: list[tuple[str, Row]]
     """Each after its place in the file."""
@@ -51,16 +51,16 @@ class Table:
         return bool(self.file_column and plain_name(self.file_column.heading) == MANIFEST_COLUMN)
 
 
-def open_table(path: Path, reading: Reading, files_only: bool = False) -> Table:
+def open_table(path: Path, reading: Reading, files_only: bool = False) -> SourceTable:
     """With `files_only`, a large table whose start names no files is not read to its end."""
     rest = iter(read_headerless(path, reading) or read_table(path, KEY_COLUMNS, True, reading.note))
     rows = [*islice(rest, 1)]
     if files_only and rows:
         rows += islice(rest, PEEKED_CELLS // len(rows[0][1]))
         if not find_file_column(path, [row for _, row in rows], reading.files):
-            return Table(path, rows, None)
+            return SourceTable(path, rows, None)
     rows += rest
-    return Table(path, rows, find_file_column(path, [row for _, row in rows], reading.files))
+    return SourceTable(path, rows, find_file_column(path, [row for _, row in rows], reading.files))
 
 
 def declared_classes(path: Path) -> str | None:
@@ -71,7 +71,7 @@ def declared_classes(path: Path) -> str | None:
         return class_column(file.schema_arrow)
 
 
-def read_list(table: Table, reading: Reading, lone_label: bool = False) -> list[Entry]:
+def read_list(table: SourceTable, reading: Reading, lone_label: bool = False) -> list[Entry]:
     """One entry a row. Paths start from the table's folder."""
     path = table.path
     if not table.rows:
@@ -90,7 +90,7 @@ def read_list(table: Table, reading: Reading, lone_label: bool = False) -> list[
     ]
 
 
-def _read_files(table: Table, column: FileColumn, reading: Reading, lone_label: bool) -> list[Entry]:
+def _read_files(table: SourceTable, column: FileColumn, reading: Reading, lone_label: bool) -> list[Entry]:
     path, headings = table.path, table.headings
     masks = next((FileColumn(path, headings[n], column.files) for n in MASK_COLUMNS if n in headings), None)
     others = [(place, {n: v for n, v in row.items() if n != column.heading}) for place, row in table.rows]
@@ -107,7 +107,7 @@ def _read_files(table: Table, column: FileColumn, reading: Reading, lone_label: 
             entry.problem = "several files fit its name" if found else "missing file"
         if masks and media_extension(mask_name := masks.written(row) or ""):
             [mask] = masks.find(row) or [path.parent / mask_name]
-            entry.marks = Marks(mask=Entry(mask.name, mask))
+            entry.annotations = Annotations(mask=Entry(mask.name, mask))
         entries.append(entry)
     _reject_collisions(entries, [column.written(row) or "" for _, row in table.rows])
     cut_segments(entries, [row for _, row in table.rows], table.is_manifest)

@@ -6,12 +6,12 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from synth.formats.export_rows import ExportRows, Layout
+from synth.formats.export_rows import ExportLayout, ExportRows
 
 FILE = pa.struct({"bytes": pa.binary(), "path": pa.string()})
 
 
-def write_parquet(export: ExportRows, folder: Path) -> Layout:
+def write_parquet(export: ExportRows, folder: Path) -> ExportLayout:
     described, kind = export.described(export.table[:1]).schema, export.kind
     schema = described
     if kind != "text":  # Hugging Face sees media only where the schema declares it
@@ -38,4 +38,4 @@ def write_parquet(export: ExportRows, folder: Path) -> Layout:
                     writer.write_table(
                         batch if kind == "text" else batch.add_column(0, kind, pa.array(cells, FILE))
                     )
-    return Layout("parquet", described, {split: f"data/{split}-*.parquet" for split in files}, files)
+    return ExportLayout("parquet", described, {split: f"data/{split}-*.parquet" for split in files}, files)

@@ -160,7 +160,11 @@ def _read_archive(archive: Path, chosen: ChosenColumns, is_alone: bool = True) -
     listing.refusals = [refusal.replace(str(root), str(archive)) for refusal in listing.refusals]
     for entry in listing.entries:
         if not all(Path(os.path.normpath(file.path)).is_relative_to(folder) for file in _files_of(entry)):
-            entry.path, entry.marks, entry.problem = archive, None, "missing file: it is not in the archive"
+            entry.path, entry.annotations, entry.problem = (
+                archive,
+                None,
+                "missing file: it is not in the archive",
+            )
     if skipped:
         listing.notes.append(f"Not unpacked, as they are links or devices: {some(skipped)}.")
     listing.unpacked.append(folder)
@@ -196,7 +200,7 @@ def _noting_unused(listing: Listing, root: Path, names: list[str]) -> Listing:
 
 
 def _files_of(entry: Entry) -> list[Entry]:
-    return [entry, *(entry.marks.files() if entry.marks else ())]
+    return [entry, *(entry.annotations.files() if entry.annotations else ())]
 
 
 def _use_column(listing: Listing, column: str, heading: str, source: Path) -> None:

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from synth.data.digest import digest
-from synth.data.files import cache_folder
 from synth.data.media import KINDS
+from synth.data.storage import cache_folder
 from synth.errors import SynthError
 from synth.formats.listing import Entry, read_file
 from synth.formats.reading import Reading

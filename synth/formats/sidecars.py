@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from synth.errors import SynthError, some
-from synth.formats.annotations import Marks
+from synth.formats.annotations import Annotations
 from synth.formats.headerless import NUMBERS
 from synth.formats.headings import to_columns
 from synth.formats.listing import Entry, media_extension
@@ -50,7 +50,7 @@ def read_sidecars(entries: dict[str, Entry], sidecars: dict[str, dict[str, str]]
 def _use(entry: Entry, ending: str, name: str, reading: Reading) -> bool:
     """False if it holds coordinates, or another text than the entry has already."""
     if ending == MASK:
-        entry.marks = Marks(mask=Entry(name, reading.root / name))
+        entry.annotations = Annotations(mask=Entry(name, reading.root / name))
     if not (column := SIDECARS.get(ending)):
         return True
     try:

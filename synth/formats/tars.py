@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from synth.errors import SynthError, some
-from synth.formats.annotations import Marks
+from synth.formats.annotations import Annotations
 from synth.formats.archives import MAX_PADDING
 from synth.formats.files import is_clutter
 from synth.formats.folder_layout import FolderLayout
@@ -86,9 +86,11 @@ def read_tar(path: Path, samples: Samples, reading: Reading) -> list[Entry]:
                 reading.credit("label", "each sample's .cls member")
         if key in media:
             mask = next((samples[key][part] for part in MASK_MEMBERS if part in samples[key]), None)
-            marks = Marks(mask=_entry(path, name, mask)) if mask else None
+            annotations = Annotations(mask=_entry(path, name, mask)) if mask else None
             entries.append(
-                replace(_entry(path, name, samples[key][media[key]]), columns=columns, marks=marks)
+                replace(
+                    _entry(path, name, samples[key][media[key]]), columns=columns, annotations=annotations
+                )
             )
         elif rows[key] or not media:
             problem = "the sample has no image or audio" if media or not columns.get("text") else None

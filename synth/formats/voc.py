@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, parse
 
-from synth.formats.annotations import Item, Marks, box_item, frame_of, unused_note
+from synth.formats.annotations import Annotations, Item, box_item, frame_of, unused_note
 from synth.formats.class_masks import find_masks
 from synth.formats.folders import entry_for
 from synth.formats.image_files import Claim, ImageFiles, folder_of, stem_of
@@ -45,16 +45,23 @@ def read_voc(images: ImageFiles, files: list[str], names: list[str], masks: dict
             continue
         try:
             objects = [_object(element, unused) for element in tree.findall("object")]
-            marks = Marks(objects, frame_of(_text(tree, "size/width"), _text(tree, "size/height")))
+            annotations = Annotations(
+                objects, frame_of(_text(tree, "size/width"), _text(tree, "size/height"))
+            )
         except (ValueError, TypeError):
-            marks, entry.problem = Marks([]), "damaged annotation: an object lacks its name or its box"
-        if entry.marks and entry.marks.objects != marks.objects:
+            annotations, entry.problem = (
+                Annotations([]),
+                "damaged annotation: an object lacks its name or its box",
+            )
+        if entry.annotations and entry.annotations.objects != annotations.objects:
             entry.problem = "annotated in two ways, by two XML files"
-        marks.segments = entry_for(root, segments[name]) if name in segments else None
-        entry.marks = marks
-    if not any(entry.marks for entry in entries.values()):
+        annotations.segments = entry_for(root, segments[name]) if name in segments else None
+        entry.annotations = annotations
+    if not any(entry.annotations for entry in entries.values()):
         return None
-    listing.layout += _to_edges([item for e in entries.values() if e.marks for item in e.marks.objects or ()])
+    listing.layout += _to_edges(
+        [item for e in entries.values() if e.annotations for item in e.annotations.objects or ()]
+    )
     listing.entries = [*entries.values(), *(entry_for(root, name) for name in masks if name not in entries)]
     listing.notes += unused_note("VOC's objects", unused)
     stated = StatedSplits(images)

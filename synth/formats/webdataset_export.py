@@ -8,11 +8,11 @@ from typing import Any
 import pyarrow.compute as pc
 
 from synth.data.media import Media
-from synth.formats.export_rows import LOSSLESS, ExportRows, Layout
+from synth.formats.export_rows import LOSSLESS, ExportLayout, ExportRows
 from synth.formats.json_export import JsonRows
 
 
-def write_webdataset(export: ExportRows, folder: Path) -> Layout:
+def write_webdataset(export: ExportRows, folder: Path) -> ExportLayout:
     """Rows are sorted by id, which shuffles them. `index/<split>.jsonl` lists them with their shards."""
     lines, table = JsonRows(export), export.dataset.table
     classes = {} if table["label"].null_count else {label: i for i, label in enumerate(export.labels)}
@@ -38,7 +38,9 @@ def write_webdataset(export: ExportRows, folder: Path) -> Layout:
         if mixed
         else []
     )
-    return Layout("webdataset", lines.schema, {split: f"{split}/*.tar" for split in files}, files, notes)
+    return ExportLayout(
+        "webdataset", lines.schema, {split: f"{split}/*.tar" for split in files}, files, notes
+    )
 
 
 def _add(

@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from synth.errors import SynthError, some
-from synth.formats.annotations import SHARES, Item, Marks, unused_note
+from synth.formats.annotations import SHARES, Annotations, Item, unused_note
 from synth.formats.box_classes import merged
 from synth.formats.folders import entry_for
 from synth.formats.image_files import ImageFiles, ending_in, file_of, folder_of, parallel_folders
 from synth.formats.listing import Listing, split_named_in
 from synth.formats.split_lists import StatedSplits
 from synth.formats.tables import read_lines
-from synth.formats.yolo_settings import MAX_CLASSES, NAME_LISTS, Settings, find_settings
+from synth.formats.yolo_settings import MAX_CLASSES, NAME_LISTS, YoloSettings, find_settings
 
 LINE = re.compile(rb"(\xef\xbb\xbf)?\s*\d+(\.0*)?([ \t,]+[-+\d.,eE]+){4}")
 FILES_SEEN = 50
@@ -58,14 +58,14 @@ def read_yolo(images: ImageFiles, labels: dict[str, str], names: list[str], mask
     skeletons = {}
     for name in wanted:
         entry = entry_for(root, name)
-        entry.marks = Marks([], SHARES)
+        entry.annotations = Annotations([], SHARES)
         listing.entries.append(entry)
         if name not in labels:
             continue
         settings = nearest(folder_of(labels[name]))
         try:
             lines = read_lines(root / labels[name])
-            entry.marks.objects = [_object(line, settings, numbers, extras) for line in lines]
+            entry.annotations.objects = [_object(line, settings, numbers, extras) for line in lines]
         except SynthError as error:
             entry.problem = f"bad YOLO labels: {str(error).removeprefix(f'{root}/')}"
         except (ValueError, OSError):
@@ -76,8 +76,8 @@ def read_yolo(images: ImageFiles, labels: dict[str, str], names: list[str], mask
                 skeletons[label] = skeleton
     classes = merged(map(_by_id, [settings.names for settings in found if settings.names] or [numbers]))
     for entry in listing.entries:
-        assert entry.marks
-        entry.marks.classes, entry.marks.skeletons = classes, skeletons
+        assert entry.annotations
+        entry.annotations.classes, entry.annotations.skeletons = classes, skeletons
     listing.notes += unused_note("YOLO's settings", {key for settings in found for key in settings.unused})
     listing.notes += unused_note("YOLO's labels", extras)
     if bare := sum(name not in labels for name in wanted):
@@ -85,7 +85,7 @@ def read_yolo(images: ImageFiles, labels: dict[str, str], names: list[str], mask
     return _splits(images, found, names, listing).apply(listing)
 
 
-def _nearest(found: list[Settings], folder: str, root: Path) -> Settings:
+def _nearest(found: list[YoloSettings], folder: str, root: Path) -> YoloSettings:
     """The settings in the folder or nearest above it. Class names may lie apart from the rest."""
     above = [each for each in found if f"{folder}/".startswith(f"{each.folder}/".lstrip("/"))]
     choices = sorted(above, key=lambda each: -len(each.folder))
@@ -94,8 +94,8 @@ def _nearest(found: list[Settings], folder: str, root: Path) -> Settings:
     if any(each.names != named[0].names for each in named):
         files = some(name for each in named for name in each.files)
         raise SynthError(f"{root} has several lists of classes for {folder or 'its labels'}: {files}.")
-    posed = next((each for each in choices or found if each.shape), Settings())
-    return Settings(names=named[0].names if named else {}, shape=posed.shape)
+    posed = next((each for each in choices or found if each.shape), YoloSettings())
+    return YoloSettings(names=named[0].names if named else {}, shape=posed.shape)
 
 
 def _by_id(names: dict[int, str]) -> dict[int, str]:
@@ -103,7 +103,7 @@ def _by_id(names: dict[int, str]) -> dict[int, str]:
     return {number + 1: names.get(number, str(number)) for number in range(last + 1)}
 
 
-def _object(line: str, settings: Settings, numbers: dict[int, str], extras: set[str]) -> Item:
+def _object(line: str, settings: YoloSettings, numbers: dict[int, str], extras: set[str]) -> Item:
     """A box, perhaps with keypoints or a confidence, or else a polygon, as oriented boxes are too."""
     number, *values = map(float, line.split())
     found: Item = {}
@@ -139,7 +139,9 @@ def _pose_shape(values: list[float]) -> tuple[int, int] | None:
     return (len(flags), 3) if is_pose else None
 
 
-def _splits(images: ImageFiles, found: list[Settings], names: list[str], listing: Listing) -> StatedSplits:
+def _splits(
+    images: ImageFiles, found: list[YoloSettings], names: list[str], listing: Listing
+) -> StatedSplits:
     stated, texts = StatedSplits(images), {*ending_in(names, ".txt")}
     folders = {
         "/".join(parts[:end]) for parts in map(_parts, images.folders) for end in range(len(parts) + 1)
@@ -175,7 +177,7 @@ def _parts(path: str) -> list[str]:
     return [part for part in path.split("/") if part not in ("", ".")]
 
 
-def _resolve(settings: Settings, written: str, present: set[str]) -> str | None:
+def _resolve(settings: YoloSettings, written: str, present: set[str]) -> str | None:
     """The path as it is written, or else its end: settings often keep the paths of another machine."""
     whole = posixpath.normpath(posixpath.join(settings.base, written))
     parts = _parts(whole)

@@ -21,7 +21,7 @@ NULLS = ("", "~", "null", "None")
 
 
 @dataclass
-class Settings:
+class YoloSettings:
     """What the files in one folder state."""
 
     folder: str = ""
@@ -43,9 +43,9 @@ class Settings:
         return Skeleton.of(self.shape[0], names, flip_idx=self.flip_idx)
 
 
-def find_settings(root: Path, names: list[str]) -> list[Settings]:
+def find_settings(root: Path, names: list[str]) -> list[YoloSettings]:
     """One for each folder that has such files. `names` leaves out the images' own labels."""
-    found: dict[str, Settings] = {}
+    found: dict[str, YoloSettings] = {}
     described = [_read_yaml(root, name) for name in ending_in(names, ".yaml", ".yml")]
     described += [_read_darknet(root, name) for name in ending_in(names, ".data")]
     for settings in sorted(filter(None, described), key=lambda s: stem_of(s.files[0]) not in USUAL_NAMES):
@@ -58,7 +58,7 @@ def find_settings(root: Path, names: list[str]) -> list[Settings]:
     for name in names:
         file = file_of(name).lower()
         if file in NAME_LISTS or file.endswith(".names"):
-            settings = found.setdefault(folder_of(name), Settings(folder_of(name)))
+            settings = found.setdefault(folder_of(name), YoloSettings(folder_of(name)))
             lines = read_text(root / name).strip().splitlines()
             listed = {number: tidy_cell(line) or "" for number, line in enumerate(lines)}
             if settings.names in ({}, listed):
@@ -66,13 +66,13 @@ def find_settings(root: Path, names: list[str]) -> list[Settings]:
                 settings.files.append(name)
     for name in names:
         if file_of(name) == "notes.json" and (listed := _label_studio_names(read_json(root / name))):
-            settings = found.setdefault(folder_of(name), Settings(folder_of(name)))
+            settings = found.setdefault(folder_of(name), YoloSettings(folder_of(name)))
             settings.names = settings.names or listed
             settings.files.append(name)
     return [*found.values()]
 
 
-def _read_yaml(root: Path, name: str) -> Settings | None:
+def _read_yaml(root: Path, name: str) -> YoloSettings | None:
     data = (root / name).read_bytes()
     if b"names" not in data.replace(b"\0", b"") and b"kpt_shape" not in data and b"nc:" not in data:
         return None
@@ -111,7 +111,7 @@ def _numbered(listed: Any) -> list[tuple[int, str]]:
     return [(int(number), str(label)) for number, label in pairs]
 
 
-def _read_darknet(root: Path, name: str) -> Settings | None:
+def _read_darknet(root: Path, name: str) -> YoloSettings | None:
     with (root / name).open("rb") as file:
         if b"classes" not in file.read(4096):
             return None
@@ -121,8 +121,8 @@ def _read_darknet(root: Path, name: str) -> Settings | None:
     )
 
 
-def _with_splits(name: str, given: dict[str, Any]) -> Settings:
-    settings = Settings(folder_of(name), [name], base=_path(given.get("path", "")))
+def _with_splits(name: str, given: dict[str, Any]) -> YoloSettings:
+    settings = YoloSettings(folder_of(name), [name], base=_path(given.get("path", "")))
     for key, value in given.items():
         if split := split_called(key):
             places = value if isinstance(value, list) else [value]

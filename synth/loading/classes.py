@@ -5,19 +5,20 @@ import re
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import pyarrow as pa
 
 from synth import progress
-from synth.data.columns import equals
 from synth.data.dataset import Dataset
 from synth.data.labels import class_key, labels_in
 from synth.data.record import holds_record
+from synth.data.rows import Rows
+from synth.data.storage import Location, locate
+from synth.engine.options import Scope
 from synth.errors import SynthError, some
 from synth.formats.listing import split_named_in
 from synth.formats.readers import list_source
-from synth.loading.settings import Settings
+from synth.loading.settings import LoaderOptions
 
 NAME_PIECES = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 
@@ -30,7 +31,7 @@ class Classes:
     boxes: list[str]
 
     @classmethod
-    def of(cls, rows: pa.Table) -> "Classes":
+    def of(cls, rows: Rows | pa.Table) -> "Classes":
         return cls(class_names(rows, "label", "soft_labels"), class_names(rows, "box_labels"))
 
     def keys(self) -> set[str]:
@@ -44,17 +45,17 @@ _in_training: weakref.WeakKeyDictionary[Classes, str] = weakref.WeakKeyDictionar
 """Those of this process's training loaders, with the name of each one's dataset."""
 
 
-def class_names(rows: pa.Table, *columns: str) -> list[str]:
+def class_names(rows: Rows | pa.Table, *columns: str) -> list[str]:
     """The names in these columns, in order, with `2` before `10`."""
     return _in_order(labels_in(rows, *columns))
 
 
-def choose_classes(dataset: Dataset, settings: Settings) -> Classes:
+def choose_classes(dataset: Dataset, settings: LoaderOptions) -> Classes:
     """A dataset's own classes, unless it is the held-out counterpart of training data that can be found.
 
     A training loader must hold on to the result, for later loaders to find it.
     """
-    own, training = Classes.of(dataset.table), equals(dataset.table["split"], "train")
+    own, training = Classes.of(dataset.rows), dataset.rows.equals("split", "train")
     paths = [dataset.path, _source_of(dataset)]
     named = any(split_named_in(path.name) in ("validation", "test") for path in paths)
     held_out = not training.any() or (training.all() and named)
@@ -101,9 +102,9 @@ def _loaded(own: Classes) -> list[tuple[Classes, str]]:
     return differing()
 
 
-def _beside(path: Path, own: Classes) -> Iterator[tuple[Classes, str]]:
+def _beside(path: Location, own: Classes) -> Iterator[tuple[Classes, str]]:
     """Training data such as `train` beside `test`, or `pets_train.csv` beside `pets_val.csv`."""
-    for other in sorted(path.parent.glob("[!.]*")) if split_named_in(path.name) else ():
+    for other in path.parent.glob("[!.]*") if split_named_in(path.name) else ():
         rests = _besides_split(other.name), _besides_split(path.name)
         if split_named_in(other.name) == "train" and (rests[0] == rests[1] or not all(rests)):
             try:
@@ -118,19 +119,25 @@ def _besides_split(name: str) -> list[str]:
     return [piece.lower() for piece in NAME_PIECES.findall(name) if not split_named_in(piece)]
 
 
-def _listed(path: Path) -> Classes:
+def _listed(path: Location) -> Classes:
     if holds_record(path):
-        return Classes.of(Dataset(path).table)
-    entries = [entry for entry in list_source(path).entries if entry.is_readable and not entry.problem]
+        return Classes.of(Dataset(path).rows)
+    entries = [
+        entry
+        for entry in list_source(Scope().locate(path)).entries
+        if entry.is_readable and not entry.problem
+    ]
     labels = {name for e in entries for name in (e.columns.get("label"), *e.columns.get("soft_labels", ()))}
-    boxes = {found["label"] for entry in entries if entry.marks for found in entry.marks.objects or ()}
+    boxes = {
+        found["label"] for entry in entries if entry.annotations for found in entry.annotations.objects or ()
+    }
     return Classes(_in_order({*filter(None, labels)}), _in_order(boxes))
 
 
-def _source_of(dataset: Dataset) -> Path:
+def _source_of(dataset: Dataset) -> Location:
     """The user's folder or list, if just one is behind the dataset."""
     sources = [member.record.options["from"] for member in dataset.lineage if member.record.kind == "ingest"]
-    return Path(sources[0]) if len(sources) == 1 else dataset.path
+    return locate(sources[0]) if len(sources) == 1 else dataset.path
 
 
 def _in_order(names: set[str]) -> list[str]:

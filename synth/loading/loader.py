@@ -24,21 +24,21 @@ from synth.loading.classes import Classes, choose_classes
 from synth.loading.examples import Calls, Chain
 from synth.loading.named import TRANSFORMS, build_sampler, build_transform
 from synth.loading.reading import Reader
-from synth.loading.settings import Settings
-from synth.loading.stream import Stream, unchanged
+from synth.loading.settings import LoaderOptions
+from synth.loading.stream import BatchStream, unchanged
 from synth.loading.work import Work
 
 
 class Loader(DataLoader[dict[str, Any]]):
     """Each pass over it is a new epoch, with a new order and new draws."""
 
-    dataset: Stream
+    dataset: BatchStream
 
     # Accelerate keeps a loader so marked as it is. Its own sharding would repeat samples to fill a batch.
     _is_accelerate_prepared = True
     use_stateful_dataloader = True
 
-    def __init__(self, stream: Stream, classes: Classes) -> None:
+    def __init__(self, stream: BatchStream, classes: Classes) -> None:
         super().__init__(stream, batch_size=None, collate_fn=unchanged)
         self._classes = classes
         self.classes, self.box_classes = stream.work.reader.classes, stream.work.reader.box_classes
@@ -117,7 +117,7 @@ class Loader(DataLoader[dict[str, Any]]):
 def make_loader(dataset: Dataset, batch_size: int, **options: Any) -> Loader:
     if "device" in options:
         options["device"] = str(options["device"] or "auto")
-    settings = Settings.build(options | {"batch_size": batch_size})
+    settings = LoaderOptions.build(options | {"batch_size": batch_size})
     if settings.shard and settings.shard[0] >= settings.shard[1]:
         raise SynthError(f"shard is (rank, processes), with the rank below the count, not {settings.shard}.")
     if settings.shard and settings.shard[1] > 1 and settings.echo == "auto":
@@ -130,7 +130,7 @@ def make_loader(dataset: Dataset, batch_size: int, **options: Any) -> Loader:
             raise unknown("column", column, work.reader.rows.column_names)
     if settings.columns and any(getattr(chain, "moves", False) for chain in (*work.early, *work.late)):
         _refuse_positions(dataset, settings.columns)
-    stream = Stream(work, settings, build_sampler(settings.sampler), device)
+    stream = BatchStream(work, settings, build_sampler(settings.sampler), device)
     if stream.losses and settings.shard and settings.shard[1] > 1:
         raise SynthError("With shard=, processes cannot share their losses. Use torch.distributed instead.")
     return Loader(stream, classes)
@@ -144,7 +144,7 @@ def _refuse_positions(dataset: Dataset, columns: list[str]) -> None:
         )
 
 
-def _work(dataset: Dataset, settings: Settings, classes: Classes, all_in_workers: bool) -> Work:
+def _work(dataset: Dataset, settings: LoaderOptions, classes: Classes, all_in_workers: bool) -> Work:
     """Stored views are rendered by the generator that drew them."""
     if not equals(dataset.table["media"], VIEWS).any():
         reader = _reader(dataset, settings, classes)
@@ -157,7 +157,7 @@ def _work(dataset: Dataset, settings: Settings, classes: Classes, all_in_workers
     return work
 
 
-def _reader(dataset: Dataset, settings: Settings, classes: Classes) -> Reader:
+def _reader(dataset: Dataset, settings: LoaderOptions, classes: Classes) -> Reader:
     table = dataset.table
     rows = table if settings.split == "all" else table.filter(equals(table["split"], settings.split))
     if not len(rows):
@@ -180,7 +180,7 @@ def _reader(dataset: Dataset, settings: Settings, classes: Classes) -> Reader:
     )
 
 
-def chains_for(kind: str, settings: Settings, dataset: Dataset) -> list[Chain]:
+def chains_for(kind: str, settings: LoaderOptions, dataset: Dataset) -> list[Chain]:
     """One for each view."""
 
     def listed(given: Any) -> list[Any]:

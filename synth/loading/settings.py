@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from synth.engine.options import ONE_OR_MANY, Options
 
 
-class Settings(Options):
+class LoaderOptions(Options):
     batch_size: PositiveInt
     """Samples in each process's batch."""
     split: Literal["train", "validation", "test", "all"] = "train"

@@ -1,6 +1,5 @@
 """Epoch after epoch of batches, from a place that can be saved."""
 
-import os
 import time
 from collections.abc import Iterator
 from functools import cached_property
@@ -13,14 +12,14 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from synth.data.columns import Array, with_columns
 from synth.engine.draws import Draws
-from synth.engine.processes import Processes
 from synth.engine.startup import keep_freed_memory
 from synth.errors import SynthError
 from synth.loading.echo import Timings
 from synth.loading.losses import LOSS, Losses
 from synth.loading.order import batch_edges, shuffled
-from synth.loading.settings import Settings
-from synth.loading.work import Task, Work
+from synth.loading.settings import LoaderOptions
+from synth.loading.work import BatchRequest, Work
+from synth.parallel import usable_cores
 
 MOST_WORKERS = 16
 
@@ -28,9 +27,9 @@ MOST_WORKERS = 16
 class Tasks:
     """The sampler of the workers' loader, which outlives an epoch."""
 
-    upcoming: Iterator[Task] = iter(())
+    upcoming: Iterator[BatchRequest] = iter(())
 
-    def __iter__(self) -> Iterator[Task]:
+    def __iter__(self) -> Iterator[BatchRequest]:
         yield from self.upcoming
 
 
@@ -45,10 +44,10 @@ def unchanged(made: Any) -> Any:
     return made
 
 
-class Stream(IterableDataset[dict[str, Any]]):
-    def __init__(self, work: Work, settings: Settings, sampler: Any, device: torch.device) -> None:
+class BatchStream(IterableDataset[dict[str, Any]]):
+    def __init__(self, work: Work, settings: LoaderOptions, sampler: Any, device: torch.device) -> None:
         self.work, self.settings, self.sampler, self.device = work, settings, sampler, device
-        cores = Processes().cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        cores = usable_cores()
         self.workers = min(max(cores, 1), MOST_WORKERS) if settings.workers is None else settings.workers
         self.echo = 1 if settings.echo == "auto" else settings.echo
         self.epoch = self.step = 0
@@ -101,7 +100,7 @@ class Stream(IterableDataset[dict[str, Any]]):
                 "Call loader.record(batch, losses) at each step, with one loss a sample."
             )
 
-    def _plan_epoch(self) -> Iterator[Task]:
+    def _plan_epoch(self) -> Iterator[BatchRequest]:
         """A sample's draws follow from its place in the sampler's list, not from its batch or process."""
         settings, (rank, processes) = self.settings, self.shard
         positions, draws = self._positions(self.epoch), self._draws.at(self.epoch)
@@ -112,7 +111,7 @@ class Stream(IterableDataset[dict[str, Any]]):
         done, echoes = divmod(self.step, self.echo)
         for batch in range(done * processes + rank, len(edges) - 1, processes):
             places = order[edges[batch] : edges[batch + 1]]
-            yield Task(positions[places], draws.at(places), range(echoes, self.echo), self.epoch)
+            yield BatchRequest(positions[places], draws.at(places), range(echoes, self.echo), self.epoch)
             echoes = 0
 
     @cached_property

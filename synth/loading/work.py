@@ -23,7 +23,7 @@ MOST_PIXELS_TO_DEVICE = 512 * 512
 
 
 @dataclass(frozen=True)
-class Task:
+class BatchRequest:
     """One batch to decode, and the echoes of it to make."""
 
     positions: Array
@@ -34,7 +34,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Made:
-    task: Task
+    task: BatchRequest
     echoes: list[list[Examples]]
     """For each echo, each view."""
     fixed: dict[str, Any]
@@ -64,14 +64,14 @@ class Work(Dataset[Any]):
         self.at_once = sys.maxsize if whole else max(1, MOST_PIXELS_DECODED // largest)
         """Large photos are cropped a few at a time, before the next are decoded."""
 
-    def __getitem__(self, task: Task) -> Made | SynthError:
+    def __getitem__(self, task: BatchRequest) -> Made | SynthError:
         """An error is handed back, since torch would bury its one line in a traceback."""
         try:
             return self._make(task)
         except SynthError as error:
             return error
 
-    def _make(self, task: Task) -> Made:
+    def _make(self, task: BatchRequest) -> Made:
         start, decoding, pieces = time.perf_counter(), 0.0, []
         rows = self.reader.rows.take(task.positions)
         for first in range(0, len(rows), self.at_once):
@@ -90,11 +90,11 @@ class Work(Dataset[Any]):
             task, echoes, fixed | self.further(task), decoding, time.perf_counter() - start - decoding
         )
 
-    def read(self, task: Task, span: slice, rows: pa.Table) -> tuple[Examples, torch.Tensor | None]:
+    def read(self, task: BatchRequest, span: slice, rows: pa.Table) -> tuple[Examples, torch.Tensor | None]:
         """Some of a task's rows, decoded."""
         return self.reader.read(rows)
 
-    def further(self, task: Task) -> dict[str, Array]:
+    def further(self, task: BatchRequest) -> dict[str, Array]:
         """What a batch holds beside its rows' own columns."""
         return {}
 

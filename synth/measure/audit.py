@@ -1,7 +1,6 @@
 """The bias that a filter added: how it shifted words and labels."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,8 +13,6 @@ from synth.data.columns import equals, to_numpy
 from synth.data.dataset import Dataset
 from synth.engine.measure import Measure
 from synth.engine.options import COMMAS, Role, pin, scope_of
-from synth.engine.processes import current
-from synth.engine.report import Report
 from synth.errors import SynthError
 from synth.formats.tables import TABLE_SUFFIXES
 from synth.formats.text_columns import read_text_columns
@@ -24,6 +21,8 @@ from synth.measure.audit_shifts import Shifts, Tally
 from synth.measure.weights import effective_size
 from synth.measure.words import ORIGINAL_TEXT, Words
 from synth.models.hub import file_sha256
+from synth.parallel import thread_map
+from synth.report.schema import Report
 
 PEOPLE = ["woman", "man", "women", "men", "girl", "boy", "child", "person", "people"]
 USUAL_MIN_COUNT = 20
@@ -52,7 +51,7 @@ class Side:
 
     @classmethod
     def of(cls, source: Dataset | Path) -> "Side":
-        from synth.engine.inputs import open_dataset
+        from synth.engine.options import open_dataset
 
         name = source.name if isinstance(source, Dataset) else str(source)
         rows = read_text_columns(source) if isinstance(source, Path) else None
@@ -116,8 +115,8 @@ class Audit(Measure):
             of_all = Tally.of_words(words, weights)
             return of_all.of_keywords(words, weights, keywords), of_all
 
-        with ThreadPoolExecutor(self.workers or current().cores()) as pool:
-            asked, words = (Shifts(*pair) for pair in zip(*pool.map(tally, texts, weights), strict=True))
+        tallies = thread_map(lambda side: tally(*side), zip(texts, weights, strict=True), self.workers)
+        asked, words = (Shifts(*pair) for pair in zip(*tallies, strict=True))
         least = self.min_count or int(np.clip(len(texts[0]) // 50, 3, USUAL_MIN_COUNT))
         return {
             "keywords": asked.listed(None if self.keywords else np.flatnonzero(asked.count_before)),

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from synth.engine.report import Chart, Report, Series, Table
 from synth.measure.audit_shifts import LEAST_CHANGE
+from synth.report.schema import Chart, Report, Series, Table
 
 SECTIONS = {
     "keywords": "Keywords",

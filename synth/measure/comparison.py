@@ -10,9 +10,9 @@ from threadpoolctl import threadpool_limits
 
 from synth import progress
 from synth.data.columns import Array
-from synth.measure.distances import Cloud, Space, auc, frechet, pairwise, vendi
+from synth.engine.executor import torch_map
+from synth.measure.distances import Embeddings, Space, auc, frechet, pairwise, vendi
 from synth.measure.halves import Kinship, Scores, draw_halves, estimate
-from synth.models.threads import side_by_side
 
 LIMITS = {
     "kid": (-inf, inf),
@@ -65,7 +65,7 @@ def compare(
         halves = draw_halves(*kinship.units(pair.real, pair.other), random)
         whole, few = (
             [
-                Cloud(side, space)
+                Embeddings(side, space)
                 for side in (
                     real[pair.real[h.reference]],
                     other[pair.other[h.other]],
@@ -85,7 +85,7 @@ def compare(
     costs = [min(pair.size, pair.most) for pair, _ in jobs]
     with threadpool_limits(1, "blas"), progress.bar("metrics", sum(costs)) as advance:
         results = []
-        for cost, result in zip(costs, side_by_side(repeat, jobs, workers), strict=True):
+        for cost, result in zip(costs, torch_map(repeat, jobs, workers), strict=True):
             results.append(result)
             advance(cost)
     remaining = iter(results)

@@ -10,8 +10,8 @@ from scipy.stats import rankdata
 from torch import Tensor
 
 from synth.data.columns import Array
-from synth.models.neighbours import blocks, largest
-from synth.models.probe import out_of_fold
+from synth.search.neighbours import blocks, largest
+from synth.training.probe import out_of_fold
 
 NEIGHBOURS = 5
 LOG2_E = float(np.log2(np.e))
@@ -32,7 +32,7 @@ class Space:
         return cls(vectors.mean(0), float(torch.pdist(vectors).median().square()) or 1.0)
 
 
-class Cloud:
+class Embeddings:
     """A set of embeddings, and what can be worked out from it alone."""
 
     def __init__(self, vectors: Array, space: Space) -> None:
@@ -43,7 +43,7 @@ class Cloud:
         self.squares = self.centred.square().sum(1)
         self.offsets = self.centred @ space.centre + space.centre.square().sum() / 2
 
-    def compared(self, other: "Cloud") -> Iterator[tuple[slice, Tensor, Tensor, Tensor]]:
+    def compared(self, other: "Embeddings") -> Iterator[tuple[slice, Tensor, Tensor, Tensor]]:
         """For runs of rows: the sums of both kernels, the squared distances, and room of their size."""
         width, spare = self.centred.shape[1], None
         for run, block in blocks(self.centred, other.centred):
@@ -79,7 +79,7 @@ class Cloud:
         return mean, factor
 
 
-def pairwise(real: Cloud, other: Cloud) -> dict[str, float]:
+def pairwise(real: Embeddings, other: Embeddings) -> dict[str, float]:
     """KID and Gaussian MMD, both unbiased and squared; precision, recall, density and coverage."""
     (real_means, real_radii), (other_means, other_radii) = real.within, other.within
     sums, balls = torch.zeros_like(real_means), torch.zeros_like(other_radii)
@@ -94,14 +94,14 @@ def pairwise(real: Cloud, other: Cloud) -> dict[str, float]:
     return {"kid": kid, "mmd": mmd} | {name: float(values.double().mean()) for name, values in shares.items()}
 
 
-def frechet(real: Cloud, other: Cloud) -> float:
+def frechet(real: Embeddings, other: Embeddings) -> float:
     """Singular values give the matrix root's trace, and stay real when a covariance is singular."""
     (real_mean, ours), (other_mean, theirs) = real.moments, other.moments
     spread = ours.square().sum() + theirs.square().sum() - 2 * torch.linalg.svdvals(ours @ theirs.T).sum()
     return max(float((real_mean - other_mean).square().sum() + spread), 0.0)
 
 
-def vendi(cloud: Cloud) -> float:
+def vendi(cloud: Embeddings) -> float:
     """The effective number of distinct samples, by cosine similarity."""
     unit = torch.nn.functional.normalize(cloud.centred + cloud.space.centre, dim=1)
     similarity = unit @ unit.T if cloud.size < unit.shape[1] else unit.T @ unit

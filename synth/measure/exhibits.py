@@ -2,7 +2,7 @@
 
 from synth.data import audio
 from synth.data.dataset import Sample
-from synth.engine.report import Exhibit, data_address
+from synth.report.schema import Exhibit, data_address
 
 SIDE, SECONDS, RATE, CHARACTERS = 160, 3, 16_000, 300
 

@@ -18,15 +18,15 @@ from scipy.special import softmax
 from synth import progress
 from synth.data.columns import Array, codes, equals, to_numpy
 from synth.data.digest import digest
-from synth.data.files import cache_folder
-from synth.engine.remembered import key_of, remembered
+from synth.data.storage import cache_folder
+from synth.engine.disk_cache import disk_cache, key_of
+from synth.engine.executor import torch_map
 from synth.errors import SynthError, some
 from synth.measure.scores import MIN_GROUPS, Answers
-from synth.models import networks
-from synth.models.coral import recoloured
 from synth.models.embedding import Part, are_small, kind_of
-from synth.models.threads import side_by_side
-from synth.models.training import BATCH, Course, Examples, predict, train
+from synth.training import networks
+from synth.training.coral import recoloured
+from synth.training.loop import BATCH, TrainingPlan, TrainingSet, predict, train
 
 if TYPE_CHECKING:
     from synth.measure.trial import Trial
@@ -49,7 +49,9 @@ class Experiment:
         self.seeds = [int(digest("train", trial.seed, index)[:8], 16) for index in range(trial.seeds)]
         inputs, network, self.model = self._inputs()
         self.build = partial(network, inputs.shape[1], len(self.labels))
-        self.examples = Examples(inputs, *targets, to_numpy(rows["weight"]), equals(rows["origin"], "real"))
+        self.examples = TrainingSet(
+            inputs, *targets, to_numpy(rows["weight"]), equals(rows["origin"], "real")
+        )
 
     def _inputs(self) -> tuple[Array, Callable[[int, int], networks.Classifier], dict[str, Any]]:
         """What the network is given for each row, the network, and its description."""
@@ -59,7 +61,7 @@ class Experiment:
             raise SynthError("--model scratch learns from audio or images themselves, with no embedder.")
         suits_scratch = kind == "audio" or (kind == "image" and are_small(self.rows))
         if trial.model == "probe" or (trial.model == "auto" and (embedded or not suits_scratch)):
-            from synth.models.probe import spread_of
+            from synth.training.probe import spread_of
 
             parts, embedder = trial.embed(self.parts, self.device)
             vectors = np.concatenate(parts)
@@ -67,12 +69,12 @@ class Experiment:
             model = {"name": f"a probe on {embedder['name']}", "embedder": embedder}
             return (vectors - centre) / np.float32(scale), networks.linear, model
         if kind == "image":
-            from synth.models.thumbnails import SIDE, thumbnails
+            from synth.training.thumbnails import SIDE, thumbnails
 
             side = trial.image_size or SIDE
             inputs = self._decoded(partial(thumbnails, side=side))
             return inputs, networks.small_cnn, {"name": "a small CNN", "image_size": side}
-        from synth.models.spectrograms import Spectrograms
+        from synth.training.spectrograms import Spectrograms
 
         durations = to_numpy(self.rows["duration"])[self.training]
         seconds = float(np.clip(np.quantile(durations, 0.75, method="higher"), *SECONDS))
@@ -83,7 +85,7 @@ class Experiment:
         batches = ((d, rows.slice(i, size)) for d, rows in self.parts for i in range(0, len(rows), size))
         with tempfile.TemporaryFile(dir=cache_folder("features")) as file:
             with progress.bar("features", len(self.rows)) as advance:
-                for block in side_by_side(lambda b: decode(b[0].read(b[1])), batches, self.trial.workers):
+                for block in torch_map(lambda b: decode(b[0].read(b[1])), batches, self.trial.workers):
                     file.write(block.tobytes())
                     advance(len(block))
             file.flush()
@@ -93,16 +95,16 @@ class Experiment:
         passes = round(EPOCHS * most_rows / BATCH, -1)
         self.steps = self.trial.steps or int(np.clip(passes, FEWEST_STEPS, MOST_STEPS))
 
-    def run(self, courses: Mapping[Any, Course], held_out: Array) -> dict[Any, Array]:
+    def run(self, training_plans: Mapping[Any, TrainingPlan], held_out: Array) -> dict[Any, Array]:
         """Each course's logits for the held-out rows: `[seeds, rows, classes]`.
 
         Each model's are cached, so a stopped run resumes, and another slice or page costs no training.
         """
         trial, stopped = self.trial, threading.Event()
-        self.settle_steps(max(len(course.rows) for course in courses.values()))
+        self.settle_steps(max(len(plan.rows) for plan in training_plans.values()))
         data = key_of(*vars(self.examples).values(), held_out)
         setting = (VERSION, version("torch"), self.device, self.model, self.labels, self.steps, data)
-        total, done = len(courses) * trial.seeds * self.steps, 0
+        total, done = len(training_plans) * trial.seeds * self.steps, 0
         with progress.bar("training", total) as show:
 
             def advance(steps: int) -> None:
@@ -112,33 +114,35 @@ class Experiment:
                 done += steps
                 show(steps)
 
-            def trained(course: Course, seed: int) -> list[Array]:
-                examples, course = self._aligned(course)
-                network = train(self.build, examples, course, self.steps, seed, self.device, advance)
+            def trained(plan: TrainingPlan, seed: int) -> list[Array]:
+                examples, plan = self._aligned(plan)
+                network = train(self.build, examples, plan, self.steps, seed, self.device, advance)
                 return [predict(network, examples.inputs, held_out, self.device)]
 
-            def answer(job: tuple[Course, int]) -> Array:
-                course, seed = job
-                key = digest(setting, [(key_of(r), share) for r, share in course.phases], course.coral, seed)
-                return remembered("answers", key, lambda: trained(course, seed))[0]
+            def answer(job: tuple[TrainingPlan, int]) -> Array:
+                plan, seed = job
+                key = digest(setting, [(key_of(r), share) for r, share in plan.phases], plan.coral, seed)
+                return disk_cache("answers", key, lambda: trained(plan, seed))[0]
 
             try:
                 workers = trial.workers if self.device == "cpu" else 1
-                logits = np.stack(list(side_by_side(answer, product(courses.values(), self.seeds), workers)))
+                logits = np.stack(
+                    list(torch_map(answer, product(training_plans.values(), self.seeds), workers))
+                )
             finally:
                 stopped.set()
             show(total - done)
-        return dict(zip(courses, np.split(logits, len(courses)), strict=True))
+        return dict(zip(training_plans, np.split(logits, len(training_plans)), strict=True))
 
-    def _aligned(self, course: Course) -> tuple[Examples, Course]:
+    def _aligned(self, plan: TrainingPlan) -> tuple[TrainingSet, TrainingPlan]:
         """A probe's features are fixed, so CORAL moves them before training."""
         examples = self.examples
-        if not course.coral or examples.inputs.ndim > 2:
-            return examples, course
-        inputs, real = examples.inputs.copy(), examples.real[course.rows]
-        inputs[course.rows[~real]] = recoloured(inputs[course.rows[~real]], inputs[course.rows[real]])
-        inputs -= inputs[course.rows].mean(0)
-        return replace(examples, inputs=inputs), replace(course, coral=False)
+        if not plan.coral or examples.inputs.ndim > 2:
+            return examples, plan
+        inputs, real = examples.inputs.copy(), examples.real[plan.rows]
+        inputs[plan.rows[~real]] = recoloured(inputs[plan.rows[~real]], inputs[plan.rows[real]])
+        inputs -= inputs[plan.rows].mean(0)
+        return replace(examples, inputs=inputs), replace(plan, coral=False)
 
     def answers(self, logits: Array, rows: Array) -> Answers:
         """Models choose among the classes that these rows have, so that every arm faces the same task."""

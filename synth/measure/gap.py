@@ -20,13 +20,13 @@ from synth.data.labels import with_one_spelling
 from synth.engine.draws import Draws
 from synth.engine.measure import Measure
 from synth.engine.options import Role, pin, scope_of
-from synth.engine.report import Report
 from synth.errors import SynthError, some
 from synth.measure.gap_report import Findings, write_up
 from synth.measure.halves import Kinship, contents, numbered
 from synth.measure.slices import slices
 from synth.measure.traits import binned, divergences, measure_traits
 from synth.models.embedding import QUICK_SIDE, Embedding, kind_of, of_one_width, pin_vectors, read_vectors
+from synth.report.schema import Report
 
 FEWEST_ROWS, FEWEST_IN_CLASS, TRAIT_ROWS = 4, 10, 2000
 LOSSY = {

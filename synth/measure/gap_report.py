@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from synth.data.columns import Array
-from synth.engine.report import Chart, Gallery, Report, Series, Table
 from synth.errors import some
 from synth.measure.exhibits import exhibit
 from synth.measure.halves import Scores
 from synth.models.embedding import Part
+from synth.report.schema import Chart, Gallery, Report, Series, Table
 
 METRICS = {
     "kid": ("KID", "lower is closer; can be negative"),
@@ -212,7 +212,7 @@ def _charts(data: dict[str, Any], vectors: Sequence[Array], parts: Sequence[Part
 
 
 def _map(vectors: Sequence[Array], parts: Sequence[Part]) -> Chart:
-    from synth.models.neighbours import nearest
+    from synth.search.neighbours import nearest
 
     chosen = [np.random.default_rng(0).permutation(len(side))[:MAP_POINTS] for side in vectors]
     sides = [side[rows] for side, rows in zip(vectors, chosen, strict=True)]

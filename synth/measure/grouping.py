@@ -5,23 +5,27 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synth.data.columns import among, equals
+from synth.data.columns import Array, equals
 from synth.data.dataset import Dataset
 from synth.data.digest import ID_LENGTH
-from synth.engine.ingest import GROUPED_BY
+from synth.data.keys import KeySet, is_hex_id
+from synth.data.leakage import group_keys
+from synth.data.record import GROUPED_BY
+from synth.data.rows import Rows
 from synth.errors import some
 
 
-def describe_groups(rows: pa.Table, datasets: Sequence[Dataset], column: str | None = None) -> str:
+def describe_groups(rows: Rows | pa.Table, datasets: Sequence[Dataset], column: str | None = None) -> str:
     """A sentence on the groups of the real rows. `column` is one that has just been made their group."""
-    rows = rows.select(["group", "sha256", "origin", "media"]).filter(equals(rows["origin"], "real"))
+    rows = Rows.of(rows)
+    rows = rows.subset(rows.equals("origin", "real"))
     members = [member.record for dataset in datasets for member in dataset.lineage]
     columns = [column, *(record.options.get("group_column") for record in members if record.stage == "split")]
     keys = [f"the column {name}" for name in columns if name]
     keys = keys or [record.prepared[GROUPED_BY] for record in members if record.prepared.get(GROUPED_BY)]
-    unit = "text" if equals(rows["media"], "text").all() else "file"
-    named = ~pc.match_substring_regex(rows["group"], f"^[0-9a-f]{{{ID_LENGTH}}}$").fill_null(True).to_numpy()
-    alone = among(rows["group"], pc.utf8_slice_codeunits(rows["sha256"], 0, ID_LENGTH))
+    unit = "text" if rows.equals("media", "text").all() else "file"
+    named = rows.compute(lambda batch: ~is_hex_id(batch["group"]), "group")
+    alone = rows.compute(_is_own_group, "group", "sha256")
     deduplicated = any(record.stage == "dedup" for record in members)
     if not named.any() and (alone.all() or not keys):
         copies = "the copies that `synth dedup` found" if deduplicated else "identical ones"
@@ -30,6 +34,10 @@ def describe_groups(rows: pa.Table, datasets: Sequence[Dataset], column: str | N
             "session can be on both sides, which flatters scores: name their column with --group-column"
             + ("." if deduplicated else ", and run `synth dedup` to find near copies.")
         )
-    count, rest = len(pc.unique(rows["group"].filter(~alone))), int(alone.sum())
+    count, rest = len(KeySet(map(group_keys, rows.subset(~alone).batches(["group"])))), int(alone.sum())
     ungrouped = f" {rest:,} {unit}s have none, and each was its own group." if rest else ""
     return f"Grouped by {some(dict.fromkeys(keys or ['the column group']))}: {count:,} groups.{ungrouped}"
+
+
+def _is_own_group(batch: pa.Table) -> Array:
+    return equals(batch["group"], pc.utf8_slice_codeunits(batch["sha256"], 0, ID_LENGTH))

@@ -40,8 +40,8 @@ def draw_halves(real: Array, other: Array, random: np.random.Generator) -> Halve
     )
     size = min(len(real), len(other)) // 2
     halves = real_order[: len(real) // 2], real_order[-(len(real) // 2) :], other_order[-(len(other) // 2) :]
-    luck = random.random(max(map(len, halves)))
-    return Halves(*(half[np.sort(np.argsort(luck[: len(half)])[:size])] for half in halves))
+    random_keys = random.random(max(map(len, halves)))
+    return Halves(*(half[np.sort(np.argsort(random_keys[: len(half)])[:size])] for half in halves))
 
 
 def numbered(tables: Sequence[pa.Table], column: str) -> list[Array]:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from synth.data.columns import SPLITS, Array, among, equals, to_numpy, with_columns
+from synth.data.columns import SPLITS, Array, to_numpy
 from synth.data.dataset import Dataset
+from synth.data.leakage import leaking
 from synth.data.lineage import makers
-from synth.data.lineage_graph import leaking
+from synth.data.rows import Rows
 from synth.errors import SynthError
 
 SHARED = {"id": "is also", "sha256": "has the content of", "group": "shares its group with"}
@@ -17,75 +17,71 @@ LABELLED_BY = "pseudo_labelled_by"
 """The column that names the model behind a row's label. It is null where a person or a source gave it."""
 
 
-def model_labelled(rows: pa.Table) -> Array:
-    if LABELLED_BY not in rows.column_names:
-        return np.zeros(len(rows), bool)
-    return to_numpy(rows[LABELLED_BY].is_valid())
+def model_labelled(rows: Rows | pa.Table) -> Array:
+    return ~Rows.of(rows).is_null(LABELLED_BY)
 
 
 def person_labelled(rows: pa.Table) -> Array:
     return np.asarray(to_numpy(rows["label"].is_valid()) & ~model_labelled(rows))
 
 
-def as_held_out(dataset: Dataset, split: str = "test") -> pa.Table:
+def as_held_out(dataset: Dataset, split: str = "test") -> Rows:
     """The real rows of a dataset that was named as a whole split: its held-out rows, or else all.
 
     A row that a model labelled is never among them.
     """
-    rows = dataset.table
-    rows = rows.filter(equals(rows["origin"], "real"))
-    if not len(rows):
+    rows = dataset.rows
+    if not (usable := rows.equals("origin", "real")).any():
         raise SynthError(f"{dataset.name} has no real rows, and {split} rows must be real.")
-    rows = rows.filter(~model_labelled(rows))
-    if not len(rows):
+    if not (usable := usable & ~model_labelled(rows)).any():
         raise SynthError(f"A model labelled every real row of {dataset.name}, so none can be a {split} row.")
-    for held_out in (equals(rows["split"], split), ~equals(rows["split"], "train")):
-        if held_out.any():
-            rows = rows.filter(held_out)
-            break
-    return with_columns(rows, {"split": pa.repeat(split, len(rows))})
+    choices = (usable & rows.equals("split", split), usable & ~rows.equals("split", "train"), usable)
+    return rows.subset(next(filter(np.any, choices))).with_columns({"split": pa.scalar(split)})
 
 
 def rows_to_test(source: Dataset, test: Dataset | None) -> tuple[Dataset, pa.Table]:
     """Those of `test`, or else the source's own held-out rows, with the dataset that holds them."""
-    if test is None and equals(source.table["split"], "train").all():
+    if test is None and source.rows.equals("split", "train").all():
         raise SynthError(
             f"{source.name} has no test rows. Give real ones with --test, "
             "or hold some out with `synth split`."
         )
     holder = source if test is None else test
-    return holder, as_held_out(holder)
+    return holder, as_held_out(holder).load()
 
 
-def as_generated(dataset: Dataset) -> tuple[pa.Table, list[str]]:
+def as_generated(dataset: Dataset) -> tuple[Rows, list[str]]:
     """The rows of a dataset that was named as generated, and any remark on them.
 
     Ingest calls a file real unless told otherwise, so files that another tool made are marked here.
     """
-    rows = dataset.table
+    rows = dataset.rows
     plain = all(maker.record.kind == "ingest" for maker in makers(dataset))
-    split = dataset.record.kind != "ingest" and not equals(rows["split"], "train").all()
-    if not plain or split or not equals(rows["origin"], "real").all():
+    split = dataset.record.kind != "ingest" and not rows.equals("split", "train").all()
+    if not plain or split or not rows.equals("origin", "real").all():
         return rows, []
     marks = {"origin": "synthetic", "depth": 1, "split": "train"}
-    marked = with_columns(rows, {name: pa.repeat(value, len(rows)) for name, value in marks.items()})
+    marked = rows.with_columns({name: pa.scalar(value) for name, value in marks.items()})
     return marked, [f"{dataset.name} does not say where its rows come from, so they count as synthetic."]
 
 
-def refuse_leaks(rows: pa.Table, datasets: Sequence[Dataset], fix: str) -> None:
+def refuse_leaks(rows: Rows | pa.Table, datasets: Sequence[Dataset], fix: str) -> None:
     found = leaking(rows, datasets)
     if found.any():
-        named = [_explain(rows, position) for position in np.flatnonzero(found)[:3]]
+        named = [_explain(Rows.of(rows), position) for position in np.flatnonzero(found)[:3]]
         more = f"; and {found.sum() - len(named):,} more" if found.sum() > len(named) else ""
         raise SynthError(f"Rows leak between splits: {'; '.join(named)}{more}. {fix}")
 
 
-def _explain(rows: pa.Table, position: int) -> str:
-    row = rows.slice(position, 1).to_pylist()[0]
-    stricter = rows.filter(among(rows["split"], pa.array(SPLITS[SPLITS.index(row["split"]) + 1 :])))
+def _explain(rows: Rows, position: int) -> str:
+    [row] = rows.slice(position, 1).to_pylist()
+    splits = SPLITS[SPLITS.index(row["split"]) + 1 :]
+    stricter = rows.subset(np.logical_or.reduce([rows.equals("split", split) for split in splits]))
     for column, relation in SHARED.items():
-        if row[column] is not None and (match := pc.index(stricter[column], row[column]).as_py()) >= 0:
-            return f"{_named(row)} {relation} {_named(stricter.slice(match, 1).to_pylist()[0])}"
+        if row[column] is not None and (matches := stricter.equals(column, row[column])).any():
+            return (
+                f"{_named(row)} {relation} {_named(stricter.slice(int(matches.argmax()), 1).to_pylist()[0])}"
+            )
     return f"{_named(row)} descends from a held-out row or group, or has one mixed in"
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from synth.data.columns import Array
 from synth.measure.distances import NEIGHBOURS
 from synth.models.embedding import Part
-from synth.models.neighbours import nearest
+from synth.search.neighbours import nearest
 
 LISTED = 12
 

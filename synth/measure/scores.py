@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from synth.data.columns import Array
-from synth.engine.report import Series
+from synth.report.schema import Series
 
 MIN_GROUPS, BINS = 5, 10
 

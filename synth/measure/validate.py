@@ -9,7 +9,6 @@ from pydantic import Field
 from synth.data.columns import Array, equals
 from synth.data.labels import with_one_spelling
 from synth.engine.options import COMMAS, Input, Role
-from synth.engine.report import Report
 from synth.errors import SynthError
 from synth.measure.grouping import describe_groups
 from synth.measure.held_out import rows_to_test
@@ -17,6 +16,7 @@ from synth.measure.scores import Answers
 from synth.measure.slices import slices
 from synth.measure.trial import Trial, training_rows
 from synth.measure.validate_report import SMALLEST_SLICE, Arms, charts, tables, verdict
+from synth.report.schema import Report
 
 FINE_TUNING = 0.3
 
@@ -46,16 +46,22 @@ class Validate(Trial):
         divisions = {column: slices(test, column) for column in ("label", *self.by)}
         plans = self._plans(training)
         experiment = self.experiment([(self.source, training), (holder, test)], device)
-        from synth.models.training import Course
+        from synth.training.loop import TrainingPlan
 
         tested = len(training) + np.arange(len(test))
-        courses = {key: Course(phases, coral=key == "coral") for key, (_, phases) in plans.items()}
-        logits = experiment.run(courses, tested)
+        training_plans = {
+            key: TrainingPlan(phases, coral=key == "coral") for key, (_, phases) in plans.items()
+        }
+        logits = experiment.run(training_plans, tested)
         answers = {key: experiment.answers(logits[key], tested) for key in plans}
         baseline = next((key for key in ("real_augmented", "real") if key in plans), None)
         arms: Arms = {}
         for key, (title, _) in plans.items():
-            arms[key] = {"title": title, "rows": len(courses[key].rows), **_scores(answers[key], divisions)}
+            arms[key] = {
+                "title": title,
+                "rows": len(training_plans[key].rows),
+                **_scores(answers[key], divisions),
+            }
             arms[key]["accuracy_among_all_classes"] = float(
                 (logits[key].argmax(2) == experiment.classes[tested]).mean()
             )

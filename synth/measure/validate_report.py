@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from synth.engine.report import Chart, Series, Table
 from synth.measure.scores import effect, in_percent, percent, points
+from synth.report.schema import Chart, Series, Table
 
 SMALLEST_SLICE, MAX_LINES = 10, 12
 VERDICTS = {"helps": "help", "hurts": "hurt", "unclear": "make no clear difference"}

@@ -1,6 +1,5 @@
 """The words of many texts at once, in lower case and without punctuation."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -9,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from synth.data.columns import Array, to_numpy
-from synth.data.words import PIECE_OR_EMOJI, fold, split
+from synth.data.words import PIECE_OR_EMOJI, fold, folded, split
 from synth.engine.draws import row_keys
 
 if TYPE_CHECKING:
@@ -19,13 +18,6 @@ ASCII_BREAKS = r"[\x00-/:-@\[-`{-\x7f]+"
 Texts: TypeAlias = pa.Array | pa.ChunkedArray
 ORIGINAL_TEXT = "original_text"
 """The column that holds a text as it was before a filter rewrote it."""
-
-
-def folded(texts: pa.Array, respell: Callable[[str], str] = fold) -> pa.Array:
-    """ASCII texts in lower case, which is quick, and the others respelled one by one."""
-    others = pc.invert(pc.string_is_ascii(texts)).fill_null(False)
-    respelled = pa.array(map(respell, texts.filter(others).to_pylist()), texts.type)
-    return pc.replace_with_mask(pc.ascii_lower(texts), others, respelled)
 
 
 def _spaced(text: str) -> str:

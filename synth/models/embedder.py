@@ -13,12 +13,12 @@ from synth import progress
 from synth.data.columns import Array, to_numpy
 from synth.data.dataset import Dataset
 from synth.data.digest import digest, sha256
-from synth.data.files import cache_folder
+from synth.data.storage import cache_folder
+from synth.engine.executor import torch_map
 from synth.errors import SynthError
 from synth.models.batching import of_like_size
 from synth.models.precision import fast_dtype
 from synth.models.pretrained import Pretrained
-from synth.models.threads import side_by_side
 from synth.models.vector_cache import VectorCache
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ class Embedder:
         saved = time.monotonic()
         with progress.bar(self.model.name.rpartition("/")[2][:24], len(rows)) as advance:
             try:
-                for result in side_by_side(encode, self._batches(rows, batch_size), workers):
+                for result in torch_map(encode, self._batches(rows, batch_size), workers):
                     done.append(result)
                     advance(len(result[0]))
                     if time.monotonic() > saved + SAVE_SECONDS:

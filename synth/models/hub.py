@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from synth.data.file_hashes import file_sha256 as file_sha256
+from synth.data.digest import file_sha256 as file_sha256
 from synth.errors import SynthError
 
 BACK_OFF_S = 5

@@ -11,9 +11,8 @@ from synth.data.columns import Array
 from synth.data.dataset import Dataset
 from synth.errors import SynthError
 from synth.models.embedder import Embedder
-from synth.models.labeller import embedded
-from synth.models.pairs import unit
 from synth.models.pretrained import Pretrained
+from synth.models.vectors import embedded, unit
 
 ROWS_AT_ONCE = 50_000
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from synth.data.columns import Array
 from synth.data.words import fold, plain
+from synth.engine.executor import one_torch_thread
 from synth.errors import SynthError
 from synth.models.pretrained import Pretrained
 
@@ -87,11 +88,9 @@ class Recogniser:
         """One clip at 16 kHz."""
         import torch
 
-        from synth.models.threads import one_thread
-
         padded = np.pad(wave, (MARGIN, MARGIN + -(len(wave) + 2 * MARGIN) % STEP))
         inputs = torch.from_numpy((padded - padded.mean()) / (padded.std() + 1e-7))
-        with torch.inference_mode(), one_thread():
+        with torch.inference_mode(), one_torch_thread():
             logits = self.network(inputs[None].to(self.device, self.network.dtype)).logits[0].float().cpu()
         odds = (logits - logits.amax(1, keepdim=True)).numpy()
         return Heard(odds, self.symbols, self.network.config.pad_token_id)

@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from synth.data.columns import Array
+from synth.engine.executor import torch_map
 from synth.models.batching import of_like_size
-from synth.models.threads import side_by_side
 
 TOKENS = {"cpu": 512, "cuda": 8192}
 """In a batch."""
@@ -36,6 +36,6 @@ def over_batches(
         with torch.inference_mode():
             return work(ids.to(device), mask.to(device))
 
-    found = zip(batches, side_by_side(run, batches, workers), strict=True)
+    found = zip(batches, torch_map(run, batches, workers), strict=True)
     results = {i: result for batch, each in found for i, result in zip(batch.tolist(), each, strict=True)}
     return [results[i] for i in range(len(tokens))]

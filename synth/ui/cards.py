@@ -11,7 +11,7 @@ from synth.data.columns import MEASURED
 from synth.data.dataset import Dataset, Sample
 from synth.data.lineage import find
 from synth.data.media import VIEWS
-from synth.engine.report import data_address
+from synth.report.schema import data_address
 from synth.ui import pictures
 
 SMALL, LARGE = 320, 880

@@ -9,8 +9,8 @@ import gradio as gr
 
 from synth.engine import registry
 from synth.engine.fields import Option
-from synth.engine.report import brief
 from synth.engine.stage import Stage
+from synth.report.schema import brief
 from synth.ui.forms import given, options_of, read
 from synth.ui.markup import failure
 from synth.ui.widgets import View, heading, pane, picker

@@ -85,7 +85,7 @@ class Jobs:
         return job
 
     def _follow(self, job: Job) -> None:
-        order = {"folders": self.workspace.fence.folders, "tasks": [*map(asdict, job.tasks)]}
+        order = {"folders": self.workspace.allowlist.folders, "tasks": [*map(asdict, job.tasks)]}
         process = job.process
         assert process.stdin and process.stdout
         with suppress(BrokenPipeError):

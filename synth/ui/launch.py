@@ -6,9 +6,9 @@ from typing import Annotated
 from pydantic import Field
 
 from synth.engine.options import ONE_OR_MANY, LocalPath, Role
-from synth.engine.report import Report
 from synth.engine.stage import Run, Stage
 from synth.errors import SynthError
+from synth.report.schema import Report
 
 
 class Ui(Stage):

@@ -7,8 +7,8 @@ from typing import Any, ParamSpec
 from jinja2 import Environment, PackageLoader
 from markupsafe import Markup
 
-from synth.engine.page import with_code
-from synth.engine.report import brief
+from synth.report.page import with_code
+from synth.report.schema import brief
 from synth.ui.failures import in_words
 from synth.ui.pictures import COLOURS
 

@@ -6,9 +6,9 @@ import pyarrow as pa
 
 from synth.data.columns import equals
 from synth.data.dataset import Dataset
-from synth.engine.report import brief
+from synth.report.schema import brief
 from synth.ui.cards import Card, card_of
-from synth.ui.rows import Filter, score_columns, values_of
+from synth.ui.rows import RowQuery, score_columns, values_of
 
 SHOWN, MOST_REASONS, MOST_SCORES = 10, 12, 3
 MATCH, SIMILARITY = "duplicate_of", "similarity"
@@ -38,7 +38,7 @@ def extremes(dataset: Dataset) -> dict[str, list[Example]]:
     source = dataset.ancestor(dataset.record.inputs[0])
     earlier, rows = {*score_columns(source), *source.all_rows.column_names} - {"weight"}, dataset.table
     names = [name for name in score_columns(dataset) if name not in earlier][:MOST_SCORES]
-    highest = {name: rows.take(Filter({}, name).positions(rows)[:SHOWN]) for name in names}
+    highest = {name: rows.take(RowQuery({}, name).positions(rows)[:SHOWN]) for name in names}
     return {f"Kept, highest {name}": _examples(dataset, top, name) for name, top in highest.items() if top}
 
 

@@ -12,7 +12,6 @@ from synth.data.dataset import Dataset, Sample
 from synth.data.media import VIEWS
 from synth.data.objects import label_shares
 from synth.engine import registry
-from synth.engine.blanks import render_checked
 from synth.engine.generator import Augmenter, Batch, Generator, Rendered
 from synth.engine.held_out_inputs import without_held_out
 from synth.engine.options import Role
@@ -54,7 +53,7 @@ def preview(workspace: Workspace, name: str, options: Mapping[str, Any], count: 
         planner = Planner(generator)
         keys = planner.slots.draws.keys
         rows = planner.rows(np.argsort(keys)[:count] if planner.source else np.arange(len(keys)))
-        results = render_checked(generator, Batch(rows, planner.source, current().device(generator.device)))
+        results = generator.render_checked(Batch(rows, planner.source, current().device(generator.device)))
     drawn, changes = planner.drawn_columns(), []
     for row, result in zip(rows.to_pylist(), results, strict=True):
         child, parents = as_sample(row, result), [_parent(generator.inputs(), p) for p in row["parents"]]

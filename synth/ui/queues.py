@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from synth.curate.review import Decision, read_decisions
-from synth.curate.selection.marks import CONFIDENCE, ERROR_SCORE, QUERY_RANK, SUSPECT
+from synth.curate.selection.columns import CONFIDENCE, ERROR_SCORE, QUERY_RANK, SUSPECT
 from synth.data.columns import Array, codes, equals, to_numpy
 from synth.data.dataset import Dataset
 from synth.measure.held_out import model_labelled, person_labelled
-from synth.ui.rows import Filter, score_columns, values_of
+from synth.ui.rows import RowQuery, score_columns, values_of
 from synth.ui.workspace import Workspace
 
 MOST_REASONS = 20
@@ -54,7 +54,7 @@ def queue(dataset: Dataset, key: str) -> Array:
     column, descending = ORDERS.get(kind, (subject or None, kind == "highest"))
     if kind in ORDERS and not (kept := kept & _waiting(rows, kind)).any():
         return np.flatnonzero(kept)
-    found = Filter({}, column, descending=descending).positions(rows)
+    found = RowQuery({}, column, descending=descending).positions(rows)
     return np.asarray(found[kept[found]])
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from synth.data.digest import sha256
-from synth.data.files import write_whole
 from synth.data.media import inspect
+from synth.data.storage import write_whole
 from synth.data.words import word_pattern
 from synth.errors import SynthError
 from synth.formats.listing import media_extension, read_file

@@ -6,6 +6,7 @@ from typing import Any
 from fastapi import APIRouter
 from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse, Response
 
+from synth.commands.trace import ancestry
 from synth.data.columns import OWN
 from synth.data.dataset import Dataset
 from synth.data.lineage import find
@@ -14,7 +15,6 @@ from synth.engine import registry
 from synth.engine.generator import Generator
 from synth.engine.processes import current
 from synth.engine.replay import generator_of, render_again
-from synth.engine.trace import ancestry
 from synth.errors import SynthError
 from synth.ui import pictures
 from synth.ui.cards import LARGE, SMALL, Card, card_of, row_of, sample_query

@@ -42,7 +42,7 @@ def values_of(rows: pa.Table, column: str) -> dict[str, int]:
 
 
 @dataclass(frozen=True)
-class Filter:
+class RowQuery:
     wanted: Mapping[str, Sequence[str]]
     """For each column, the values to keep. With none, every value is kept."""
     score: str | None = None

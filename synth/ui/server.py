@@ -10,8 +10,8 @@ from pathlib import Path
 from types import FrameType
 
 from synth import progress
-from synth.data.files import cache_folder
 from synth.data.record import holds_record
+from synth.data.storage import cache_folder
 from synth.errors import SynthError
 from synth.ui.guard import Guard, is_loopback
 from synth.ui.jobs import Jobs

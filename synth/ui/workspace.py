@@ -11,16 +11,16 @@ import regex
 
 from synth.data.dataset import Dataset
 from synth.data.record import RECORD, holds_record, read_record
+from synth.data.storage import Location
 from synth.engine import registry
-from synth.engine.inputs import open_dataset
 from synth.engine.measure import REPORT, saved_report
-from synth.engine.options import Scope
-from synth.engine.report import Report
+from synth.engine.options import Scope, open_dataset
 from synth.engine.stage import Stage
 from synth.errors import SynthError
 from synth.formats.archives import ARCHIVE_SUFFIXES
 from synth.formats.tables import TABLE_SUFFIXES
-from synth.ui.fence import Fence
+from synth.report.schema import Report
+from synth.ui.allowlist import PathAllowlist
 
 NAME = regex.compile(r"\w[\w .'-]{0,79}")
 OWN_FOLDERS = ("exports", "models", "reports", "reviews")
@@ -29,9 +29,9 @@ KEPT_OPEN = 12
 
 class Workspace:
     def __init__(self, root: Path, allowed: Sequence[Path] = ()) -> None:
-        self.root, self.fence = root.resolve(), Fence([root, *allowed])
-        self.scope = Scope(open=self.open, folder=self.root, admit=self.fence.admit)
-        self._paths: dict[str, Path] = {}
+        self.root, self.allowlist = root.resolve(), PathAllowlist([root, *allowed])
+        self.scope = Scope(open=self.open, folder=self.root, admit=self.allowlist.admit)
+        self._paths: dict[str, Location] = {}
         self._loaded = lru_cache(KEPT_OPEN)(lambda path, fingerprint: open_dataset(Dataset(path)))
 
     def datasets(self) -> list[str]:
@@ -49,10 +49,10 @@ class Workspace:
 
     def plain_sources(self) -> list[str]:
         """The user's own folders and tables, which can be read wherever a dataset can."""
-        tops = [*self._inside(self.root), *self.fence.folders[1:]]
-        tops += [folder for allowed in self.fence.folders[1:] for folder in self._inside(allowed)]
+        tops = [*self._inside(self.root), *self.allowlist.folders[1:]]
+        tops += [folder for allowed in self.allowlist.folders[1:] for folder in self._inside(allowed)]
         kinds = (*TABLE_SUFFIXES, *ARCHIVE_SUFFIXES)
-        tables = [file for top in self.fence.folders for kind in kinds for file in top.glob(f"*{kind}")]
+        tables = [file for top in self.allowlist.folders for kind in kinds for file in top.glob(f"*{kind}")]
         names = [self.name_of(path) for path in (*tops, *tables) if not holds_record(path)]
         return sorted({*names} - {*OWN_FOLDERS})
 
@@ -65,7 +65,7 @@ class Workspace:
         return [*self.finished(), *self.plain_sources()]
 
     def _nearby(self) -> Iterator[Path]:
-        for top in self.fence.folders:
+        for top in self.allowlist.folders:
             yield top
             for folder in self._inside(top):
                 yield from (folder, *self._inside(folder))
@@ -76,7 +76,7 @@ class Workspace:
             for item in () if holds_record(folder) else items:
                 if item.is_dir() and not item.name.startswith("."):
                     with suppress(SynthError):
-                        self.fence.check(Path(item.path))
+                        self.allowlist.check(Path(item.path))
                         found.append(Path(item.path))
         return found
 
@@ -104,14 +104,14 @@ class Workspace:
 
     def check(self, kind: type[Stage], options: Mapping[str, Any]) -> None:
         """Find mistakes and paths that lead outside, without reading any input."""
-        kind.build(options, Scope(open=self._unopened, folder=self.root, admit=self.fence.admit))
+        kind.build(options, Scope(open=self._unopened, folder=self.root, admit=self.allowlist.admit))
         for path in _foreign_paths(options):
             self.scope.locate(path)
 
     def _unopened(self, reference: Any) -> Any:
         if not isinstance(reference, str):
             return reference
-        if not (path := Scope(folder=self.root, admit=self.fence.check).locate(reference)).exists():
+        if not (path := Scope(folder=self.root, admit=self.allowlist.check).locate(reference)).exists():
             raise SynthError(f"{path} does not exist.")
         return reference
 
@@ -127,7 +127,7 @@ class Workspace:
                 f"and none of: {', '.join(OWN_FOLDERS)}."
             )
         path = self.root / within / name
-        if not self.fence.check(path).is_relative_to(self.root):
+        if not self.allowlist.check(path).is_relative_to(self.root):
             raise SynthError(f"{path} leads outside the workspace, and nothing is written there.")
         return path
 
@@ -136,7 +136,7 @@ class Workspace:
         return self.place(f"{stage.name}-{stage.job()[:10]}", "reports")
 
     def saved_report(self, folder: Path) -> Report | None:
-        self.fence.check(folder / REPORT)
+        self.allowlist.check(folder / REPORT)
         return saved_report(folder)
 
 

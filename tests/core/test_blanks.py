@@ -5,7 +5,6 @@ from samples import RATE, tone, write_audio
 
 import synth
 from synth.data.media import Media
-from synth.engine.blanks import render_checked
 from synth.engine.draws import Draws
 from synth.engine.generator import Batch, Rendered
 from synth.engine.planning import Planner
@@ -45,7 +44,7 @@ def test_a_plug_in_is_checked_too(tmp_path, monkeypatch):
     monkeypatch.setattr(Edits, "render", lambda self, batch: results)
     generator = Edits.build({"from": write(tmp_path / "texts.csv", "text\nsome words\n"), "views": 3})
     batch = Batch(Planner(generator).rows(np.arange(3)), generator.source, "cpu")
-    assert [r.rejected for r in render_checked(generator, batch)] == ["blank: no text", "blank: silent", None]
+    assert [r.rejected for r in generator.render_checked(batch)] == ["blank: no text", "blank: silent", None]
 
 
 def test_noise_does_not_hide_that_the_sound_was_shifted_away():

@@ -96,9 +96,7 @@ def test_a_local_model_that_was_trained_again_makes_another_job(recordings, tmp_
     assert job() != first
 
 
-@pytest.mark.parametrize(
-    "address", ["s3://bucket/x", "gs://bucket/x", "hf://datasets/me/x", "https://x.test/y"]
-)
+@pytest.mark.parametrize("address", ["az://container/x", "https://x.test/y"])
 def test_an_address_is_not_taken_for_a_local_folder(cli, recordings, tmp_path, monkeypatch, address):
     monkeypatch.chdir(tmp_path)
     Path("my.yaml").write_text(f"out: {address}\nstages: [{{stage: ingest, from: recordings}}]")

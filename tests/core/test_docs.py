@@ -50,7 +50,9 @@ def test_every_command_has_valid_options(page, tmp_path):
         if name != "gan" and "real.npy" not in rest:  # a plug-in, and arrays that are read at once
             options = parse(name, registry.stage_class(name), rest)
             del options["out"], options["json"]
-            registry.check(name, options, Scope(open=lambda reference: reference, folder=tmp_path))
+            registry.stage_class(name).precheck(
+                options, Scope(open=lambda reference: reference, folder=tmp_path)
+            )
 
 
 VOICE = "--engines piper --voices en_US-ljspeech-medium"

@@ -13,12 +13,12 @@ from samples import write_recordings
 
 import synth
 from synth.data.checksums import note_checksums
-from synth.data.files import draft_in
+from synth.data.storage import draft_in
 from synth.engine.output import locked
 from synth.engine.recipe_file import parse_inline
 from synth.generators.audio import BackgroundNoise, banks
-from synth.models.listener import Listener
 from synth.models.vector_cache import VectorCache
+from synth.spotting.detector import KeywordDetector
 
 VECTORS = "--embedder column:vector"
 COMMANDS = [
@@ -206,7 +206,7 @@ def test_a_changed_model_is_refused(tmp_path):
     note_checksums(tmp_path)
     flip(tmp_path / "model.onnx")
     with pytest.raises(synth.SynthError, match="not as `synth spotter` wrote it"):
-        Listener.open(tmp_path / "model.onnx")
+        KeywordDetector.open(tmp_path / "model.onnx")
 
 
 def test_a_damaged_copy_in_the_cache_says_what_to_delete(inputs, tmp_path):

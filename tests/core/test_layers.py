@@ -5,18 +5,20 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 LAYERS = [
-    "cli",
-    "ui",
-    "api",
-    "curate",
-    "measure",
-    "models",
-    "loading",
-    "engine",
-    "formats",
-    "data",
-    "progress",
-    "errors",
+    *(
+        "cli",
+        "ui",
+        "api",
+        "plugin",
+        "commands",
+        "spotting",
+        "curate",
+        "measure",
+        "training",
+        "search",
+        "models",
+    ),
+    *("models", "loading", "engine", "report", "formats", "data", "parallel", "progress", "errors"),
 ]
 
 

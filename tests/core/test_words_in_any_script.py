@@ -7,13 +7,13 @@ from pictures import write
 from samples import tone, write_audio
 
 import synth
-from synth.curate.duplicates import texts
-from synth.curate.filters.general_terms import Rewriter
+from synth.curate.filters.general_terms import Generaliser
 from synth.data.words import holds, plain, split
 from synth.generators.speech.negatives import negatives
 from synth.generators.speech.words import check_pronounceable
 from synth.measure.words import Words
 from synth.models.recogniser import letters_of
+from synth.search import minhash
 
 SAME = [
     ("who’s there", "Who's there"),
@@ -45,7 +45,7 @@ def test_every_comparison_agrees_on_what_is_one_word(pair, same):
     assert (plain(first) == plain(second)) == (letters_of(first) == letters_of(second)) == same
     assert holds(f"so {first}!", second) == same
     assert Words.of(pa.array([f"so {first}!"])).containing([second]).tolist() == [same]
-    assert (texts.Shingles(pa.array(pair)).jaccard(np.array([0]), np.array([1]))[0] == 1) == same
+    assert (minhash.Shingles(pa.array(pair)).jaccard(np.array([0]), np.array([1]))[0] == 1) == same
 
 
 def test_scripts_without_spaces_and_emoji():
@@ -55,7 +55,7 @@ def test_scripts_without_spaces_and_emoji():
     words = Words.of(pa.array(["วันนี้อากาศดี", "we 👩\u200d👩\u200d👧 ❤\ufe0f", "a 👩's dog_house"]))
     assert words.lengths.tolist() == [4, 3, 5]
     assert words.containing(["อากาศ", "👩"]).tolist() == [True, False, True]
-    assert Rewriter({"मुंबई": "शहर"})("यह मुंबई है") == "यह शहर है"
+    assert Generaliser({"मुंबई": "शहर"})("यह मुंबई है") == "यह शहर है"
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from synth.models.clusters import kmeans
-from synth.models.pair_search import PairSearch
-from synth.models.pairs import unit
+from synth.models.vectors import unit
+from synth.search.clusters import kmeans
+from synth.search.pair_search import PairSearch
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,7 @@ def as_set(found):
 
 @pytest.mark.parametrize("dtype", [torch.int8, torch.bfloat16, torch.float16, torch.float32])
 def test_exact_search_misses_nothing_in_any_precision(vectors, monkeypatch, dtype):
-    monkeypatch.setattr("synth.models.pairs.coarse_dtype", lambda device: dtype)
+    monkeypatch.setattr("synth.search.pairs.coarse_dtype", lambda device: dtype)
     found = PairSearch(0.9)(vectors)
     assert (as_set(found), found.clusterings) == (true_pairs(vectors), 0)
 
@@ -50,7 +50,7 @@ def test_more_clusterings_find_more_and_the_sample_tells(vectors):
 
 
 def test_the_default_clusters_a_large_set_until_it_has_its_recall(monkeypatch):
-    monkeypatch.setattr("synth.models.pair_search.EXACT_PAIRS", {"cpu": 0})
+    monkeypatch.setattr("synth.search.pair_search.EXACT_PAIRS", {"cpu": 0})
     random = np.random.default_rng(0)
     rows = random.normal(size=(10_000, 48))
     found = PairSearch(0.9, clusters=64)(np.r_[rows, rows + random.normal(size=rows.shape) / 8])

@@ -6,7 +6,7 @@ from samples import tone, write_audio
 
 import synth
 from synth.curate.duplicates.copy_rule import COPY, LEAK, UNCHANGED, CopyRule
-from synth.models.pairs import Pairs
+from synth.search.pairs import Pairs
 
 
 def originals(result, real, column="file"):

@@ -249,7 +249,7 @@ def test_yolo_settings_that_cannot_be_followed(tmp_path):
 
 def test_captions_beside_images_are_no_labels(tmp_path):
     put(tmp_path, {"a.png": None, "a.txt": "2 cats on 1 sofa", "b.png": None, "b.txt": ""})
-    assert not any(entry.marks for entry in list_source(tmp_path).entries)
+    assert not any(entry.annotations for entry in list_source(tmp_path).entries)
 
 
 def voc(*objects):

@@ -20,7 +20,7 @@ from synth import SynthError
 from synth.formats import archives, segments
 from synth.formats.readers import list_source
 from synth.formats.text_columns import read_text_columns
-from synth.ui.fence import Fence
+from synth.ui.allowlist import PathAllowlist
 
 
 def listing(dataset, *columns):
@@ -85,9 +85,9 @@ def test_nothing_stays_unpacked(tmp_path):
 def test_the_studio_reads_archives_and_checks_tables_whatever_their_columns(tmp_path):
     inside = write(tmp_path / "inside/a.csv", "file,split\n../outside.png,later\n").parent
     write(tmp_path / "outside.png", picture())
-    Fence([inside]).admit(zipped(inside / "a.zip", {"a.png": encoded(picture())}))
+    PathAllowlist([inside]).admit(zipped(inside / "a.zip", {"a.png": encoded(picture())}))
     with pytest.raises(SynthError, match="leads outside"):
-        Fence([inside]).admit(inside / "a.csv")
+        PathAllowlist([inside]).admit(inside / "a.csv")
 
 
 def workbook(path, **sheets):

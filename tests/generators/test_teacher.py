@@ -16,7 +16,7 @@ import synth
 from synth.engine.draws import Draws
 from synth.generators.image import Normalize
 from synth.generators.teacher import Distillation, Targets, load_teacher
-from synth.generators.teacher.storage import Layout
+from synth.generators.teacher.storage import RecordLayout
 from synth.models.folding import without_batch_norms
 
 HERE = {"workers": 0, "device": "cpu"}
@@ -80,7 +80,7 @@ def test_a_view_takes_under_64_bytes_and_the_size_is_told_first(photos, tmp_path
     err = capsys.readouterr().err
     assert err.index("30 views of 55 bytes") < err.index("10/10", err.index("teacher"))
     assert [
-        Layout("top-k", n, 4, []).record["indices"].base.itemsize for n in (256, 257, 65_536, 65_537)
+        RecordLayout("top-k", n, 4, []).record["indices"].base.itemsize for n in (256, 257, 65_536, 65_537)
     ] == [1, 2, 2, 4]
 
 
@@ -100,7 +100,7 @@ def test_a_dense_cache_gives_the_online_loss_and_gradient(photos, tmp_path, temp
 
 
 def stored(form, logits, kept):
-    layout = Layout(form, logits.shape[1], kept, [])
+    layout = RecordLayout(form, logits.shape[1], kept, [])
     records = layout.records({}, len(logits))
     layout.fill(records, logits, Draws(np.arange(len(logits))))
     tail = torch.tensor(records["log_tail"].copy()) if form == "top-k" else None

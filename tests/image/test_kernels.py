@@ -22,7 +22,7 @@ from synth.generators.image import (
     pasting,
 )
 from synth.generators.image.policies import OPERATIONS
-from synth.generators.image.resample import Sampler
+from synth.generators.image.resample import Resampler
 from synth.loading.examples import Examples
 
 needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="Triton is not installed")
@@ -92,7 +92,7 @@ def test_cuda_pastes_as_the_cpu_does(cuda, dtype):
 
 @pytest.mark.parametrize("interpolation", ["nearest", "bilinear", "bicubic"])
 def test_cuda_resizes_as_the_cpu_does(interpolation):
-    images, sampler = batch(12), Sampler(interpolation)
+    images, sampler = batch(12), Resampler(interpolation)
     boxes = RandomResizedCrop(24).plan(Draws(np.arange(12)), Examples(images).sizes)["box"].astype(np.int64)
     made = sampler.by_matrices(images.to(DEVICE), boxes, np.array([20, 24])).cpu()
     assert (made.int() - sampler.cut(images, boxes, np.full((12, 2), (20, 24)))).abs().max() <= 1

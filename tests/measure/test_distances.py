@@ -11,10 +11,10 @@ from sklearn.metrics.pairwise import cosine_similarity, rbf_kernel
 from torchmetrics.image.fid import _compute_fid
 from torchmetrics.image.kid import poly_mmd
 
-from synth.measure.distances import Cloud, Space, auc, frechet, pairwise, vendi
+from synth.measure.distances import Embeddings, Space, auc, frechet, pairwise, vendi
 from synth.measure.halves import draw_halves
 from synth.measure.traits import binned, kl_and_psi
-from synth.models import neighbours
+from synth.search import neighbours
 
 
 @pytest.fixture(params=[(400, 32, 0), (60, 128, 0), (300, 16, 3)], ids=["tall", "singular", "off-centre"])
@@ -23,7 +23,7 @@ def sides(request, monkeypatch):
     rows, width, offset = request.param
     random = np.random.default_rng(rows)
     real, other = random.normal(offset, 1, (rows, width)), random.normal(offset + 0.1, 1.05, (rows, width))
-    return [Cloud(side.astype(np.float32), Space.of(real)) for side in (real, other)]
+    return [Embeddings(side.astype(np.float32), Space.of(real)) for side in (real, other)]
 
 
 def test_kid_and_frechet_agree_with_torchmetrics(sides):

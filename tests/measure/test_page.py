@@ -3,8 +3,8 @@ import re
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
-from synth.engine.page import page
-from synth.engine.report import Chart, Exhibit, Gallery, Report, Series, Table
+from synth.report.page import page
+from synth.report.schema import Chart, Exhibit, Gallery, Report, Series, Table
 
 TEXT = '"><script>$\\x$ 猫'
 

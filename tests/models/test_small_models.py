@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from synth.models.neighbours import nearest
-from synth.models.probe import Probe, out_of_fold
-from synth.models.spectrograms import around_loudest
-from synth.models.training import _draw
+from synth.search.neighbours import nearest
+from synth.training.loop import _draw
+from synth.training.probe import Probe, out_of_fold
+from synth.training.spectrograms import around_loudest
 
 
 @given(st.integers(1, 300), st.integers(6, 50), st.integers(1, 4), st.sampled_from([0, 1000]))

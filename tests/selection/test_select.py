@@ -113,7 +113,7 @@ def test_three_processes_choose_as_one_does(noisy, tmp_path, monkeypatch, method
         "curate.selection.select",
         "curate.selection.judging",
         "curate.selection.pool",
-        "models.sharing",
+        "engine.executor",
     ):
         monkeypatch.setattr(f"synth.{module}.current", Three)
     with ThreadPoolExecutor(3) as pool:

@@ -13,8 +13,8 @@ from synth import SynthError
 from synth.data.spare import set_aside
 from synth.generators.spotting import features
 from synth.generators.spotting.graph import to_onnx
-from synth.generators.spotting.network import Network
-from synth.models.listener import Listener
+from synth.generators.spotting.network import KeywordNetwork
+from synth.spotting.detector import KeywordDetector
 
 
 def run(model, waves):
@@ -24,7 +24,10 @@ def run(model, waves):
 def test_the_graph_computes_what_was_trained():
     torch.manual_seed(0)
     waves = np.random.default_rng(0).normal(size=(3, 12_000)).astype(np.float32) * np.hanning(12_000) ** 4
-    inputs, network = torch.from_numpy(features.levels(features.mel_power(np.float32(waves)))), Network(4)
+    inputs, network = (
+        torch.from_numpy(features.levels(features.mel_power(np.float32(waves)))),
+        KeywordNetwork(4),
+    )
     network(inputs)  # so that the batch norms have something to fold
     graph = to_onnx(network.eval())
     onnx.checker.check_model(graph, full_check=True)
@@ -66,12 +69,12 @@ def test_test_rows_change_neither_the_weights_nor_the_threshold(spotting, tmp_pa
 
 
 def test_scores_do_not_depend_on_how_the_audio_is_cut(spotting):
-    listener = Listener.open(spotting.model / "model.onnx")
+    detector = KeywordDetector.open(spotting.model / "model.onnx")
     wave = spotting.recording(3, {2: spotting.whistle(560, 2800)})
-    whole, pieces = (np.concatenate([*listener.scores(np.array_split(wave, n))]) for n in (1, 61))
+    whole, pieces = (np.concatenate([*detector.scores(np.array_split(wave, n))]) for n in (1, 61))
     np.testing.assert_allclose(pieces, whole, atol=1e-5)
-    step = whole[:, listener.columns[0]].argmax()
-    windows = [wave[listener.start(step) + i * 1280 :][:8000] for i in range(3)]
+    step = whole[:, detector.columns[0]].argmax()
+    windows = [wave[detector.start(step) + i * 1280 :][:8000] for i in range(3)]
     np.testing.assert_allclose(run(spotting.model / "model.onnx", windows).mean(0), whole[step], atol=1e-5)
 
 
@@ -92,4 +95,4 @@ def test_mistakes_are_named(spotting, tmp_path):
     with pytest.raises(SynthError, match="already holds other files"):
         synth.spotter(spotting.data, out=spotting.model, steps=3)
     with pytest.raises(SynthError, match="not a keyword model"):
-        Listener.open(spotting.model / "report.json")
+        KeywordDetector.open(spotting.model / "report.json")

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from samples import content, tone, write_audio
 
 import synth
-from synth.models.listener import Listener
+from synth.spotting.detector import KeywordDetector
 
 LOADED = "images => images.length && images.every(image => image.naturalWidth)"
 
@@ -129,7 +129,7 @@ def test_keyword_goes_from_words_to_a_model_that_hears_the_microphone(tab, works
     with tab.page.expect_download() as download:
         tab.page.get_by_role("link", name="Download model-int8.onnx").click()
     assert download.value.suggested_filename == "yes-no-model-int8.onnx"
-    assert Listener.open(download.value.path()).keywords == ["no", "yes"]
+    assert KeywordDetector.open(download.value.path()).keywords == ["no", "yes"]
     expect(tab.find("#keyword-model .verdict")).to_contain_text("In real test clips")
     tab.view("Curate").choose("Step", "stream")
     tab.field("Your model").click()

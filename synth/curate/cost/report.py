@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from synth.engine.report import Chart, Report, Table
 from synth.measure.scores import in_percent, percent, points
+from synth.report.schema import Chart, Report, Table
 
 Figures = dict[str, Any]
 

@@ -14,10 +14,10 @@ from synth import progress
 from synth.curate.cost.curves import Point
 from synth.data.columns import Array
 from synth.data.dataset import Dataset
+from synth.engine.executor import torch_map
 from synth.measure.experiment import Experiment
 from synth.models.embedder import Embedder
-from synth.models.threads import side_by_side
-from synth.models.training import BATCH, Course, predict, train
+from synth.training.loop import BATCH, TrainingPlan, predict, train
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")
@@ -42,19 +42,19 @@ def trained(
     trial, device, examples = experiment.trial, experiment.device, experiment.examples
     jobs = [(rows, steps, seed) for choices, steps in plans.values() for seed, rows in enumerate(choices)]
     with FlopCounterMode(display=False) as counter:  # this step also warms the kernels up
-        train(experiment.build, examples, Course([(jobs[0][0], 1.0)]), 1, 0, device)
+        train(experiment.build, examples, TrainingPlan([(jobs[0][0], 1.0)]), 1, 0, device)
     with progress.bar("training", sum(steps for _, steps, _ in jobs)) as advance:
 
         def run(job: tuple[Array, int, int]) -> tuple[Array, float]:
             rows, steps, index = job
-            course, seed = Course([(rows, 1.0)]), experiment.seeds[index]
+            plan, seed = TrainingPlan([(rows, 1.0)]), experiment.seeds[index]
             network, seconds = timed(
-                lambda: train(experiment.build, examples, course, steps, seed, device), device
+                lambda: train(experiment.build, examples, plan, steps, seed, device), device
             )
             advance(steps)
             return predict(network, examples.inputs, tested, device), seconds
 
-        results = iter([*side_by_side(run, jobs, trial.workers if device == "cpu" else 1)])
+        results = iter([*torch_map(run, jobs, trial.workers if device == "cpu" else 1)])
     points = {}
     for key, (choices, steps) in plans.items():
         logits, seconds = zip(*islice(results, len(choices)), strict=True)
@@ -77,7 +77,7 @@ def embedding_seconds(embedder: Embedder, dataset: Dataset, rows: pa.Table) -> f
             1
         ]
 
-    return float(np.median([*side_by_side(seconds, range(0, len(stored), size), 1)])) / size * len(rows)
+    return float(np.median([*torch_map(seconds, range(0, len(stored), size), 1)])) / size * len(rows)
 
 
 def loading_rate(dataset: Dataset, side: int | None) -> float:
@@ -91,4 +91,4 @@ def loading_rate(dataset: Dataset, side: int | None) -> float:
             rates.append(len(made[0]["id"]) / made[1])
         return max(rates)
 
-    return next(side_by_side(rate, [None], 1))
+    return next(torch_map(rate, [None], 1))

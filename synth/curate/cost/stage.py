@@ -11,10 +11,10 @@ from synth.curate.cost.report import report_of
 from synth.curate.selection.judging import Judging
 from synth.curate.selection.select import Method, Select
 from synth.engine.options import COMMAS, Input, Role
-from synth.engine.report import Report
 from synth.errors import SynthError
 from synth.loading.echo import MOST_ECHOES, busy_share
 from synth.measure.trial import Trial
+from synth.report.schema import Report
 
 ProperShare = Annotated[float, Field(gt=0, lt=1)]
 SHARED_OPTIONS = ("method", "keep", "embedder", "image_size", "seed", "device", "batch_size", "workers")

@@ -13,14 +13,14 @@ from synth.curate.cost.runs import embedding_seconds, loading_rate, timed, train
 from synth.curate.selection.pool import Pool
 from synth.curate.selection.select import Select
 from synth.data.columns import Array, to_numpy
-from synth.engine.processes import current
 from synth.errors import SynthError
 from synth.measure.experiment import FEWEST_STEPS
 from synth.measure.held_out import rows_to_test
 from synth.measure.trial import training_rows
 from synth.models.embedder import Embedder
 from synth.models.embedding import kind_of
-from synth.models.training import BATCH
+from synth.parallel import usable_cores
+from synth.training.loop import BATCH
 
 if TYPE_CHECKING:
     from synth.curate.cost.stage import Cost
@@ -141,7 +141,7 @@ class Study:
         model = self.experiment.model
         if "embedder" in model:
             return None
-        cores = 1 if self.device == "cpu" else current().cores()
+        cores = 1 if self.device == "cpu" else usable_cores()
         stepping = self.experiment.steps * BATCH / self.points[ALL].seconds
         return loading_rate(self.source, model.get("image_size")) * cores, stepping
 

@@ -8,7 +8,7 @@ import numpy as np
 from synth.data.columns import Array
 
 if TYPE_CHECKING:
-    from synth.models.pairs import Pairs
+    from synth.search.pairs import Pairs
 
 COPY, LEAK, UNCHANGED = REASONS = (
     "copy of a real sample",

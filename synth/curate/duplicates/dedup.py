@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from synth.curate.duplicates.candidates import Candidates
 from synth.curate.duplicates.comparing import THRESHOLDS, Comparing, with_matches
-from synth.curate.duplicates.pool import Pool
 from synth.data.columns import Array, equals, with_columns
 from synth.data.digest import digest
 from synth.engine.options import COMMAS, Input, Role
@@ -17,8 +17,8 @@ from synth.errors import SynthError, unknown
 
 if TYPE_CHECKING:
     from synth.curate.duplicates.matching import Matcher
-    from synth.curate.duplicates.verdicts import Judge, Verdicts
-    from synth.models.pair_search import Found
+    from synth.curate.duplicates.verdicts import DuplicateResolver, Verdicts
+    from synth.search.pair_search import SearchResult
 
 MEANS = {
     "auto": {"image": ["phash", "layout", "embedding"], "audio": ["spectrum"], "text": ["minhash"]},
@@ -62,7 +62,7 @@ class Dedup(Comparing):
 
     def select(self) -> Selection:
         from synth.curate.duplicates.dedup_report import describe
-        from synth.curate.duplicates.verdicts import Judge
+        from synth.curate.duplicates.verdicts import DuplicateResolver
 
         if not len(self.source):
             raise SynthError(f"{self.source.name} has no rows.")
@@ -71,12 +71,12 @@ class Dedup(Comparing):
         for name in {*self.must_agree} - {*self.source.table.column_names}:
             raise unknown("column", name, self.source.table.column_names)
         by_text = self.method == "minhash"
-        pool = Pool(
+        pool = Candidates(
             self.source, self.against, by_text, not self.has_vectors, self.must_agree + self.vector_columns
         )
         matcher, threshold = self._matcher(pool)
         columns = [name for name in self.must_agree if (name, pool.kind) != ("text", "text")]
-        judge = Judge(pool, columns, self.conflicts, self.within)
+        judge = DuplicateResolver(pool, columns, self.conflicts, self.within)
         models = self.models(pool.kind, "embedding" in matcher.means)
         options = {k: v for k, v in self.stored(Role.INCIDENTAL).items() if k not in VERDICT_OPTIONS}
         key = digest(options, [model.revision for model in models])
@@ -87,9 +87,9 @@ class Dedup(Comparing):
         summary = [f"{moved.sum():,} rows joined the group of a row that they or their group match."]
         return Selection(rows, summary=summary * bool(moved.any()), models=models, report=report)
 
-    def _matcher(self, pool: Pool) -> tuple["Matcher", float]:
+    def _matcher(self, pool: Candidates) -> tuple["Matcher", float]:
         from synth.curate.duplicates.matching import Matcher
-        from synth.models.pair_search import PairSearch
+        from synth.search.pair_search import PairSearch
 
         kind, semantic = pool.kind, self.is_semantic(self.method, pool.kind)
         method = "embedding" if semantic else self.method
@@ -108,11 +108,13 @@ class Dedup(Comparing):
         return Matcher(self, pool, means, semantic, search, self.within), threshold
 
 
-def _settled(matcher: "Matcher", judge: "Judge", threshold: float, key: str) -> tuple["Found", "Verdicts"]:
+def _settled(
+    matcher: "Matcher", judge: "DuplicateResolver", threshold: float, key: str
+) -> tuple["SearchResult", "Verdicts"]:
     """A search keeps a few matches a row, so the survivors of a large crowd are searched again."""
     from synth.curate.duplicates.matching import CROWD
-    from synth.models.pair_search import Found
-    from synth.models.pairs import Pairs
+    from synth.search.pair_search import SearchResult
+    from synth.search.pairs import Pairs
 
     pool = matcher.pool
     contents = np.arange(len(pool.firsts))
@@ -126,16 +128,16 @@ def _settled(matcher: "Matcher", judge: "Judge", threshold: float, key: str) -> 
             break
         contents = survivors
         more = matcher.cached(contents, key).pairs
-        found = Found(Pairs.joined([found.pairs, more]), found.clusterings, found.sample)
+        found = SearchResult(Pairs.joined([found.pairs, more]), found.clusterings, found.sample)
     return found, verdicts
 
 
-def _marked(pool: Pool, verdicts: "Verdicts") -> pa.Table:
+def _marked(pool: Candidates, verdicts: "Verdicts") -> pa.Table:
     """The source's rows, in their own order."""
     from synth.curate.duplicates.regrouping import joined_groups
 
     rows, ids = pool.source.table, pool.rows["id"].combine_chunks()
-    places = np.argsort(np.where(pool.member < 0, len(pool.family.members), pool.member))[: len(rows)]
+    places = np.argsort(np.where(pool.member < 0, len(pool.graph.members), pool.member))[: len(rows)]
 
     def named(others: Array) -> pa.Array:
         return ids.take(pa.array(others[places], mask=others[places] < 0))

@@ -4,21 +4,23 @@ from typing import Any
 
 import numpy as np
 
+from synth.curate.duplicates.candidates import Candidates, Tier
 from synth.curate.duplicates.comparing import MEASURES
 from synth.curate.duplicates.matching import Matcher
-from synth.curate.duplicates.pool import Pool, Tier
 from synth.curate.duplicates.side_by_side import SHOWN, gallery, histogram
-from synth.curate.duplicates.verdicts import CODE, Judge, Verdicts
-from synth.engine.report import Gallery, Report, Table
-from synth.models.pair_search import Found
-from synth.models.pairs import Pairs
+from synth.curate.duplicates.verdicts import CODE, DuplicateResolver, Verdicts
+from synth.report.schema import Gallery, Report, Table
+from synth.search.pair_search import SearchResult
+from synth.search.pairs import Pairs
 
 OTHER_DISTANCES = (0.25, 0.5, 1, 1.5, 2)
 """Other thresholds lie at these multiples of the chosen one's distance from 1."""
 MOST_LISTED, ADVISED_SHARE = 1000, 0.5
 
 
-def describe(matcher: Matcher, judge: Judge, found: Found, verdicts: Verdicts, threshold: float) -> Report:
+def describe(
+    matcher: Matcher, judge: DuplicateResolver, found: SearchResult, verdicts: Verdicts, threshold: float
+) -> Report:
     pool, own = matcher.pool, matcher.pool.tier < Tier.ANCESTOR
     total, dropped, conflicts = len(pool.source), int(verdicts.dropped[own].sum()), verdicts.conflicts
     measure = "cosine" if matcher.semantic else MEASURES[pool.kind] if matcher.means else "equality of bytes"
@@ -71,7 +73,7 @@ def describe(matcher: Matcher, judge: Judge, found: Found, verdicts: Verdicts, t
     )
 
 
-def _search(matcher: Matcher, found: Found, threshold: float) -> tuple[dict[str, Any], str]:
+def _search(matcher: Matcher, found: SearchResult, threshold: float) -> tuple[dict[str, Any], str]:
     hits, total = found.recall(threshold)
     complete = not found.clusterings and matcher.means != ["minhash"]
     recall = 1.0 if complete else hits / total if total else None
@@ -88,7 +90,7 @@ def _search(matcher: Matcher, found: Found, threshold: float) -> tuple[dict[str,
     )
 
 
-def _conflicts(pool: Pool, conflicts: Pairs) -> Table:
+def _conflicts(pool: Candidates, conflicts: Pairs) -> Table:
     def cells(rows: Any) -> list[list[str]]:
         return [
             [row.get("file") or row["id"], ", ".join(filter(None, [row["label"], (row["text"] or "")[:60]]))]
@@ -99,7 +101,7 @@ def _conflicts(pool: Pool, conflicts: Pairs) -> Table:
     return Table(title="Conflicts", headings=["row", "says", "its copy", "says"], rows=lines)
 
 
-def _galleries(pool: Pool, found: Found, verdicts: Verdicts, threshold: float) -> list[Gallery]:
+def _galleries(pool: Candidates, found: SearchResult, verdicts: Verdicts, threshold: float) -> list[Gallery]:
     def shown(title: str, pairs: Pairs, role: str) -> list[Gallery]:
         rows = zip(pairs.later[:SHOWN], pairs.earlier, pairs.similarity, strict=False)
         return gallery(title, ((pool.sample(a), pool.sample(b), score) for a, b, score in rows), role)

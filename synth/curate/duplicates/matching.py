@@ -7,16 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from synth.curate.duplicates import pictures, sounds
+from synth.curate.duplicates.candidates import Candidates, Tier
 from synth.curate.duplicates.comparing import Comparing
-from synth.curate.duplicates.pool import Pool, Tier
-from synth.curate.duplicates.texts import NEIGHBOURS, Shingles
 from synth.data.columns import Array
 from synth.data.digest import digest
+from synth.engine.disk_cache import disk_cache, key_of
+from synth.engine.executor import distributed_ranges
 from synth.engine.processes import current
-from synth.engine.remembered import key_of, remembered
-from synth.models.pair_search import Found, PairSearch
-from synth.models.pairs import Pairs
-from synth.models.sharing import in_runs
+from synth.search.minhash import NEIGHBOURS, Shingles
+from synth.search.pair_search import PairSearch, SearchResult
+from synth.search.pairs import Pairs
 
 PROPOSING_COSINES = {"phash": 1 - 12 / 32, "layout": 0.8, "spectrum": 0.6, "embedding": 0.75}
 HASHES = {"phash": pictures.perceptual_hash, "layout": pictures.layout, "spectrum": sounds.fingerprint}
@@ -33,12 +33,18 @@ class Matcher:
     """`means` are those of `HASHES`, embedding or minhash. Unless `semantic`, they only propose."""
 
     def __init__(
-        self, stage: Comparing, pool: Pool, means: list[str], semantic: bool, search: PairSearch, within: bool
+        self,
+        stage: Comparing,
+        pool: Candidates,
+        means: list[str],
+        semantic: bool,
+        search: PairSearch,
+        within: bool,
     ) -> None:
         self.stage, self.pool, self.means, self.semantic = stage, pool, means, semantic
         self.search, self.within = search, within
 
-    def cached(self, contents: Array, key: str) -> Found:
+    def cached(self, contents: Array, key: str) -> SearchResult:
         """As `find`, but from the cache if a run with this key has left it there."""
         name = digest(VERSION, key, self.search.threshold, key_of(contents))
 
@@ -46,15 +52,15 @@ class Matcher:
             found = self.find(contents)
             return [*astuple(found.pairs), found.clusterings, *astuple(found.sample)]
 
-        arrays = remembered("pairs", name, compute, current())
-        return Found(Pairs(*arrays[:3]), int(arrays[3]), Pairs(*arrays[4:]))
+        arrays = disk_cache("pairs", name, compute, current())
+        return SearchResult(Pairs(*arrays[:3]), int(arrays[3]), Pairs(*arrays[4:]))
 
-    def find(self, contents: Array) -> Found:
+    def find(self, contents: Array) -> SearchResult:
         """The pairs among these contents, and the true pairs of a sample of them."""
         against = int((self.pool.tier[self.pool.firsts[contents]] == Tier.AGAINST).sum())
         span, search = (against, len(contents) if self.within else against), self.search
         if not self.means or against == len(contents):
-            return Found(Pairs.joined([]), 0, Pairs.joined([]))
+            return SearchResult(Pairs.joined([]), 0, Pairs.joined([]))
         if self.means == ["minhash"]:
             return self._shingles.search(contents, *span, search.threshold, search.seed, search.workers)
         found = [self._search(means)(self._features(means, contents), *span) for means in self.means]
@@ -62,7 +68,7 @@ class Matcher:
         pairs, sample = (Pairs(contents[p.later], contents[p.earlier], p.similarity) for p in (pairs, sample))
         if not self.semantic:
             pairs, sample = self._confirmed(pairs, sample)
-        return Found(pairs, max(each.clusterings for each in found), sample)
+        return SearchResult(pairs, max(each.clusterings for each in found), sample)
 
     def _search(self, means: str) -> PairSearch:
         if self.semantic:
@@ -93,7 +99,7 @@ class Matcher:
             hashed = [[HASHES[name](media) for name in names] for media in map(self._decoded, run)]
             return [*map(np.stack, zip(*hashed, strict=True))]
 
-        runs = in_runs(work, len(self.pool.firsts), ROWS_AT_ONCE, self.stage.workers, "hashing")
+        runs = distributed_ranges(work, len(self.pool.firsts), ROWS_AT_ONCE, self.stage.workers, "hashing")
         return dict(zip(names, map(np.concatenate, zip(*runs, strict=True)), strict=True))
 
     def _decoded(self, content: int) -> Array:
@@ -112,7 +118,7 @@ class Matcher:
                 return [pictures.likeness(*pair).worst for pair in media]
             return [sounds.likeness(*pair) for pair in media]
 
-        scores = in_runs(work, len(pairs), PAIRS_AT_ONCE, self.stage.workers, "comparing")
+        scores = distributed_ranges(work, len(pairs), PAIRS_AT_ONCE, self.stage.workers, "comparing")
         pairs = replace(pairs, similarity=np.concatenate([[], *scores]).astype(np.float32))
         pairs = pairs[pairs.similarity > 0]
         return pairs[np.isin(pairs.keys, proposed.keys)], pairs[np.isin(pairs.keys, sample.keys)]

@@ -9,13 +9,14 @@ import pyarrow as pa
 from synth.curate.duplicates import pictures, sounds
 from synth.curate.duplicates.comparing import Comparing
 from synth.curate.duplicates.originals import CANDIDATES, Originals
-from synth.curate.duplicates.texts import Shingles
 from synth.data.columns import Array
+from synth.engine.executor import distributed_ranges
 from synth.engine.processes import current
 from synth.models.embedding import Part
-from synth.models.neighbours import nearest
-from synth.models.pairs import Pairs, unit
-from synth.models.sharing import in_runs
+from synth.models.vectors import unit
+from synth.search.minhash import Shingles
+from synth.search.neighbours import nearest
+from synth.search.pairs import Pairs
 
 ROWS_AT_ONCE, SEARCHED_AT_ONCE = 32, 16_384
 
@@ -57,13 +58,15 @@ class NearestReal:
             found = nearest(vectors[run], vectors[self.count :], CANDIDATES, self.device)[1]
             return Pairs(np.repeat(run, found.shape[1]), found.ravel(), np.zeros(found.size, np.float32))
 
-        return Pairs.joined(in_runs(work, self.count, SEARCHED_AT_ONCE, self.stage.workers, "searching"))
+        return Pairs.joined(
+            distributed_ranges(work, self.count, SEARCHED_AT_ONCE, self.stage.workers, "searching")
+        )
 
     def _closest_texts(self, texts: Shingles) -> Pairs:
         """Exact, by an index of the real texts' word triples. A text that shares none has no nearest."""
         real = self.count + np.arange(len(self.real[1]))
         closest = texts.exact_search(real)
-        found = in_runs(
+        found = distributed_ranges(
             lambda run: closest(np.array(run)), self.count, ROWS_AT_ONCE, self.stage.workers, "searching"
         )
         pairs = Pairs.joined(found)
@@ -73,14 +76,16 @@ class NearestReal:
         def work(run: range) -> Any:
             return compare(pairs.later[run], pairs.earlier[run])
 
-        return np.concatenate(in_runs(work, len(pairs), 8 * ROWS_AT_ONCE, self.stage.workers, "comparing"))
+        return np.concatenate(
+            distributed_ranges(work, len(pairs), 8 * ROWS_AT_ONCE, self.stage.workers, "comparing")
+        )
 
     def _fingerprints(self) -> Array:
         def of(part: Part) -> list[Array]:
             def work(run: range) -> Array:
                 return np.stack([sounds.fingerprint(_wave(part, row)) for row in run])
 
-            return in_runs(work, len(part[1]), ROWS_AT_ONCE, self.stage.workers, "hashing")
+            return distributed_ranges(work, len(part[1]), ROWS_AT_ONCE, self.stage.workers, "hashing")
 
         return unit(np.concatenate([*of(self.made), *of(self.real)]))
 
@@ -105,7 +110,7 @@ class NearestReal:
                 samples, pairs
             )
 
-        found = in_runs(work, self.count, ROWS_AT_ONCE, self.stage.workers, "comparing")
+        found = distributed_ranges(work, self.count, ROWS_AT_ONCE, self.stage.workers, "comparing")
         return Pairs.joined(pairs for pairs, _ in found), np.concatenate([scores for _, scores in found])
 
 

@@ -10,12 +10,13 @@ from synth import progress
 from synth.curate.duplicates import pictures
 from synth.data.columns import Array, concatenate
 from synth.data.dataset import Dataset
-from synth.data.files import cache_folder
-from synth.engine.once import Once
-from synth.models.neighbours import blocks, largest
-from synth.models.pairs import Pairs, unit
-from synth.models.threads import side_by_side
+from synth.data.storage import cache_folder
+from synth.engine.executor import torch_map
 from synth.models.vector_cache import VectorCache
+from synth.models.vectors import unit
+from synth.parallel import Once
+from synth.search.neighbours import blocks, largest
+from synth.search.pairs import Pairs
 
 CANDIDATES, ROWS_AT_ONCE = 3, 256
 SKETCHES = "sketches/1"
@@ -78,7 +79,7 @@ class Originals:
         if len(missing):
             runs, made = np.split(missing, range(ROWS_AT_ONCE, len(missing), ROWS_AT_ONCE)), []
             with progress.bar("sketching", len(missing), shown=len(runs) > 1) as advance:
-                for sketches in side_by_side(work, runs, self._workers):
+                for sketches in torch_map(work, runs, self._workers):
                     made.append(sketches)
                     advance(len(sketches))
             cache.add(keys.take(missing), np.concatenate(made))

@@ -6,13 +6,13 @@ import pyarrow.compute as pc
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from synth.curate.duplicates.pool import Pool
+from synth.curate.duplicates.candidates import Candidates
 from synth.curate.duplicates.verdicts import Verdicts
 from synth.data.columns import Array, among, codes
 from synth.data.digest import ID_LENGTH
 
 
-def joined_groups(pool: Pool, verdicts: Verdicts) -> pa.ChunkedArray:
+def joined_groups(pool: Candidates, verdicts: Verdicts) -> pa.ChunkedArray:
     """The group of each row of the source. Rows that match, directly or through others, get the same.
 
     A row that stays brings its whole group along. One that is dropped brings only its own children, or a
@@ -23,11 +23,11 @@ def joined_groups(pool: Pool, verdicts: Verdicts) -> pa.ChunkedArray:
     numbers = codes(groups)[0]
     gone = pool.member[verdicts.dropped]
     apart = np.zeros(size, bool)
-    heirs, elders = _children_in_group(pool, numbers, gone[(gone >= 0) & (gone < size)])
+    heirs, ancestors = _children_in_group(pool, numbers, gone[(gone >= 0) & (gone < size)])
     apart[heirs] = True
     staying = np.flatnonzero(~apart)
     first = np.r_[pool.member[verdicts.copies.later], heirs, staying]
-    second = np.r_[pool.member[verdicts.copies.earlier], elders, size + numbers[staying]]
+    second = np.r_[pool.member[verdicts.copies.earlier], ancestors, size + numbers[staying]]
     links = sparse.coo_array((np.ones(len(first), bool), (first, second)), shape=(2 * size, 2 * size))
     component = connected_components(links, directed=False)[1][:size]
 
@@ -42,8 +42,8 @@ def joined_groups(pool: Pool, verdicts: Verdicts) -> pa.ChunkedArray:
     return groups.take(lenders[component])
 
 
-def _children_in_group(pool: Pool, groups: Array, dropped: Array) -> tuple[Array, Array]:
+def _children_in_group(pool: Candidates, groups: Array, dropped: Array) -> tuple[Array, Array]:
     """The dropped rows and those that have their group from one, each with that row."""
-    links = pool.family.ancestors[: len(groups)][:, dropped].tocoo()
+    links = pool.graph.ancestors[: len(groups)][:, dropped].tocoo()
     inherited = groups[links.row] == groups[dropped[links.col]]
     return links.row[inherited], dropped[links.col[inherited]]

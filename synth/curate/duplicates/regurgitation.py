@@ -9,23 +9,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
+from synth.curate.duplicates.candidates import COLUMNS
 from synth.curate.duplicates.comparing import MEASURES, THRESHOLDS, Comparing, with_matches
 from synth.curate.duplicates.copy_rule import REASONS, CopyRule
-from synth.curate.duplicates.family import Family, only
-from synth.curate.duplicates.pool import COLUMNS
+from synth.curate.duplicates.lineage_graph import LineageGraph, only
 from synth.curate.duplicates.side_by_side import SHOWN, gallery, histogram
 from synth.data.columns import Array, among, concatenate, equals, to_numpy, with_columns
 from synth.data.dataset import Sample
 from synth.data.lineage import makers
 from synth.engine.options import Input, Role
-from synth.engine.report import Gallery, Report
 from synth.engine.selector import Selection
 from synth.errors import SynthError
 from synth.measure.held_out import as_generated
 from synth.models.embedding import Part, kind_of
+from synth.report.schema import Gallery, Report
 
 if TYPE_CHECKING:
-    from synth.models.pairs import Pairs
+    from synth.search.pairs import Pairs
 
 UNCHANGED = 0.999
 DESCENDANT = "descends from a copy of a real sample"
@@ -53,7 +53,8 @@ class Regurgitation(Comparing):
     def select(self) -> Selection:
         from synth.curate.duplicates.nearest_real import NearestReal
 
-        rows, notes = (self.source.table, []) if self.real is None else as_generated(self.source)
+        generated, notes = (self.source.rows, []) if self.real is None else as_generated(self.source)
+        rows = generated.load()
         judged = np.flatnonzero(equals(rows["origin"], "synthetic"))
         if not len(judged):
             hint = (
@@ -61,16 +62,16 @@ class Regurgitation(Comparing):
             )
             raise SynthError(f"{self.source.name} has no synthetic rows. {hint}")
         made = rows.take(judged)
-        kind, family = kind_of([made]), Family(self.source, ["id", "depth"])
+        kind, graph = kind_of([made]), LineageGraph(self.source, ["id", "depth"])
         real, method = self._real(kind), "embedding" if self.is_semantic(self.method, kind) else self.method
         self.check_comparable(kind, [made, real[1]], method)
         ids = real[1]["id"].combine_chunks()
-        ancestors = _ancestors(family, judged, ids)
+        ancestors = _ancestors(graph, judged, ids)
         pairs, scores = NearestReal(self, (self.source, made), real, kind, method)(ancestors)
         rule, held_out = self._rule(kind, method), ~equals(real[1]["split"], "train")
         copies, reasons = rule(pairs, scores, np.isin(pairs.keys, ancestors.keys), held_out[pairs.earlier])
         nearest = replace(pairs, similarity=scores[:, 0]).closest(1)
-        rows = _marked(rows, family, judged, ids, nearest, copies, reasons)
+        rows = _marked(rows, graph, judged, ids, nearest, copies, reasons)
 
         measure = "cosine" if method == "embedding" else MEASURES[kind]
         report = self._report(made, real, nearest, copies, Counter(rows["rejected"].drop_null().to_pylist()))
@@ -148,19 +149,19 @@ class Regurgitation(Comparing):
         return concatenate(tables)
 
 
-def _ancestors(family: Family, judged: Array, ids: pa.Array) -> "Pairs":
+def _ancestors(graph: LineageGraph, judged: Array, ids: pa.Array) -> "Pairs":
     """Joins places in `judged` with the places of their ancestors in `ids`."""
-    from synth.models.pairs import Pairs
+    from synth.search.pairs import Pairs
 
-    links = family.ancestors[judged].tocoo()
-    elders = to_numpy(pc.index_in(family.members["id"], ids).fill_null(-1))[links.col]
-    pairs = Pairs(links.row, elders, np.zeros(links.nnz))
-    return Pairs.joined([pairs[(elders >= 0) & (links.col != judged[links.row])]])
+    links = graph.ancestors[judged].tocoo()
+    ancestors = to_numpy(pc.index_in(graph.members["id"], ids).fill_null(-1))[links.col]
+    pairs = Pairs(links.row, ancestors, np.zeros(links.nnz))
+    return Pairs.joined([pairs[(ancestors >= 0) & (links.col != judged[links.row])]])
 
 
 def _marked(
     rows: pa.Table,
-    family: Family,
+    graph: LineageGraph,
     judged: Array,
     ids: pa.Array,
     nearest: "Pairs",
@@ -168,7 +169,7 @@ def _marked(
     reasons: list[str],
 ) -> pa.Table:
     """The rows with their nearest real rows, and with the copies and their descendants rejected."""
-    heirs, which = family.heirs(judged[copies.later])
+    heirs, which = graph.heirs(judged[copies.later])
     blamed = _spread(which[heirs < len(rows)], heirs[heirs < len(rows)], len(rows))
     own = _spread(np.arange(len(copies)), judged[copies.later], len(rows))
     cause = pc.coalesce(own, blamed)

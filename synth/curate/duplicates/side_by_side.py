@@ -6,8 +6,8 @@ import numpy as np
 
 from synth.data.columns import Array
 from synth.data.dataset import Sample
-from synth.engine.report import Chart, Gallery, Series
 from synth.measure.exhibits import exhibit
+from synth.report.schema import Chart, Gallery, Series
 
 SHOWN, BINS = 12, 20
 

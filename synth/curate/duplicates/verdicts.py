@@ -6,9 +6,9 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from synth.curate.duplicates.pool import Pool, Tier
+from synth.curate.duplicates.candidates import Candidates, Tier
 from synth.data.columns import Array
-from synth.models.pairs import Pairs
+from synth.search.pairs import Pairs
 
 Conflicts = Literal["keep", "best", "drop"]
 REASONS = {
@@ -48,8 +48,8 @@ class Verdicts:
         return pa.array(REASONS.values()).take(pa.array(self.reason[rows], mask=~self.dropped[rows]))
 
 
-class Judge:
-    def __init__(self, pool: Pool, must_agree: list[str], conflicts: Conflicts, within: bool) -> None:
+class DuplicateResolver:
+    def __init__(self, pool: Candidates, must_agree: list[str], conflicts: Conflicts, within: bool) -> None:
         self.pool, self.conflicts, self.within = pool, conflicts, within
         self._values = np.array([pool.values(name) for name in must_agree], int).reshape(-1, len(pool))
         twins = np.zeros(len(pool), np.int64)
@@ -91,9 +91,9 @@ class Judge:
         spared = against & (tier[pairs.later] < Tier.TRAIN) & (tier == Tier.TRAIN).any()
         verdicts.spared = len(np.unique(pairs.later[spared]))
         pairs = pairs[~spared & (against | self.within)].closest(1)
-        rows = np.full(len(self.pool.family.members), -1)
+        rows = np.full(len(self.pool.graph.members), -1)
         rows[member[member >= 0]] = np.flatnonzero(member >= 0)
-        heirs, which = self.pool.family.heirs(member[pairs.later])
+        heirs, which = self.pool.graph.heirs(member[pairs.later])
         descendants = Pairs(rows[heirs], pairs.earlier[which], pairs.similarity[which])
         verdicts.drop(descendants[descendants.later >= 0], CODE["descendant"])
         verdicts.drop(pairs, np.where(tier[pairs.earlier] == Tier.AGAINST, CODE["against"], CODE["held_out"]))

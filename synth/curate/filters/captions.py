@@ -6,7 +6,7 @@ import pyarrow as pa
 from synth.curate.filters.funnel import Funnel
 from synth.curate.filters.rewriting import generalise
 from synth.curate.filters.rule_options import RuleOptions
-from synth.curate.filters.rules import RULES, Judge
+from synth.curate.filters.rules import RULES, RuleChecker
 from synth.data.columns import with_columns
 from synth.data.dataset import Dataset
 
@@ -32,7 +32,7 @@ def filter_captions(
         own_rows = with_columns(rows.drop_columns(CAPTIONS).take([*positions]), {"text": [*texts]})
         own = Funnel(own_rows, np.ones(len(further), bool))
         for_text = options.model_copy(update={r.option: None for r in RULES if r.needs not in JUDGE_TEXT})
-        Judge(for_text, dataset, own, blocked).apply_rules()
+        RuleChecker(for_text, dataset, own, blocked).apply_rules()
         if options.generalise and own.left.any():
             generalise(own, options, terms)
         results = own.rows["text"].to_pylist()

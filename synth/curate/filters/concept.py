@@ -8,7 +8,7 @@ import pyarrow as pa
 from synth.curate.filters.answers import of_rows
 from synth.curate.filters.concept_options import ConceptOptions
 from synth.curate.filters.funnel import Funnel
-from synth.curate.filters.threshold import FEWEST, Examples, missed, neighbours, quality, threshold_for
+from synth.curate.filters.threshold import FEWEST, LabelledScores, missed, neighbours, quality, threshold_for
 from synth.data.columns import Array, among, codes, concatenate, equals
 from synth.data.dataset import Dataset
 from synth.engine.draws import Draws
@@ -29,7 +29,7 @@ class Concept:
     def __init__(self, options: ConceptOptions, dataset: Dataset, funnel: Funnel) -> None:
         self.options, self.dataset, self.funnel = options, dataset, funnel
         self.device = current().device(options.device)
-        self.luck = Draws.of_ids(funnel.rows["id"]).uniform(f"filter/{options.seed}")
+        self.random_keys = Draws.of_ids(funnel.rows["id"]).uniform(f"filter/{options.seed}")
         self.answers, self.first = np.full((2, len(funnel.rows)), -1, np.int8)
         for path, answers in zip(options.answers, options.rounds, strict=True):
             if (given := of_rows(answers, funnel.rows)).max() < 0:
@@ -56,7 +56,7 @@ class Concept:
         vectors, scores = self._embedded([part for part in parts if len(part[1])])
         kin = concatenate(table.select(["group", "sha256"]) for _, table in parts)
         taught = self._taught(answers, seen, kin)
-        examples = Examples(vectors[taught], answers[taught] == 1, codes(kin["group"].take(taught))[0])
+        examples = LabelledScores(vectors[taught], answers[taught] == 1, codes(kin["group"].take(taught))[0])
         if examples.suffice:
             held_out, learned = examples.learned(vectors, options.seed)
             learned[taught] = held_out
@@ -76,7 +76,7 @@ class Concept:
             misses = vectors[unwanted[missed(scores[unwanted], threshold)]]
             near, closeness = neighbours(misses, vectors[passed], options.ask, self.device)
         funnel.record(NEAR_MISSED, seen[passed[near]], closeness)
-        flagged = seen[flagged][np.argsort(self.luck[seen[flagged]])]
+        flagged = seen[flagged][np.argsort(self.random_keys[seen[flagged]])]
         answered = np.flatnonzero(self.answers == 1)
         funnel.drop(MATCHES, {ANSWERED: answered, TO_CHECK: flagged[: options.ask], MATCHES: flagged})
 
@@ -104,7 +104,7 @@ class Concept:
             return taught
         free = ~among(kin["sha256"], kin["sha256"].take(taught))[: len(seen)]
         free = np.flatnonzero(free & equals(self.funnel.rows["split"], "train")[seen])
-        stand_ins = free[np.argsort(self.luck[seen[free]])[: min(STAND_INS, len(free) // 4 + FEWEST)]]
+        stand_ins = free[np.argsort(self.random_keys[seen[free]])[: min(STAND_INS, len(free) // 4 + FEWEST)]]
         self.funnel.notes.append(
             f"{len(stand_ins):,} random rows stood in for examples of what to keep; see --unlike."
         )
@@ -122,7 +122,7 @@ class Concept:
                 "--unwanted describes images. For sound or text, give examples with --like or --answers."
             )
         from synth.models.image_text import ImageText
-        from synth.models.pairs import unit
+        from synth.models.vectors import unit
 
         scorer = ImageText(self.funnel.pinned(options.image_text_model), self.device)
         vectors = unit(

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from synth.data.columns import Array, reject, with_columns
 from synth.data.record import Model
-from synth.engine.report import Report, Table
 from synth.models.pretrained import Pretrained
+from synth.report.schema import Report, Table
 
 
 @dataclass

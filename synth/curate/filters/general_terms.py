@@ -101,7 +101,7 @@ def plain_start(text: str, is_ordinary: Callable[[str], bool]) -> str:
     return text
 
 
-class Rewriter:
+class Generaliser:
     def __init__(self, terms: Mapping[str, str]) -> None:
         self.terms, self.longest = terms, max((name.count(" ") + 1 for name in terms), default=0)
 

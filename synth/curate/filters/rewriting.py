@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from synth.curate.filters.funnel import Funnel
-from synth.curate.filters.general_terms import Rewriter, Span, plain_start
+from synth.curate.filters.general_terms import Generaliser, Span, plain_start
 from synth.curate.filters.rule_options import RuleOptions
 from synth.data.columns import equals, to_numpy, with_columns
 from synth.data.digest import sha256
@@ -24,7 +24,7 @@ def generalise(funnel: Funnel, options: RuleOptions, terms: dict[str, str]) -> N
         raise SynthError("There are no captions to rewrite: the rows have no text.")
     positions = np.flatnonzero(funnel.left & to_numpy(rows["text"].is_valid()))
     old = rows["text"].take(positions).to_pylist()
-    tagged, rewrite = _tagged(funnel, options, [*dict.fromkeys(old)]), Rewriter(terms)
+    tagged, rewrite = _tagged(funnel, options, [*dict.fromkeys(old)]), Generaliser(terms)
     new = pa.array([rewrite(text, tagged.get(text, ())) for text in old], pa.string())
     changed = to_numpy(pc.not_equal(new, pa.array(old, pa.string())))
     emptied = changed & (Words.of(new).lengths < (options.min_words or 1))

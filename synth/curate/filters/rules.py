@@ -17,6 +17,7 @@ from synth.data.dataset import Dataset
 from synth.engine.processes import current
 from synth.errors import SynthError, some
 from synth.measure.words import Words
+from synth.parallel import usable_cores
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Rule:
     """With min_ or max_, a limit on the measure. With any other, the measure is the fault."""
     needs: str
     measure: str
-    """A method of `Judge`. A limit's values are stored in a column of this name."""
+    """A method of `RuleChecker`. A limit's values are stored in a column of this name."""
     reason: str
 
 
@@ -58,7 +59,7 @@ def is_on(option: str, value: Any) -> bool:
     return not (value is None or value is False or value == [] or (option, value) == ("min_agreement", -1))
 
 
-class Judge:
+class RuleChecker:
     def __init__(self, options: RuleOptions, dataset: Dataset, funnel: Funnel, blocked: list[str]) -> None:
         self.options, self.dataset, self.funnel, self._blocked = options, dataset, funnel, blocked
         self._signals: dict[str, Array] = {}
@@ -111,7 +112,7 @@ class Judge:
     def _signal(self, name: str, positions: Array) -> Array:
         """A file is decoded once, for all of its measures."""
         if name not in self._signals:
-            rows, workers = self.funnel.rows, self.options.workers or current().cores()
+            rows, workers = self.funnel.rows, self.options.workers or usable_cores()
             found = measure_signals(self.dataset, rows.take(positions), SIGNALS[name], workers)
             for key, values in found.items():
                 self._signals[key] = np.zeros(len(rows))

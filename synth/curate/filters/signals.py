@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +10,7 @@ from synth import progress
 from synth.data import audio
 from synth.data.columns import Array
 from synth.data.dataset import Dataset
+from synth.parallel import thread_map
 
 SIDE, STRIDE, SHADES = 256, 9, 9
 ROUNDING = 0.3
@@ -86,6 +86,8 @@ def measure_signals(dataset: Dataset, rows: pa.Table, kind: str, workers: int) -
         advance(len(batch))
         return found
 
-    with progress.bar("measuring", len(rows)) as advance, ThreadPoolExecutor(workers) as pool:
-        measured = [row for batch in pool.map(job, range(0, len(rows), ROWS_A_JOB)) for row in batch]
+    with progress.bar("measuring", len(rows)) as advance:
+        measured = [
+            row for batch in thread_map(job, range(0, len(rows), ROWS_A_JOB), workers) for row in batch
+        ]
     return {name: np.array([row[name] for row in measured]) for name in measured[0]}

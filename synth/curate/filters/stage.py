@@ -2,7 +2,6 @@
 
 import shlex
 from functools import cached_property
-from pathlib import Path
 from typing import Annotated, Self
 
 import pyarrow.compute as pc
@@ -16,11 +15,12 @@ from synth.curate.filters.funnel import Funnel
 from synth.curate.filters.general_terms import read_terms
 from synth.curate.filters.rewriting import generalise
 from synth.curate.filters.rule_options import PRESETS, SWITCHES
-from synth.curate.filters.rules import RULES, Judge, is_on
+from synth.curate.filters.rules import RULES, RuleChecker, is_on
 from synth.curate.selection.sheet import FOLDER, SHEET, write_sheet
 from synth.data.columns import equals, to_numpy
 from synth.data.dataset import Dataset
 from synth.data.digest import digest
+from synth.data.storage import Location
 from synth.engine.options import Input, Role
 from synth.engine.selector import Selection, Selector
 from synth.engine.stage import Run
@@ -84,7 +84,7 @@ class Filter(ConceptOptions, Selector):
             )
         funnel = Funnel(rows, judged)
         concept = Concept(self, self.source, funnel) if self.has_concept else None
-        Judge(self, self.source, funnel, self._blocked).apply_rules()
+        RuleChecker(self, self.source, funnel, self._blocked).apply_rules()
         if concept:
             concept.apply()
         if self.generalise:
@@ -113,7 +113,7 @@ class Filter(ConceptOptions, Selector):
             write_sheet(dataset, rows.filter(asked), dataset.path / FOLDER, COLUMN)
         return dataset
 
-    def advice(self, out: Path) -> list[str]:
+    def advice(self, out: Location) -> list[str]:
         before, after = shlex.quote(self.source.name), shlex.quote(str(out))
         labelling = f"Fill in {out / FOLDER / SHEET} or review in `synth ui`, then run again with --answers."
         return [*[labelling] * bool(self.has_concept and self.ask), f"synth audit {before} {after}"]

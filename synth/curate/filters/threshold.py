@@ -13,7 +13,7 @@ MISSED_SHARE = 0.1
 
 
 @dataclass(frozen=True)
-class Examples:
+class LabelledScores:
     vectors: Array
     unwanted: Array
     groups: Array
@@ -28,7 +28,7 @@ class Examples:
         """
         from sklearn.model_selection import StratifiedGroupKFold
 
-        from synth.models.probe import Probe
+        from synth.training.probe import Probe
 
         classes, held_out, probes = self.unwanted.astype(int), np.zeros(len(self.vectors)), []
         folds = StratifiedGroupKFold(FOLDS, shuffle=True, random_state=seed % 2**32)
@@ -67,8 +67,8 @@ def missed(scores: Array, threshold: float) -> Array:
 
 def neighbours(misses: Array, candidates: Array, count: int, device: str) -> tuple[Array, Array]:
     """Candidates nearest to the misses, which take turns, and the cosine of each to its miss."""
-    from synth.models.neighbours import nearest
-    from synth.models.pairs import unit
+    from synth.models.vectors import unit
+    from synth.search.neighbours import nearest
 
     distances, found = nearest(unit(misses), unit(candidates), count, device)
     found, distances = found.T.ravel(), distances.T.ravel()

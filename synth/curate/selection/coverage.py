@@ -7,8 +7,8 @@ import numpy as np
 from synth.curate.selection.pool import Pool
 from synth.curate.selection.ranking import Ranking
 from synth.data.columns import Array
-from synth.engine.report import Report, Table
 from synth.errors import some
+from synth.report.schema import Report, Table
 
 MEASURED_ROWS, MOST_LINES = 1000, 30
 
@@ -35,8 +35,8 @@ def coverage(pool: Pool, ranking: Ranking, count: int, divisions: dict[str, dict
             f"{suspects:,} labels are suspect, and {data['suspects_kept']:,} of those rows are kept."
         )
     if pool.vectors.size and count < len(pool):
-        by_chance = np.argsort(np.argsort(pool.luck("coverage"))) < count
-        data["distance"], data["random_distance"] = pool.dealt(
+        by_chance = np.argsort(np.argsort(pool.random_keys("coverage"))) < count
+        data["distance"], data["random_distance"] = pool.distributed_map(
             lambda rows: _distance(pool, rows), [kept, by_chance]
         )
         notes.append(
@@ -58,9 +58,9 @@ def coverage(pool: Pool, ranking: Ranking, count: int, divisions: dict[str, dict
 
 
 def _distance(pool: Pool, kept: Array) -> float:
-    from synth.models.neighbours import nearest
+    from synth.search.neighbours import nearest
 
     dropped = np.flatnonzero(~kept)
-    sample = dropped[np.argsort(pool.luck("measured")[dropped])[:MEASURED_ROWS]]
+    sample = dropped[np.argsort(pool.random_keys("measured")[dropped])[:MEASURED_ROWS]]
     distances = nearest(pool.vectors[sample], pool.vectors[kept], 1, pool.device)[0]
     return float(distances.mean() / np.sqrt(2 * pool.vectors.shape[1]))

@@ -7,11 +7,11 @@ from scipy import sparse
 
 from synth.curate.selection.pool import Pool
 from synth.data.columns import Array
-from synth.models.neighbours import nearest
-from synth.models.pairs import unit
+from synth.models.vectors import unit
+from synth.search.neighbours import nearest
 
 MOST_PAIRS, FEWEST_KEYS, JOB_ROWS = 5e8, 5000, 4096
-WARMTH = 0.07
+TEMPERATURE = 0.07
 """The cosine distance over which a neighbour's say falls to 1/e."""
 OUTLIER_NEIGHBOURS, LINKS, SPREAD, ROUNDS = 5, 10, 0.8, 25
 
@@ -30,7 +30,9 @@ def neighbours(pool: Pool, keys: Array, count: int, cosine: bool = True) -> tupl
         span = slice(start, start + JOB_ROWS)
         return nearest(scaled(pool.vectors[span]), theirs, count, pool.device, (units[span], units[keys]))
 
-    distances, places = zip(*pool.dealt(near, range(0, len(pool), JOB_ROWS), "neighbours"), strict=True)
+    distances, places = zip(
+        *pool.distributed_map(near, range(0, len(pool), JOB_ROWS), "neighbours"), strict=True
+    )
     lengths = np.concatenate(distances)
     return np.square(lengths) / 2 if cosine else lengths, np.concatenate(places)
 
@@ -39,22 +41,22 @@ def outlier_scores(pool: Pool) -> Array:
     """The distance to the nearest rows, where 1 is the median."""
 
     def compute() -> Array:
-        keys = np.argsort(pool.luck("outliers"))[:FEWEST_KEYS]
+        keys = np.argsort(pool.random_keys("outliers"))[:FEWEST_KEYS]
         near = neighbours(pool, keys, OUTLIER_NEIGHBOURS, cosine=False)[0]
         distances = np.ma.masked_invalid(near).mean(1).filled(0)
         return np.asarray(distances / (np.median(distances) or 1), float)
 
-    return pool.remembered("outliers", compute)
+    return pool.disk_cache("outliers", compute)
 
 
 def propagated(pool: Pool) -> Array:
     """`[rows, classes]`: each class's share of what reaches a row along the graph. Zeros if nothing does."""
     labelled = np.flatnonzero(pool.classes >= 0)
-    keys = np.lexsort((pool.luck("graph"), pool.classes < 0))[: key_count(pool)]
+    keys = np.lexsort((pool.random_keys("graph"), pool.classes < 0))[: key_count(pool)]
     distances, places = neighbours(pool, keys, LINKS)
     starts = np.repeat(np.arange(len(pool)), places.shape[1])
     links = sparse.csr_array(
-        (np.exp(-distances.ravel() / WARMTH), (starts, keys[places.ravel()])), (len(pool),) * 2
+        (np.exp(-distances.ravel() / TEMPERATURE), (starts, keys[places.ravel()])), (len(pool),) * 2
     )
     links = links + links.T
     scale = sparse.diags_array(np.maximum(links.sum(1), 1e-30) ** -0.5)

@@ -1,23 +1,30 @@
 """Flagging labels that are probably wrong, and rows that are unlike the rest."""
 
 from collections import Counter
-from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
+from synth.curate.selection.columns import (
+    ERROR_SCORE,
+    OUTLIER_SCORE,
+    SUGGESTED,
+    SUSPECT,
+    difficulty_of,
+    marked,
+)
 from synth.curate.selection.judging import Judging
-from synth.curate.selection.marks import ERROR_SCORE, OUTLIER_SCORE, SUGGESTED, SUSPECT, difficulty_of, marked
 from synth.data.columns import equals
 from synth.data.dataset import Dataset
+from synth.data.storage import Location
 from synth.engine.options import Input, Role
 from synth.engine.processes import current
-from synth.engine.report import Gallery, Report, Table
 from synth.engine.selector import Selection, Selector
 from synth.errors import SynthError, some
 from synth.measure.exhibits import exhibit
+from synth.report.schema import Gallery, Report, Table
 
 SHOWN, CONFUSIONS = 24, 10
 
@@ -62,7 +69,7 @@ class LabelErrors(Judging, Selector):
         summary = [f"Too few training rows to judge the labels of: {some(unjudged)}."] if unjudged else []
         return Selection(rows, summary=summary, models=pool.models, report=_report(self.source, rows))
 
-    def advice(self, out: Path) -> list[str]:
+    def advice(self, out: Location) -> list[str]:
         return [f"Look at {out / 'report.html'}, and settle the suspects in the Review view of `synth ui`."]
 
 

@@ -12,11 +12,11 @@ from threadpoolctl import threadpool_limits
 
 from synth.data.columns import Array, codes, to_numpy
 from synth.data.digest import digest
-from synth.data.lineage_graph import LineageGraph
+from synth.data.leakage import components
 from synth.data.record import Model
+from synth.engine.disk_cache import disk_cache, key_of
 from synth.engine.draws import Draws
 from synth.engine.processes import current
-from synth.engine.remembered import key_of, remembered
 from synth.models.embedding import models_in
 
 Job = TypeVar("Job")
@@ -69,7 +69,7 @@ class Pool:
     def models(self) -> list[Model]:
         return models_in(self.embedder)
 
-    def luck(self, purpose: str) -> Array:
+    def random_keys(self, purpose: str) -> Array:
         """A uniform number for each row, which follows from its id and the seed."""
         return Draws.of_ids(self.rows["id"]).uniform(f"{purpose}/{self.seed}")
 
@@ -79,26 +79,27 @@ class Pool:
     @cached_property
     def units(self) -> Array:
         """One number for rows that would give each other's labels away: a group, or else copies."""
-        units = LineageGraph(self.rows).components()
+        units = components(self.rows)
         if units.max() + 1 >= FEWEST_GROUPS:
             return units
         return codes(self.rows["sha256"].fill_null(self.rows["id"]))[0]
 
-    def dealt(self, work: Callable[[Job], Result], jobs: Sequence[Job], title: str = "") -> list[Result]:
+    def distributed_map(
+        self, work: Callable[[Job], Result], jobs: Sequence[Job], title: str = ""
+    ) -> list[Result]:
         """A job gets one thread, since sums round differently on several and a greedy choice would stray."""
-        from synth.models.sharing import shared
-        from synth.models.threads import side_by_side
+        from synth.engine.executor import distributed_map, torch_map
 
         with threadpool_limits(1, "blas"):
             if self.alone:
-                return [*side_by_side(work, jobs, self.workers)]
-            return shared(work, jobs, self.workers, title)
+                return [*torch_map(work, jobs, self.workers)]
+            return distributed_map(work, jobs, self.workers, title)
 
     @cached_property
     def _content(self) -> str:
-        return key_of(self.vectors, self.classes, self.units, self.luck("content"))
+        return key_of(self.vectors, self.classes, self.units, self.random_keys("content"))
 
-    def remembered(self, name: object, compute: Callable[[], Array]) -> Array:
+    def disk_cache(self, name: object, compute: Callable[[], Array]) -> Array:
         if self.alone:
             return compute()
-        return remembered("scores", digest(VERSION, name, self._content), lambda: [compute()], current())[0]
+        return disk_cache("scores", digest(VERSION, name, self._content), lambda: [compute()], current())[0]

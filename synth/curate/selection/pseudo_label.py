@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field, PositiveInt
 
+from synth.curate.selection.columns import CONFIDENCE, marked
 from synth.curate.selection.judging import Judging
-from synth.curate.selection.marks import CONFIDENCE, marked
 from synth.curate.selection.pool import Pool
 from synth.curate.selection.teaching import description, name_of_probe, taught, teaching_rows
 from synth.data.columns import Array, equals, rank_within, reject, to_numpy

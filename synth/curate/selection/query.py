@@ -1,7 +1,6 @@
 """Choosing the next rows to label."""
 
 import shlex
-from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
@@ -9,12 +8,13 @@ import pyarrow as pa
 from pydantic import Field, PositiveInt
 
 from synth import progress
+from synth.curate.selection.columns import QUERY_MODEL, QUERY_POOL, QUERY_RANK, marked
 from synth.curate.selection.judging import Judging
-from synth.curate.selection.marks import QUERY_MODEL, QUERY_POOL, QUERY_RANK, marked
 from synth.curate.selection.sheet import FOLDER, SHEET, write_sheet
 from synth.curate.selection.teaching import description, teaching_rows
 from synth.data.columns import equals
 from synth.data.dataset import Dataset
+from synth.data.storage import Location
 from synth.engine.options import Input, Role
 from synth.engine.processes import current
 from synth.engine.selector import Selection, Selector
@@ -77,7 +77,7 @@ class Query(Judging, Selector):
             progress.say(f"The sheet to fill in is {run.folder / FOLDER / SHEET}.")
         return dataset
 
-    def advice(self, out: Path) -> list[str]:
+    def advice(self, out: Location) -> list[str]:
         sheet, folder = (shlex.quote(str(path)) for path in (out / FOLDER / SHEET, out))
         return [
             f"Label the rows in the Review view of `synth ui`, or fill in {sheet} and run:",

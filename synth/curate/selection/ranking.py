@@ -27,23 +27,27 @@ class Ranking:
 
 def ranked(pool: Pool, method: str, slices: list[Array], floor: int, screen: bool) -> Ranking:
     """After the floors, classes keep their shares, and the method orders the rows within each."""
-    suspects, difficulty, luck = np.zeros(len(pool), bool), np.full(len(pool), np.nan), pool.luck("select")
+    suspects, difficulty, random_keys = (
+        np.zeros(len(pool), bool),
+        np.full(len(pool), np.nan),
+        pool.random_keys("select"),
+    )
     if method in KINDS and ((pool.classes < 0).any() or len(pool.labels) < 2):
         raise SynthError(
             f"'{method}' needs a label on every row, and two classes or more. Try --method herding."
         )
-    last, lateness = suspects, luck
+    last, lateness = suspects, random_keys
     if method != "random":
         verdict = judged(pool)
         suspects, difficulty = verdict.suspects, verdict.scores
         # A search for odd rows would find the errors that were not flagged, so it skips any beaten label.
         last = screen & (suspects if method == "herding" else verdict.suggested != pool.classes)
-        lateness = pool.remembered(
+        lateness = pool.disk_cache(
             (method, last.nonzero()[0].tolist()), lambda: _lateness(pool, method, last)
         )
     classes = pool.classes + 1
-    ranks = rank_within(classes, np.lexsort((luck, np.where(last, difficulty, lateness), last)))
-    order = np.lexsort((luck, (ranks + 0.5) / np.bincount(classes)[classes], last))
+    ranks = rank_within(classes, np.lexsort((random_keys, np.where(last, difficulty, lateness), last)))
+    order = np.lexsort((random_keys, (ranks + 0.5) / np.bincount(classes)[classes], last))
     order, floor_rows = _floored(order, slices, floor)
     return Ranking(order, floor_rows, suspects, difficulty)
 
@@ -51,20 +55,20 @@ def ranked(pool: Pool, method: str, slices: list[Array], floor: int, screen: boo
 def _lateness(pool: Pool, method: str, last: Array) -> Array:
     """Lower for the rows of a class that should be taken sooner."""
     if method in KINDS:
-        return np.asarray(-pool.remembered("training", lambda: _trained(pool))[KINDS.index(method)])
+        return np.asarray(-pool.disk_cache("training", lambda: _trained(pool))[KINDS.index(method)])
     trusted = np.flatnonzero(~last)
-    trusted = trusted[np.lexsort((pool.luck("cells")[trusted], pool.classes[trusted]))]
+    trusted = trusted[np.lexsort((pool.random_keys("cells")[trusted], pool.classes[trusted]))]
     classes = np.split(trusted, np.flatnonzero(np.diff(pool.classes[trusted])) + 1)
     lateness = np.ones(len(pool))
     if method == "prototypes":
         for members, distances in zip(
-            classes, pool.dealt(lambda m: _from_prototype(pool, m), classes), strict=True
+            classes, pool.distributed_map(lambda m: _from_prototype(pool, m), classes), strict=True
         ):
             lateness[members] = -distances
         return lateness
     jobs = [cell for members in classes for cell in cells(pool.vectors, members)]
     for cell, order in zip(
-        jobs, pool.dealt(lambda c: GREEDY[method](pool.vectors[c]), jobs, method), strict=True
+        jobs, pool.distributed_map(lambda c: GREEDY[method](pool.vectors[c]), jobs, method), strict=True
     ):
         lateness[cell[order]] = (np.arange(len(cell)) + 0.5) / len(cell)
     return lateness
@@ -72,13 +76,15 @@ def _lateness(pool: Pool, method: str, last: Array) -> Array:
 
 def _trained(pool: Pool) -> Array:
     seeds = pool.random("training").integers(1 << 62, size=RUNS).tolist()
-    runs = pool.dealt(lambda seed: training_scores(pool.vectors, pool.classes, seed), seeds, "proxies")
+    runs = pool.distributed_map(
+        lambda seed: training_scores(pool.vectors, pool.classes, seed), seeds, "proxies"
+    )
     return np.asarray(np.mean(runs, 0))
 
 
 def _from_prototype(pool: Pool, members: Array) -> Array:
     """A class's prototype is its mean. Rows with no label have the centres of a k-means."""
-    from synth.models.clusters import kmeans
+    from synth.search.clusters import kmeans
 
     count = 1 if pool.classes[members[0]] >= 0 else max(round(len(members) ** 0.5 / 4), 1)
     vectors = pool.vectors[members]

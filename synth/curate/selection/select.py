@@ -1,17 +1,17 @@
 """Keeping the share of a set that is most worth training on."""
 
 import shlex
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import numpy as np
 import pyarrow as pa
 from pydantic import Field, NonNegativeInt
 
+from synth.curate.selection.columns import SELECTION_RANK, difficulty_of, marked
 from synth.curate.selection.judging import Judging
-from synth.curate.selection.marks import SELECTION_RANK, difficulty_of, marked
 from synth.curate.selection.pool import Pool
 from synth.data.columns import Array, equals, reject
+from synth.data.storage import Location
 from synth.engine.options import COMMAS, Input, Role
 from synth.engine.processes import current
 from synth.engine.selector import Selection, Selector
@@ -87,5 +87,5 @@ class Select(Judging, Selector):
             raise unknown("column", column, rows.column_names)
         return {column: slices(rows, column) for column in ("label", *self.by)}
 
-    def advice(self, out: Path) -> list[str]:
+    def advice(self, out: Location) -> list[str]:
         return [f"synth cost {shlex.quote(str(out))} --test TEST"]

@@ -2,18 +2,17 @@
 
 import csv
 import io
-from pathlib import Path
 
 import pyarrow as pa
 
 from synth.curate.review import ID_PREFIX
 from synth.data.dataset import Dataset
-from synth.data.files import write_whole
+from synth.data.storage import Location, write_whole
 
 FOLDER, SHEET = "to-label", "labels.csv"
 
 
-def write_sheet(dataset: Dataset, rows: pa.Table, folder: Path, answer: str = "label") -> None:
+def write_sheet(dataset: Dataset, rows: pa.Table, folder: Location, answer: str = "label") -> None:
     """A sheet that is there already may hold answers, and stays as it is."""
     if (folder / SHEET).exists():
         return

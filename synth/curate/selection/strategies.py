@@ -9,9 +9,9 @@ from scipy.special import entr
 from synth.curate.selection.pool import Pool
 from synth.curate.selection.teaching import name_of_probe, taught
 from synth.data.columns import Array, codes
-from synth.models.neighbours import nearest
-from synth.models.pairs import unit
-from synth.models.probe import Probe
+from synth.models.vectors import unit
+from synth.search.neighbours import nearest
+from synth.training.probe import Probe
 
 AT_ONCE, SAMPLE, COMMITTEE = 256, 3000, 7
 RIDGE, LEAST_DOUBT, LEAST_LESSON = 4, 0.02, 0.3
@@ -22,14 +22,14 @@ Offer = Callable[[Array, Array, int], Array]
 
 
 @dataclass(frozen=True)
-class Batch:
+class QueryBatch:
     rows: Array
     strategy: str
     """The one that was used: until two classes have labels, there is no model to ask."""
     model: str | None
 
 
-def ask(pool: Pool, candidates: Array, count: int, strategy: str, similarity: float) -> Batch:
+def ask(pool: Pool, candidates: Array, count: int, strategy: str, similarity: float) -> QueryBatch:
     if strategy in NEEDS_LABELS and len(pool.labels) < 2:
         strategy = "diversity"
     probe, directions = taught(pool) if strategy in NEEDS_LABELS else None, unit(pool.vectors)
@@ -51,24 +51,24 @@ def ask(pool: Pool, candidates: Array, count: int, strategy: str, similarity: fl
             free = (directions @ directions[offered[accepted]].T).max(1) < similarity
             free[offered] = False
             candidates = candidates[free[candidates]]
-    return Batch(chosen, strategy, name_of_probe(probe) if probe else None)
+    return QueryBatch(chosen, strategy, name_of_probe(probe) if probe else None)
 
 
 def _offer(pool: Pool, strategy: str, probe: Probe | None, directions: Array) -> Offer:
     if probe is None:
-        scores = pool.luck("query")
+        scores = pool.random_keys("query")
     elif strategy == "committee":
         scores = _disagreement(pool)
     else:
         odds = probe.probabilities(pool.vectors)
-        scores = _expected_gradient(odds, pool.vectors) if strategy == "change" else _doubt(odds)
+        scores = _expected_gradient(odds, pool.vectors) if strategy == "change" else _margin_uncertainty(odds)
     if strategy not in ("hybrid", "diversity"):
         return lambda candidates, _, count: candidates[np.argsort(-scores[candidates], kind="stable")[:count]]
     labelled = np.flatnonzero(pool.classes >= 0)
 
     def offer(candidates: Array, chosen: Array, count: int) -> Array:
         known = np.r_[labelled, chosen]
-        sample = candidates[np.argsort(pool.luck(f"query/{len(known)}")[candidates])[:SAMPLE]]
+        sample = candidates[np.argsort(pool.random_keys(f"query/{len(known)}")[candidates])[:SAMPLE]]
         if strategy == "diversity":
             return np.asarray(sample[_covering(directions[sample], directions[known], count, pool.device)])
         return np.asarray(sample[_informative(pool.vectors, np.sqrt(scores), sample, known, count)])
@@ -76,7 +76,7 @@ def _offer(pool: Pool, strategy: str, probe: Probe | None, directions: Array) ->
     return offer
 
 
-def _doubt(odds: Array) -> Array:
+def _margin_uncertainty(odds: Array) -> Array:
     """One less the margin between the two likeliest classes."""
     second, first = np.partition(odds, -2, axis=1)[:, -2:].T
     return np.asarray(1 - first + second)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from synth.curate.selection.graph import WARMTH, key_count, neighbours
+from synth.curate.selection.graph import TEMPERATURE, key_count, neighbours
 from synth.curate.selection.pool import Pool
 from synth.data.columns import Array, equals, rank_within
-from synth.models.probe import Probe
+from synth.training.probe import Probe
 
 FOLDS, FEWEST_UNITS = 5, 5
 PENALTIES = (0.01, 0.1, 0.7)
@@ -36,7 +36,7 @@ def judged(pool: Pool) -> Verdict:
     if len(known) > 1:
         rows = np.flatnonzero(np.isin(pool.classes, known))
         own, teaching = np.searchsorted(known, pool.classes[rows]), np.isin(rows, teachers)
-        odds = pool.remembered(("odds", teachers.tolist()), lambda: _odds(pool[rows], own, teaching))
+        odds = pool.disk_cache(("odds", teachers.tolist()), lambda: _odds(pool[rows], own, teaching))
         scores[rows], suggested[rows] = 1 - odds[np.arange(len(rows)), own], known[odds.argmax(1)]
         for part in (teaching, ~teaching):  # held-out labels have no say about training ones
             suspects[rows[part]] = _flagged(odds[part], own[part])
@@ -58,7 +58,7 @@ def _odds(pool: Pool, classes: Array, teaching: Array) -> Array:
     """`[rows, classes]`: a probe's and the neighbours' opinion of each row, from outside its own group."""
     teachers = np.flatnonzero(teaching)
     # A sample takes the classes in turn, so that it holds the rare ones whole.
-    turns = rank_within(classes[teachers], np.argsort(pool.luck("teachers")[teachers]))
+    turns = rank_within(classes[teachers], np.argsort(pool.random_keys("teachers")[teachers]))
     teachers = teachers[np.argsort(turns, kind="stable")]
     probes, votes = _probed(pool, classes, teachers), _voted(pool, classes, teachers)
     ours, theirs = (odds[teachers, classes[teachers]] for odds in (probes, votes))
@@ -94,10 +94,10 @@ def _probed(pool: Pool, classes: Array, teachers: Array) -> Array:
         odds = fitted(folds[teachers[0]], penalty, MOST_TAUGHT // 4).probabilities(vectors[held])
         return _loss(odds[np.arange(len(held)), classes[held]])
 
-    penalty = PENALTIES[int(np.argmin(pool.dealt(loss, PENALTIES)))]
+    penalty = PENALTIES[int(np.argmin(pool.distributed_map(loss, PENALTIES)))]
     used, odds = np.unique(folds).tolist(), np.empty((len(pool), count), np.float32)
     for fold, probe in zip(
-        used, pool.dealt(lambda f: fitted(f, penalty, MOST_TAUGHT), used, "probes"), strict=True
+        used, pool.distributed_map(lambda f: fitted(f, penalty, MOST_TAUGHT), used, "probes"), strict=True
     ):
         odds[folds == fold] = probe.probabilities(vectors[folds == fold])
     return odds
@@ -106,7 +106,7 @@ def _probed(pool: Pool, classes: Array, teachers: Array) -> Array:
 def _voted(pool: Pool, classes: Array, teachers: Array) -> Array:
     keys = teachers[: key_count(pool)]
     distances, places = neighbours(pool, keys, NEIGHBOURS)
-    weights = np.exp(-distances / WARMTH) * _evening(classes[keys])[places]
+    weights = np.exp(-distances / TEMPERATURE) * _evening(classes[keys])[places]
     votes = np.zeros((len(pool), classes.max() + 1), np.float32)
     np.add.at(votes, (np.arange(len(pool))[:, None], classes[keys][places]), weights)
     return np.asarray(votes / np.maximum(votes.sum(1, keepdims=True), 1e-30))

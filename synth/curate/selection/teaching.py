@@ -14,7 +14,7 @@ from synth.errors import SynthError
 from synth.measure.held_out import person_labelled
 
 if TYPE_CHECKING:
-    from synth.models.probe import Probe
+    from synth.training.probe import Probe
 
 PENALTY = 30 / 384
 """For each dimension."""
@@ -37,7 +37,7 @@ def taught(pool: Pool, weights: Array | None = None) -> "Probe":
     """A probe on the labelled rows, which `weights` has a value for."""
     from threadpoolctl import threadpool_limits
 
-    from synth.models.probe import Probe
+    from synth.training.probe import Probe
 
     known, width = pool.classes >= 0, pool.vectors.shape[1]
     with threadpool_limits(1, "blas"):  # the same probe on any number of cores

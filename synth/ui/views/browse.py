@@ -5,14 +5,14 @@ from typing import Any
 
 import gradio as gr
 
+from synth.commands.export import WRITERS
 from synth.data.dataset import Dataset
-from synth.engine.export import WRITERS
 from synth.errors import SynthError
 from synth.ui.cards import cards
 from synth.ui.forms import given
 from synth.ui.jobs import Task
 from synth.ui.markup import explained, failure, html
-from synth.ui.rows import Composition, Filter, rejected_rows, score_columns, values_of
+from synth.ui.rows import Composition, RowQuery, rejected_rows, score_columns, values_of
 from synth.ui.shelf import summaries
 from synth.ui.widgets import View, on, pane, picker
 
@@ -52,7 +52,9 @@ def build(view: View) -> None:
         dataset = workspace.open(name)
         rows = dataset.table if show == "kept" else rejected_rows(dataset)
         facet_values = dict(zip(FACETS, wanted, strict=True))
-        found = Filter(facet_values, column, _number(low), _number(high), first == "highest").positions(rows)
+        found = RowQuery(facet_values, column, _number(low), _number(high), first == "highest").positions(
+            rows
+        )
         pages = max(-(-len(found) // PAGE), 1)
         number = min(max(number, 0), pages - 1)
         shown = cards(dataset, rows.take(found[number * PAGE : (number + 1) * PAGE]))

@@ -8,9 +8,9 @@ import gradio as gr
 
 from synth.data.record import holds_record, read_record
 from synth.engine import registry
-from synth.engine.report import Report
 from synth.engine.stage import Stage
 from synth.errors import unknown
+from synth.report.schema import Report
 from synth.ui import outcome
 from synth.ui.fields import StageForm
 from synth.ui.forms import command, missing, options_of, recipe

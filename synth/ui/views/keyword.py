@@ -11,9 +11,9 @@ from synth.data import audio
 from synth.data.columns import among
 from synth.data.dataset import Dataset
 from synth.engine import registry
-from synth.engine.report import Report, data_address
 from synth.errors import SynthError
-from synth.models.listener import RATE, Listener
+from synth.report.schema import Report, data_address
+from synth.spotting.detector import RATE, KeywordDetector
 from synth.ui import recordings
 from synth.ui.cards import cards
 from synth.ui.fields import MoreOptions
@@ -158,7 +158,7 @@ def _result(view: View) -> gr.Dropdown:
         folder, trained = model_of(name)
         if not trained:
             return gr.update(visible=False), ""
-        files = {file: workspace.fence.check(folder / file).read_bytes() for file in MODELS}
+        files = {file: workspace.allowlist.check(folder / file).read_bytes() for file in MODELS}
         links = {file: data_address("application/octet-stream", data) for file, data in files.items()}
         return gr.update(visible=True), html("model", report=trained, links=links, name=Path(name).name)
 
@@ -181,10 +181,10 @@ def _result(view: View) -> gr.Dropdown:
         folder, trained = model_of(name)
         if not trained or not clip:
             raise SynthError("Train a model, then record a clip.")
-        listener = Listener.open(workspace.fence.check(folder / MODELS[0]))
-        best = listener.best(audio.decode(Path(clip).read_bytes(), RATE))[listener.columns].tolist()
-        odds = dict(sorted(zip(listener.keywords, best, strict=True), key=lambda pair: -pair[1]))
-        return html("heard", odds=odds, fired=max(best) >= listener.threshold, threshold=listener.threshold)
+        detector = KeywordDetector.open(workspace.allowlist.check(folder / MODELS[0]))
+        best = detector.best(audio.decode(Path(clip).read_bytes(), RATE))[detector.columns].tolist()
+        odds = dict(sorted(zip(detector.keywords, best, strict=True), key=lambda pair: -pair[1]))
+        return html("heard", odds=odds, fired=max(best) >= detector.threshold, threshold=detector.threshold)
 
     @explained
     def start(name: str) -> str:

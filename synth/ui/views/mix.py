@@ -4,8 +4,9 @@ from typing import Any
 
 import gradio as gr
 
+from synth.commands.export import WRITERS
 from synth.data.columns import equals, to_numpy
-from synth.engine.export import WRITERS
+from synth.data.rows import Rows
 from synth.engine.selector import Selector
 from synth.ui.fields import MoreOptions
 from synth.ui.forms import command, given
@@ -65,7 +66,7 @@ def build(view: View) -> None:
         stage = view.workspace.stage("mix", options(values))
         assert isinstance(stage, Selector)
         selection = stage.select()
-        rows = selection.rows.select(["label", "origin", "split", "rejected"])
+        rows = Rows.of(selection.rows).load(["label", "origin", "split", "rejected"])
         training = rows.filter(equals(rows["split"], "train") & to_numpy(rows["rejected"].is_null()))
         line = command(Task("mix", options(values), values[name] or "mix"), view.workspace.root)
         return html("mix", composition=Composition.of(training), notes=selection.notes, command=line)

@@ -8,7 +8,7 @@ import gradio as gr
 import pyarrow as pa
 
 from synth.curate.review import Decision
-from synth.curate.selection.marks import SUGGESTED, SUSPECT
+from synth.curate.selection.columns import SUGGESTED, SUSPECT
 from synth.data.columns import OWN, among, equals
 from synth.data.dataset import Dataset
 from synth.errors import SynthError

@@ -1,0 +1,101 @@
+"""Any audiomentations transform as an effect."""
+
+import inspect
+import random
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from synth.data.storage import cache_folder, write_whole
+from synth.engine.draws import Draws
+from synth.engine.options import Input, Loose
+from synth.errors import SynthError, unknown
+
+from .backends import Values
+from .effect import Clips, Direct, Drawn
+
+FILE_ARGUMENTS = ("sounds_path", "ir_path")
+_global_generators = threading.Lock()
+
+
+def foreign_transforms() -> dict[str, Any]:
+    import audiomentations
+    from audiomentations.core.transforms_interface import BaseWaveformTransform
+
+    classes = inspect.getmembers(audiomentations, inspect.isclass)
+    return {name: kind for name, kind in classes if issubclass(kind, BaseWaveformTransform)}
+
+
+class Audiomentations(Direct):
+    """A transform of the audiomentations library, seeded for each clip. It runs on the CPU."""
+
+    positional = "transform"
+
+    transform: str
+    """The class's name."""
+    arguments: dict[str, Loose] = {}
+    """Its arguments, other than `p` and its files."""
+    source: Input | None = None
+    """The files for its `sounds_path` or `ir_path`."""
+
+    @model_validator(mode="after")
+    def _names_exist(self) -> Self:
+        if self.transform not in foreign_transforms():
+            raise unknown("audiomentations transform", self.transform, foreign_transforms())
+        for name in self.arguments:
+            if name not in self._parameters() - {"p", *FILE_ARGUMENTS}:
+                raise unknown(f"argument of {self.transform}", name, self._parameters() - {name})
+        return self
+
+    def _parameters(self) -> set[str]:
+        return set(inspect.signature(foreign_transforms()[self.transform]).parameters)
+
+    @cached_property
+    def _built(self) -> Any:
+        files = {name: self._files() for name in FILE_ARGUMENTS if name in self._parameters()}
+        return foreign_transforms()[self.transform](**self.arguments, **files, p=1)
+
+    def _files(self) -> list[str]:
+        if self.source is None:
+            raise SynthError("it needs a folder of sounds")
+        folder, paths = cache_folder(f"files/{self.source.fingerprint}"), []
+        for sample in (sample for sample in self.source if sample["split"] == "train"):
+            paths.append(folder / f"{sample['id']}.{sample['extension']}")
+            if not paths[-1].exists() or paths[-1].read_bytes() != sample.data:
+                write_whole(paths[-1], sample.data or b"")
+        return [str(path) for path in paths]
+
+    def draw(self, draws: Draws) -> Drawn:
+        return {"seed": draws.integers("seed", 2**32)}
+
+    def apply(self, waves: Values, drawn: Drawn, clips: Clips) -> Values:
+        results = np.zeros((len(waves), clips.length), np.float32)
+        for result, wave, seed in zip(results, clips.on.get(waves), drawn["seed"].tolist(), strict=True):
+            try:
+                with _seeded(seed):
+                    changed = self._built(wave.copy(), clips.rate)[: clips.length]
+            except (AssertionError, ImportError, TypeError, ValueError) as error:
+                raise SynthError(
+                    f"audiomentations' {self.transform} failed: {error or repr(error)}"
+                ) from error
+            result[: len(changed)] = changed
+        return clips.on.put(results)
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """The library draws from the global generators. They are put back as they were."""
+    with _global_generators:
+        python_state, numpy_state = random.getstate(), np.random.get_state()
+        random.seed(seed)
+        np.random.seed(seed)
+        try:
+            yield
+        finally:
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)

@@ -1,0 +1,112 @@
+"""The stage that writes a dataset in another tool's layout."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveFloat
+
+from synth import progress
+from synth.data import audio
+from synth.data.checksums import changed_files
+from synth.data.storage import Location
+from synth.engine.options import Input, Role
+from synth.engine.output import write_files
+from synth.engine.stage import Run, Stage
+from synth.errors import SynthError, some
+from synth.formats.card_export import card, summary
+from synth.formats.croissant_export import croissant
+from synth.formats.detection_export import write_coco, write_yolo
+from synth.formats.export_rows import ExportLayout, ExportRows
+from synth.formats.folder_export import write_folder
+from synth.formats.folders import EXPORT_MARK
+from synth.formats.keyword_export import (
+    Trainer,
+    write_livekit,
+    write_microwakeword,
+    write_openwakeword,
+    write_speech_commands,
+)
+from synth.formats.parquet_export import write_parquet
+from synth.formats.webdataset_export import write_webdataset
+from synth.report.schema import Report
+
+WRITERS: dict[str, Callable[[ExportRows, Path], ExportLayout]] = {
+    "folder": write_folder,
+    "parquet": write_parquet,
+    "webdataset": write_webdataset,
+    "coco": write_coco,
+    "yolo": write_yolo,
+    "speech-commands": write_speech_commands,
+    "openwakeword": write_openwakeword,
+    "microwakeword": write_microwakeword,
+    "livekit-wakeword": write_livekit,
+}
+Format = Literal[
+    "folder", "parquet", "webdataset", "coco", "yolo",
+    "speech-commands", "openwakeword", "microwakeword", "livekit-wakeword",
+]  # fmt: skip
+
+
+class Export(Stage):
+    """Write a dataset in a layout that other tools read, with a dataset card and Croissant metadata."""
+
+    name = "export"
+    makes_dataset = False
+
+    source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
+    """The dataset to export."""
+    format: Format = "folder"
+    """folder: `<split>/<label>/<id>.<ext>`, with Hugging Face metadata. parquet: shards with the media
+    inside. webdataset: shuffled tar shards. coco, yolo: images with boxes. speech-commands, openwakeword,
+    microwakeword, livekit-wakeword: keyword clips at 16 kHz, where those tools look for them."""
+    keyword: Annotated[str | None, Role.ADDED] = None
+    """For the three wake-word trainers: the label of the positives, if there are several keywords."""
+    sample_rate: int | None = Field(None, ge=audio.RATES.start, lt=audio.RATES.stop)
+    """Write all audio as mono 16-bit WAV at this rate. By default, files are written as they are stored."""
+    shard_mb: PositiveFloat = 500
+    """Megabytes of stored media in a Parquet or tar shard."""
+    title: str | None = None
+    """The name on the dataset card. By default, that of the --out folder."""
+    licence: str = "unknown"
+    """The data's licence, for the card and the Croissant file: cc-by-4.0, say."""
+
+    def run(self, run: Run) -> Report:
+        if self.keyword and not isinstance(WRITERS[self.format], Trainer):
+            raise SynthError(f"--keyword has no meaning for the format '{self.format}'.")
+        if not len(self.source):
+            raise SynthError("The dataset has no rows to export.")
+        notes = run.processes.on_main(lambda: self._write(run.folder.resolve()))
+        data = {"path": str(run.folder), "format": self.format, "rows": len(self.source)}
+        return Report(title=f"Exported {len(self.source):,} samples to {run.folder}", data=data, notes=notes)
+
+    def _write(self, out: Location) -> list[str]:
+        """An export is the user's to edit, so one that has changed is not written over."""
+        notes: list[str] = []
+
+        def is_done() -> bool:
+            if changed := changed_files(out):
+                notes.append(
+                    f"Changed or lost since it was exported: {some(changed)}. To export anew, delete {out}."
+                )
+            return True
+
+        write_files(
+            out,
+            self.job(),
+            EXPORT_MARK,
+            is_done,
+            lambda to: notes.extend(self._fill(to, self.title or out.name)),
+        )
+        return notes
+
+    def _fill(self, folder: Path, title: str) -> list[str]:
+        with progress.bar(self.name, len(self.source)) as advance:
+            shard_bytes = max(round(self.shard_mb * 1e6), 1)
+            rows = ExportRows(self.source, advance, self.sample_rate, shard_bytes, self.keyword)
+            layout = WRITERS[self.format](rows, folder)
+        (folder / "README.md").write_text(card(rows, layout, title, self.licence), "utf-8")
+        about = {"name": title, "description": summary(rows), "license": self.licence}
+        (folder / "croissant.json").write_text(json.dumps(croissant(rows, layout, folder, about), indent=1))
+        return layout.notes

@@ -1,0 +1,101 @@
+"""The stages for recipe files: one runs them, and one hands out the ready ones."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, PrivateAttr
+
+from synth.data.dataset import Dataset
+from synth.data.record import holds_record
+from synth.data.storage import Location, write_whole
+from synth.engine.measure import PAGE
+from synth.engine.options import ONE_OR_MANY, AnyPath, Role, Scope, option_key
+from synth.engine.recipe import Recipe, run_recipe, shared_options
+from synth.engine.recipe_file import locate, parse_inline, read_yaml
+from synth.engine.stage import Run, Stage
+from synth.errors import SynthError, unknown
+from synth.report.schema import Report
+
+Written = dict[str, Any]
+
+
+class RunRecipe(Stage):
+    """Run a YAML recipe. Finished stages whose options and inputs are unchanged are reused."""
+
+    name = "run"
+
+    recipe: Annotated[Path, Role.POSITIONAL]
+    """A YAML file, whose paths start from its folder, or the name of a ready recipe."""
+    source: AnyPath | None = Field(None, alias="from")
+    """What the first stage reads, in place of what the recipe names."""
+    changes: Annotated[list[str], ONE_OR_MANY] = Field([], alias="set")
+    """Options to change, each as STAGE.OPTION=VALUE with the value in YAML: `kws.words=alexa`."""
+
+    _ran: dict[str, Stage] = PrivateAttr(default_factory=dict)
+
+    def run(self, run: Run) -> Dataset:
+        path = locate(self.recipe)
+        given = {key.lower(): value for key, value in read_yaml(path).items() if value is not None}
+        folder = path.parent if path == self.recipe else Path()
+        try:
+            recipe = Recipe.build({"name": path.stem} | given, Scope(folder=folder))
+        except SynthError as error:
+            raise SynthError(f"{path}: {error}") from None
+        recipe.stages = [{option_key(key): value for key, value in stage.items()} for stage in recipe.stages]
+        if self.source:
+            recipe.stages[0] = _reading(recipe.stages[0], self.source)
+        for change in self.changes:
+            _apply(change, recipe.stages)
+        return run_recipe(recipe, Run(run.out or recipe.out, run.processes), shared_options(self), self._ran)
+
+    def advice(self, out: Location) -> list[str]:
+        """That of the last dataset's stage, and of each stage that made something else."""
+        last = [name for name, stage in self._ran.items() if stage.makes_dataset][-1:]
+        lines = [line for name in last for line in self._ran[name].advice(out)]
+        for name, stage in self._ran.items():
+            place = out / "stages" / name
+            if not stage.makes_dataset and place.exists():
+                lines += stage.advice(place) or [f"The result of {name} is in {place}."]
+        lines += [f"Open {out / PAGE} for every stage's report."] * (out / PAGE).exists()
+        return [*lines, f"Each stage's own result is in {out / 'stages'}."]
+
+
+def _reading(first: Written, source: Location) -> Written:
+    first = {key: value for key, value in first.items() if key not in ("from", "source")}
+    if holds_record(source) and first.get("stage") == "ingest":
+        return {"name": first.get("name", "ingest"), "stage": "mix", "real": str(source)}
+    return first | {"from": str(source)}
+
+
+def _apply(change: str, stages: list[Written]) -> None:
+    target, equals, value = change.partition("=")
+    name, _, option = target.strip().partition(".")
+    if not (equals and option):
+        raise SynthError(f"Write --set STAGE.OPTION=VALUE, as in kws.words=alexa, not '{change}'.")
+    named = {str(stage.get("name") or str(stage.get("stage")).lower()): stage for stage in stages}
+    if name not in named:
+        raise unknown("stage name", name, named)
+    named[name][option_key(option)] = parse_inline(value, target)
+
+
+class CopyRecipe(Stage):
+    """Print a ready recipe, or with --out write a copy of it to change."""
+
+    name = "recipe"
+    makes_dataset = False
+
+    recipe: Annotated[Path, Role.POSITIONAL]
+    """Its name, such as wake-word."""
+
+    def run(self, run: Run) -> Report:
+        text = locate(self.recipe).read_text("utf-8")
+        if run.out is None:
+            return Report(title=f"# {self.recipe}", data={"recipe": text}, notes=text.splitlines())
+        if run.out.exists() and (run.out.is_dir() or run.out.read_bytes() != text.encode()):
+            raise SynthError(f"{run.out} exists and holds something else. Choose another --out.")
+        write_whole(run.out, text.encode())
+        return Report(title=f"Wrote {run.out}", data={"recipe": text, "path": str(run.out)})
+
+    def advice(self, out: Location) -> list[str]:
+        return [f"Edit it, then: synth run {shlex.quote(str(out))} --out DS"]

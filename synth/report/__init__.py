@@ -1,0 +1,1 @@
+"""Reports: one schema, and how it is shown."""

@@ -1,0 +1,1 @@
+"""Nearest neighbours, near pairs, clustering and MinHash."""

@@ -1,0 +1,1 @@
+"""The keyword detector: training, export, streaming tests and mining."""

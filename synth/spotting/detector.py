@@ -1,0 +1,110 @@
+"""Running a keyword model that `synth spotter` exported, over audio of any length."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from synth.data.checksums import changed_files
+from synth.data.columns import Array
+from synth.errors import SynthError
+from synth.models.onnx_session import onnx_session
+
+RATE = 16_000
+STEP, AVERAGED = 1280, 3
+"""A window starts every 80 ms, and a score is the mean of three windows' probabilities."""
+SPECTROGRAM = "mel_power"
+"""The tensor between the model's two halves. Windows overlap, so the first half runs once for all."""
+WINDOWS_AT_ONCE = 256
+
+
+class KeywordDetector:
+    def __init__(self, model: bytes, name: object = "The file") -> None:
+        import onnx
+        from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+
+        try:
+            graph = onnx.load_model_from_string(model)
+            about = {entry.key: json.loads(entry.value) for entry in graph.metadata_props}
+            self.labels: list[str] = about["labels"]
+            self.keywords: list[str] = about["keywords"]
+            self.language: str | None = about["language"]
+            self.spellings: list[str] = about.get("spellings", [])
+            self.threshold: float = about["threshold"]
+            self.window: int = about["window_samples"]
+            self.step: int = about["step_samples"]
+            self.averaged: int = about["averaged_windows"]
+            self._hop: int = about["frame_hop_samples"]
+            self._frames: int = about["window_frames"]
+            self.columns = [self.labels.index(keyword) for keyword in self.keywords]
+            halves = onnx.utils.Extractor(graph)
+            self._front = onnx_session(halves.extract_model(["samples"], [SPECTROGRAM]))
+            self._back = onnx_session(halves.extract_model([SPECTROGRAM], ["probabilities"]))
+        except (DecodeError, KeyError, ValueError) as error:
+            raise SynthError(f"{name} is not a keyword model that `synth spotter` made.") from error
+
+    @classmethod
+    def open(cls, path: Path) -> "KeywordDetector":
+        if path.name in changed_files(path.parent):
+            raise SynthError(
+                f"{path} is not as `synth spotter` wrote it. Run that command again or, if you edited the "
+                "model, give it another name."
+            )
+        return cls(path.read_bytes(), path)
+
+    def scores(self, blocks: Iterable[Array]) -> Iterator[Array]:
+        """`[steps, labels]`, piece by piece, for one recording that comes in blocks of 16 kHz samples.
+
+        Silence goes before and after it, so that a word at either end is heard in mid-window too.
+        """
+        margin = np.zeros(self._margin, np.float32)
+        waiting, recent = margin, np.zeros((0, len(self.labels)), np.float32)
+        for block in _ending_with(blocks, margin):
+            waiting = np.concatenate([waiting, block])
+            while (count := min((len(waiting) - self.window) // self.step + 1, WINDOWS_AT_ONCE)) > 0:
+                heard = self._probabilities(waiting[: self.window + (count - 1) * self.step])
+                waiting, recent = waiting[count * self.step :], np.concatenate([recent, heard])
+                if len(recent) >= self.averaged:
+                    yield sliding_window_view(recent, self.averaged, axis=0).mean(2)
+                    recent = recent[len(recent) - self.averaged + 1 :]
+
+    def best(self, wave: Array) -> Array:
+        """Each label's highest score in a clip."""
+        return np.asarray(np.max([scores.max(0) for scores in self.scores([wave])], 0))
+
+    def start(self, steps: Array) -> Array:
+        """The first sample that each of these scores heard. It is negative in the silence before."""
+        return np.asarray(steps * self.step - self._margin)
+
+    @property
+    def span(self) -> int:
+        """The samples behind one score."""
+        return self.window + (self.averaged - 1) * self.step
+
+    @property
+    def rest(self) -> int:
+        """After a detection, the steps until the next can come: a window's length."""
+        return -(-self.window // self.step)
+
+    @property
+    def _margin(self) -> int:
+        return (self.span + self.step + 1) // 2
+
+    def _probabilities(self, wave: Array) -> Array:
+        [power] = self._front.run(None, {"samples": wave[None].astype(np.float32, copy=False)})[0]
+        windows = sliding_window_view(power, self._frames, axis=0)[:: self.step // self._hop]
+        return np.asarray(
+            self._back.run(None, {SPECTROGRAM: np.ascontiguousarray(windows.swapaxes(1, 2))})[0]
+        )
+
+
+def _ending_with(blocks: Iterable[Array], end: Array) -> Iterator[Array]:
+    """The last block carries the end with it, so that a short clip takes one run of the model."""
+    last = end[:0]
+    for block in blocks:
+        if len(last):
+            yield last
+        last = block
+    yield np.concatenate([last, end])

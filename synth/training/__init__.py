@@ -1,0 +1,1 @@
+"""Small networks and probes that Synth trains itself, with their features."""
