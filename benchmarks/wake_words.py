@@ -15,9 +15,9 @@ import numpy as np
 
 import synth
 from synth.data import audio
-from synth.generators.spotting.tradeoff import rate, share_missed
 from synth.measure.scores import percent
 from synth.spotting.detector import RATE, KeywordDetector
+from synth.spotting.tradeoff import rate, share_missed
 
 ACCEPTED = 0.005
 

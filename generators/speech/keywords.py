@@ -7,13 +7,15 @@ import numpy as np
 from pydantic import Field
 
 from synth.data.columns import codes, equals, reject, with_columns
+from synth.data.labels import SILENCE, UNKNOWN
 from synth.data.words import HAS_UNSPACED, plain
 from synth.engine.options import Input, Role
 from synth.engine.selector import Selection, Selector
 from synth.errors import SynthError, some
+from synth.models.speech_options import Language
 
 from .phonemes import pronunciation
-from .words import SILENCE, UNKNOWN, Language, Words
+from .words import Words
 
 NOISE = "background noise"
 """Speech Commands keeps its noise recordings among the words, in `_background_noise_`."""

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field, PositiveInt
 
 from synth.data.columns import equals
+from synth.data.labels import UNKNOWN
 from synth.data.storage import Location
 from synth.engine.generator import Amount
 from synth.engine.options import ONE_OR_MANY, LocalPath, Role, open_dataset
@@ -16,7 +17,7 @@ from synth.engine.recipe import Preset, Recipe
 from ..audio.stage import default_effects
 from .phonemes import usual_seconds
 from .script import Script
-from .words import UNKNOWN, Words
+from .words import Words
 
 RATE = 16_000
 SPEECH_SHARE = 0.8

@@ -10,6 +10,7 @@ from pydantic import Field, PositiveFloat
 
 from synth.data import audio
 from synth.data.columns import Array, Columns
+from synth.data.labels import UNKNOWN
 from synth.engine.draws import Draws
 from synth.engine.generator import Batch, Generator, Prepared, Rendered, Slots
 from synth.engine.options import Role
@@ -27,7 +28,7 @@ from .phonemes import has_phonemes, usual_seconds
 from .screening import screen
 from .script import Script
 from .voice_selection import ENGINES
-from .words import UNKNOWN, Words
+from .words import Words
 
 ENDINGS = {".": 0.5, "!": 0.2, "?": 0.15, ",": 0.15}
 """Punctuation sets the intonation: falling, emphatic, rising or level."""

@@ -2,18 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Literal
-
-from pydantic import AfterValidator, ValidationInfo
 
 from synth.engine.generator import Prepared
-from synth.engine.options import COMMAS, LocalPath, Options, Role, scope_of
 from synth.errors import SynthError
-from synth.models.pins import ModelName
+from synth.models.speech_options import VoiceOptions
 
 from . import espeak, kokoro, kokoro_voices, neural, piper
 from .engine import FoundVoices, Voice
-from .words import Language
 
 ENGINES: dict[str, type[Voice]] = {
     "piper": piper.Piper,
@@ -24,29 +19,8 @@ ENGINES: dict[str, type[Voice]] = {
 SHARES = {"piper": 0.35, "kokoro": 0.5, "espeak": 0.15, "transformers": 0.5}
 
 
-def _locate(name: str, info: ValidationInfo) -> str:
-    is_file = name.lower().endswith(".onnx")
-    return str(scope_of(info).locate(name)) if is_file else name
-
-
-class VoiceSelection(Options):
-    """The options that choose voices."""
-
-    language: Language = "en"
-    """The language of the words, as a code. It is never guessed."""
-    engines: Annotated[list[Literal["piper", "kokoro", "espeak", "transformers"]] | None, COMMAS] = None
-    """By default piper and, in English, kokoro and espeak, less one that cannot be had; and any whose
-    voices you name."""
-    voices: Annotated[list[Annotated[str, AfterValidator(_locate)]] | None, COMMAS, Role.PINNED] = None
-    """Piper voices: hub names such as en_US-john-medium, or .onnx files with their .onnx.json beside them."""
-    kokoro_voices: Annotated[LocalPath | None, Role.PINNED] = None
-    """A folder of Kokoro voice files (*.bin), to use in place of the hub's."""
-    tts_models: Annotated[list[ModelName] | None, COMMAS, Role.PINNED] = None
-    """transformers text-to-speech models (VITS, MMS, SpeechT5) in this language: hub names or folders."""
-    speaker_embeddings: Annotated[LocalPath | None, Role.PINNED] = None
-    """For SpeechT5: a .npy file with one x-vector a row."""
-    vocoder: Annotated[ModelName | None, Role.PINNED] = None
-    """For SpeechT5: its HiFi-GAN. By default, microsoft/speecht5_hifigan."""
+class VoiceSelection(VoiceOptions):
+    """Finds and pins the voices that the options name."""
 
     def cast(self, phonemes: bool = False) -> Prepared:
         """Pin every voice that can be had. Only a default may be left out, and a note says so."""

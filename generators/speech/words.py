@@ -5,13 +5,13 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from synth.data.labels import SILENCE, UNKNOWN
 from synth.data.words import plain
 from synth.engine.options import ONE_OR_MANY
 from synth.errors import SynthError
 
 from .phonemes import has_phonemes, pronunciation
 
-UNKNOWN, SILENCE = "_unknown_", "_silence_"
 MAX_LETTERS, MAX_WORDS = 200, 1000
 
 
@@ -39,7 +39,6 @@ def _tidy(words: list[str]) -> list[str]:
 
 
 Words = Annotated[list[str], Field(min_length=1, max_length=MAX_WORDS), ONE_OR_MANY, AfterValidator(_tidy)]
-Language = Annotated[str, Field(pattern=r"^[A-Za-z]{2,3}$"), AfterValidator(str.lower)]
 
 
 def check_pronounceable(ways: dict[str, list[str]], language: str) -> None:

@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 from synth.data.rows import Rows, Tabular
 from synth.errors import SynthError, some
 
+UNKNOWN, SILENCE = "_unknown_", "_silence_"
+"""The classes of a keyword dataset that are not keywords."""
 CLASS_COLUMNS = (("label", "soft_labels"), ("box_labels",))
 """Columns that name the same classes stand together."""
 WORD_BREAK = re.compile(r"(?<=[^\W_])[\s_-]+(?=[^\W\d_])")

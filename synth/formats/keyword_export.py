@@ -11,6 +11,7 @@ import numpy as np
 
 from synth.data.columns import Array, equals
 from synth.data.digest import digest
+from synth.data.labels import SILENCE
 from synth.data.spare import set_aside
 from synth.errors import SynthError, some, unknown
 from synth.formats.export_rows import ExportLayout, ExportRows
@@ -19,7 +20,7 @@ from synth.formats.folder_names import folder_names
 from synth.formats.folders import SPLIT_LISTS
 from synth.formats.json_export import JsonRows
 
-RATE, METADATA, SILENCE = 16_000, "metadata.jsonl", "_silence_"
+RATE, METADATA = 16_000, "metadata.jsonl"
 PLAIN_SPEAKER = re.compile(r"[0-9a-z]{1,40}")
 Row = dict[str, Any]
 

@@ -1,1 +1,5 @@
-"""The keyword detector: training, export, streaming tests and mining."""
+"""Keyword spotting: the detector, its training and export, streaming tests, and hard-negative mining."""
+
+from synth.spotting.detector import KeywordDetector
+
+__all__ = ["KeywordDetector"]

@@ -13,7 +13,7 @@ import synth
 from synth import SynthError
 from synth.data import audio
 from synth.data.media import inspect
-from synth.generators.spotting import recordings
+from synth.spotting import recordings
 
 WAVE = np.concatenate([np.random.default_rng(0).normal(0, 0.2, RATE // 2).astype("f4"), tone(440, 2.5)])
 FRAGMENTED = {"movflags": "empty_moov", "frag_duration": "500000"}

@@ -6,8 +6,8 @@ from samples import write_audio
 
 import synth
 from synth import SynthError
-from synth.generators.spotting import trained_on
-from synth.generators.spotting.decoys import holds_keyword
+from synth.generators.speech.decoys import holds_keyword
+from synth.spotting import trained_on
 
 VOICE = {"engines": ["piper"], "voices": ["en_US-ljspeech-medium"], "check": False}
 

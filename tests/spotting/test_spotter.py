@@ -11,10 +11,10 @@ from samples import write_recordings
 import synth
 from synth import SynthError
 from synth.data.spare import set_aside
-from synth.generators.spotting import features
-from synth.generators.spotting.graph import to_onnx
-from synth.generators.spotting.network import KeywordNetwork
+from synth.spotting import features
 from synth.spotting.detector import KeywordDetector
+from synth.spotting.network import KeywordNetwork
+from synth.spotting.onnx_graph import to_onnx
 
 
 def run(model, waves):

@@ -9,9 +9,9 @@ from samples import write_audio
 import synth
 from synth import SynthError
 from synth.data import audio
-from synth.generators.spotting import trained_on
-from synth.generators.spotting.recordings import blocks
-from synth.generators.spotting.tradeoff import alarms_in, per_hour
+from synth.spotting import trained_on
+from synth.spotting.recordings import blocks
+from synth.spotting.tradeoff import alarms_in, per_hour
 
 
 def test_false_alarms_are_counted_once_each_in_the_hours_heard(spotting, tmp_path, cli):

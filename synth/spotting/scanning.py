@@ -17,8 +17,7 @@ from synth.engine.options import LocalPath
 from synth.errors import SynthError, some
 from synth.parallel import thread_map
 from synth.spotting.detector import KeywordDetector
-
-from .recordings import PLACE, Row, blocks
+from synth.spotting.recordings import PLACE, Row, blocks
 
 MODEL, INT8 = "model.onnx", "model-int8.onnx"
 Found = TypeVar("Found")

@@ -8,7 +8,6 @@ from typing import Annotated, Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import Field
 
 from synth.data import audio
 from synth.data.columns import Array, Columns, with_columns
@@ -20,13 +19,11 @@ from synth.engine.generator import Augmenter, Batch, Prepared, Rendered, Slots
 from synth.engine.options import LocalPath, Role
 from synth.errors import SynthError
 from synth.spotting.detector import RATE, KeywordDetector
+from synth.spotting.mine import MIN_SCORE, MOST_CLIPS, MinScore
+from synth.spotting.recordings import excerpt
+from synth.spotting.scanning import model_file, revision_of, saying, scan, unread
 
-from .recordings import excerpt
-from .scanning import model_file, revision_of, saying, scan, unread
-
-MOST = 500
 FOUND = ("start_s", "alarm_score", "alarm_keyword")
-MinScore = Annotated[float, Field(gt=0, le=1)]
 
 
 class FalseAlarms(Augmenter):
@@ -39,7 +36,7 @@ class FalseAlarms(Augmenter):
 
     model: Annotated[LocalPath, Role.PINNED]
     """The folder that `synth spotter` wrote, or one of its ONNX files. Replay does not need it."""
-    min_score: MinScore = 0.1
+    min_score: MinScore = MIN_SCORE
     """The lowest score to cut out. Near misses teach the model too."""
 
     def job(self) -> str:
@@ -62,7 +59,7 @@ class FalseAlarms(Augmenter):
         for parent, own in zip(rows["id"].to_pylist(), peaks, strict=True):
             fired += sum(score >= detector.threshold for score, *_ in own)
             found += [(score, parent, *rest) for score, *rest in own]  # type: ignore[misc]
-        found = heapq.nlargest(self.count or MOST, found)
+        found = heapq.nlargest(self.count or MOST_CLIPS, found)
         hours = (pc.sum(rows["duration"]).as_py() or 0) / 3600
         if not found:
             raise SynthError(

@@ -12,12 +12,11 @@ from synth.engine.draws import Draws
 from synth.errors import some
 from synth.report.schema import Report, Table
 from synth.spotting.detector import RATE, KeywordDetector
-
-from .int8 import BUDGET
-from .scanning import INT8, MODEL, highest, scan
+from synth.spotting.int8 import BUDGET
+from synth.spotting.scanning import INT8, MODEL, highest, scan
 
 if TYPE_CHECKING:
-    from .spotter import Spotter
+    from synth.spotting.spotter import Spotter
 
 MOST_CLIPS = 600
 ALARM_COST = 5

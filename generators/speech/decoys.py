@@ -5,14 +5,14 @@ from itertools import islice
 
 import numpy as np
 
+from synth.data.labels import UNKNOWN
 from synth.data.words import plain
 from synth.engine.draws import Draws
 from synth.engine.options import Input
 
-from ..speech.negatives import MERGED_SOUNDS, near
-from ..speech.phonemes import espeak_name, has_phonemes, sounds
-from ..speech.tts import Tts
-from ..speech.words import UNKNOWN
+from .negatives import MERGED_SOUNDS, near
+from .phonemes import espeak_name, has_phonemes, sounds
+from .tts import Tts
 
 SENTENCES, PIECES = 2000, 3
 MOST_SEEDS, NEIGHBOURS, MOST_WORDS = 60, 4, 6

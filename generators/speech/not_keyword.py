@@ -12,34 +12,25 @@ from pydantic import Field
 from synth import progress
 from synth.data import audio
 from synth.data.columns import Columns, equals, reject, to_numpy, with_columns
+from synth.data.labels import UNKNOWN
 from synth.data.parts import read_all_media
 from synth.engine.options import ONE_OR_MANY, Input, Role
 from synth.engine.processes import current
 from synth.engine.selector import Selection, Selector
 from synth.errors import SynthError
-from synth.models.pins import ModelName
 from synth.models.pretrained import Pretrained
-from synth.models.recogniser import DEFAULT_MODEL, RATE, Recogniser
+from synth.models.recogniser import RATE, Recogniser
+from synth.models.speech_options import NO_RECOGNISER, Language, RecogniserName, recogniser_for
+from synth.spotting.scanning import audio_rows, saying
 
-from ..speech.phonemes import has_phonemes
-from ..speech.spellings import ways_to_say
-from ..speech.words import UNKNOWN, Language, Words
 from .decoys import holds_keyword
-from .scanning import audio_rows, saying
+from .phonemes import has_phonemes
+from .spellings import ways_to_say
+from .words import Words
 
 SUSPECT = -4.0
 """A keyword that scores more than this, in log-odds a letter, may have been said."""
-NONE, LONGEST_S = "none", 60
-RecogniserName = ModelName | None
-
-
-def recogniser_for(name: str | None, language: str) -> str:
-    if not name and language != "en":
-        raise SynthError(
-            f"To keep the keyword out of the negatives in '{language}', name a CTC speech recogniser with "
-            f"--recogniser. If you know that nobody says the keyword, give --recogniser {NONE}."
-        )
-    return name or DEFAULT_MODEL
+LONGEST_S = 60
 
 
 class NotKeyword(Selector):
@@ -65,7 +56,7 @@ class NotKeyword(Selector):
         texts, odds = np.array(rows["text"].to_pylist(), object), np.full(len(rows), np.nan)
         labelled = saying(rows, self.words)
         unsure = ~labelled & ~(equals(rows["origin"], "synthetic") & to_numpy(rows["text"].is_valid()))
-        if unsure.any() and self.recogniser == NONE:
+        if unsure.any() and self.recogniser == NO_RECOGNISER:
             notes.append(f"Clips that nothing checked for the keywords: {unsure.sum():,}.")
         elif unsure.any():
             pretrained = Pretrained.find(recogniser_for(self.recogniser, self.language))
@@ -99,7 +90,7 @@ class NotKeyword(Selector):
                 if unspelled := [word for word in self.words if not spelled[word]]:
                     raise SynthError(
                         f"{pretrained.model.name} cannot spell '{unspelled[0]}', so it cannot keep it out of "
-                        f"the negatives. Name another --recogniser, or {NONE} if nobody says it."
+                        f"the negatives. Name another --recogniser, or {NO_RECOGNISER} if nobody says it."
                     )
                 advance(1)
                 yield heard.transcript or None, max(map(heard.score_within, chain(*spelled.values())))

@@ -15,9 +15,8 @@ from synth.data.parts import read_all_media
 from synth.data.storage import cache_folder
 from synth.engine.executor import torch_map
 from synth.spotting.detector import RATE
+from synth.spotting.features import BANDS, TINY, frames_in, mel_power, relative
 from synth.training.spectrograms import around_loudest
-
-from .features import BANDS, TINY, frames_in, mel_power, relative
 
 AT_ONCE, QUIET_FRAMES = 64, 6
 MARKS = (0.02, 0.5, 0.98)

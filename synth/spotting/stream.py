@@ -17,9 +17,8 @@ from synth.engine.options import ONE_OR_MANY, Input, Role
 from synth.errors import SynthError, some
 from synth.report.schema import Report, Table
 from synth.spotting.detector import KeywordDetector
-
-from .scanning import ModelFile, audio_rows, highest, revision_of, saying, scan, unread
-from .trained_on import heard_before
+from synth.spotting.scanning import ModelFile, audio_rows, highest, revision_of, saying, scan, unread
+from synth.spotting.trained_on import heard_before
 
 
 class Stream(Measure):
@@ -42,8 +41,14 @@ class Stream(Measure):
 
     def measure(self, device: str) -> Report:
         from synth.measure.scores import percent
-
-        from .tradeoff import Tradeoff, alarms_in, per_hour, rate, share_missed, thresholds_around
+        from synth.spotting.tradeoff import (
+            Tradeoff,
+            alarms_in,
+            per_hour,
+            rate,
+            share_missed,
+            thresholds_around,
+        )
 
         detector, notes = KeywordDetector.open(self.model), list[str]()
         keywords, threshold = detector.keywords, self.threshold or detector.threshold

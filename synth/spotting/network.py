@@ -8,11 +8,10 @@ from torch import Tensor, nn
 from synth import progress
 from synth.engine.executor import torch_map
 from synth.models.precision import fast_dtype
+from synth.spotting.features import BANDS
+from synth.spotting.window_sampler import WindowSampler
 from synth.training.descent import Descent, one_cycle
 from synth.training.loop import seeded
-
-from .features import BANDS
-from .window_sampler import WindowSampler
 
 WIDTHS, KERNEL = (32, 32, 48, 64), 9
 LEARNING_RATE, SMOOTHING = 0.01, 0.02

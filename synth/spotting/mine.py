@@ -3,24 +3,22 @@
 import shlex
 from typing import Annotated, Any
 
-from pydantic import NonNegativeInt
+from pydantic import Field, NonNegativeInt
 
 from synth.data.storage import Location
 from synth.engine.generator import Amount
 from synth.engine.options import ONE_OR_MANY, LocalPath, Role
 from synth.engine.recipe import Preset, Recipe
 from synth.errors import SynthError
+from synth.models.speech_options import NO_RECOGNISER, RecogniserName, VoiceOptions, recogniser_for
 from synth.spotting.detector import KeywordDetector
+from synth.spotting.scanning import ModelFile
 
-from ..speech.voice_selection import VoiceSelection
-from .alarms import MOST, FalseAlarms, MinScore
-from .guard import NONE, RecogniserName, recogniser_for
-from .scanning import ModelFile
-
-SENTENCES = 300
+SENTENCES, MOST_CLIPS, MIN_SCORE = 300, 500, 0.1
+MinScore = Annotated[float, Field(gt=0, le=1)]
 
 
-class Mine(VoiceSelection, Preset):
+class Mine(VoiceOptions, Preset):
     """Collect a keyword model's false alarms, and speak their phonetic neighbours, as `_unknown_` clips."""
 
     name = "mine"
@@ -31,9 +29,9 @@ class Mine(VoiceSelection, Preset):
     """Talk, radio or other sounds to run the model over. Keep others back for `synth stream`."""
     sentences: NonNegativeInt | None = None
     """Strings of words to synthesise and run the model over: by default 300, or none with --recordings."""
-    count: Amount = MOST
+    count: Amount = MOST_CLIPS
     """The most clips to cut out. The highest scores go first."""
-    min_score: MinScore = FalseAlarms.model_fields["min_score"].default
+    min_score: MinScore = MIN_SCORE
     """The lowest score to cut out. Near misses teach the model too."""
     neighbours: NonNegativeInt = 100
     """Utterances to synthesise of what was said in the false alarms, with a phoneme or two changed."""
@@ -47,8 +45,8 @@ class Mine(VoiceSelection, Preset):
             self.language if "language" in self.model_fields_set else detector.language or self.language
         )
         about = {"words": detector.keywords, "spellings": detector.spellings, "language": language}
-        voices = self.model_dump(mode="json", include=set(VoiceSelection.model_fields), exclude_defaults=True)
-        check = {"check": False} if self.recogniser == NONE else {"recogniser": self.recogniser}
+        voices = self.model_dump(mode="json", include=set(VoiceOptions.model_fields), exclude_defaults=True)
+        check = {"check": False} if self.recogniser == NO_RECOGNISER else {"recogniser": self.recogniser}
         speech = {"stage": "decoys"} | voices | about | check
         sentences = SENTENCES * (not self.recordings) if self.sentences is None else self.sentences
         if not sentences and not self.recordings:

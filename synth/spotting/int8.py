@@ -12,9 +12,8 @@ from onnxruntime.quantization.quant_utils import add_pre_process_metadata
 
 from synth.data.columns import Array
 from synth.spotting.detector import SPECTROGRAM
-
-from .features import FRAME
-from .graph import FEATURES, NETWORK
+from synth.spotting.features import FRAME
+from synth.spotting.onnx_graph import FEATURES, NETWORK
 
 BUDGET = 256_000
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 from pydantic import Field, PositiveInt, PrivateAttr
 
 from synth.data.columns import Array, among, codes, equals, to_numpy
+from synth.data.labels import SILENCE, UNKNOWN
 from synth.data.spare import set_aside
 from synth.data.storage import Location
 from synth.engine.measure import Measure
@@ -16,11 +17,9 @@ from synth.engine.stage import Run
 from synth.errors import SynthError
 from synth.measure.trial import training_rows
 from synth.report.schema import Report
+from synth.spotting import trained_on
 from synth.spotting.detector import AVERAGED, RATE, STEP
-
-from ..speech.words import SILENCE, UNKNOWN
-from . import trained_on
-from .scanning import INT8, MODEL, audio_rows
+from synth.spotting.scanning import INT8, MODEL, audio_rows
 
 PASSES, FEWEST_STEPS, MOST_STEPS = 400, 100, 3000
 KEYWORD_SHARE, SILENCE_SHARE = 0.4, 0.08
@@ -74,10 +73,10 @@ class Spotter(Measure):
         spoken = training.filter(among(training["label"], pa.array(keywords)))
         window = round(RATE * (self.window or np.clip(np.median(spoken["duration"]), 0.25, 30)))
 
-        from .evaluation import Evaluation
-        from .features import HOP, frames_in
-        from .graph import described
-        from .int8 import activation_bytes
+        from synth.spotting.evaluation import Evaluation
+        from synth.spotting.features import HOP, frames_in
+        from synth.spotting.int8 import activation_bytes
+        from synth.spotting.onnx_graph import described
 
         model, small, steps = self._trained(training, labels, keywords, window, device)
         about: dict[str, Any] = {"labels": labels, "keywords": keywords}
@@ -110,11 +109,11 @@ class Spotter(Measure):
         self, rows: pa.Table, labels: list[str], keywords: list[str], window: int, device: str
     ) -> tuple[Any, Any, int]:
         """The float graph, the int8 graph and the steps taken."""
-        from .clips import TrainingClips, fitted
-        from .graph import to_onnx
-        from .int8 import quantised
-        from .network import train
-        from .window_sampler import BATCH, WindowSampler
+        from synth.spotting.clips import TrainingClips, fitted
+        from synth.spotting.int8 import quantised
+        from synth.spotting.network import train
+        from synth.spotting.onnx_graph import to_onnx
+        from synth.spotting.window_sampler import BATCH, WindowSampler
 
         which, names = codes(rows["label"])
         classes = np.array([labels.index(name) for name in names])[which]

@@ -10,9 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from synth.data.columns import Array
-
-from .clips import TrainingClips
-from .features import BANDS, levels
+from synth.spotting.clips import TrainingClips
+from synth.spotting.features import BANDS, levels
 
 BATCH = 128
 PART, BACKWARDS, CHATTER = 0.12, 0.04, 0.16

@@ -10,9 +10,8 @@ from onnx import helper, numpy_helper
 from torch.nn.utils import fuse_conv_bn_eval
 
 from synth.spotting.detector import SPECTROGRAM
-
-from .features import BANDS, FLOOR, FRAME, HOP, TINY, filters, taper
-from .network import Block, KeywordNetwork, TemporalFilter
+from synth.spotting.features import BANDS, FLOOR, FRAME, HOP, TINY, filters, taper
+from synth.spotting.network import Block, KeywordNetwork, TemporalFilter
 
 OPSET, IR_VERSION = 17, 8
 """The first that has STFT."""
