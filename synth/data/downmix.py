@@ -14,6 +14,9 @@ OPPOSED = -0.4
 LOUDEST_FLOAT = 8
 INTEGER_SCALES = {2**7: 2**7, 2**17: 2**15, 2**25: 2**23, math.inf: 2**31}
 """For floats that peak above `LOUDEST_FLOAT`: the highest peak that is taken for each full scale."""
+FLOATS = ("FLOAT", "DOUBLE", None)
+CLICKS = 0.01
+"""If a smaller share of the samples passes full scale, they are clicks in an ordinary recording."""
 UNSHIFTED = 2**-16
 """The full scale of 16-bit values that were saved as 32-bit integers."""
 
@@ -21,13 +24,16 @@ UNSHIFTED = 2**-16
 def channel_weights(blocks: Iterable[Array], subtype: str | None) -> Array | None:
     """What to multiply each channel by before adding them up. None where their plain mean is right."""
     count, peak, sums, products = 0, 0.0, np.zeros(1), np.zeros((1, 1))
+    sounding = over = 0
     for block in blocks:
+        if subtype in FLOATS:
+            sounding, over = sounding + np.count_nonzero(block), over + np.count_nonzero(np.abs(block) > 1)
         count, peak = count + len(block), max(peak, float(block.max()), -float(block.min()))
         for start in range(0, len(block) if block.shape[1] > 1 else 0, 1 << 16):
             channels = np.ascontiguousarray(block[start : start + (1 << 16)].T, np.float64)
             sums, products = sums + channels.sum(1), products + channels @ channels.T
     signs = _signs(products - np.outer(sums, sums) / count) if len(sums) > 1 else np.ones(1)
-    scale = _full_scale(peak, subtype)
+    scale = 1 if 0 < over < CLICKS * sounding else _full_scale(peak, subtype)
     if scale == 1 and (signs == 1).all():
         return None
     return np.asarray(signs / (np.count_nonzero(signs) * scale), np.float32)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 from pictures import write
-from samples import RATE, tone
+from samples import RATE, tone, write_audio
 
 import synth
 from synth import SynthError
@@ -155,3 +155,9 @@ def test_an_export_holds_only_files_that_other_loaders_read_in_full(tmp_path):
     synth.export(tmp_path / "clips", format="folder", out=tmp_path / "out")
     files = [file for file in (tmp_path / "out").rglob("*") if file.suffix in (".wav", ".mp3", ".m4a")]
     assert [round(soundfile.info(file).duration) for file in files] == [3, 3, 3]
+
+
+def test_a_click_does_not_make_a_float_recording_quiet(tmp_path):
+    wave = tone(440)
+    wave[5] = 20
+    assert (synth.open(write_audio(tmp_path / "a.wav", wave, subtype="FLOAT"))[0].decode() == wave).all()

@@ -194,3 +194,11 @@ def test_a_white_shape_stays_on_white_only_if_it_has_an_outline():
     dotted[10, 10, :3], outlined[6:14, 6:14] = 0, 255
     assert image.decode(encoded(dotted))[[0, 6, 10], 10, 0].tolist() == [128, 255, 0]
     assert image.decode(encoded(outlined))[[0, 5, 10], 10, 0].tolist() == [255, 0, 255]
+
+
+def test_a_hot_pixel_does_not_darken_twelve_bit_data(tmp_path):
+    values = (np.indices((40, 40)).sum(0) * 52).astype(np.uint16)
+    clean = synth.open(write(tmp_path / "clean.png", values))[0].decode()
+    values[0, 0] = 65535
+    hot = synth.open(write(tmp_path / "hot.png", values))[0].decode()
+    assert (hot[0, 0], clean[20, 20]) == (255, 130) and (hot[1:] == clean[1:]).all()
