@@ -2,12 +2,14 @@
 
 import warnings
 from abc import abstractmethod
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 from pydantic import Field, PositiveInt
 
-from synth.data.columns import Array, codes, equals
+from synth.data.columns import Array
+from synth.data.rows import Rows
 from synth.engine.draws import Draws
 from synth.engine.options import Options, Share
 from synth.errors import SynthError
@@ -18,6 +20,8 @@ from .shares import generated_for, queue
 class Schedule(Options):
     """An epoch has every real row, unless the share is 1, and a fresh choice of generated ones."""
 
+    takes_lazy_rows: ClassVar[bool] = True
+
     size: PositiveInt | None = None
     """Rows in every epoch, so that all have as many steps. The real rows are then chosen afresh too."""
     repeat: bool = False
@@ -27,9 +31,10 @@ class Schedule(Options):
     def fraction_at(self, epoch: int) -> float:
         """The share of generated rows. Epochs count from 0."""
 
-    def epoch(self, rows: pa.Table, epoch: int, draws: Draws) -> Array:
-        fraction, is_real = self.fraction_at(epoch), equals(rows["origin"], "real")
-        classes, random_keys = codes(rows["label"])[0], draws.uniform("schedule")
+    def epoch(self, rows: Rows | pa.Table, epoch: int, draws: Draws) -> Array:
+        rows = Rows.of(rows)
+        fraction, is_real = self.fraction_at(epoch), rows.equals("origin", "real")
+        classes, random_keys = rows.codes("label")[0], draws.uniform("schedule")
         real, generated = np.flatnonzero(is_real), np.flatnonzero(~is_real)
         if self.size:
             counts = self.size - round(self.size * fraction), round(self.size * fraction)

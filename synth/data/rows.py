@@ -47,6 +47,10 @@ class Rows(ABC):
     def column_names(self) -> list[str]:
         return list(self.schema.names)
 
+    @property
+    def batch_rows(self) -> int:
+        return int(np.clip(BATCH_BYTES // max(self.row_bytes, 1), 1, BATCH_ROWS))
+
     def take(self, positions: Array | Sequence[int], names: Names = None) -> pa.Table:
         """These rows, with all the columns, or with those of `names` that the table has."""
         names = self.column_names if names is None else [name for name in names if name in self.schema.names]
@@ -59,7 +63,7 @@ class Rows(ABC):
 
     def batches(self, names: Names = None, size: int | None = None) -> Iterator[pa.Table]:
         """All the rows in order. A table without rows gives one empty batch."""
-        size = size or int(np.clip(BATCH_BYTES // max(self.row_bytes, 1), 1, BATCH_ROWS))
+        size = size or self.batch_rows
         return (self.slice(start, size, names) for start in range(0, len(self) or 1, size))
 
     def load(self, names: Names = None) -> pa.Table:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 from typing import Any
 
@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import yaml
 
 from synth.data.dataset import Dataset
+from synth.data.rows import Rows
 from synth.formats.export_rows import ExportLayout, ExportRows
 
 MARKUP = re.compile(r"[\\`*_\[\]<>|&~$#]")
@@ -17,8 +18,8 @@ MAX_CLASSES = 200
 
 
 def summary(export: ExportRows) -> str:
-    origins = export.dataset.table["origin"].value_counts().to_pylist()
-    shares = ", ".join(f"{origin['counts']:,} {origin['values']}" for origin in sorted(origins, key=str))
+    origins = export.rows.count_by("origin")
+    shares = ", ".join(f"{origin['count']:,} {origin['origin']}" for origin in sorted(origins, key=str))
     classes = f" in {len(export.labels):,} classes" if export.labels else ""
     return f"{len(export.dataset):,} {export.kind} samples{classes}, made with Synth: {shares}."
 
@@ -26,7 +27,7 @@ def summary(export: ExportRows) -> str:
 def card(export: ExportRows, layout: ExportLayout, title: str, licence: str) -> str:
     dataset = export.dataset
     files = [{"split": split, "path": pattern} for split, pattern in layout.patterns.items()]
-    tags = [export.kind, *["synthetic"] * (set(dataset.table["origin"].unique().to_pylist()) != {"real"})]
+    tags = [export.kind, *["synthetic"] * ({*dataset.rows.unique("origin")} != {"real"})]
     head = {"pretty_name": title, "license": licence, "tags": tags}
     head |= {"configs": [{"config_name": "default", "data_files": files}]}  # type: ignore[list-item]
     sections = [
@@ -70,16 +71,16 @@ def _table(headings: list[str], rows: Iterable[Iterable[object]]) -> str:
 
 
 def _counts(dataset: Dataset, columns: list[str]) -> str:
-    cells = dataset.table.group_by(columns).aggregate([([], "count_all")]).to_pylist()
-    rows = [[*(cell[column] for column in columns), f"{cell['count_all']:,}"] for cell in cells]
+    cells = dataset.rows.count_by(*columns)
+    rows = [[*(cell[column] for column in columns), f"{cell['count']:,}"] for cell in cells]
     return _table([*columns, "rows"], sorted(rows, key=lambda row: (row[0] != "train", str(row))))
 
 
 def _classes(export: ExportRows, layout: ExportLayout) -> list[str]:
     if not export.labels:
         return []
-    cells = export.dataset.table.group_by(["label", "split"]).aggregate([([], "count_all")]).to_pylist()
-    counts = {(cell["label"], cell["split"]): cell["count_all"] for cell in cells}
+    cells = export.rows.count_by("label", "split")
+    counts = {(cell["label"], cell["split"]): cell["count"] for cell in cells}
     rows = [
         [number, label, *(f"{counts.get((label, split), 0):,}" for split in export.splits)]
         for number, label in enumerate(export.labels[:MAX_CLASSES])
@@ -95,7 +96,7 @@ def _classes(export: ExportRows, layout: ExportLayout) -> list[str]:
 def _boxes(export: ExportRows, layout: ExportLayout) -> list[str]:
     if not layout.box_classes:
         return []
-    counts = [Counter(pc.list_flatten(rows["box_labels"]).to_pylist()) for rows in export.splits.values()]
+    counts = [Counter(_box_labels(rows)) for rows in export.splits.values()]
     rows = [
         [number, name, *(f"{count[name]:,}" for count in counts)]
         for number, name in layout.box_classes.items()
@@ -105,6 +106,11 @@ def _boxes(export: ExportRows, layout: ExportLayout) -> list[str]:
         _table(headings, rows[:MAX_CLASSES]),
         *[f"The first {MAX_CLASSES} classes are shown."] * (len(rows) > MAX_CLASSES),
     ]
+
+
+def _box_labels(rows: Rows) -> Iterator[str]:
+    for batch in rows.batches(["box_labels"]):
+        yield from pc.list_flatten(batch["box_labels"]).to_pylist()
 
 
 def _models(dataset: Dataset) -> str:

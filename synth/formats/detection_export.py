@@ -9,6 +9,7 @@ import pyarrow as pa
 import yaml
 
 from synth.data.objects import COLUMNS
+from synth.data.rows import Rows
 from synth.data.skeletons import Skeleton, padded
 from synth.errors import SynthError
 from synth.formats.box_classes import Classes, box_classes, skeletons_of
@@ -22,8 +23,8 @@ Row = dict[str, Any]
 
 def write_coco(export: ExportRows, folder: Path) -> ExportLayout:
     """Masks are uncompressed run lengths, which keep holes and hidden parts exact."""
-    rows = export.dataset.table
-    captioned = export.kind == "image" and rows["text"].null_count < len(rows)
+    rows = export.rows
+    captioned = export.kind == "image" and not rows.is_null("text").all()
     boxed = not captioned or _unmarked(export) < len(rows)
     classes = _classes(export) if boxed else {}
     numbers = {name: number for number, name in classes.items()}
@@ -59,10 +60,9 @@ def _document(kind: str, split: str) -> str:
     return f"annotations/{kind}_{FOLDERS[split]}.json"
 
 
-def _each(rows: pa.Table, *columns: str) -> Iterator[Row]:
+def _each(rows: Rows, *columns: str) -> Iterator[Row]:
     """With those of the columns that there are."""
-    rows = rows.select([name for name in columns if name in rows.column_names])
-    return (row for batch in rows.to_batches(BATCH_ROWS) for row in batch.to_pylist())
+    return (row for batch in rows.batches(columns, BATCH_ROWS) for row in batch.to_pylist())
 
 
 def _write_document(path: Path, head: Row, by_image: Iterable[Iterator[Row]]) -> None:
@@ -122,8 +122,7 @@ def write_yolo(export: ExportRows, folder: Path) -> ExportLayout:
 
 
 def _unmarked(export: ExportRows) -> int:
-    rows = export.dataset.table
-    return int(rows["boxes"].null_count) if "boxes" in rows.column_names else len(rows)
+    return int(export.rows.is_null("boxes").sum())
 
 
 def _classes(export: ExportRows) -> Classes:
@@ -136,7 +135,7 @@ def _classes(export: ExportRows) -> Classes:
 
 
 def _write_images(export: ExportRows, split: str, folder: Path) -> Iterator[tuple[str, Row]]:
-    """Marks are on the image as it is shown, so one with an EXIF rotation is written upright."""
+    """Annotations are on the image as it is shown, so one with an EXIF rotation is written upright."""
     from synth.data import image
 
     lines, folder = _provenance(export), folder / "images" / FOLDERS[split]
@@ -163,6 +162,6 @@ def _layout(name: str, export: ExportRows, classes: Classes, usage: str) -> Expo
     patterns = {split: f"images/{FOLDERS[split]}/*" for split in export.splits}
     tables = {split: [f"images/{FOLDERS[split]}/metadata.jsonl"] for split in export.splits}
     notes = []
-    if "class_mask" in export.dataset.table.column_names:
+    if "class_mask" in export.rows.column_names:
         notes.append("Class masks are left out. --format folder, parquet and webdataset keep them.")
     return ExportLayout(name, _provenance(export).schema, patterns, tables, notes, usage, classes)

@@ -1,9 +1,10 @@
 """A dataset's rows and media as every export writes them."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from synth.data import audio
-from synth.data.columns import SPLITS, STORAGE, equals, to_numpy, with_columns
+from synth.data.columns import SPLITS, STORAGE, to_numpy, with_columns
 from synth.data.dataset import Dataset
 from synth.data.digest import sha256
 from synth.data.leakage import with_ancestor_hashes
 from synth.data.media import VIEWS, Media, codec
-from synth.data.parts import read_all_media
+from synth.data.parts import PLACE, read_all_media
+from synth.data.rows import Rows
 from synth.errors import SynthError, some
 
 LOSSLESS = {"image": "png", "audio": "wav"}
@@ -51,13 +53,13 @@ class ExportRows:
     keyword: str | None = None
 
     @cached_property
-    def table(self) -> pa.Table:
+    def rows(self) -> Rows:
         """The dataset's rows, each with the hashes that let a later split find its ancestors."""
-        return with_ancestor_hashes(self.dataset).load()
+        return with_ancestor_hashes(self.dataset)
 
     @cached_property
     def kind(self) -> str:
-        kinds = sorted(pc.unique(self.dataset.table["media"].fill_null("text")).to_pylist())
+        kinds = sorted({kind or "text" for kind in self.rows.unique("media")})
         if len(kinds) != 1:
             raise SynthError(f"An export holds one kind of media, but this dataset has {some(kinds)}.")
         if kinds == [VIEWS]:
@@ -67,13 +69,13 @@ class ExportRows:
         return str(kinds[0])
 
     @cached_property
-    def splits(self) -> dict[str, pa.Table]:
-        rows = self.table
-        return {split: rows.filter(mask) for split in SPLITS if (mask := equals(rows["split"], split)).any()}
+    def splits(self) -> dict[str, Rows]:
+        masks = {split: self.rows.equals("split", split) for split in SPLITS}
+        return {split: self.rows.subset(mask) for split, mask in masks.items() if mask.any()}
 
     @cached_property
     def labels(self) -> list[str]:
-        return sorted(pc.unique(self.dataset.table["label"]).drop_null().to_pylist())
+        return sorted(label for label in self.rows.unique("label") if label is not None)
 
     @cached_property
     def drawn(self) -> list[str]:
@@ -83,12 +85,12 @@ class ExportRows:
             "index",
         }
         kept = {"label", "text", "group", "parents", "soft_labels", "soft_weights"}
-        return [column for column in self.dataset.table.column_names if column in drawn - kept]
+        return [column for column in self.rows.column_names if column in drawn - kept]
 
     @cached_property
     def names(self) -> dict[str, str]:
         """The columns to write, and what each is called in the export."""
-        rows, hidden = self.table, {*STORAGE.names, *self.drawn} - {"sha256"}
+        rows, hidden = self.rows, {*STORAGE.names, *self.drawn} - {"sha256"}
         names = {"file": "source_file"} if "file" in rows.column_names else {}
         for column in rows.column_names:
             if column not in hidden and column not in names:
@@ -108,33 +110,37 @@ class ExportRows:
             )
             columns["plan"] = pa.array([to_json(plan) if plan else None for plan in plans], pa.string())
         if "soft_labels" in columns:
-            own = {
-                "soft_labels": [[label] for label in rows["label"].to_pylist()],
-                "soft_weights": [[1.0]] * len(rows),
-            }
-            columns |= {name: pc.coalesce(rows[name], pa.array(own[name], rows[name].type)) for name in own}
+            hard = [[] if label is None else [label] for label in rows["label"].to_pylist()]
+            own = {"soft_labels": hard, "soft_weights": [[1.0] * len(labels) for labels in hard]}
+            for name, kind in zip(own, (pa.list_(pa.string()), pa.list_(pa.float64())), strict=True):
+                columns[name] = pc.coalesce(rows[name].cast(kind), pa.array(own[name], kind))
         return pa.table(columns)
 
     def converts_some_audio(self) -> bool:
         """Whether a file that other loaders would not read in full becomes WAV."""
-        rows = self.dataset.table
-        files = map(Media, read_all_media(self.dataset.home, rows), rows["extension"].to_pylist())
-        return any(audio.portable(file) is not file for file in files)
+        for batch in self.rows.batches([*PLACE, "extension"]):
+            files = map(Media, read_all_media(self.dataset.home, batch), batch["extension"].to_pylist())
+            if any(audio.portable(file) is not file for file in files):
+                return True
+        return False
 
-    def shards(self, rows: pa.Table) -> list[pa.Table]:
-        return _cut(rows, self.shard_bytes)
+    def shards(self, rows: Rows) -> list[Rows]:
+        return [rows.subset(np.arange(start, stop)) for start, stop in _runs(rows, self.shard_bytes)]
 
-    def batches(self, rows: pa.Table, one_format: bool = False) -> Iterator[Batch]:
+    def batches(self, rows: Rows, one_format: bool = False) -> Iterator[Batch]:
         """Described rows with their media. With `one_format`, all are PNG or WAV."""
-        for piece in _cut(rows, BATCH_BYTES):
-            for start in range(0, len(piece), BATCH_ROWS):
-                batch = piece.slice(start, BATCH_ROWS)
-                stored = zip(self.dataset.read(batch), batch["extension"].to_pylist(), strict=True)
-                media = [self._converted(Media(*file), one_format) if file[0] else None for file in stored]
-                if any(file and file.measured for file in media):
-                    batch = _remeasured(batch, media)
-                yield self.described(batch), media
-                self.advance(len(batch))
+        for table in rows.batches():
+            for start, stop in _runs(Rows.of(table), BATCH_BYTES):
+                for first in range(start, stop, BATCH_ROWS):
+                    batch = table[first : min(first + BATCH_ROWS, stop)]
+                    yield self._with_media(batch, one_format)
+                    self.advance(len(batch))
+
+    def _with_media(self, batch: pa.Table, one_format: bool) -> Batch:
+        stored = zip(self.dataset.read(batch), batch["extension"].to_pylist(), strict=True)
+        media = [self._converted(Media(*file), one_format) if file[0] else None for file in stored]
+        changed = any(file and file.measured for file in media)
+        return self.described(_remeasured(batch, media) if changed else batch), media
 
     def _converted(self, media: Media, one_format: bool) -> Media:
         unusual = one_format and media.extension != LOSSLESS[media.kind]
@@ -160,11 +166,16 @@ def _as_text(value: Any) -> str:
     return value.hex() if isinstance(value, bytes) else str(value)
 
 
-def _cut(rows: pa.Table, size: int) -> list[pa.Table]:
-    """Runs of rows that hold about so many bytes each."""
-    sizes = to_numpy(rows["pack_bytes"].fill_null(0)) + rows.nbytes // len(rows)
-    starts = np.unique((np.cumsum(sizes) - sizes) // size, return_index=True)[1]
-    return [rows[start:stop] for start, stop in zip(starts, [*starts[1:], len(rows)], strict=True)]
+def _runs(rows: Rows, size: int) -> Iterable[tuple[int, int]]:
+    """The start and stop of runs of rows that hold about so many bytes each."""
+    first = rows.slice(0, BATCH_ROWS)
+    starts, position, total, last = list[int](), 0, 0, -1
+    for batch in rows.batches(["pack_bytes"]):
+        sizes = to_numpy(batch["pack_bytes"].fill_null(0)) + first.nbytes // len(first)
+        runs = (total + np.cumsum(sizes) - sizes) // size
+        starts += (position + np.flatnonzero(np.diff(runs, prepend=last))).tolist()
+        position, total, last = position + len(batch), total + sizes.sum(), runs[-1]
+    return pairwise([*starts, len(rows)])
 
 
 def _remeasured(rows: pa.Table, media: list[Media | None]) -> pa.Table:

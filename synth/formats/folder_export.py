@@ -9,11 +9,11 @@ from synth.formats.json_export import JsonRows
 
 def write_folder(export: ExportRows, folder: Path) -> ExportLayout:
     """Text has no files, so its rows go to `<split>/data.jsonl`."""
-    lines, text, table = JsonRows(export), export.kind == "text", export.dataset.table
+    lines, text, table = JsonRows(export), export.kind == "text", export.rows
     tables = {split: f"{split}/{'data' if text else 'metadata'}.jsonl" for split in export.splits}
     masked, folders = "class_mask" in table.column_names, folder_names(export.labels)
     # Hugging Face opens the file in every `*_file_name` cell, and fails on an empty one.
-    mask_column = "mask_file" if masked and table["class_mask"].null_count else "mask_file_name"
+    mask_column = "mask_file" if masked and table.is_null("class_mask").any() else "mask_file_name"
     for split, rows in export.splits.items():
         (folder / split).mkdir()
         with (folder / tables[split]).open("w", encoding="utf-8") as metadata:

@@ -16,7 +16,7 @@ class JsonRows:
     """
 
     def __init__(self, export: ExportRows) -> None:
-        heads = [export.described(rows[:FIRST_ROWS]) for rows in export.splits.values()]
+        heads = [export.described(rows.slice(0, FIRST_ROWS)) for rows in export.splits.values()]
         fields = [field for field in heads[0].schema if field.name != "class_mask"]
         self.texts = {field.name for field in fields if field.type == pa.string()} | {"parents"}
         self.encoded = {

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from synth.data.columns import Array, equals
+from synth.data.columns import Array
 from synth.data.digest import digest
 from synth.data.labels import SILENCE
 from synth.data.spare import set_aside
@@ -64,9 +64,9 @@ class Trainer:
 
     def __call__(self, export: ExportRows, folder: Path) -> ExportLayout:
         export, notes = _at_16_khz(export), list[str]()
-        rows, keyword = export.dataset.table, _keyword(export)
-        kinds = np.where(equals(rows["label"], SILENCE), self.silence, "negative")
-        kinds = np.where(equals(rows["label"], keyword), "positive", kinds)
+        rows, keyword = export.rows, _keyword(export)
+        kinds = np.where(rows.equals("label", SILENCE), self.silence, "negative")
+        kinds = np.where(rows.equals("label", keyword), "positive", kinds)
         splits = _with_validation(export, kinds, notes)
         places = [self.folders[split].format(kind) for split, kind in zip(splits, kinds, strict=True)]
         counts: Counter[str] = Counter()
@@ -75,7 +75,7 @@ class Trainer:
             counts[places[position]] += 1
             return f"{places[position]}/clip_{counts[places[position]] - 1:06d}.wav"
 
-        if equals(rows["generator"], "audio").any():
+        if rows.equals("generator", "audio").any():
             notes.append(
                 "These clips have rooms and noise already, and the trainer will add its own. "
                 "`synth kws` keeps clean speech in stages/clean."
@@ -99,7 +99,7 @@ write_microwakeword = Trainer(
 
 
 def _at_16_khz(export: ExportRows) -> ExportRows:
-    if export.kind != "audio" or export.dataset.table["label"].null_count:
+    if export.kind != "audio" or export.rows.is_null("label").any():
         raise SynthError(
             "This layout is for audio clips that each have a label. --format folder takes any data."
         )
@@ -119,7 +119,7 @@ def _keyword(export: ExportRows) -> str:
 
 def _with_validation(export: ExportRows, kinds: Array, notes: list[str]) -> Array:
     """Each row's split. Training rows stand in where the validation split lacks positives or negatives."""
-    rows = export.dataset.table
+    rows = export.rows
     splits = np.array(rows["split"].to_pylist(), object)
 
     def lacks(split: str) -> bool:
@@ -127,7 +127,7 @@ def _with_validation(export: ExportRows, kinds: Array, notes: list[str]) -> Arra
 
     if lacks("validation") and not lacks("train"):
         training = np.flatnonzero(splits == "train")
-        aside = training[set_aside(rows.take(training))]
+        aside = training[set_aside(rows.take(training, ["id", "parents", "group", "label", "origin"]))]
         splits[aside] = "validation"
         notes.append(f"{len(aside):,} training clips are set aside for the trainer to validate on.")
     if lacks("validation") or lacks("train"):
@@ -137,7 +137,7 @@ def _with_validation(export: ExportRows, kinds: Array, notes: list[str]) -> Arra
 
 def _write(export: ExportRows, folder: Path, name: Callable[[int, Row], str]) -> ExportLayout:
     lines = JsonRows(export)
-    batches = export.batches(export.table)
+    batches = export.batches(export.rows)
     clips = (pair for rows, media in batches for pair in zip(rows.to_pylist(), media, strict=True))
     with (folder / METADATA).open("w", encoding="utf-8") as metadata:
         for position, (row, clip) in enumerate(clips):

@@ -12,7 +12,7 @@ FILE = pa.struct({"bytes": pa.binary(), "path": pa.string()})
 
 
 def write_parquet(export: ExportRows, folder: Path) -> ExportLayout:
-    described, kind = export.described(export.table[:1]).schema, export.kind
+    described, kind = export.described(export.rows.slice(0, 1)).schema, export.kind
     schema = described
     if kind != "text":  # Hugging Face sees media only where the schema declares it
         features = {"info": {"features": {kind: {"_type": kind.title()}}}}

@@ -5,28 +5,31 @@ import tarfile
 from pathlib import Path
 from typing import Any
 
-import pyarrow.compute as pc
+import numpy as np
 
+from synth.data.keys import hash_keys
 from synth.data.media import Media
+from synth.data.rows import Rows
+from synth.data.spill import for_random_access
 from synth.formats.export_rows import LOSSLESS, ExportLayout, ExportRows
 from synth.formats.json_export import JsonRows
 
 
 def write_webdataset(export: ExportRows, folder: Path) -> ExportLayout:
     """Rows are sorted by id, which shuffles them. `index/<split>.jsonl` lists them with their shards."""
-    lines, table = JsonRows(export), export.dataset.table
-    classes = {} if table["label"].null_count else {label: i for i, label in enumerate(export.labels)}
+    lines, table = JsonRows(export), export.rows
+    classes = {} if table.is_null("label").any() else {label: i for i, label in enumerate(export.labels)}
     # Readers expect the same keys throughout.
-    mixed = len(pc.unique(table["extension"])) > 1
+    mixed = len(table.unique("extension")) > 1
     if export.kind == "audio":
         mixed = not export.sample_rate and (mixed or export.converts_some_audio())
-    captioned = export.kind == "text" or not table["text"].null_count
+    captioned = export.kind == "text" or not table.is_null("text").any()
     files = {split: [f"index/{split}.jsonl"] for split in export.splits}
     (folder / "index").mkdir()
     for split, rows in export.splits.items():
         (folder / split).mkdir()
         with (folder / files[split][0]).open("w", encoding="utf-8") as index:
-            for number, shard in enumerate(export.shards(rows.sort_by("id"))):
+            for number, shard in enumerate(export.shards(_in_order_of_ids(rows))):
                 files[split].append(name := f"{split}/{split}-{number:05}.tar")
                 with tarfile.open(folder / name, "w", format=tarfile.USTAR_FORMAT) as tar:
                     for batch, media in export.batches(shard, one_format=mixed):
@@ -40,6 +43,12 @@ def write_webdataset(export: ExportRows, folder: Path) -> ExportLayout:
     )
     return ExportLayout(
         "webdataset", lines.schema, {split: f"{split}/*.tar" for split in files}, files, notes
+    )
+
+
+def _in_order_of_ids(rows: Rows) -> Rows:
+    return for_random_access(rows).subset(
+        np.argsort(rows.compute(lambda batch: hash_keys(batch["id"]), "id"))
     )
 
 

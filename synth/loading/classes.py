@@ -18,6 +18,7 @@ from synth.engine.options import Scope
 from synth.errors import SynthError, some
 from synth.formats.listing import split_named_in
 from synth.formats.readers import list_source
+from synth.formats.split_names import split_called
 from synth.loading.settings import LoaderOptions
 
 NAME_PIECES = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
@@ -56,7 +57,7 @@ def choose_classes(dataset: Dataset, settings: LoaderOptions) -> Classes:
     A training loader must hold on to the result, for later loaders to find it.
     """
     own, training = Classes.of(dataset.rows), dataset.rows.equals("split", "train")
-    paths = [dataset.path, _source_of(dataset)]
+    paths = [*dict.fromkeys(map(_split_folder, (dataset.path, _source_of(dataset))))]
     named = any(split_named_in(path.name) in ("validation", "test") for path in paths)
     held_out = not training.any() or (training.all() and named)
     if settings.classes or settings.box_classes:
@@ -132,6 +133,11 @@ def _listed(path: Location) -> Classes:
         found["label"] for entry in entries if entry.annotations for found in entry.annotations.objects or ()
     }
     return Classes(_in_order({*filter(None, labels)}), _in_order(boxes))
+
+
+def _split_folder(path: Location) -> Location:
+    """The folder that is named for a split, where this is `seg_test/seg_test` or `test/images`."""
+    return path.parent if path.parent.name == path.name or split_called(path.parent.name) else path
 
 
 def _source_of(dataset: Dataset) -> Location:

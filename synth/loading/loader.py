@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import pyarrow.compute as pc
+import pyarrow as pa
 import torch
 from torch.utils.data import DataLoader
 
-from synth.data.columns import among, equals
+from synth.data.columns import among
 from synth.data.dataset import Dataset
 from synth.data.digest import digest
 from synth.data.labels import CLASS_COLUMNS, labels_in, respelled, respellings
@@ -43,8 +43,11 @@ class Loader(DataLoader[dict[str, Any]]):
         self._classes = classes
         self.classes, self.box_classes = stream.work.reader.classes, stream.work.reader.box_classes
         self.teacher_classes = stream.work.teacher_classes
-        self.rows = stream.work.reader.rows
-        """The table that a batch's `index` points into."""
+
+    @property
+    def rows(self) -> pa.Table:
+        """The table that a batch's `index` points into. It is loaded on first use."""
+        return self.dataset.table
 
     def __iter__(self) -> Iterator[dict[str, Any]]:  # type: ignore[override]
         return iter(self.dataset)
@@ -99,7 +102,7 @@ class Loader(DataLoader[dict[str, Any]]):
             )
         stream = self.dataset
         if stream.losses:
-            if len(state.get("losses", ())) != len(self.rows):
+            if len(state.get("losses", ())) != len(stream.rows):
                 raise SynthError("This state holds no losses for these rows, and the sampler needs them.")
             stream.losses.load(state)
         stream.epoch, stream.step, stream.abandoned = state["epoch"], state["step"], False
@@ -146,7 +149,7 @@ def _refuse_positions(dataset: Dataset, columns: list[str]) -> None:
 
 def _work(dataset: Dataset, settings: LoaderOptions, classes: Classes, all_in_workers: bool) -> Work:
     """Stored views are rendered by the generator that drew them."""
-    if not equals(dataset.table["media"], VIEWS).any():
+    if not dataset.rows.equals("media", VIEWS).any():
         reader = _reader(dataset, settings, classes)
         return Work(reader, chains_for(reader.kind, settings, dataset), settings.columns, all_in_workers)
     maker = find(dataset, dataset.table["id"][0].as_py())[0]
@@ -158,19 +161,19 @@ def _work(dataset: Dataset, settings: LoaderOptions, classes: Classes, all_in_wo
 
 
 def _reader(dataset: Dataset, settings: LoaderOptions, classes: Classes) -> Reader:
-    table = dataset.table
-    rows = table if settings.split == "all" else table.filter(equals(table["split"], settings.split))
+    rows = dataset.rows
+    rows = rows if settings.split == "all" else rows.subset(rows.equals("split", settings.split))
     if not len(rows):
-        splits = some(pc.unique(table["split"]).to_pylist())
+        splits = some(dataset.rows.unique("split"))
         raise SynthError(f"{dataset.name} has no {settings.split} rows. Its splits are: {splits}.")
-    kinds = pc.unique(rows["media"]).to_pylist()
+    kinds = rows.unique("media")
     if len(kinds) > 1:
         raise SynthError(f"A loader takes one kind of media, and these rows hold {some(kinds)}.")
     for names, columns in zip((classes.labels, classes.boxes), CLASS_COLUMNS, strict=True):
         rows = respelled(rows, respellings([names, labels_in(rows, *columns)])[1], *columns)
     return Reader(
         dataset,
-        rows.combine_chunks(),
+        rows,
         kinds[0] or "text",
         classes.labels,
         classes.boxes,

@@ -13,9 +13,14 @@ RUN = 64
 def shuffled(positions: Array, draws: Draws, buffer: int) -> Array:
     """Places in `positions`. Runs of rows fill one buffer after another, and each is emptied at random."""
     count = len(positions)
-    entering = np.argsort(draws.at(positions // RUN).uniform("run"), kind="stable")
-    filling = np.arange(count) * -(-count // buffer) // count
-    return np.asarray(entering[np.argsort(filling + draws.at(entering).uniform("row"), kind="stable")])
+    buffers, keys = -(-count // buffer), np.empty(count)
+    for start in range(0, count, buffer):
+        keys[start : start + buffer] = draws.at(positions[start : start + buffer] // RUN).uniform("run")
+    order = np.argsort(keys, kind="stable").astype(np.int32)
+    for number in range(buffers):
+        entering = order[-(-number * count // buffers) : -(-(number + 1) * count // buffers)]
+        entering[:] = entering[np.argsort(number + draws.at(entering).uniform("row"), kind="stable")]
+    return order
 
 
 def batch_edges(count: int, batch_size: int, processes: int, drop_last: bool) -> Array:

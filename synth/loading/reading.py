@@ -9,10 +9,14 @@ import torch
 
 from synth.data.columns import Array, to_numpy
 from synth.data.dataset import Dataset
-from synth.data.objects import COLUMNS, Objects
+from synth.data.objects import COLUMNS, SOFT_COLUMNS, Objects
+from synth.data.parts import PLACE
+from synth.data.rows import Rows
 from synth.errors import SynthError, some
 from synth.loading.classes import class_names
 from synth.loading.examples import Examples
+
+BATCH_COLUMNS = ("id", "label", "text", "weight", "height", "width", *PLACE, *SOFT_COLUMNS, *COLUMNS)
 
 
 def decode_image(data: bytes, channels: int | None = None) -> torch.Tensor:
@@ -35,7 +39,7 @@ def _names(rows: pa.Table, column: str) -> pa.ChunkedArray:
 @dataclass(frozen=True)
 class Reader:
     dataset: Dataset
-    rows: pa.Table
+    rows: Rows | pa.Table
     kind: str
     classes: list[str]
     box_classes: list[str]

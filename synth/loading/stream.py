@@ -6,22 +6,28 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import torch
 from torch import distributed
 from torch.utils.data import DataLoader, IterableDataset
 
 from synth.data.columns import Array, with_columns
+from synth.data.rows import Rows
+from synth.data.spill import for_random_access
 from synth.engine.draws import Draws
 from synth.engine.startup import keep_freed_memory
 from synth.errors import SynthError
 from synth.loading.echo import Timings
 from synth.loading.losses import LOSS, Losses
 from synth.loading.order import batch_edges, shuffled
+from synth.loading.reading import BATCH_COLUMNS
 from synth.loading.settings import LoaderOptions
 from synth.loading.work import BatchRequest, Work
 from synth.parallel import usable_cores
 
 MOST_WORKERS = 16
+ROWS_AT_ONCE = 1 << 16
+"""Read together, so that a shuffle buffer's runs of rows are each read once or twice."""
 
 
 class Tasks:
@@ -47,6 +53,7 @@ def unchanged(made: Any) -> Any:
 class BatchStream(IterableDataset[dict[str, Any]]):
     def __init__(self, work: Work, settings: LoaderOptions, sampler: Any, device: torch.device) -> None:
         self.work, self.settings, self.sampler, self.device = work, settings, sampler, device
+        self.rows = Rows.of(work.reader.rows)
         cores = usable_cores()
         self.workers = min(max(cores, 1), MOST_WORKERS) if settings.workers is None else settings.workers
         self.echo = 1 if settings.echo == "auto" else settings.echo
@@ -54,7 +61,7 @@ class BatchStream(IterableDataset[dict[str, Any]]):
         """The next batch to yield."""
         self.abandoned = False
         """Whether an iteration has begun and not ended."""
-        self.losses = Losses(len(work.reader.rows)) if getattr(sampler, "needs_losses", False) else None
+        self.losses = Losses(len(self.rows)) if getattr(sampler, "needs_losses", False) else None
         self.timings = Timings()
         """Those of the latest pass."""
         self._draws = Draws.of_names([f"loader/{settings.seed}"])
@@ -69,19 +76,30 @@ class BatchStream(IterableDataset[dict[str, Any]]):
 
     @cached_property
     def _row_draws(self) -> Draws:
-        ids = self.work.reader.rows["id"].to_pylist()
-        return Draws.of_names(ids).child(f"sampler/{self.settings.seed}")
+        keys = self.rows.compute(lambda batch: Draws.of_names(batch["id"].to_pylist()).keys, "id")
+        return Draws(keys).child(f"sampler/{self.settings.seed}")
+
+    @cached_property
+    def table(self) -> pa.Table:
+        """All the rows in memory, for whoever asks for them."""
+        return self.rows.load()
+
+    @cached_property
+    def _batch_rows(self) -> Rows:
+        """The columns that batches are made of."""
+        rows = self.rows.select(dict.fromkeys([*BATCH_COLUMNS, *self.settings.columns]))
+        return for_random_access(rows) if self.settings.is_shuffled or self.sampler else rows
 
     def _positions(self, epoch: int) -> Array:
-        rows = self.work.reader.rows
         if self.sampler is None:
-            return np.arange(len(rows))
-        if self.losses:
-            rows = with_columns(rows, {LOSS: self.losses.settled})
+            return np.arange(len(self.rows), dtype=np.int32)
+        losses = {LOSS: self.losses.settled} if self.losses else {}
+        lazy = getattr(self.sampler, "takes_lazy_rows", False)
+        rows = self.rows.with_columns(losses) if lazy else with_columns(self.table, losses)
         positions = np.asarray(self.sampler.epoch(rows, epoch, self._row_draws.at(epoch)), np.int64)
         if positions.ndim != 1 or ((positions < 0) | (positions >= len(rows))).any():
             raise SynthError(f"The sampler must give positions from 0 to {len(rows) - 1}.")
-        return positions
+        return positions.astype(np.int32)
 
     def _edges(self, count: int) -> Array:
         return batch_edges(count, self.settings.batch_size, self.shard[1], self.settings.drop_last)
@@ -105,14 +123,21 @@ class BatchStream(IterableDataset[dict[str, Any]]):
         settings, (rank, processes) = self.settings, self.shard
         positions, draws = self._positions(self.epoch), self._draws.at(self.epoch)
         edges = self._edges(len(positions))
-        order = np.arange(len(positions))
         if settings.is_shuffled:
             order = shuffled(positions, draws.child("order"), settings.shuffle_buffer)
+        else:
+            order = np.arange(len(positions), dtype=np.int32)
         done, echoes = divmod(self.step, self.echo)
-        for batch in range(done * processes + rank, len(edges) - 1, processes):
-            places = order[edges[batch] : edges[batch + 1]]
-            yield BatchRequest(positions[places], draws.at(places), range(echoes, self.echo), self.epoch)
-            echoes = 0
+        own = range(done * processes + rank, len(edges) - 1, processes)
+        at_once = max(1, ROWS_AT_ONCE // settings.batch_size)
+        for first in range(0, len(own), at_once):
+            batches = [order[edges[batch] : edges[batch + 1]] for batch in own[first : first + at_once]]
+            table, start = self._batch_rows.take(positions[np.concatenate(batches)]).combine_chunks(), 0
+            for places in batches:
+                rows = table.take(np.arange(start, start + len(places)))  # a slice would be pickled whole
+                chosen = positions[places].astype(np.int64)
+                yield BatchRequest(chosen, rows, draws.at(places), range(echoes, self.echo), self.epoch)
+                start, echoes = start + len(places), 0
 
     @cached_property
     def _made(self) -> DataLoader[Any]:

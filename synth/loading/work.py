@@ -11,6 +11,7 @@ import torch
 from torch.utils.data import Dataset
 
 from synth.data.columns import Array, to_numpy
+from synth.data.rows import Rows
 from synth.engine.draws import Draws
 from synth.errors import SynthError
 from synth.loading.examples import Chain, Examples
@@ -27,6 +28,7 @@ class BatchRequest:
     """One batch to decode, and the echoes of it to make."""
 
     positions: Array
+    rows: pa.Table
     draws: Draws
     echoes: range
     epoch: int
@@ -54,10 +56,10 @@ class Work(Dataset[Any]):
 
     def __init__(self, reader: Reader, chains: list[Chain], columns: list[str], all_in_workers: bool) -> None:
         self.reader, self.columns, self.all_in_workers = reader, columns, all_in_workers
-        rows, ragged, largest = reader.rows, False, 1
+        rows, ragged, largest = Rows.of(reader.rows), False, 1
         if reader.kind == "image":
-            ragged = any(len(rows[side].unique()) > 1 for side in ("height", "width"))
-            largest = int((to_numpy(rows["height"]) * to_numpy(rows["width"])).max())
+            sizes = rows.count_by("height", "width")
+            ragged, largest = len(sizes) > 1, max(size["height"] * size["width"] for size in sizes)
         halves = [chain.split(ragged or largest > MOST_PIXELS_TO_DEVICE) for chain in chains]
         self.early, self.late = ([pair[half] for pair in halves] for half in (0, 1))
         whole = any(chain.mixes for chain in self.early)
@@ -73,7 +75,7 @@ class Work(Dataset[Any]):
 
     def _make(self, task: BatchRequest) -> Made:
         start, decoding, pieces = time.perf_counter(), 0.0, []
-        rows = self.reader.rows.take(task.positions)
+        rows = task.rows
         for first in range(0, len(rows), self.at_once):
             before, span = time.perf_counter(), slice(first, first + self.at_once)
             examples, lengths = self.read(task, span, rows[span])

@@ -81,7 +81,14 @@ def test_validate_knows_a_test_set_spelled_otherwise(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("train", "test"), [("train", "test"), ("training_set", "val"), ("pets_train", "pets_test")]
+    ("train", "test"),
+    [
+        ("train", "test"),
+        ("training_set", "val"),
+        ("seg_train/seg_train", "seg_test/seg_test"),
+        ("train/images", "test/images"),
+        ("pets_train", "pets_test"),
+    ],
 )
 def test_a_test_folder_is_numbered_as_the_training_folder_beside_it(tmp_path, train, test):
     write_classes(tmp_path / train, "ant", "bee", "cat")

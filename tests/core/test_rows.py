@@ -11,7 +11,7 @@ from samples import content
 
 import synth
 from synth.data import rows as lazy
-from synth.data import shards
+from synth.data import shards, spill
 from synth.data.columns import concatenate, reject, with_columns
 from synth.data.digest import digest
 from synth.data.keys import IdIndex, KeySet
@@ -69,16 +69,26 @@ def test_results_do_not_depend_on_batches_shards_or_parts(notes, tmp_path, monke
         views = synth.generate("edits", split, per_class=150, seed=1, out=out / "views")
         mixed = synth.mix(real=split, synthetic=views, fraction=0.5, by_class=True, out=out / "mix")
         synth.export(mixed, out=out / "export")
-        return mixed, (out / "export/train/data.jsonl").read_text()
+        synth.export(mixed, format="webdataset", shard_mb=0.1, out=out / "shards")
+        loader = synth.loader(mixed, 50, shuffle_buffer=300, workers=1, sampler="constant", columns="group")
+        batches = [(batch["text"], batch["group"], batch["index"].tolist()) for batch in loader]
+        return (
+            mixed,
+            batches,
+            (out / "shards/index/train.jsonl").read_text(),
+            (out / "export/train/data.jsonl").read_text(),
+        )
 
-    whole, export = job(tmp_path / "whole")
+    whole, *outputs = job(tmp_path / "whole")
     for module in (lazy, shards):
         monkeypatch.setattr(module, "BATCH_ROWS", 97)
     monkeypatch.setattr(shards, "CACHE_BYTES", 10_000)
     monkeypatch.setattr(shards, "WHOLE_SHARD_BYTES", 0)
+    monkeypatch.setattr(spill, "MOST_BYTES_HELD", 0)
+    monkeypatch.setattr(spill, "BLOCKS_AT_ONCE", 3)
     monkeypatch.setattr(selector, "PART_ROWS", 300)
-    pieces, again = job(tmp_path / "pieces")
-    assert len(pieces.record.parts) > 4 and pieces.all_rows.equals(whole.all_rows) and again == export
+    pieces, *again = job(tmp_path / "pieces")
+    assert len(pieces.record.parts) > 4 and pieces.all_rows.equals(whole.all_rows) and again == outputs
     assert content(synth.open(pieces.path)) == content(whole) and synth.verify(pieces).ok
 
 
@@ -88,4 +98,10 @@ def test_the_main_stages_hold_no_table_whole(notes, tmp_path, monkeypatch):
     views = synth.generate("edits", split, out=tmp_path / "views")
     mixed = synth.balance(synth.mix(real=split, synthetic=views, out=tmp_path / "mix"), out=tmp_path / "even")
     assert synth.info(mixed)["rows"] == len(mixed) > 1200 and synth.verify(mixed).ok
+    monkeypatch.setattr(spill, "MOST_BYTES_HELD", 0)
+    assert sum(
+        len(batch["id"]) for batch in synth.loader(mixed, split="all", shuffle=True, workers=0)
+    ) == len(mixed)
+    for layout in ("folder", "parquet", "webdataset"):
+        assert synth.export(mixed, format=layout, out=tmp_path / layout)["rows"] == len(mixed)
     assert synth.trace(mixed, mixed[-1]["id"])["parents"][0]["origin"] == "real"

@@ -11,6 +11,7 @@ import soundfile
 import webdataset
 import yaml
 from measure.made_up import blobs, write_pictures
+from pictures import write_scenes
 from PIL import Image
 
 import synth
@@ -147,3 +148,14 @@ def test_a_folder_that_holds_something_else_is_left_alone(pictures, tmp_path):
     with pytest.raises(SynthError, match="already holds other files"):
         synth.export(pictures, format="webdataset", out=tmp_path / "out")
     assert {path.name for path in (tmp_path / "out").glob("[!.]*")} == {"README.md", "croissant.json", "data"}
+
+
+@pytest.mark.parametrize("layout", ["coco", "folder", "parquet"])
+def test_rows_without_a_label_beside_mixed_ones_have_no_soft_target(tmp_path, layout):
+    scenes = write_scenes(tmp_path / "scenes")
+    mixed = synth.mix(
+        real=scenes, synthetic=synth.generate("cutmix", scenes, out=tmp_path / "views"), out=tmp_path / "mix"
+    )
+    synth.export(mixed, format=layout, out=tmp_path / "export")
+    rows = synth.open(tmp_path / "export").table.to_pylist()
+    assert [(row["label"], row.get("soft_labels")) for row in rows] == [(None, None)] * 8
