@@ -92,7 +92,7 @@ class Distillation:
         if not (temperature > 0 and 0 <= hard_weight <= 1):
             raise SynthError("The temperature must be above 0, and hard_weight from 0 to 1.")
         self.temperature, self.hard_weight = temperature, hard_weight
-        names = teacher_classes or loader.teacher_classes
+        names = teacher_classes or getattr(loader, "teacher_classes", None)
         self._places = torch.tensor(match_classes(loader.classes, names)) if hard_weight and names else None
 
     def __call__(

@@ -21,7 +21,7 @@ from synth.loading.work import BatchRequest, Made, Work
 
 from ..image.compose import Call, Compose
 from .loss import Targets
-from .stage import Teacher
+from .stage import CacheLoaderOptions, Teacher
 from .teachers import tokenizer_identity
 from .views import ImageViews
 
@@ -57,10 +57,12 @@ class Records:
 
 
 class CachedWork(Work):
-    def __init__(self, stage: Teacher, cache: Dataset, settings: LoaderOptions, all_in_workers: bool) -> None:
+    def __init__(
+        self, stage: Teacher, cache: Dataset, settings: CacheLoaderOptions, all_in_workers: bool
+    ) -> None:
         _check(stage, settings)
         self.views, self.layout = stage.make_views(settings.classes), stage.layout
-        self.teacher_classes = stage.prepared.values["classes"]
+        self.loader_attributes = {"teacher_classes": stage.prepared.values["classes"]}
         self.per_token = "tokenizer" in stage.prepared.values
         if self.views.mixes and len(cache) != len(stage.training_rows):
             raise SynthError("This cache's views mix samples, so it cannot be cut down. Select rows first.")
@@ -120,7 +122,7 @@ class CachedWork(Work):
         return batch
 
 
-def _check(stage: Teacher, settings: LoaderOptions) -> None:
+def _check(stage: Teacher, settings: CacheLoaderOptions) -> None:
     fixed = {"split", "views", "echo", "channels", "sample_rate", "seconds"}
     same = {"sample_rate": stage.sample_rate, "seconds": stage.prepared.values.get("duration")}
     for name in fixed & settings.model_fields_set:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from synth.data.columns import Array, Columns, to_numpy
 from synth.data.dataset import Dataset
-from synth.data.media import VIEWS, Media
+from synth.data.media import OPAQUE, Media
 from synth.data.objects import COLUMNS as MARKS
 from synth.data.positions import position_columns
 from synth.data.record import Model
@@ -22,6 +22,7 @@ from synth.engine.generator import Augmenter, Batch, Prepared, Rendered
 from synth.engine.options import ONE_OR_MANY, Input, Role
 from synth.engine.processes import current
 from synth.errors import SynthError, some
+from synth.loading.settings import LoaderOptions
 from synth.models.pins import ModelName, pin, pinned
 from synth.models.pretrained import Pretrained
 from synth.training.labeller import Labeller, fit_probe
@@ -38,6 +39,11 @@ if TYPE_CHECKING:
 USUAL_VIEWS, USUAL_SIZE, LONGEST_CLIP_S = 16, 224, 10
 
 
+class CacheLoaderOptions(LoaderOptions):
+    tokenizer: Any = None
+    """For a language model's cache: the student's tokenizer, which must be the teacher's."""
+
+
 class Teacher(Augmenter):
     """Run a teacher once on augmented views, and store each view's draws and logits, but no pixels."""
 
@@ -45,6 +51,7 @@ class Teacher(Augmenter):
     libraries = ("torch", "transformers", "timm", "numba", "scipy")
     threaded = False
     tolerance, difference_name = 0.02, "KL divergence"
+    loader_options: ClassVar = CacheLoaderOptions
 
     model: Annotated[
         list[TeacherName],
@@ -204,7 +211,7 @@ class Teacher(Augmenter):
         else:
             records = score_views(self, teacher, self._views_of_rows, positions, batch)
         return [
-            Rendered(Media(own.tobytes(), VIEWS))
+            Rendered(Media(own.tobytes(), OPAQUE))
             if np.isfinite(own["log_probs"]).all()
             else Rendered(rejected="the teacher's output is not finite")
             for own in records

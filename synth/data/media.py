@@ -15,8 +15,8 @@ KINDS = {
     **dict.fromkeys(("heic", "heif", "hif", "avif", "gif"), "image"),
 }
 """File extensions to kinds of media. A kind's codec is the module of that name in this package."""
-VIEWS = "views"
-"""The extension, and the kind, of a row of a teacher cache: records of fixed width, and no file."""
+OPAQUE = "views"
+"""The stored extension and kind of media that has no codec: only the generator that wrote it can read it."""
 AUDIO_STARTS = {
     "wav": re.compile(rb"RIFF....WAVE", re.DOTALL),
     "flac": re.compile(rb"fLaC"),
@@ -43,7 +43,7 @@ class Media:
 
     @property
     def kind(self) -> str:
-        return VIEWS if self.extension == VIEWS else KINDS[self.extension]
+        return OPAQUE if self.extension == OPAQUE else KINDS[self.extension]
 
 
 class Codec(Protocol):
@@ -59,9 +59,17 @@ class Codec(Protocol):
         """The file itself if other tools' loaders read all of it, or else a PNG or WAV of its content."""
 
 
+def require_files(kind: str, purpose: str) -> None:
+    """Refuse opaque media, for a purpose such as "export"."""
+    if kind == OPAQUE:
+        raise SynthError(
+            f"This dataset holds its generator's own records, and no files to {purpose}. "
+            "Read it with synth.loader, copy its folder, or use the dataset that it came from."
+        )
+
+
 def codec(kind: str) -> Codec:
-    if kind == VIEWS:
-        raise SynthError("A teacher cache holds no pixels or sound. Read it with synth.loader.")
+    require_files(kind, "decode")
     return cast(Codec, import_module(f"synth.data.{kind}"))
 
 

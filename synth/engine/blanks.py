@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from synth.data.dataset import Dataset
-from synth.data.media import VIEWS, Media, codec
+from synth.data.media import OPAQUE, Media, codec
 from synth.engine.rendering import Batch, Rendered
 
 FAINT = {"audio": 1e-3, "image": 1 / 255, "text": 1.0}
@@ -33,7 +33,7 @@ def _measured(result: Rendered) -> tuple[str, float] | None:
     media, text = result.media, result.text
     if text is not None and (media is None or media.contrast is None):
         return "text", _of_text(text)
-    return (media.kind, _of_media(media)) if media and media.kind != VIEWS else None
+    return (media.kind, _of_media(media)) if media and media.kind != OPAQUE else None
 
 
 def _of_text(text: str) -> float:

@@ -16,7 +16,7 @@ from synth.data.columns import SPLITS, STORAGE, to_numpy, with_columns
 from synth.data.dataset import Dataset
 from synth.data.digest import sha256
 from synth.data.leakage import with_ancestor_hashes
-from synth.data.media import VIEWS, Media, codec
+from synth.data.media import Media, codec, require_files
 from synth.data.parts import PLACE, read_all_media
 from synth.data.rows import Rows
 from synth.errors import SynthError, some
@@ -62,10 +62,7 @@ class ExportRows:
         kinds = sorted({kind or "text" for kind in self.rows.unique("media")})
         if len(kinds) != 1:
             raise SynthError(f"An export holds one kind of media, but this dataset has {some(kinds)}.")
-        if kinds == [VIEWS]:
-            raise SynthError(
-                "A teacher cache has no files to export. Copy its folder, or read it with synth.loader."
-            )
+        require_files(kinds[0], "export")
         return str(kinds[0])
 
     @cached_property

@@ -1,7 +1,7 @@
 """`synth.loader`: a dataset as a DataLoader of augmented batches."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Protocol, cast
 
 import pyarrow as pa
 import torch
@@ -12,7 +12,7 @@ from synth.data.dataset import Dataset
 from synth.data.digest import digest
 from synth.data.labels import CLASS_COLUMNS, labels_in, respelled, respellings
 from synth.data.lineage import find
-from synth.data.media import VIEWS
+from synth.data.media import OPAQUE
 from synth.data.objects import COLUMNS
 from synth.data.positions import position_columns
 from synth.engine import registry
@@ -29,6 +29,14 @@ from synth.loading.stream import BatchStream, unchanged
 from synth.loading.work import Work
 
 
+class OpaqueSource(Protocol):
+    """The generator of opaque media, which supplies the loader's work and may add to its options."""
+
+    loader_options: type[LoaderOptions]
+
+    def loader_work(self, dataset: Dataset, settings: Any, all_in_workers: bool) -> Work: ...
+
+
 class Loader(DataLoader[dict[str, Any]]):
     """Each pass over it is a new epoch, with a new order and new draws."""
 
@@ -42,7 +50,7 @@ class Loader(DataLoader[dict[str, Any]]):
         super().__init__(stream, batch_size=None, collate_fn=unchanged)
         self._classes = classes
         self.classes, self.box_classes = stream.work.reader.classes, stream.work.reader.box_classes
-        self.teacher_classes = stream.work.teacher_classes
+        vars(self).update(stream.work.loader_attributes)
 
     @property
     def rows(self) -> pa.Table:
@@ -120,14 +128,22 @@ class Loader(DataLoader[dict[str, Any]]):
 def make_loader(dataset: Dataset, batch_size: int, **options: Any) -> Loader:
     if "device" in options:
         options["device"] = str(options["device"] or "auto")
-    settings = LoaderOptions.build(options | {"batch_size": batch_size})
+    source = _opaque_source(dataset)
+    settings = (source.loader_options if source else LoaderOptions).build(
+        options | {"batch_size": batch_size}
+    )
     if settings.shard and settings.shard[0] >= settings.shard[1]:
         raise SynthError(f"shard is (rank, processes), with the rank below the count, not {settings.shard}.")
     if settings.shard and settings.shard[1] > 1 and settings.echo == "auto":
         raise SynthError("With shard=, processes cannot agree on echo='auto'. Give a number.")
     device = torch.device(Processes().device(settings.device))
     classes = choose_classes(dataset, settings)
-    work = _work(dataset, settings, classes, all_in_workers=device.type == "cpu")
+    all_in_workers = device.type == "cpu"
+    if source:
+        work = source.loader_work(dataset, settings, all_in_workers)
+    else:
+        reader = _reader(dataset, settings, classes)
+        work = Work(reader, chains_for(reader.kind, settings, dataset), settings.columns, all_in_workers)
     for column in settings.columns:
         if column not in work.reader.rows.column_names:
             raise unknown("column", column, work.reader.rows.column_names)
@@ -147,17 +163,16 @@ def _refuse_positions(dataset: Dataset, columns: list[str]) -> None:
         )
 
 
-def _work(dataset: Dataset, settings: LoaderOptions, classes: Classes, all_in_workers: bool) -> Work:
-    """Stored views are rendered by the generator that drew them."""
-    if not dataset.rows.equals("media", VIEWS).any():
-        reader = _reader(dataset, settings, classes)
-        return Work(reader, chains_for(reader.kind, settings, dataset), settings.columns, all_in_workers)
+def _opaque_source(dataset: Dataset) -> OpaqueSource | None:
+    if not dataset.rows.equals("media", OPAQUE).any():
+        return None
     maker = find(dataset, dataset.table["id"][0].as_py())[0]
     if not among(dataset.table["id"], maker.table["id"]).all():
-        raise SynthError("A loader takes one teacher cache alone. Mix the data first, then run the teacher.")
-    generator: Any = generator_of(maker)
-    work: Work = generator.loader_work(dataset, settings, all_in_workers)
-    return work
+        raise SynthError(
+            "Some of these rows can be read only by the generator that wrote them, so a loader takes its "
+            "output alone. Mix the data first, then run that generator."
+        )
+    return cast(OpaqueSource, generator_of(maker))
 
 
 def _reader(dataset: Dataset, settings: LoaderOptions, classes: Classes) -> Reader:

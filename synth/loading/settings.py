@@ -42,8 +42,6 @@ class LoaderOptions(Options):
     """The seed of the order and of every draw."""
     echo: PositiveInt | Literal["auto"] = 1
     """How many batches to make of each decoded one."""
-    tokenizer: Any = None
-    """For a language model's teacher cache: the student's tokenizer, which must be the teacher's."""
     workers: NonNegativeInt | None = Field(None, alias="num_workers")
     """Worker processes. By default, one for each of this process's cores, up to 16."""
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"

@@ -52,7 +52,8 @@ class Made:
 
 
 class Work(Dataset[Any]):
-    teacher_classes: list[str] | None = None
+    loader_attributes: dict[str, Any] = {}
+    """Further public attributes of the loader."""
 
     def __init__(self, reader: Reader, chains: list[Chain], columns: list[str], all_in_workers: bool) -> None:
         self.reader, self.columns, self.all_in_workers = reader, columns, all_in_workers

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from synth.data.columns import MEASURED
 from synth.data.dataset import Dataset, Sample
 from synth.data.lineage import find
-from synth.data.media import VIEWS
+from synth.data.media import OPAQUE
 from synth.report.schema import data_address
 from synth.ui import pictures
 
@@ -28,7 +28,7 @@ class Card:
     @classmethod
     def stored(cls, dataset: Dataset, row: dict[str, Any], large: bool = False) -> "Card":
         query, has_media = sample_query(dataset, row["id"]), bool(row["pack"])
-        if row["media"] == VIEWS:  # a teacher's records have no pixels, so their parent stands for them
+        if row["media"] == OPAQUE:  # it has no pixels, so its parent stands for it
             parent = card_of(dataset, row["parents"][0], large)
             own = {name: value for name, value in row.items() if name not in ("media", *MEASURED)}
             return cls(parent.row | own, parent.picture, parent.sound, f"studio/sample?{query}")
@@ -42,7 +42,7 @@ class Card:
     @classmethod
     def fresh(cls, sample: Sample, large: bool = False) -> "Card":
         """A sample that was just rendered, and lies nowhere."""
-        if sample.data is None or sample["media"] == VIEWS:
+        if sample.data is None or sample["media"] == OPAQUE:
             return cls(sample.row)
         sound = data_address(*pictures.sound(sample)) if sample["media"] == "audio" else ""
         return cls(sample.row, data_address(*pictures.picture(sample, LARGE if large else SMALL)), sound)

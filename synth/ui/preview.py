@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from synth.data.dataset import Dataset, Sample
-from synth.data.media import VIEWS
+from synth.data.media import OPAQUE
 from synth.data.objects import label_shares
 from synth.engine import registry
 from synth.engine.generator import Augmenter, Batch, Generator, Rendered
@@ -63,8 +63,8 @@ def preview(workspace: Workspace, name: str, options: Mapping[str, Any], count: 
 
 
 def soft_targets(sample: Sample, maker: Callable[[], Any]) -> list[dict[str, float]]:
-    """A mixed sample has one. A teacher's records, which only their maker can read, have one a view."""
-    if sample["media"] == VIEWS:
+    """A mixed sample has one. Opaque media, which only its generator can read, has one a view."""
+    if sample["media"] == OPAQUE:
         return [dict(view) for view in maker().top_classes(sample.data)[:MOST_VIEWS]]
     return [label_shares(sample.row)] if sample.row.get("soft_labels") else []
 

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from synth.data.columns import Array, with_columns
+from synth.data.media import require_files
 from synth.data.record import Model
 from synth.engine.processes import current
 from synth.engine.selector import Selector
@@ -42,8 +43,7 @@ class Comparing(Embedding, Selector):
     def check_comparable(self, kind: str, tables: Sequence[pa.Table], method: str) -> None:
         if method == "exact" or (method == "embedding" and self.has_vectors):
             return
-        if kind not in MEASURES:
-            raise SynthError("A teacher cache holds nothing to compare. Use the dataset that it came from.")
+        require_files(kind, "compare")
         if kind == "text" and (missing := sum(rows["text"].null_count for rows in tables)):
             raise SynthError(f"{missing:,} rows have no text to compare.")
 
