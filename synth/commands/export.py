@@ -19,8 +19,8 @@ from synth.formats.card_export import card, summary
 from synth.formats.croissant_export import croissant
 from synth.formats.detection_export import write_coco, write_yolo
 from synth.formats.export_rows import ExportLayout, ExportRows
+from synth.formats.files import EXPORT_MARK
 from synth.formats.folder_export import write_folder
-from synth.formats.folders import EXPORT_MARK
 from synth.formats.keyword_export import (
     Trainer,
     write_livekit,

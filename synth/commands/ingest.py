@@ -44,8 +44,9 @@ from synth.engine.output import claimed, finish, hashed_parts
 from synth.engine.stage import Run, Stage
 from synth.errors import SynthError
 from synth.formats.box_classes import recorded
-from synth.formats.listing import MAX_FILE_BYTES, ChosenColumns, Entry, Listing, stamp
+from synth.formats.listing import ChosenColumns, Entry, Listing
 from synth.formats.readers import list_source
+from synth.formats.source_file import MAX_FILE_BYTES, stamp
 from synth.formats.tables import TABLE_SUFFIXES
 
 PART_SIZE = 256

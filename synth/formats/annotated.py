@@ -12,9 +12,9 @@ from synth.formats.box_tables import BOX_TABLE_SUFFIXES, is_box_table, read_box_
 from synth.formats.class_masks import add_masks, find_masks, settle_ignore_index
 from synth.formats.coco import read_coco
 from synth.formats.coco_file import is_coco
-from synth.formats.folders import entry_for, list_files
+from synth.formats.files import list_files
 from synth.formats.image_files import ImageFiles, ending_in, file_of
-from synth.formats.listing import Listing, split_named_in
+from synth.formats.listing import Listing, entry_for, split_named_in
 from synth.formats.split_lists import StatedSplits
 from synth.formats.tables import read_json
 from synth.formats.voc import read_voc, read_xml

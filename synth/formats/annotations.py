@@ -1,18 +1,13 @@
 """An image's annotations as a source gives them, before the image is read."""
 
-from __future__ import annotations
-
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from synth.data.skeletons import Skeleton
 from synth.errors import some
-
-if TYPE_CHECKING:
-    from collections.abc import Collection
-
-    from synth.data.skeletons import Skeleton
-    from synth.formats.listing import Entry
+from synth.formats.source_file import SourceFile
 
 SHARES = (1, 1)
 """The frame of coordinates that run from 0 to 1."""
@@ -27,12 +22,12 @@ class Annotations:
     """Each has a `label`, and some of COCO's `bbox`, `segmentation`, `keypoints` and `iscrowd`."""
     frame: tuple[float, float] | None = None
     """The width and height that their coordinates refer to."""
-    mask: Entry | None = None
+    mask: SourceFile | None = None
     classes: dict[int, str] | None = None
     """Every class that the source lists, by COCO's id. All its images share them."""
     skeletons: dict[str, Skeleton] | None = None
     """By class, and shared likewise."""
-    segments: Entry | None = None
+    segments: SourceFile | None = None
     """An image that numbers the pixels of each object. An object gives its number as `segment`."""
     colours: dict[str, tuple[int, ...]] | None = None
     """The classes of `mask` in order, each with its colour."""
@@ -48,7 +43,7 @@ class Annotations:
         labels = (item["label"] for item in self.objects or ())
         return {label: self.skeletons[label] for label in labels if label in self.skeletons}
 
-    def files(self) -> list[Entry]:
+    def files(self) -> list[SourceFile]:
         """The files that are read along with the image."""
         return [file for file in (self.mask, self.segments) if file]
 

@@ -12,6 +12,7 @@ from synth.data.skeletons import from_text
 from synth.formats.annotations import Annotations, unused_note
 from synth.formats.class_masks import settle_ignore_index
 from synth.formats.listing import Entry, Listing
+from synth.formats.source_file import SourceFile
 from synth.formats.tables import Row
 
 PER_BOX = {"source_crowd": "iscrowd", "source_masks": "segmentation", "source_keypoints": "keypoints"}
@@ -56,7 +57,7 @@ def _read_cells(entry: Entry, has_objects: bool, unused: set[str]) -> None:
         entry.problem = entry.problem or "damaged annotation: its lists do not match"
     if isinstance(columns.get("source_class_mask"), bytes):
         extract = partial(bytes, columns.pop("source_class_mask"))
-        entry.annotations = replace(annotations, mask=Entry(entry.name, entry.path, extract=extract))
+        entry.annotations = replace(annotations, mask=SourceFile(entry.name, entry.path, extract=extract))
     if isinstance(captions := columns.get("captions"), str) and captions.startswith('["'):
         with suppress(ValueError):
             columns["captions"] = json.loads(captions)

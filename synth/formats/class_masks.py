@@ -8,9 +8,8 @@ import numpy as np
 from synth.data.objects import IGNORE_INDEX, WIDE_IGNORE_INDEX
 from synth.errors import SynthError
 from synth.formats.annotations import Annotations
-from synth.formats.folders import entry_for
 from synth.formats.image_files import ImageFiles, file_of, folder_of, parallel_folders, stem_of
-from synth.formats.listing import Entry, Listing, tidy_name
+from synth.formats.listing import Entry, Listing, entry_for, tidy_name
 from synth.formats.tables import read_lines
 
 FOLDERS = ("segmentationclass", "labels", "annotations", "masks", "mask")

@@ -13,6 +13,7 @@ from synth.formats.image_files import Claim, ImageFiles
 from synth.formats.implied_columns import HeadedRows, implied_groups
 from synth.formats.listing import Entry, Listing, split_named_in
 from synth.formats.namesakes import entries_for
+from synth.formats.source_file import SourceFile
 from synth.formats.split_lists import StatedSplits
 from synth.formats.split_names import strictest
 
@@ -114,7 +115,7 @@ def _describe(entry: Entry, described: Described, images: ImageFiles, splits: bo
         source = marked[0][0].source
         claim = Claim(source, f"{Path(source).stem}/{segments}")
         found = [name for name in images.candidates(claim) if images.root / name != entry.path]
-        entry.annotations.segments = Entry(segments, images.root / next(iter(found), claim.beside))
+        entry.annotations.segments = SourceFile(segments, images.root / next(iter(found), claim.beside))
 
 
 def _conflict(described: Described) -> str:

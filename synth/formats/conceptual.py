@@ -15,7 +15,8 @@ from synth.errors import SynthError
 from synth.formats.delimited import LINES_ABOVE_HEADER, split_lines
 from synth.formats.file_column import FILE_COLUMNS, MEDIA_COLUMNS
 from synth.formats.headings import HEADINGS
-from synth.formats.listing import Entry, media_extension, read_file, settle_repeats, split_named_in
+from synth.formats.listing import Entry, media_extension, settle_repeats, split_named_in
+from synth.formats.source_file import read_file
 from synth.formats.tables import Row, plain_name, read_text, tidy
 
 ADDRESS = re.compile(r'\s*"?https?://\S+\s*', re.IGNORECASE)

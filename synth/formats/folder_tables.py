@@ -8,9 +8,10 @@ from pathlib import Path, PurePosixPath
 from synth.errors import SynthError, some
 from synth.formats.file_column import KEY_COLUMNS, SAMPLE_ROWS, is_submission
 from synth.formats.headerless import LIST_SUFFIXES
-from synth.formats.listing import Entry, settle_repeats, stamp
+from synth.formats.listing import Entry, settle_repeats
 from synth.formats.lists import SourceTable, open_table, read_list
 from synth.formats.reading import Reading, joined
+from synth.formats.source_file import stamp
 from synth.formats.split_names import split_called, split_mentioned, strictest
 from synth.formats.tables import TABLE_SUFFIXES, is_json_table
 

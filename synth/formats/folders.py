@@ -4,14 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
-from pathlib import Path
 
-from synth.formats.files import EXPORT_MARK as EXPORT_MARK
 from synth.formats.files import is_clutter
-from synth.formats.files import list_files as list_files
 from synth.formats.folder_layout import OUTSIDE, FolderLayout
 from synth.formats.folder_tables import Listed, read_tables
-from synth.formats.listing import Entry, Listing, media_extension, tidy_name
+from synth.formats.listing import Entry, Listing, entry_for, media_extension
 from synth.formats.reading import Reading, joined
 from synth.formats.segments import MARK, group_segments
 from synth.formats.sidecars import find_sidecars, read_sidecars
@@ -24,10 +21,6 @@ NUMBERED_SHARD = re.compile(r"(?:.*/)?(\d{5})/\1\d+\.\w+")
 """A file as img2dataset names it."""
 DOCUMENTS = (*TABLE_SUFFIXES, ".txt", ".json", ".xml", ".yaml", ".yml", ".mat", ".zip", ".tar", ".gz", ".tgz")
 """Files that may be about the media. Unlike a film or a drawing, one that is not read is no lost row."""
-
-
-def entry_for(root: Path, name: str) -> Entry:
-    return Entry(tidy_name(name), root / name)
 
 
 def read_folder(names: list[str], reading: Reading) -> Listing:

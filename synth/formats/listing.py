@@ -2,31 +2,23 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from synth.data.media import KINDS
-from synth.errors import SynthError
 from synth.formats.annotations import Annotations
+from synth.formats.source_file import SourceFile
 from synth.formats.split_names import split_called, split_mentioned
-
-MAX_FILE_BYTES = 2 << 30
 
 
 @dataclass(slots=True)
-class Entry:
-    """One would-be row."""
+class Entry(SourceFile):
+    """A candidate row: a file, and what the source says about it."""
 
-    name: str
-    """The file's place within the source, with forward slashes."""
-    path: Path
     columns: dict[str, Any] = field(default_factory=dict)
     problem: str | None = None
-    extract: Callable[[], bytes] | None = None
-    """Reads media that lies inside the file at `path`."""
     text_only: bool = False
     annotations: Annotations | None = None
     further_caption: bool = False
@@ -41,8 +33,9 @@ class Entry:
     def is_readable(self) -> bool:
         return bool(self.extension or self.extract or self.text_only)
 
-    def read(self) -> bytes:
-        return self.extract() if self.extract else read_file(self.path)
+    def files(self) -> list[SourceFile]:
+        """Its own file, and those of its masks."""
+        return [self, *(self.annotations.files() if self.annotations else ())]
 
 
 @dataclass
@@ -72,6 +65,10 @@ class ChosenColumns:
 
     label: str | None = None
     group: str | None = None
+
+
+def entry_for(root: Path, name: str) -> Entry:
+    return Entry(tidy_name(name), root / name)
 
 
 def settle_repeats(entries: list[Entry]) -> list[Entry]:
@@ -113,24 +110,3 @@ def split_named_in(name: str) -> str | None:
     told = [split_mentioned(parts[0])] if "." in parts[0] else []
     told += [*map(split_called, parts), *map(split_mentioned, parts)]
     return next(filter(None, told), None)
-
-
-def stamp(path: Path) -> tuple[int, int] | None:
-    try:
-        status = path.stat()
-    except (OSError, ValueError):
-        return None
-    return status.st_size, status.st_mtime_ns
-
-
-def read_file(path: Path, start: int = 0, size: int | None = None) -> bytes:
-    try:
-        if not path.is_file():
-            raise SynthError("missing file")
-        if (path.stat().st_size if size is None else size) >= MAX_FILE_BYTES:
-            raise SynthError(f"too large: over the limit of {MAX_FILE_BYTES >> 30} GiB")
-        with path.open("rb") as file:
-            file.seek(start)
-            return file.read(size)
-    except OSError as error:
-        raise SynthError(f"unreadable file: {error.strerror}") from error

@@ -4,9 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cache
 
-from synth.formats.folders import entry_for
 from synth.formats.image_files import Claim, ImageFiles, file_of, folder_of, home, shared_end
-from synth.formats.listing import Entry
+from synth.formats.listing import Entry, entry_for
 
 
 def entries_for(images: ImageFiles, claims: Iterable[Claim]) -> dict[Claim, Entry]:

@@ -13,11 +13,11 @@ from synth.formats.cells import read_annotation_cells
 from synth.formats.files import FileIndex, is_clutter, list_files
 from synth.formats.folder_tables import is_metadata, is_table
 from synth.formats.folder_tree import STRAY_FILES
-from synth.formats.folders import entry_for, read_folder
+from synth.formats.folders import read_folder
 from synth.formats.headerless import LIST_SUFFIXES
 from synth.formats.headings import as_text, settle_types
 from synth.formats.implied_columns import group_in, squeezed
-from synth.formats.listing import ChosenColumns, Entry, Listing, split_named_in, stamp
+from synth.formats.listing import ChosenColumns, Entry, Listing, entry_for, split_named_in
 from synth.formats.lists import open_table, read_list
 from synth.formats.reading import Reading, joined
 from synth.formats.shards import (
@@ -28,6 +28,7 @@ from synth.formats.shards import (
     read_shards,
     read_tables_alone,
 )
+from synth.formats.source_file import stamp
 from synth.formats.split_names import split_called
 from synth.formats.tables import TABLE_SUFFIXES, Row
 from synth.formats.tars import is_packed_folder, list_samples, read_tar
@@ -105,7 +106,7 @@ def _read_directory(root: Path, chosen: ChosenColumns, is_unpacked: bool = False
         if not any(open_table(root / name, reading).is_text for name in tables):
             raise SynthError(f"The data in {root} is packed in {joined(archives)}. Unpack that first.")
     listing = _read_files(names, reading)
-    read = {file.path for entry in listing.entries for file in _files_of(entry)}
+    read = {file.path for entry in listing.entries for file in entry.files()}
     for name in reading.files.media:
         if root / name not in read and name not in listing.used:
             listing.entries.append(entry_for(root, name))
@@ -159,7 +160,7 @@ def _read_archive(archive: Path, chosen: ChosenColumns, is_alone: bool = True) -
         raise SynthError(str(error).replace(str(root), str(archive))) from error
     listing.refusals = [refusal.replace(str(root), str(archive)) for refusal in listing.refusals]
     for entry in listing.entries:
-        if not all(Path(os.path.normpath(file.path)).is_relative_to(folder) for file in _files_of(entry)):
+        if not all(Path(os.path.normpath(file.path)).is_relative_to(folder) for file in entry.files()):
             entry.path, entry.annotations, entry.problem = (
                 archive,
                 None,
@@ -192,15 +193,11 @@ def _read_archives(archives: list[str], reading: Reading) -> Listing:
 
 
 def _noting_unused(listing: Listing, root: Path, names: list[str]) -> Listing:
-    read = {file.path for entry in listing.entries for file in _files_of(entry)}
+    read = {file.path for entry in listing.entries for file in entry.files()}
     unused = [name for name in names if name not in listing.used and not is_clutter(name)]
     if unused := [name for name in unused if root / name not in read and (stamp(root / name) or (1,))[0]]:
         listing.notes.append(f"Not used: {some(unused)}.")
     return listing
-
-
-def _files_of(entry: Entry) -> list[Entry]:
-    return [entry, *(entry.annotations.files() if entry.annotations else ())]
 
 
 def _use_column(listing: Listing, column: str, heading: str, source: Path) -> None:

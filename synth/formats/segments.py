@@ -15,8 +15,9 @@ from synth.data.digest import digest
 from synth.data.media import KINDS
 from synth.data.storage import cache_folder
 from synth.errors import SynthError
-from synth.formats.listing import Entry, read_file
+from synth.formats.listing import Entry
 from synth.formats.reading import Reading
+from synth.formats.source_file import read_file
 from synth.formats.tables import Row, plain_name
 
 MARK = "#t="

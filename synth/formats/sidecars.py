@@ -8,6 +8,7 @@ from synth.formats.headerless import NUMBERS
 from synth.formats.headings import to_columns
 from synth.formats.listing import Entry, media_extension
 from synth.formats.reading import Reading
+from synth.formats.source_file import SourceFile
 from synth.formats.tables import Row, read_json, read_text, tidy, tidy_cell
 
 SIDECARS = {"txt": "text", "caption": "text", "lab": "text", "normalized.txt": "text", "cls": "label"}
@@ -50,7 +51,7 @@ def read_sidecars(entries: dict[str, Entry], sidecars: dict[str, dict[str, str]]
 def _use(entry: Entry, ending: str, name: str, reading: Reading) -> bool:
     """False if it holds coordinates, or another text than the entry has already."""
     if ending == MASK:
-        entry.annotations = Annotations(mask=Entry(name, reading.root / name))
+        entry.annotations = Annotations(mask=SourceFile(name, reading.root / name))
     if not (column := SIDECARS.get(ending)):
         return True
     try:

@@ -14,8 +14,9 @@ from synth.formats.files import is_clutter
 from synth.formats.folder_layout import FolderLayout
 from synth.formats.folders import DOCUMENTS, place_entries
 from synth.formats.headings import to_columns
-from synth.formats.listing import Entry, media_extension, read_file, split_named_in
+from synth.formats.listing import Entry, media_extension, split_named_in
 from synth.formats.reading import Reading
+from synth.formats.source_file import read_file
 from synth.formats.tables import TABLE_SUFFIXES, Row, parse_json, tidy
 
 TEXT_MEMBERS = {

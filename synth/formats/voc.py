@@ -6,9 +6,8 @@ from xml.etree.ElementTree import Element, ParseError, parse
 
 from synth.formats.annotations import Annotations, Item, box_item, frame_of, unused_note
 from synth.formats.class_masks import find_masks
-from synth.formats.folders import entry_for
 from synth.formats.image_files import Claim, ImageFiles, folder_of, stem_of
-from synth.formats.listing import Entry, Listing
+from synth.formats.listing import Entry, Listing, entry_for
 from synth.formats.split_lists import StatedSplits
 from synth.formats.tables import tidy_cell
 

@@ -11,9 +11,8 @@ import numpy as np
 from synth.errors import SynthError, some
 from synth.formats.annotations import SHARES, Annotations, Item, unused_note
 from synth.formats.box_classes import merged
-from synth.formats.folders import entry_for
 from synth.formats.image_files import ImageFiles, ending_in, file_of, folder_of, parallel_folders
-from synth.formats.listing import Listing, split_named_in
+from synth.formats.listing import Listing, entry_for, split_named_in
 from synth.formats.split_lists import StatedSplits
 from synth.formats.tables import read_lines
 from synth.formats.yolo_settings import MAX_CLASSES, NAME_LISTS, YoloSettings, find_settings

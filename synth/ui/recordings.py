@@ -8,7 +8,8 @@ from synth.data.media import inspect
 from synth.data.storage import write_whole
 from synth.data.words import word_pattern
 from synth.errors import SynthError
-from synth.formats.listing import media_extension, read_file
+from synth.formats.listing import media_extension
+from synth.formats.source_file import read_file
 from synth.ui.workspace import Workspace
 
 FOLDER = "recordings"
