@@ -12,7 +12,7 @@ from samples import tone, write_audio
 
 import synth
 from synth import SynthError
-from synth.curate.filters import wording
+from synth.curate.filters import text_rules
 from synth.measure.words import Words
 
 
@@ -120,7 +120,9 @@ def test_captions(tmp_path):
 def test_repetition_finds_loops_and_spares_long_prose():
     sentence = " ".join(f"w{i}" for i in range(12))
     prose = " ".join(f"w{i}" for i in np.random.default_rng(0).integers(200, size=2000))
-    found = wording.repetition(Words.of(pa.array(["go Go go!", f"{sentence} " * 5, prose, "", None, "go"])))
+    found = text_rules.repetition(
+        Words.of(pa.array(["go Go go!", f"{sentence} " * 5, prose, "", None, "go"]))
+    )
     assert found == pytest.approx([2 / 3, 46 / 60, 0.04, 0, 0, 0], abs=0.015)
 
 
@@ -167,3 +169,32 @@ def test_mistakes_are_named(tmp_path, options, message):
     write(tmp_path / "photos" / "a.png", picture())
     with pytest.raises(SynthError, match=message):
         synth.filter(tmp_path / "photos", out=tmp_path / "kept", **options)
+
+
+def test_batches_do_not_change_the_result(tmp_path, monkeypatch):
+    lines = [
+        "a dog in Paris in 1999",
+        "go go go go go",
+        "one",
+        "spam is for sale",
+        "Paris in 2001",
+        "a cat sits",
+    ]
+    source = texts(tmp_path / "texts", *(f"{line}{'.' * count}" for count in range(3) for line in lines))
+    options = {
+        "min_words": 3,
+        "max_words": 9,
+        "max_repetition": 0.5,
+        "blocked_words": "spam",
+        "hashtags": True,
+    }
+    options |= {"terms": write(tmp_path / "terms.csv", "name,term\nParis,town\n"), "name_model": "none"}
+    whole = synth.filter(source, out=tmp_path / "whole", **options)
+    monkeypatch.setattr("synth.curate.filters.funnel.LARGE_BATCH_ROWS", 2)
+    monkeypatch.setattr("synth.data.rows.BATCH_ROWS", 5)
+    with monkeypatch.context() as streaming:
+        streaming.delattr("synth.data.dataset.Dataset.table")
+        batched = synth.filter(source, out=tmp_path / "batched", **options)
+    assert batched.all_rows.equals(whole.all_rows)
+    assert whole.table["text"].to_pylist()[:2] == ["a dog in town", "a cat sits"]
+    assert len({*reasons(whole, "text").values()}) == 4

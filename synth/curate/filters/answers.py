@@ -10,6 +10,7 @@ from synth.curate.review import ID_PREFIX, OUTCOME, UNDO
 from synth.data.columns import Array, to_numpy
 from synth.data.dataset import Dataset
 from synth.data.record import holds_record
+from synth.data.rows import Rows
 from synth.errors import SynthError
 from synth.formats.lists import FILE_COLUMNS
 from synth.formats.tables import plain_name, read_table
@@ -24,11 +25,11 @@ Answers = dict[str, bool]
 def read_answers(path: Path) -> Answers:
     """From a table, the app's file of decisions, or a dataset that `synth review` made."""
     if holds_record(path):
-        rows = Dataset(path).all_rows
+        rows = Dataset(path).stored_rows
         if OUTCOME not in rows.column_names:
             raise SynthError(f"{path} has not been reviewed. For a dataset of examples, use --like.")
-        rows = rows.filter(rows[OUTCOME].is_valid())
-        return {i.as_py(): ANSWERS[word.as_py()] for i, word in zip(rows["id"], rows[OUTCOME], strict=True)}
+        reviewed = rows.subset(~rows.is_null(OUTCOME)).load(["id", OUTCOME])
+        return {row["id"]: ANSWERS[row[OUTCOME]] for row in reviewed.to_pylist()}
     if not path.is_file():
         raise SynthError(f"There is no file of answers at {path}. For a folder of examples, use --like.")
     found: Answers = {}
@@ -53,10 +54,12 @@ def read_answers(path: Path) -> Answers:
     return found
 
 
-def of_rows(answers: Answers, rows: pa.Table) -> Array:
+def answers_by_row(answers: Answers, rows: Rows) -> Array:
     """1 for an unwanted row, 0 for a fine one, and -1 for one without an answer."""
-    keys = pa.array([*answers], pa.string())
-    places = pc.coalesce(
-        *(pc.index_in(rows[name], keys) for name in ("id", "file") if name in rows.column_names)
-    )
-    return np.asarray(np.array([*answers.values(), -1], np.int8)[to_numpy(places.fill_null(len(keys)))])
+    keys, values = pa.array([*answers], pa.string()), np.array([*answers.values(), -1], np.int8)
+
+    def look_up(batch: pa.Table) -> Array:
+        places = pc.coalesce(*(pc.index_in(column, keys) for column in batch.columns))
+        return values[to_numpy(places.fill_null(len(keys)))]
+
+    return rows.compute(look_up, "id", "file")

@@ -1,14 +1,19 @@
-"""An image's further captions, each judged and rewritten as its `text` was."""
+"""Filtering and rewriting an image's other captions by the same rules as its `text`."""
+
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from synth.curate.filters.funnel import Funnel
 from synth.curate.filters.rewriting import generalise
 from synth.curate.filters.rule_options import RuleOptions
 from synth.curate.filters.rules import RULES, RuleChecker
+from synth.curate.overlay import overlay, spill
 from synth.data.columns import with_columns
 from synth.data.dataset import Dataset
+from synth.data.rows import Rows
 
 CAPTIONS = "captions"
 JUDGE_TEXT = ("text", "captioned images")
@@ -19,28 +24,43 @@ def filter_captions(
 ) -> None:
     """A caption that fails is taken out of its row's list, and the row stays."""
     rows = funnel.rows
-    if CAPTIONS not in rows.column_names or rows[CAPTIONS].type != pa.list_(pa.string()):
+    if CAPTIONS not in rows.column_names or rows.schema.field(CAPTIONS).type != pa.list_(pa.string()):
         return
-    listed, old_texts, new_texts = (
-        c.to_pylist() for c in (rows[CAPTIONS], dataset.table["text"], rows["text"])
-    )
-    left = [row for row in np.flatnonzero(funnel.left).tolist() if listed[row]]
-    further = [(row, text) for row in left for text in listed[row] if text and text != old_texts[row]]
-    passed = {(row, old_texts[row]): new_texts[row] for row in left}
-    if further:
-        positions, texts = zip(*further, strict=True)
-        own_rows = with_columns(rows.drop_columns(CAPTIONS).take([*positions]), {"text": [*texts]})
-        own = Funnel(own_rows, np.ones(len(further), bool))
+    positions = np.flatnonzero(funnel.left & ~rows.is_null(CAPTIONS))
+    before = dataset.rows.subset(positions)
+    others = spill(map(_other_captions, before.batches()))
+    own = Funnel(others, np.ones(len(others), bool))
+    if len(others):
         for_text = options.model_copy(update={r.option: None for r in RULES if r.needs not in JUDGE_TEXT})
         RuleChecker(for_text, dataset, own, blocked).apply_rules()
         if options.generalise and own.left.any():
             generalise(own, options, terms)
-        results = own.rows["text"].to_pylist()
-        passed |= {further[i]: results[i] for i in np.flatnonzero(own.left)}
         if dropped := int((~own.left).sum()):
             funnel.notes.append(
-                f"Further captions that failed and were taken out: {dropped:,} of {len(further):,}."
+                f"Further captions that failed and were taken out: {dropped:,} of {len(others):,}."
             )
-    for row in left:
-        listed[row] = [passed[row, text] for text in listed[row] if passed.get((row, text))]
-    funnel.rows = with_columns(rows, {CAPTIONS: pa.array(listed, rows[CAPTIONS].type)})
+    results = (text if passed else None for text, passed in zip(_texts(own.rows), own.left, strict=True))
+    old_texts = _texts(before)
+
+    def filtered(batch: pa.Table) -> pa.Table:
+        lists = []
+        for captions, new in zip(batch[CAPTIONS].to_pylist(), batch["text"].to_pylist(), strict=True):
+            old = next(old_texts)
+            judged = (new if text == old else next(results) for text in captions if text)
+            lists.append([text for text in judged if text])
+        return pa.table({CAPTIONS: pa.array(lists, batch[CAPTIONS].type)})
+
+    lists = spill(map(filtered, rows.subset(positions).batches([CAPTIONS, "text"])))
+    funnel.rows = overlay(rows, positions, lists, keep_others=True)
+
+
+def _other_captions(batch: pa.Table) -> pa.Table:
+    """One row for each caption that is neither empty nor its row's `text`."""
+    lists = batch[CAPTIONS].combine_chunks()
+    captions, rows = pc.list_flatten(lists), batch.drop_columns(CAPTIONS).take(pc.list_parent_indices(lists))
+    is_other = pc.and_(pc.not_equal(captions, ""), pc.not_equal(captions, rows["text"].fill_null("")))
+    return with_columns(rows, {"text": captions}).filter(is_other)
+
+
+def _texts(rows: Rows) -> Iterator[str | None]:
+    return (text for batch in rows.batches(["text"]) for text in batch["text"].to_pylist())

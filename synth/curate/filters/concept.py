@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from synth.curate.filters.answers import of_rows
+from synth.curate.embedding_rows import rows_to_embed
+from synth.curate.filters.answers import answers_by_row
 from synth.curate.filters.concept_options import ConceptOptions
 from synth.curate.filters.funnel import Funnel
 from synth.curate.filters.threshold import FEWEST, LabelledScores, missed, neighbours, quality, threshold_for
-from synth.data.columns import Array, among, codes, concatenate, equals
+from synth.data.columns import Array, among, codes, concatenate
 from synth.data.dataset import Dataset
-from synth.engine.draws import Draws
+from synth.engine.draws import random_keys
 from synth.engine.processes import current
 from synth.errors import SynthError
 from synth.models.embedding import Part, kind_of, models_in
@@ -22,17 +23,18 @@ THINGS = ("something", "an object", "a place", "a scene", "a thing", "a shape", 
 """Some images are close to every text. A description must beat the mean of these."""
 LOG_ODDS_PER_COSINE = 100
 """About what CLIP and SigLIP learn."""
-STAND_INS, USUAL_THRESHOLD = 1000, 0.9
+RANDOM_NEGATIVES, DEFAULT_THRESHOLD = 1000, 0.9
+RELATED = ["group", "sha256"]
 
 
 class Concept:
     def __init__(self, options: ConceptOptions, dataset: Dataset, funnel: Funnel) -> None:
         self.options, self.dataset, self.funnel = options, dataset, funnel
         self.device = current().device(options.device)
-        self.random_keys = Draws.of_ids(funnel.rows["id"]).uniform(f"filter/{options.seed}")
+        self.random_keys = random_keys(funnel.rows, f"filter/{options.seed}")
         self.answers, self.first = np.full((2, len(funnel.rows)), -1, np.int8)
         for path, answers in zip(options.answers, options.rounds, strict=True):
-            if (given := of_rows(answers, funnel.rows)).max() < 0:
+            if (given := answers_by_row(answers, funnel.rows)).max() < 0:
                 raise SynthError(f"{path} names no row of the input, by id or by file.")
             if strangers := max(len(answers) - int((given >= 0).sum()), 0):
                 funnel.notes.append(f"{strangers:,} answers in {path.name} name no row of the input.")
@@ -46,20 +48,22 @@ class Concept:
         options, funnel, rows = self.options, self.funnel, self.funnel.rows
         if not funnel.left.any():
             return
-        usable = np.where(equals(rows["split"], "train"), self.answers, -1)
+        usable = np.where(rows.equals("split", "train"), self.answers, -1)
         seen = np.flatnonzero(funnel.left | (usable >= 0))
-        parts, answers = [(self.dataset, rows.take(seen))], usable[seen]
+        parts, answers = [(self.dataset, rows_to_embed(options, rows.subset(seen), *RELATED))], usable[seen]
         for dataset, answer in ((options.like, 1), (options.unlike, 0)):
             if dataset is not None:
-                parts.append((dataset, dataset.table.filter(equals(dataset.table["split"], "train"))))
+                parts.append((dataset, rows_to_embed(options, dataset.training_rows, *RELATED)))
                 answers = np.r_[answers, np.full(len(parts[-1][1]), answer)]
         vectors, scores = self._embedded([part for part in parts if len(part[1])])
-        kin = concatenate(table.select(["group", "sha256"]) for _, table in parts)
-        taught = self._taught(answers, seen, kin)
-        examples = LabelledScores(vectors[taught], answers[taught] == 1, codes(kin["group"].take(taught))[0])
+        related = concatenate(table.select(RELATED) for _, table in parts)
+        labelled = self._examples(answers, seen, related)
+        examples = LabelledScores(
+            vectors[labelled], answers[labelled] == 1, codes(related["group"].take(labelled))[0]
+        )
         if examples.suffice:
             held_out, learned = examples.learned(vectors, options.seed)
-            learned[taught] = held_out
+            learned[labelled] = held_out
             scores = scores + learned
         elif not options.unwanted:
             raise SynthError(
@@ -90,25 +94,27 @@ class Concept:
         if not self.options.threshold and len(unwanted) < FEWEST:
             unwanted = scores[answers == 1]
         if self.options.threshold or len(unwanted) < FEWEST:
-            threshold = float(logit(self.options.threshold or USUAL_THRESHOLD))
+            threshold = float(logit(self.options.threshold or DEFAULT_THRESHOLD))
         else:
             threshold = threshold_for(self.options.recall, unwanted)
-        self._tell(quality(unwanted, fine, threshold) | {"threshold": float(expit(threshold))})
+        self._report(quality(unwanted, fine, threshold) | {"threshold": float(expit(threshold))})
         return threshold
 
-    def _taught(self, answers: Array, seen: Array, kin: pa.Table) -> Array:
+    def _examples(self, answers: Array, seen: Array, related: pa.Table) -> Array:
         """Positions of the examples. If none was called fine at the outset, random rows count as such."""
-        taught = np.flatnonzero(answers >= 0)
+        labelled = np.flatnonzero(answers >= 0)
         has_fine = self.options.unlike is not None or (self.first == 0).sum() >= FEWEST
         if has_fine or self.options.unwanted:
-            return taught
-        free = ~among(kin["sha256"], kin["sha256"].take(taught))[: len(seen)]
-        free = np.flatnonzero(free & equals(self.funnel.rows["split"], "train")[seen])
-        stand_ins = free[np.argsort(self.random_keys[seen[free]])[: min(STAND_INS, len(free) // 4 + FEWEST)]]
+            return labelled
+        free = ~among(related["sha256"], related["sha256"].take(labelled))[: len(seen)]
+        free = np.flatnonzero(free & self.funnel.rows.equals("split", "train")[seen])
+        negatives = free[
+            np.argsort(self.random_keys[seen[free]])[: min(RANDOM_NEGATIVES, len(free) // 4 + FEWEST)]
+        ]
         self.funnel.notes.append(
-            f"{len(stand_ins):,} random rows stood in for examples of what to keep; see --unlike."
+            f"{len(negatives):,} random rows stood in for examples of what to keep; see --unlike."
         )
-        return np.concatenate([taught, stand_ins])
+        return np.concatenate([labelled, negatives])
 
     def _embedded(self, parts: list[Part]) -> tuple[Array, Array]:
         """The vectors of all parts, and the log-odds that the descriptions give them."""
@@ -133,7 +139,7 @@ class Concept:
         against, favour = np.split(cosines, [len(options.unwanted)], axis=1)
         return vectors, LOG_ODDS_PER_COSINE * (against.max(1) - favour.max(1))
 
-    def _tell(self, facts: dict[str, Any]) -> None:
+    def _report(self, facts: dict[str, Any]) -> None:
         self.funnel.facts["concept"] = facts
         line, count = (
             f"Rows match the concept from a {SCORE} of {facts['threshold']:.3g}.",

@@ -1,6 +1,8 @@
-"""The filter's last step: general terms in place of names, in the rows that are left."""
+"""The filter's last step: replacing names by general terms, in the rows that are left."""
 
-from functools import cache
+from collections.abc import Iterator
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -9,66 +11,98 @@ import pyarrow.compute as pc
 from synth.curate.filters.funnel import Funnel
 from synth.curate.filters.general_terms import Generaliser, Span, plain_start
 from synth.curate.filters.rule_options import RuleOptions
-from synth.data.columns import equals, to_numpy, with_columns
+from synth.curate.overlay import overlay, spill
+from synth.data.columns import to_numpy
 from synth.data.digest import sha256
 from synth.engine.processes import current
 from synth.errors import SynthError
 from synth.measure.words import ORIGINAL_TEXT, Words
 
+if TYPE_CHECKING:
+    from synth.models.entities import Tagger
+
 NO_MODEL = "none"
 
 
 def generalise(funnel: Funnel, options: RuleOptions, terms: dict[str, str]) -> None:
-    rows = funnel.rows
-    if rows["text"].null_count == len(rows):
+    """The texts that change wait in a temporary file until the dataset is written."""
+    has_text = ~funnel.rows.is_null("text")
+    if not has_text.any():
         raise SynthError("There are no captions to rewrite: the rows have no text.")
-    positions = np.flatnonzero(funnel.left & to_numpy(rows["text"].is_valid()))
-    old = rows["text"].take(positions).to_pylist()
-    tagged, rewrite = _tagged(funnel, options, [*dict.fromkeys(old)]), Generaliser(terms)
-    new = pa.array([rewrite(text, tagged.get(text, ())) for text in old], pa.string())
-    changed = to_numpy(pc.not_equal(new, pa.array(old, pa.string())))
-    emptied = changed & (Words.of(new).lengths < (options.min_words or 1))
-    changed = changed & ~emptied
-    which = np.zeros(len(rows), bool)
-    which[positions[changed]] = True
-    columns = {
-        "text": pc.replace_with_mask(rows["text"].combine_chunks(), pa.array(which), new.filter(changed))
-    }
-    earlier = [rows[ORIGINAL_TEXT]] if ORIGINAL_TEXT in rows.column_names else []
-    columns[ORIGINAL_TEXT] = pc.coalesce(*earlier, rows["text"])
-    is_content = pa.array(which & equals(rows["media"], "text"))
-    hashes = pa.array(
-        [sha256(t.encode()) for t in columns["text"].filter(is_content).to_pylist()], pa.string()
-    )
-    columns["sha256"] = pc.replace_with_mask(rows["sha256"].combine_chunks(), is_content, hashes)
-    funnel.rows = with_columns(rows, columns)
-    reason = "too few words without names and numbers"
-    funnel.drop(reason, {reason: positions[emptied]})
-    funnel.facts["rewritten"] = int(changed.sum())
+    which = funnel.left & has_text
+    finder, rewrite = NameFinder(funnel, options), Generaliser(terms)
+    outcomes = [np.zeros((2, 0), bool)]
+
+    def rewritten() -> Iterator[pa.Table]:
+        yield funnel.rows.slice(0, 0, ["text", "sha256"])
+        for batch in funnel.batches(which, ["text", "media", "sha256"]):
+            old = batch["text"].to_pylist()
+            names = finder([*dict.fromkeys(old)])
+            new = pa.array([rewrite(text, names.get(text, ())) for text in old], pa.string())
+            differs = to_numpy(pc.not_equal(new, batch["text"]))
+            too_short = differs & (Words.of(new).lengths < (options.min_words or 1))
+            outcomes.append(np.array([usable := differs & ~too_short, too_short]))
+            yield _with_text(batch.filter(usable), new.filter(usable))
+
+    texts = spill(rewritten())
+    changed, emptied = np.zeros((2, len(which)), bool)
+    changed[which], emptied[which] = np.hstack(outcomes)
+    if finder.needs_capitals:
+        funnel.notes.append(f"{finder.model_name} finds names by their capitals, and these texts have none.")
     if changed.any():
-        first = int(changed.argmax())
-        funnel.lasting.append(
-            f"Texts rewritten in general terms: {changed.sum():,}, such as '{old[first][:120]}' to "
-            f"'{new[first].as_py()[:120]}'. {ORIGINAL_TEXT} has the old ones; --no-generalise leaves them."
+        old, new = (
+            rows["text"][0].as_py() for rows in (funnel.rows.take([changed.argmax()]), texts.take([0]))
         )
-
-
-def _tagged(funnel: Funnel, options: RuleOptions, texts: list[str]) -> dict[str, list[Span]]:
-    if options.name_model.lower() == NO_MODEL or not texts:
-        return {}
-    from synth.models.entities import Tagger
-
-    pretrained = funnel.pinned(options.name_model)
-    tagger = Tagger(pretrained, current().device(options.device))
-    if tagger.cased and all(text == text.lower() for text in texts):
-        funnel.notes.append(
-            f"{pretrained.model.name} finds names by their capitals, and these texts have none."
+        funnel.lasting_notes.append(
+            f"Texts rewritten in general terms: {len(texts):,}, such as '{old[:120]}' to "
+            f"'{new[:120]}'. {ORIGINAL_TEXT} has the old ones; --no-generalise leaves them."
         )
-    is_ordinary = cache(tagger.is_ordinary)
-    asked = {text: plain_start(text, is_ordinary) for text in texts}
-    asked = {text: plain for text, plain in asked.items() if not tagger.cased or plain != plain.lower()}
-    found = tagger.entities([*asked.values()], options.batch_size, options.workers)
-    return {
-        text: [(e.start, e.stop, e.kind) for e in entities if e.confidence >= options.name_confidence]
-        for text, entities in zip(asked, found, strict=True)
-    }
+    rows = funnel.rows.map(_original_text, ORIGINAL_TEXT, "text")
+    funnel.rows = overlay(rows, np.flatnonzero(changed), texts, keep_others=True)
+    reason = "too few words without names and numbers"
+    funnel.drop(reason, {reason: emptied})
+    funnel.facts["rewritten"] = len(texts)
+
+
+def _with_text(batch: pa.Table, texts: pa.Array) -> pa.Table:
+    """Where the text is the sample itself, and not a caption, its hash changes with it."""
+    is_content = pc.equal(batch["media"], "text").fill_null(False)
+    hashes = pa.array([sha256(text.encode()) for text in texts.to_pylist()], pa.string())
+    return pa.table({"text": texts, "sha256": pc.if_else(is_content, hashes, batch["sha256"])})
+
+
+def _original_text(batch: pa.Table) -> pa.Table:
+    return pa.table({ORIGINAL_TEXT: pc.coalesce(*batch.columns)})
+
+
+class NameFinder:
+    """Named-entity recognition by `--name-model`, which is loaded for the first texts."""
+
+    def __init__(self, funnel: Funnel, options: RuleOptions) -> None:
+        self._funnel, self._options = funnel, options
+        self.model_name, self.needs_capitals = "", False
+        """Whether the model is cased, and every text so far was in lower case."""
+
+    @cached_property
+    def _tagger(self) -> "Tagger":
+        from synth.models.entities import Tagger
+
+        pretrained = self._funnel.pinned(self._options.name_model)
+        tagger = Tagger(pretrained, current().device(self._options.device))
+        self.model_name, self.needs_capitals = pretrained.model.name, tagger.cased
+        return tagger
+
+    def __call__(self, texts: list[str]) -> dict[str, list[Span]]:
+        options = self._options
+        if options.name_model.lower() == NO_MODEL:
+            return {}
+        tagger = self._tagger
+        self.needs_capitals &= all(text == text.lower() for text in texts)
+        is_ordinary = cache(tagger.is_ordinary)
+        asked = {text: plain_start(text, is_ordinary) for text in texts}
+        asked = {text: plain for text, plain in asked.items() if not tagger.cased or plain != plain.lower()}
+        found = tagger.entities([*asked.values()], options.batch_size, options.workers)
+        return {
+            text: [(e.start, e.stop, e.kind) for e in entities if e.confidence >= options.name_confidence]
+            for text, entities in zip(asked, found, strict=True)
+        }

@@ -2,31 +2,32 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from synth.curate.filters import wording
+from synth.curate.filters import text_rules
 from synth.curate.filters.funnel import Funnel
 from synth.curate.filters.rule_options import PRESETS, RuleOptions
-from synth.curate.filters.signals import measure_signals
-from synth.data.columns import Array, among, equals, to_numpy
+from synth.curate.filters.signals import join_measures, measure_signals
+from synth.data.columns import Array, among, codes, to_numpy
 from synth.data.dataset import Dataset
+from synth.data.parts import PLACE
 from synth.engine.processes import current
 from synth.errors import SynthError, some
 from synth.measure.words import Words
-from synth.parallel import usable_cores
+
+BatchMeasure = Callable[[pa.Table], Array]
 
 
 @dataclass(frozen=True)
 class Rule:
     option: str
-    """With min_ or max_, a limit on the measure. With any other, the measure is the fault."""
+    """One that starts with min_ or max_ is a limit on the measure. For any other, the measure is a mask."""
     needs: str
     measure: str
-    """A method of `RuleChecker`. A limit's values are stored in a column of this name."""
+    """What is measured. A limit's values are stored in a column of this name."""
     reason: str
 
 
@@ -52,7 +53,12 @@ RULES = (
     Rule("min_agreement", "captioned images", "agreement", "caption does not match the image"),
 )
 SIGNALS = {"flatness": "image", "blur": "image", "silence": "audio", "clipping": "audio"}
-PATTERNS = {"boilerplate": wording.BOILERPLATE, "hashtags": wording.HASHTAG, "profanity": wording.PROFANITY}
+WORD_MEASURES = ("word_count", "blocked", "repetition")
+PATTERNS = {
+    "boilerplate": text_rules.BOILERPLATE,
+    "hashtags": text_rules.HASHTAG,
+    "profanity": text_rules.PROFANITY,
+}
 
 
 def is_on(option: str, value: Any) -> bool:
@@ -60,112 +66,117 @@ def is_on(option: str, value: Any) -> bool:
 
 
 class RuleChecker:
+    """Each rule reads the columns that it needs a batch at a time, and keeps a number for each row."""
+
     def __init__(self, options: RuleOptions, dataset: Dataset, funnel: Funnel, blocked: list[str]) -> None:
         self.options, self.dataset, self.funnel, self._blocked = options, dataset, funnel, blocked
-        self._signals: dict[str, Array] = {}
+        limits = {r: blocked if r.option == "blocked_words" else getattr(options, r.option) for r in RULES}
+        self._limits = {rule: limit for rule, limit in limits.items() if is_on(rule.option, limit)}
+        self._measured: dict[str, tuple[Array, Array]] = {}
+        """For each measure that a rule still needs, a mask of rows and their values."""
 
     def apply_rules(self) -> None:
-        funnel, skipped, subjects = self.funnel, [], self._subjects()
-        for rule in RULES:
-            limit = self._blocked if rule.option == "blocked_words" else getattr(self.options, rule.option)
-            if not is_on(rule.option, limit):
-                continue
-            if not subjects[rule.needs].any():
-                if PRESETS.get(self.options.preset or "", {}).get(rule.option) != limit:
-                    flag = rule.option.replace("_", "-")
-                    raise SynthError(f"--{flag} is a rule for {rule.needs}, and these rows have none.")
+        skipped, subjects = [], self._subjects()
+        for rule, limit in [*self._limits.items()]:
+            if subjects[rule.needs].any():
+                # A missing caption is too short; the other rules have nothing to say about it.
+                self._apply(rule, self.funnel.left & (subjects[rule.needs] | (rule.option == "min_words")))
+            elif PRESETS.get(self.options.preset or "", {}).get(rule.option) == limit:
                 skipped.append(rule.needs)
-                continue
-            # A missing caption is too short; the other rules have nothing to say about it.
-            positions = np.flatnonzero(funnel.left & (subjects[rule.needs] | (rule.option == "min_words")))
-            values = self._measured(rule.measure, positions) if len(positions) else np.zeros(0, bool)
-            end, step = rule.option[:4], rule.reason
-            if end in ("min_", "max_"):
-                if rule.measure != "duration":
-                    self._keep(rule.measure, positions, values)
-                values = values < limit if end == "min_" else values > limit
-                step += f" ({rule.measure} {'<' if end == 'min_' else '>'} {limit:g})"
-            funnel.drop(step, {rule.reason: positions[values]})
+            else:
+                flag = rule.option.replace("_", "-")
+                raise SynthError(f"--{flag} is a rule for {rule.needs}, and these rows have none.")
         if skipped and self.options.preset == "captions":
-            funnel.notes.append(f"Rules that had nothing to judge: those for {some(dict.fromkeys(skipped))}.")
+            kinds = some(dict.fromkeys(skipped))
+            self.funnel.notes.append(f"Rules that had nothing to judge: those for {kinds}.")
 
-    def _keep(self, column: str, positions: Array, values: Array) -> None:
-        """Of two limits on one measure, the first sees more rows."""
-        if not any(f"({column} " in step["step"] for step in self.funnel.steps):
-            self.funnel.record(column, positions, values)
+    def _apply(self, rule: Rule, which: Array) -> None:
+        values = self._values(rule.measure, which) if which.any() else np.zeros(0, bool)
+        limit, end, step = self._limits.pop(rule), rule.option[:4], rule.reason
+        if all(later.measure != rule.measure for later in self._limits):
+            self._measured.pop(rule.measure, None)
+        if end in ("min_", "max_"):
+            # Of two limits on one measure, the first sees more rows.
+            is_stored = any(f"({rule.measure} " in earlier["step"] for earlier in self.funnel.steps)
+            if rule.measure != "duration" and not is_stored:
+                self.funnel.record(rule.measure, which, values)
+            values = values < limit if end == "min_" else values > limit
+            step += f" ({rule.measure} {'<' if end == 'min_' else '>'} {limit:g})"
+        failed = np.zeros_like(which)
+        failed[which] = values
+        self.funnel.drop(step, {rule.reason: failed})
 
     def _subjects(self) -> dict[str, Array]:
         rows = self.funnel.rows
-        images, audio = equals(rows["media"], "image"), equals(rows["media"], "audio")
-        text = to_numpy(rows["text"].is_valid())
+        images, audio = rows.equals("media", "image"), rows.equals("media", "audio")
+        needs_text = any(rule.needs in ("text", "captioned images") for rule in self._limits)
+        text = ~rows.is_null("text") if needs_text else np.zeros_like(images)
         found = {"files": images | audio, "images": images, "audio": audio, "text": text}
         return {k: v & self.funnel.left for k, v in (found | {"captioned images": images & text}).items()}
 
-    def _measured(self, measure: str, positions: Array) -> Array:
+    def _values(self, measure: str, which: Array) -> Array:
+        """A file is decoded, or a text split into words, once for all the measures that need that."""
+        if measure not in self._measured:
+            found = self._measure(measure, which)
+            self._measured |= {name: (which, values) for name, values in found.items()}
+        measured, values = self._measured[measure]
+        return values if measured is which else values[which[measured]]
+
+    def _measure(self, measure: str, which: Array) -> dict[str, Array]:
         if measure in SIGNALS:
-            return self._signal(measure, positions)
+            rows = self.funnel.rows.subset(which)
+            return measure_signals(self.dataset, rows, SIGNALS[measure], self.options.workers)
+        if measure in WORD_MEASURES:
+            return join_measures(map(self._word_measures, self.funnel.batches(which, ["text"])), which.sum())
+        function, names = self._batch_measure(measure)
+        return join_measures(({measure: function(b)} for b in self.funnel.batches(which, names)), which.sum())
+
+    def _word_measures(self, batch: pa.Table) -> dict[str, Array]:
+        words, needed = Words.of(batch["text"]), {rule.measure for rule in self._limits}
+        measures: dict[str, Callable[[], Array]] = {
+            "word_count": lambda: words.lengths.astype(np.int32),
+            "blocked": lambda: words.containing(self._blocked),
+            "repetition": lambda: text_rules.repetition(words),
+        }
+        return {name: measure() for name, measure in measures.items() if name in needed}
+
+    def _batch_measure(self, measure: str) -> tuple[BatchMeasure, list[str]]:
+        """A function of a batch, and the columns that it reads."""
         if measure in PATTERNS:
-            return wording.matching(self.funnel.rows["text"].take(positions), PATTERNS[measure])
-        method: Callable[[Array], Array] = getattr(self, measure)
-        return method(positions)
+            return lambda batch: text_rules.matching(batch["text"], PATTERNS[measure]), ["text"]
+        if measure == "perplexity":
+            return self._perplexity(), ["text"]
+        if measure == "agreement":
+            return self._agreement(), ["media", "text", *PLACE]
+        formats = pa.array(self.options.formats, pa.string())
+        measures: dict[str, BatchMeasure] = {
+            "other_format": lambda batch: ~among(batch["extension"], formats),
+            "short_side": lambda batch: _sides(batch).min(0),
+            "long_side": lambda batch: _sides(batch).max(0),
+            "aspect": lambda batch: _sides(batch).max(0) / _sides(batch).min(0),
+            "duration": lambda batch: to_numpy(batch["duration"]),
+        }
+        return measures[measure], ["extension", "width", "height", "duration"]
 
-    def _signal(self, name: str, positions: Array) -> Array:
-        """A file is decoded once, for all of its measures."""
-        if name not in self._signals:
-            rows, workers = self.funnel.rows, self.options.workers or usable_cores()
-            found = measure_signals(self.dataset, rows.take(positions), SIGNALS[name], workers)
-            for key, values in found.items():
-                self._signals[key] = np.zeros(len(rows))
-                self._signals[key][positions] = values
-        return np.asarray(self._signals[name][positions])
-
-    @cached_property
-    def _words(self) -> Words:
-        return Words.of(self.funnel.rows["text"])
-
-    def _sides(self, positions: Array) -> Array:
-        return np.stack([to_numpy(self.funnel.rows[side].take(positions)) for side in ("width", "height")])
-
-    def other_format(self, positions: Array) -> Array:
-        return ~among(self.funnel.rows["extension"].take(positions), pa.array(self.options.formats))
-
-    def short_side(self, positions: Array) -> Array:
-        return np.asarray(self._sides(positions).min(0))
-
-    def long_side(self, positions: Array) -> Array:
-        return np.asarray(self._sides(positions).max(0))
-
-    def aspect(self, positions: Array) -> Array:
-        return np.asarray(self.long_side(positions) / self.short_side(positions))
-
-    def duration(self, positions: Array) -> Array:
-        return to_numpy(self.funnel.rows["duration"].take(positions))
-
-    def word_count(self, positions: Array) -> Array:
-        return np.asarray(self._words.lengths[positions])
-
-    def blocked(self, positions: Array) -> Array:
-        return np.asarray(self._words.containing(self._blocked)[positions])
-
-    def repetition(self, positions: Array) -> Array:
-        return np.asarray(wording.repetition(self._words)[positions])
-
-    def perplexity(self, positions: Array) -> Array:
+    def _perplexity(self) -> BatchMeasure:
         from synth.models.perplexity import perplexities
 
-        options, texts = self.options, self.funnel.rows["text"].take(positions).combine_chunks()
-        distinct, model = texts.dictionary_encode(), self.funnel.pinned(options.language_model)
+        options, model = self.options, self.funnel.pinned(self.options.language_model)
         device = current().device(options.device)
-        found = perplexities(
-            model, distinct.dictionary.to_pylist(), device, options.batch_size, options.workers
-        )
-        return np.asarray(found[to_numpy(distinct.indices)])
 
-    def agreement(self, positions: Array) -> Array:
+        def measure(batch: pa.Table) -> Array:
+            numbers, texts = codes(batch["text"])
+            return perplexities(model, texts, device, options.batch_size, options.workers)[numbers]
+
+        return measure
+
+    def _agreement(self) -> BatchMeasure:
         from synth.models.image_text import ImageText
 
         options = self.options
         scorer = ImageText(self.funnel.pinned(options.image_text_model), current().device(options.device))
-        return scorer.agreement(
-            self.dataset, self.funnel.rows.take(positions), options.batch_size, options.workers
-        )
+        return lambda batch: scorer.agreement(self.dataset, batch, options.batch_size, options.workers)
+
+
+def _sides(batch: pa.Table) -> Array:
+    return np.stack([to_numpy(batch[side]) for side in ("width", "height")])

@@ -1,15 +1,17 @@
-"""Faults of pictures and sounds, each as a number from 0 to 1."""
+"""Blur and flatness of images, and silence and clipping of audio, each from 0 to 1."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pyarrow as pa
 
 from synth import progress
 from synth.data import audio
-from synth.data.columns import Array
+from synth.data.columns import Array, from_rows
 from synth.data.dataset import Dataset
+from synth.data.parts import PLACE
+from synth.data.rows import Rows
 from synth.parallel import thread_map
 
 SIDE, STRIDE, SHADES = 256, 9, 9
@@ -76,18 +78,26 @@ MEASURES: dict[str, tuple[Callable[..., dict[str, float]], tuple[str, ...]]] = {
 }
 
 
-def measure_signals(dataset: Dataset, rows: pa.Table, kind: str, workers: int) -> dict[str, Array]:
+def measure_signals(dataset: Dataset, rows: Rows, kind: str, workers: int | None) -> dict[str, Array]:
     measure, facts = MEASURES[kind]
-    rows = rows.select([*facts, "pack", "pack_offset", "pack_bytes", "sha256"]).combine_chunks()
 
-    def job(start: int) -> list[dict[str, float]]:
-        batch = rows.slice(start, ROWS_A_JOB)
+    def job(batch: pa.Table) -> dict[str, Array]:
         found = [*map(measure, dataset.read(batch), *(batch[name].to_pylist() for name in facts))]
         advance(len(batch))
-        return found
+        return {name: np.array(values, float) for name, values in from_rows(found).items()}
 
+    batches = rows.batches([*facts, *PLACE])
+    jobs = (batch.slice(start, ROWS_A_JOB) for batch in batches for start in range(0, len(batch), ROWS_A_JOB))
     with progress.bar("measuring", len(rows)) as advance:
-        measured = [
-            row for batch in thread_map(job, range(0, len(rows), ROWS_A_JOB), workers) for row in batch
-        ]
-    return {name: np.array([row[name] for row in measured]) for name in measured[0]}
+        return join_measures(thread_map(job, jobs, workers), len(rows))
+
+
+def join_measures(batches: Iterable[dict[str, Array]], total: int) -> dict[str, Array]:
+    """Concatenate each measure's batches, which have `total` values in all, without holding them twice."""
+    joined, start = dict[str, Array](), 0
+    for batch in batches:
+        joined = joined or {name: np.empty(total, values.dtype) for name, values in batch.items()}
+        for name, values in batch.items():
+            joined[name][start : start + len(values)] = values
+        start += len(values)
+    return joined

@@ -4,7 +4,6 @@ import shlex
 from functools import cached_property
 from typing import Annotated, Self
 
-import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
 from synth.curate.filters.answers import COLUMN
@@ -17,7 +16,6 @@ from synth.curate.filters.rewriting import generalise
 from synth.curate.filters.rule_options import PRESETS, SWITCHES
 from synth.curate.filters.rules import RULES, RuleChecker, is_on
 from synth.curate.selection.sheet import FOLDER, SHEET, write_sheet
-from synth.data.columns import equals, to_numpy
 from synth.data.dataset import Dataset
 from synth.data.digest import digest
 from synth.data.storage import Location
@@ -72,12 +70,12 @@ class Filter(ConceptOptions, Selector):
         return read_terms(self.terms) if self.terms else {}
 
     def job(self) -> str:
-        judged = [CAPTIONS] * (CAPTIONS in self.source.table.column_names)
+        judged = [CAPTIONS] * (CAPTIONS in self.source.rows.column_names)
         return digest(super().job(), self._blocked, self._terms, self.rounds, *judged)
 
     def select(self) -> Selection:
-        rows = self.source.table
-        judged = equals(rows["split"], "train") | self.all_splits
+        rows = self.source.rows
+        judged = rows.equals("split", "train") | self.all_splits
         if not judged.any():
             raise SynthError(
                 f"{self.source.name} has no training rows. To filter the rest, add --all-splits."
@@ -98,19 +96,19 @@ class Filter(ConceptOptions, Selector):
                 f"{worst['step']}. Loosen it."
             )
         filter_captions(funnel, self, self.source, self._blocked, self._terms)
-        had, has = ({*pc.unique(rows["label"].filter(which)).to_pylist()} for which in (judged, funnel.left))
+        had, has = ({*rows.subset(which).unique("label")} for which in (judged, funnel.left))
         if lost := sorted(had - has - {None}):
             funnel.notes.append(f"No row is left of these labels: {some(lost)}.")
         if passed := int((~judged).sum()):
             funnel.notes.append(f"{passed:,} held-out rows were not filtered; see --all-splits.")
-        return Selection(funnel.rows, funnel.lasting, funnel.notes, funnel.models, funnel.report())
+        return Selection(funnel.result(), funnel.lasting_notes, funnel.notes, funnel.models, funnel.report())
 
     def run(self, run: Run) -> Dataset:
         dataset = super().run(run)
         if self.has_concept and self.ask and run.processes.is_main:
-            rows = dataset.all_rows
-            asked = equals(rows["rejected"], TO_CHECK) | to_numpy(rows[NEAR_MISSED].is_valid())
-            write_sheet(dataset, rows.filter(asked), dataset.path / FOLDER, COLUMN)
+            rows = dataset.stored_rows
+            asked = rows.equals("rejected", TO_CHECK) | ~rows.is_null(NEAR_MISSED)
+            write_sheet(dataset, rows.subset(asked).load(), dataset.path / FOLDER, COLUMN)
         return dataset
 
     def advice(self, out: Location) -> list[str]:

@@ -1,4 +1,4 @@
-"""Faults of English captions and other text."""
+"""Patterns for boilerplate, hashtags and profanity in English, and a measure of repetition."""
 
 import numpy as np
 import pyarrow.compute as pc
