@@ -1,5 +1,6 @@
 """The stage that turns a user's files into a dataset."""
 
+import re
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -44,8 +45,11 @@ from synth.engine.output import claimed, finish, hashed_parts
 from synth.engine.stage import Run, Stage
 from synth.errors import SynthError
 from synth.formats.box_classes import recorded
+from synth.formats.headings import HEADINGS
+from synth.formats.implied_columns import SUBJECTS, is_guessed_group
 from synth.formats.listing import ChosenColumns, Entry, Listing
 from synth.formats.readers import list_source
+from synth.formats.segments import Clip, link_segments
 from synth.formats.source_file import MAX_FILE_BYTES, stamp
 from synth.formats.tables import TABLE_SUFFIXES
 
@@ -97,6 +101,9 @@ class Ingest(Stage):
         _join_spellings(listing)
         for entry in listing.entries if self.ignore_splits else ():
             entry.columns.pop("split", None)
+        if not self.group_column:
+            _drop_useless_groups(listing)
+        link_segments(listing.entries)
         return listing
 
     @property
@@ -113,14 +120,18 @@ class Ingest(Stage):
         return digest([(entry.name, entry.columns) for entry in self.entries], *self._prepared.values())
 
     @cached_property
+    def _hashes(self) -> dict[Path, str | None]:
+        return file_hashes(self._local, (path for entry in self.entries for path in _files_of(entry)))
+
+    @cached_property
     def _job(self) -> str:
         """It follows the files' bytes, and not their times or their place."""
-        files = [_files_of(entry) for entry in self.entries]
-        hashes = file_hashes(self._local, (path for paths in files for path in paths))
         stated = [
             (e.problem, e.further_caption, e.annotations and e.annotations.stated()) for e in self.entries
         ]
-        return digest(self._identity, stated, [[hashes[path] for path in paths] for paths in files])
+        return digest(
+            self._identity, stated, [[self._hashes[path] for path in _files_of(e)] for e in self.entries]
+        )
 
     def job(self) -> str:
         return self._job
@@ -138,7 +149,7 @@ class Ingest(Stage):
             with PartWriter(folder, part) as writer:
                 rows = []
                 for entry in self.entries[span]:
-                    row, media = _read(entry)
+                    row, media = _read(entry, self._hashes)
                     writer.add(row.get("text") if entry.text_only else media)
                     rows.append(row)
                     advance(1)
@@ -165,7 +176,7 @@ class Ingest(Stage):
         stored = (row for batch in batches for row in batch.to_pylist())
         return all(
             old.get(name) == value
-            for old, (row, media) in zip(stored, map(_read, self.entries), strict=True)
+            for old, (row, media) in zip(stored, (_read(e, self._hashes) for e in self.entries), strict=True)
             for name, value in (row | (media.measured if media else {})).items()
             if name not in ("rejected", "parents")
         )
@@ -226,7 +237,27 @@ def _join_spellings(listing: Listing) -> None:
     listing.notes += describe_respellings(changes)
 
 
-def _read(entry: Entry) -> tuple[dict[str, Any], Media | None]:
+def _drop_useless_groups(listing: Listing) -> None:
+    """A guessed column, such as `user` for the annotator, must leave some rows to train on and to test."""
+    if not is_guessed_group(origin := listing.grouped_by or "", HEADINGS["group"]):
+        return
+    training, held_out = set(), set()
+    for entry in listing.entries:
+        group = entry.columns.get("group")
+        is_training = (entry.columns.get("split") or "train") == "train"
+        (training if is_training else held_out).add(group and group.lower())
+    is_constant = len(training) == 1 and not held_out and not SUBJECTS.search(origin)
+    if None in training or not training or not (training <= held_out or is_constant):
+        return
+    for entry in listing.entries:
+        entry.columns.pop("group", None)
+    why = "every training row shares its value with a held-out row" if held_out else "it has one value"
+    listing.layout = re.sub(f"(, with|;) groups from {re.escape(origin)}", "", listing.layout)
+    listing.notes.append(f"Rows are not grouped by {origin}: {why}. To group by it, use --group-column.")
+    listing.grouped_by = None
+
+
+def _read(entry: Entry, hashes: dict[Path, str | None]) -> tuple[dict[str, Any], Media | None]:
     media, annotations, problem = None, {}, entry.problem
     if not problem and not entry.is_readable:
         problem = "not a kind of file that Synth reads"
@@ -247,6 +278,8 @@ def _read(entry: Entry) -> tuple[dict[str, Any], Media | None]:
         entry.name, content, *filter(None, [annotations, entry.further_caption and row["text"]])
     )
     row |= annotations | {"id": sample_id, "parents": [], "file": entry.name, "rejected": problem}
+    if isinstance(entry.extract, Clip) and media and content and (recording := hashes.get(entry.path)):
+        row |= entry.extract.lineage(row, recording, content, media.measured["duration"])
     if row["origin"] != "real" and row["split"] != "train":
         row["rejected"] = problem or "held-out rows must be real"
     return row, media

@@ -14,7 +14,6 @@ import pyarrow.parquet as pq
 from synth.errors import SynthError, some
 from synth.formats.annotations import Annotations
 from synth.formats.headings import to_columns
-from synth.formats.hub import class_column
 from synth.formats.listing import Entry
 from synth.formats.reading import Reading
 from synth.formats.tables import open_parquet, parquet_rows, tidy
@@ -62,7 +61,7 @@ def read_embedded(path: Path, column: str, reading: Reading) -> list[Entry]:
         files.append((row.pop(column, None) or {}).get("path") or "")
         rows.append((f"{path}, {place}", tidy(row)))
     cells, name = _Cells(path, column), reading.name_of(path)
-    described = to_columns(rows, reading, class_column(schema))
+    described = to_columns(rows, reading, path)
     entries = [
         Entry(f"{name}/{i}/{Path(file).name}".rstrip("/"), path, columns, extract=partial(cells.read, i))
         for i, (file, columns) in enumerate(zip(files, described, strict=True))

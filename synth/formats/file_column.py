@@ -115,7 +115,7 @@ def _has_endings(rows: list[Row], heading: str) -> bool:
 def _holds_ids(column: FileColumn, sample: list[Row], count: int, has_text: bool) -> bool:
     heading = squeezed(column.heading)
     is_usual = bool(IDENTIFIER.fullmatch(heading))
-    if not is_usual and not heading.endswith(("id", "name")):
+    if not is_usual and not heading.endswith(("id", "name", "unnamed")):
         return False
     if not column.files.media or not (found := column.found_in(sample)):
         return False

@@ -1,5 +1,6 @@
 """Lists with no header that name a file on each line, such as split lists and LJSpeech's transcripts."""
 
+import csv
 import re
 from pathlib import Path
 from statistics import median
@@ -29,7 +30,7 @@ def read_headerless(path: Path, reading: Reading) -> list[tuple[str, Row]] | Non
     skipped, delimiter, file_place = found
     written = text.split("\n")[skipped:]
     if delimiter in ",;":
-        lines = [*split_lines(path, text, delimiter, [""] * (written[0].count(delimiter) + 1), skipped)]
+        lines = [*split_lines(path, text, delimiter, [""] * len(_cells(written[0], delimiter)), skipped)]
     else:
         lines = [(number, _cells(line, delimiter)) for number, line in enumerate(written, skipped + 1)]
     lines = [
@@ -73,16 +74,30 @@ def _first_row(path: Path, text: str, reading: Reading) -> tuple[int, str, int] 
             continue
         if cells[place].isdecimal() and not column.may_number(found, len(text.splitlines())):
             return None
-        while number and len(above := _cells(lines[number - 1], delimiter)) == len(cells) and above[place]:
-            if not has_media_ending(above[place]) and not re.search(r"[\d/]", above[place]):
-                return (number, delimiter, place) if delimiter == " " or not all(above) else None
-            number -= 1
+        for earlier in reversed(range(number)):
+            above = _cells(lines[earlier], delimiter)
+            if not any(above):
+                continue
+            name = above[place] if place < len(above) else ""
+            if not has_media_ending(name) and not re.search(r"[\d/]", name):
+                return None if delimiter != " " and _is_header(above, cells) else (number, delimiter, place)
+            if len(above) != len(cells):
+                break
+            number = earlier
         return number, delimiter, place
     return None
 
 
+def _is_header(above: list[str], first_row: list[str]) -> bool:
+    """A title is one cell. A header need not be as wide as a row, which may leave out its last cells."""
+    return sum(map(bool, above)) > 1 or len(above) == len(first_row) == 1
+
+
 def _cells(line: str, delimiter: str) -> list[str]:
     line = line.strip(" \r")
+    if delimiter in ",;":
+        cells = csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True)
+        return [cell.strip() for cell in next(cells, None) or [""]]
     if delimiter != " ":
         return [_unquoted(cell.strip()) for cell in line.split(delimiter)]
     if has_media_ending(line) or not line.strip():

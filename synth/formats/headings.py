@@ -13,6 +13,7 @@ from synth.data.columns import OWN
 from synth.data.objects import COLUMNS
 from synth.errors import SynthError
 from synth.formats.files import FileIndex
+from synth.formats.hub import card_features, class_column, with_class_names
 from synth.formats.implied_columns import (
     HeadedRows,
     divides_people,
@@ -24,7 +25,7 @@ from synth.formats.implied_columns import (
 from synth.formats.listing import ChosenColumns, Entry
 from synth.formats.reading import TOLD, Reading
 from synth.formats.split_names import split_called
-from synth.formats.tables import Row, plain_name
+from synth.formats.tables import Row, declared_features, plain_name
 
 RESERVED = OWN | {*COLUMNS}
 HEADINGS = {
@@ -44,12 +45,12 @@ DECIMAL_COMMA = re.compile(r"0,\d+|\d+,(\d{1,2}|\d{4,})")
 def to_columns(
     rows: list[tuple[str, Row]],
     reading: Reading | None,
-    class_column: str | None = None,
+    path: Path | None = None,
     lone_label: bool = False,
 ) -> list[Row]:
     """Each row, given after its place in the source, with our columns under their names and types.
 
-    `class_column` is one that the source declares to hold classes. With `lone_label`, a table's only
+    `path` is the table's, whose class numbers Hugging Face may have named. With `lone_label`, a table's only
     column is its label, whatever the heading.
     """
     if reading is None:
@@ -58,9 +59,14 @@ def to_columns(
         if reading.refusals:
             raise SynthError(reading.refusals[0])
         return columns
+    declared = declared_features(path) if path else {}
+    stated = card_features(path, reading.root, reading.note) if path else {}
+    for heading in stated.keys() - declared:
+        for row in (row for _, row in rows if heading in row):
+            row[heading] = with_class_names(row[heading], stated[heading])
     table, chosen = HeadedRows([row for _, row in rows]), reading.chosen
     reading.headings.update(table.headings)
-    names = _column_names(table, chosen, class_column)
+    names = _column_names(table, chosen, class_column(declared) or class_column(stated))
     ours = {name: heading for heading, name in names.items() if name in TOLD}
     spare = [heading for heading, name in names.items() if name not in HEADINGS]
     implied = {"group": implied_groups(table, ours.get("group"), chosen.group, spare)}

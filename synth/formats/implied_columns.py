@@ -1,6 +1,7 @@
 """Labels, splits and groups that a table gives under other headings than ours. Such columns are also kept."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from statistics import median
@@ -8,23 +9,25 @@ from typing import Any
 
 from synth.errors import some
 from synth.formats.listing import has_media_ending
-from synth.formats.split_names import split_called
+from synth.formats.split_names import split_called, split_mentioned, words_in
 from synth.formats.tables import Row
 
 LABELS = (
     *("classname", "classlabel", "labelname", "categoryname", "labels", "target", "primarylabel"),
     *("species", "breed", "diagnosis", "dx", "intent", "sentiment", "emotion", "genre", "command", "choice"),
-    *("classid", "labelid", "categoryid"),
+    *("classid", "labelid", "categoryid", "eventlabel", "scenelabel"),
 )
 SPLITS = ("set", "subset", "partition", "dataset", "datasplit", "usage", "phase", "stage", "fold")
+VAGUE_SPLITS = ("usage", "phase", "stage")
+"""Headings that often mean something else."""
+SPLIT_HEADING = re.compile(r"split|partition|train.*(test|val)|test.*train")
+FORMER = re.compile(r"source|orig|old|prev")
+"""How the heading starts of a split that rows had in another dataset."""
 CELEBA = {"0": "train", "1": "validation", "2": "test"}
-SPLIT_FLAGS = {
-    **dict.fromkeys(("istest", "isholdout"), ("test", None)),
-    **dict.fromkeys(("isvalid", "isval", "isvalidation"), ("validation", None)),
-    **dict.fromkeys(("istrain", "istraining"), ("train", "test")),
-}
-"""Headings of columns of true and false, and the split that each of the two means."""
+FLAG_WORDS = {"is", "in", "for", "use", "used", "flag"}
 PEOPLE = ("patient", "subject", "participant", "speaker", "spk", "client", "person", "user", "writer")
+SUBJECTS = re.compile("patient|subject|participant|speaker|spk", re.IGNORECASE)
+"""People whom the rows are about, and so a group even if there is only one."""
 OCCASIONS = ("lesion", "study", "session", "video", "recording", "series", "slide")
 GROUPS = (
     "groupid",
@@ -34,7 +37,6 @@ GROUPS = (
     "session",
 )
 """Coarsest first."""
-IMPLYING = {"label": LABELS, "split": (*SPLITS, *SPLIT_FLAGS)}
 TRUTH = {
     **dict.fromkeys(("1", "true", "yes", "y", "t"), True),
     **dict.fromkeys(("0", "false", "no", "n", "f"), False),
@@ -43,6 +45,7 @@ NO_GROUP = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "unknown", "
 WHOLE_FLOAT = re.compile(r"(\d+)\.0")
 FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 MAX_LABEL_WORDS = 6
+MAX_SPLIT_NAMES = 100
 
 
 class HeadedRows:
@@ -52,6 +55,9 @@ class HeadedRows:
 
     def cells(self, heading: str) -> list[Any]:
         return [row.get(heading) for row in self.rows]
+
+    def counts(self, heading: str) -> Counter[str]:
+        return Counter(str(cell) for cell in self.cells(heading) if cell is not None)
 
 
 @dataclass
@@ -69,8 +75,11 @@ def squeezed(heading: str) -> str:
     return re.sub(r"[\s_.-]", "", heading.lower())
 
 
-def may_imply(column: str, headings: Iterable[str]) -> bool:
-    return bool(_among(headings, IMPLYING[column]))
+def is_guessed_group(origin: str, stated: Iterable[str]) -> bool:
+    """Whether groups came from columns of `GROUPS`, and from none of the `stated` headings."""
+    named = re.fullmatch(r"the columns? (.*)", origin)
+    headings = {squeezed(heading) for heading in named[1].split(", ")} if named else set()
+    return bool(headings) and headings <= {*GROUPS} - {*map(squeezed, stated)}
 
 
 def _among(headings: Iterable[str], usual: Iterable[str]) -> list[str]:
@@ -131,26 +140,60 @@ def group_in(cell: Any) -> str | None:
 
 
 def implied_splits(table: HeadedRows, spare: list[str], note: Callable[[str], object]) -> Implied | None:
-    """A column in which most cells name splits, or one such as fastai's `is_valid`."""
-    for heading in _among(spare, SPLITS):
-        cells = [str(cell) for cell in table.cells(heading) if cell is not None]
-        if cells and 2 * sum(bool(split_called(cell)) for cell in cells) >= len(cells):
-            return Implied([heading], table.cells(heading))
-        if squeezed(heading) == "partition" and {*cells} == {*CELEBA} and 2 * cells.count("0") > len(cells):
-            return Implied([heading], [CELEBA.get(str(cell)) for cell in table.cells(heading)])
-        if cells and squeezed(heading) not in ("usage", "phase", "stage"):
+    """A column in which most cells name splits, or one of true and false such as fastai's `is_valid`."""
+    spare = [h for h in spare if not FORMER.match(squeezed(h)) and squeezed(h) not in LABELS]
+    usual = _among(spare, SPLITS) + [h for h in spare if SPLIT_HEADING.search(squeezed(h))]
+    for heading in dict.fromkeys(usual + spare):
+        counts, is_clear = table.counts(heading), heading in usual and squeezed(heading) not in VAGUE_SPLITS
+        if splits := _splits_by_cell(heading, counts, heading in usual, is_clear):
+            if unknown := sorted(cell for cell in counts if not splits[cell]):
+                note(
+                    f"In the column {heading}, {some(unknown)} names no split, so such rows are not held out."
+                )
+            return Implied([heading], [splits.get(str(cell)) for cell in table.cells(heading)])
+        if counts and is_clear and not _flagged_split(heading, spare):
             note(f"The column {heading} gives no split: its cells are not train, validation or test.")
     found = Implied([], [None] * len(table.rows))
-    for heading in _among(spare, SPLIT_FLAGS):
+    flagged = {heading: split for heading in spare if (split := _flagged_split(heading, spare))}
+    for heading in sorted(
+        flagged, key=lambda heading: ("test", "validation", "train").index(flagged[heading])
+    ):
         flags = [*map(_truth, table.cells(heading))]
-        if_true, if_false = SPLIT_FLAGS[squeezed(heading)]
-        if squeezed(heading) == "isvalid" and flags.count(True) > 0.75 * len(flags):
+        if_true, if_false = flagged[heading], "test" if flagged[heading] == "train" else None
+        if "valid" in words_in(heading) and flags.count(True) > 0.75 * len(flags):
             note(f"The column {heading} gives no split: it is true of most rows, so it may mean 'checked'.")
         elif any(flag is not None for flag in flags):
             told = [None if flag is None else if_true if flag else if_false for flag in flags]
             found.values = [earlier or split for earlier, split in zip(found.values, told, strict=True)]
             found.headings.append(heading)
     return found if found.headings else None
+
+
+def _splits_by_cell(
+    heading: str, counts: Counter[str], is_usual: bool, is_clear: bool
+) -> dict[str, str | None] | None:
+    """Under a heading that need not mean splits, the cells must name training rows and held-out ones."""
+    if not counts or len(counts) > MAX_SPLIT_NAMES:
+        return None
+    if squeezed(heading) == "partition" and {*counts} == {*CELEBA} and 2 * counts["0"] > counts.total():
+        return {**CELEBA}
+    splits = {cell: split_called(cell) for cell in counts}
+    named = {*filter(None, splits.values())}
+    has_both = "train" in named and len(named) > 1
+    if 2 * sum(counts[cell] for cell in counts if splits[cell]) < counts.total():
+        return None
+    if not (is_clear or has_both or (is_usual and all(splits.values()))):
+        return None
+    return {cell: split_mentioned(cell) for cell in counts}
+
+
+def _flagged_split(heading: str, headings: list[str]) -> str | None:
+    """The split of `is_training_img`, `in_test_set` or `holdout`. `train` or `test` alone may be a class."""
+    words = words_in(re.sub(r"^is(?=train|test|val|hold)", "is_", heading, flags=re.IGNORECASE))
+    is_pair = len(_among(headings, ("train", "test"))) == 2
+    if (len(words) == 1 and words != ["holdout"] and not is_pair) or {"dev", "development"} & {*words}:
+        return None
+    return split_called(" ".join(word for word in words if word not in FLAG_WORDS))
 
 
 def implied_labels(

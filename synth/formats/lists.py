@@ -13,11 +13,10 @@ from synth.formats.file_column import KEY_COLUMNS, MANIFEST_COLUMN, MASK_COLUMNS
 from synth.formats.files import ABSOLUTE
 from synth.formats.headerless import read_headerless
 from synth.formats.headings import HEADINGS, to_columns
-from synth.formats.hub import class_column
 from synth.formats.listing import Entry, has_media_ending, media_extension, settle_repeats, tidy_name
 from synth.formats.reading import Reading
 from synth.formats.segments import cut_segments
-from synth.formats.tables import Row, open_parquet, plain_name, read_table
+from synth.formats.tables import Row, plain_name, read_table
 
 PEEKED_CELLS = 200_000
 
@@ -63,14 +62,6 @@ def open_table(path: Path, reading: Reading, files_only: bool = False) -> Source
     return SourceTable(path, rows, find_file_column(path, [row for _, row in rows], reading.files))
 
 
-def declared_classes(path: Path) -> str | None:
-    """The column of a Parquet file that Hugging Face has marked as one of classes."""
-    if path.suffix.lower() != ".parquet":
-        return None
-    with open_parquet(path) as file:
-        return class_column(file.schema_arrow)
-
-
 def read_list(table: SourceTable, reading: Reading, lone_label: bool = False) -> list[Entry]:
     """One entry a row. Paths start from the table's folder."""
     path = table.path
@@ -86,7 +77,7 @@ def read_list(table: SourceTable, reading: Reading, lone_label: bool = False) ->
     name = reading.name_of(path)
     return [
         Entry(f"{name}/{i}", path, columns, None if columns.get("text") else "no text", text_only=True)
-        for i, columns in enumerate(to_columns(table.rows, reading, declared_classes(path)))
+        for i, columns in enumerate(to_columns(table.rows, reading, path))
     ]
 
 
@@ -95,7 +86,7 @@ def _read_files(table: SourceTable, column: FileColumn, reading: Reading, lone_l
     masks = next((FileColumn(path, headings[n], column.files) for n in MASK_COLUMNS if n in headings), None)
     others = [(place, {n: v for n, v in row.items() if n != column.heading}) for place, row in table.rows]
     lone_label = lone_label and len(headings.keys() - {"unnamed"}) == 2 and column.split != "test"
-    described = to_columns(others, reading, declared_classes(path), lone_label)
+    described = to_columns(others, reading, path, lone_label)
     entries: list[Entry] = []
     for (place, row), columns in zip(table.rows, described, strict=True):
         written, found = column.written(row), column.find(row)
@@ -110,7 +101,7 @@ def _read_files(table: SourceTable, column: FileColumn, reading: Reading, lone_l
             entry.annotations = Annotations(mask=Entry(mask.name, mask))
         entries.append(entry)
     _reject_collisions(entries, [column.written(row) or "" for _, row in table.rows])
-    cut_segments(entries, [row for _, row in table.rows], table.is_manifest)
+    cut_segments(entries, [row for _, row in table.rows], table.is_manifest, reading)
     return settle_repeats(entries)
 
 

@@ -7,13 +7,12 @@ from synth.formats.conceptual import describes_its_folder, is_conceptual, read_c
 from synth.formats.embedded import media_column, read_embedded
 from synth.formats.files import list_files
 from synth.formats.folder_tables import MADE_UP
-from synth.formats.hub import card_splits
+from synth.formats.hub import card_split, read_card
 from synth.formats.listing import Entry, Listing, split_named_in
 from synth.formats.lists import open_table, read_list
 from synth.formats.reading import Reading, joined
 from synth.formats.segments import group_segments
 from synth.formats.spreadsheets import SPREADSHEET_SUFFIXES
-from synth.formats.tables import read_text
 from synth.formats.tars import list_samples, read_tar
 
 CONCEPTUAL = "Conceptual Captions"
@@ -102,20 +101,16 @@ def _read_shard(path: Path, reading: Reading) -> list[Entry]:
 
 def _with_splits(read: dict[str, list[Entry]], names: list[str], reading: Reading) -> list[Entry]:
     """A row's own split comes first, then that of its file in the dataset card, then a word of the path."""
-    card = read_text(reading.root / "README.md") if _has_card(names, reading.root) else ""
-    stated, entries = card_splits(card, [*read]), []
+    card, entries = read_card(reading.root), []
     for name, own in read.items():
         reading.used.add(name)
-        split = stated.get(name) or split_named_in(name)
+        stated = card_split(card, name)
+        split = stated or split_named_in(name)
         if split and not all(entry.columns.get("split") for entry in own):
-            reading.credit("split", "README.md" if name in stated else "the files' names")
+            reading.credit("split", "README.md" if stated else "the files' names")
         for entry in own:
             entry.columns["split"] = entry.columns.get("split") or split
         entries += own
     if len({entry.text_only for entry in entries}) > 1:
         raise SynthError(f"{reading.root} holds tables of text and lists of files. Name the one to read.")
     return entries
-
-
-def _has_card(names: list[str], root: Path) -> bool:
-    return "README.md" in names and b"data_files" in (root / "README.md").read_bytes()

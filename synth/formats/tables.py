@@ -99,6 +99,14 @@ def open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
         raise SynthError(f"{path} is not a readable Parquet file: {cause}") from error
 
 
+def declared_features(path: Path) -> dict[str, Any]:
+    """The columns of a Parquet file that Hugging Face has marked as holding classes."""
+    if path.suffix.lower() != ".parquet":
+        return {}
+    with open_parquet(path) as file:
+        return class_features(file.schema_arrow)
+
+
 def parquet_rows(path: Path, columns: list[str] | None = None) -> Iterator[tuple[str, Row]]:
     with open_parquet(path) as file:
         batches, classed = file.iter_batches(1024, columns=columns), class_features(file.schema_arrow)

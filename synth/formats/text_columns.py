@@ -12,10 +12,9 @@ from synth.formats.embedded import media_column
 from synth.formats.file_column import KEY_COLUMNS, SAMPLE_ROWS, find_file_column
 from synth.formats.files import FileIndex
 from synth.formats.headings import HEADINGS, as_text, typed
-from synth.formats.implied_columns import IMPLYING, may_imply
-from synth.formats.lists import declared_classes
+from synth.formats.hub import class_column
 from synth.formats.spreadsheets import SPREADSHEET_SUFFIXES
-from synth.formats.tables import TABLE_SUFFIXES, plain_name, read_columns, tidy
+from synth.formats.tables import TABLE_SUFFIXES, declared_features, plain_name, read_columns, tidy
 
 DEFAULTS = {"text": None, "label": None, "split": "train", "weight": 1.0}
 PLAIN_NUMBER = r"^\d{1,20}(\.\d+)?([eE]-\d+)?$"
@@ -34,9 +33,11 @@ def read_text_columns(path: Path) -> pa.Table | None:
     columns = read_columns(path, KEY_COLUMNS)
     by_name = {plain_name(heading): cells for heading, cells in columns.items()}
     ours = {name: next((by_name[h] for h in HEADINGS[name] if h in by_name), None) for name in DEFAULTS}
-    if not ours["text"] or any(ours[name] is None and may_imply(name, columns) for name in IMPLYING):
+    if not ours["text"] or len(columns) > sum(cells is not None for cells in ours.values()) + len(
+        declared_features(path)
+    ):
         return None
-    if ours["label"] is None and (declared := declared_classes(path)):
+    if ours["label"] is None and (declared := class_column(declared_features(path))):
         ours["label"] = columns[declared]
     heads = zip(*(cells[:SAMPLE_ROWS] for cells in columns.values()), strict=True)
     if find_file_column(
