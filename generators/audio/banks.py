@@ -1,20 +1,18 @@
 """Noises and rooms, decoded once into a memory-mapped file that every process shares."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-from filelock import FileLock
 from pydantic import SerializationInfo, field_serializer
 
 from synth.data import audio
-from synth.data.checksums import is_intact, sealed_file
+from synth.data.cache import disk_cache
 from synth.data.columns import Array, equals
 from synth.data.dataset import Dataset
-from synth.data.storage import cache_folder
 from synth.engine import registry
 from synth.engine.cached import cached
 from synth.engine.draws import Draws
@@ -54,27 +52,18 @@ class Bank:
 def _load(dataset: Dataset, rate: int, tidy: Callable[[Array, int], Array], name: str) -> Bank:
     rows = dataset.table
     rows = rows.filter(equals(rows["media"], "audio") & equals(rows["split"], "train"))
-    folder = cache_folder("banks")
-    samples, sizes = folder / f"{name}.samples", folder / f"{name}.lengths"
-    with FileLock(folder / f"{name}.lock"):
-        if not (is_intact(sizes) and is_intact(samples)):
-            lengths = np.zeros(len(rows), np.int64)
-            with sealed_file(samples) as file:
-                for i in range(len(rows)):
-                    sound = tidy(audio.decode(dataset.read(rows.slice(i, 1))[0], rate), rate)
-                    file.write(sound.astype(np.float32).tobytes())
-                    lengths[i] = len(sound)
-                file.write(bytes(4))  # an empty file cannot be mapped
-            with sealed_file(sizes) as file:
-                file.write(lengths.tobytes())
-    lengths = np.fromfile(sizes, np.int64, len(rows))
+    sizes = np.zeros(len(rows), np.int64)
+
+    def decoded() -> Iterator[Array]:
+        for i in range(len(rows)):
+            sound = tidy(audio.decode(dataset.read(rows.slice(i, 1))[0], rate), rate)
+            sizes[i] = len(sound)
+            yield sound.astype(np.float32)
+        yield np.zeros(1, np.float32)  # so that a bank is never empty
+
+    samples, lengths = disk_cache("banks", name, lambda: [decoded(), sizes])
     positions = {sound: i for i, sound in enumerate(rows["id"].to_pylist())}
-    return Bank(
-        np.asarray(np.memmap(samples, np.float32, "r", shape=lengths.sum() + 1)),
-        np.cumsum(lengths) - lengths,
-        lengths,
-        positions,
-    )
+    return Bank(samples, np.cumsum(lengths) - lengths, lengths, positions)
 
 
 class FromSounds(Effect):

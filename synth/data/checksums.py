@@ -1,21 +1,16 @@
-"""Noticing damage to files that no dataset's record describes: caches, reports, models and exports."""
+"""Checksums of files that no dataset's record describes: reports, models and exports."""
 
 import json
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
 
-from synth.data.storage import Location, whole_file, write_whole
+from synth.data.storage import Location, write_whole
 
 CHECKSUMS = ".checksums"
-SEAL_BYTES = 4
-SEALED_CRC = 0x2144DF1C
-"""The CRC-32 of any bytes that end with the CRC-32 of the rest."""
 
 
-def _crc(path: Path) -> int | None:
+def file_crc(path: Path) -> int | None:
+    """The CRC-32 of a file, or None if it does not exist."""
     crc = 0
     try:
         with path.open("rb", buffering=0) as file:
@@ -26,29 +21,15 @@ def _crc(path: Path) -> int | None:
     return crc
 
 
-@contextmanager
-def sealed_file(path: Path) -> Iterator[BinaryIO]:
-    """As `whole_file`, with a checksum of `SEAL_BYTES` after what is written."""
-    with whole_file(path) as file:
-        yield file
-        file.flush()
-        file.write((_crc(Path(file.name)) or 0).to_bytes(SEAL_BYTES, "little"))
-
-
-def is_intact(path: Path) -> bool:
-    """Whether a sealed file is there, and as it was written."""
-    return _crc(path) == SEALED_CRC
-
-
 def note_checksums(folder: Path) -> None:
-    """For files in formats that others read, which cannot carry a seal."""
+    """List the CRC-32 of every file of a folder in its `.checksums`."""
     files = sorted(path for path in folder.rglob("[!.]*") if path.is_file())
-    noted = {path.relative_to(folder).as_posix(): _crc(path) for path in files}
+    noted = {path.relative_to(folder).as_posix(): file_crc(path) for path in files}
     write_whole(folder / CHECKSUMS, json.dumps(noted, indent=0).encode())
 
 
 def changed_files(folder: Location) -> list[str]:
-    """Those that are gone or different since `note_checksums`. Without its note, none is known to be.
+    """The files that are missing or changed since `note_checksums`. A folder with no list gives none.
 
     Files in a store are not fetched, so there only those that are gone are found.
     """
@@ -56,7 +37,7 @@ def changed_files(folder: Location) -> list[str]:
         noted = json.loads((folder / CHECKSUMS).read_bytes())
         if not isinstance(folder, Path):
             return sorted(noted.keys() - folder.versions())
-        return [name for name, crc in noted.items() if _crc(folder / name) != crc]
+        return [name for name, crc in noted.items() if file_crc(folder / name) != crc]
     except (FileNotFoundError, NotADirectoryError):
         return []
     except ValueError:

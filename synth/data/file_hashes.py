@@ -1,4 +1,4 @@
-"""Hashes of a user's files, remembered for as long as the file system shows that they have not changed."""
+"""Hashes of a user's files, cached for as long as the file system shows that they have not changed."""
 
 import json
 import stat
@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from synth.data.checksums import SEAL_BYTES, is_intact, sealed_file
+from synth.data.cache import read_entry, write_entry
 from synth.data.digest import digest, file_sha256
 from synth.data.storage import cache_folder
 
@@ -21,8 +21,8 @@ def file_hashes(source: Path, files: Iterable[Path]) -> dict[Path, str | None]:
 
     Size and modification time can be copied from another file, so the inode and its change time count too.
     """
-    memory = cache_folder("hashes") / digest(source.resolve())
-    known = json.loads(memory.read_bytes()[:-SEAL_BYTES]) if is_intact(memory) else {}
+    entry = cache_folder("hashes") / digest(source.resolve())
+    known = json.loads(bytes(read_entry(entry) or b"{}"))
     settled, began = dict[str, Any](), time.time_ns()
     hashes: dict[Path, str | None] = dict.fromkeys(files)
     for path in hashes:
@@ -38,13 +38,13 @@ def file_hashes(source: Path, files: Iterable[Path]) -> dict[Path, str | None]:
         if status.st_ctime_ns < began - CLOCK_TICK_NS:
             settled[str(path)] = [stamp, hashes[path]]
     if settled != known:
-        with sealed_file(memory) as file:
+        with write_entry(entry) as file:
             file.write(json.dumps(settled).encode())
     return hashes
 
 
 def model_digest(path: Path) -> str:
-    """Of a local model: a file with its like-named settings, or a folder's weights and settings."""
+    """Digest of a local model: a file with its like-named settings, or a folder's weights and settings."""
     if path.is_dir():
         pipeline = (path / "model_index.json").exists()
         files = [*path.glob("*"), *(path.glob("*/*") if pipeline else ())]

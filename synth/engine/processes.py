@@ -48,6 +48,19 @@ class Processes:
         result: T = results[0]
         return result
 
+    def together(self, work: Callable[[], T]) -> T:
+        """Do the work in every process and wait for all. Each keeps its own result, and all get an error."""
+        own: list[T] = []
+        self.on_each(lambda: own.append(work()))
+        return own[0]
+
+    def send(self, value: object, target: int) -> None:
+        """Send a value to one other process, which calls `receive`."""
+        raise NotImplementedError
+
+    def receive(self, source: int) -> Any:
+        raise NotImplementedError
+
 
 class Launched(Processes):
     """Several processes, placed on their devices by Accelerate."""
@@ -80,6 +93,18 @@ class Launched(Processes):
             if isinstance(outcome, Exception):
                 raise outcome
         return outcomes
+
+    def send(self, value: object, target: int) -> None:
+        import torch
+
+        torch.distributed.send_object_list([value], target, self._group)
+
+    def receive(self, source: int) -> Any:
+        import torch
+
+        received: list[Any] = [None]
+        torch.distributed.recv_object_list(received, source, self._group)
+        return received[0]
 
 
 @cache

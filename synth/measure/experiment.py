@@ -16,10 +16,10 @@ import pyarrow.compute as pc
 from scipy.special import softmax
 
 from synth import progress
+from synth.data.cache import disk_cache, key_of
 from synth.data.columns import Array, codes, equals, to_numpy
 from synth.data.digest import digest
 from synth.data.storage import cache_folder
-from synth.engine.disk_cache import disk_cache, key_of
 from synth.engine.executor import torch_map
 from synth.errors import SynthError, some
 from synth.measure.scores import MIN_GROUPS, Answers

@@ -1,5 +1,6 @@
 """Embeddings of a dataset's rows, computed once for each content and model revision."""
 
+import logging
 import time
 from collections.abc import Iterator
 from functools import cached_property
@@ -15,11 +16,13 @@ from synth.data.dataset import Dataset
 from synth.data.digest import digest, sha256
 from synth.data.storage import cache_folder
 from synth.engine.executor import torch_map
+from synth.engine.processes import Processes
 from synth.errors import SynthError
 from synth.models.batching import of_like_size
 from synth.models.precision import fast_dtype
 from synth.models.pretrained import Pretrained
-from synth.models.vector_cache import VectorCache
+from synth.models.shared_vectors import join_shares
+from synth.models.vector_cache import Lookup, VectorCache
 
 if TYPE_CHECKING:
     from synth.models.encoders import Encoder
@@ -35,10 +38,18 @@ GPU_BATCHES = 32
 SAVE_SECONDS = 20
 VERSION = 2
 """Raise it when the same model would give other vectors."""
+log = logging.getLogger(__name__)
 
 
 class Embedder:
-    """`kind` is image, audio or text. The network loads only if some row is not in the cache."""
+    """A pretrained model with its cache of vectors. The network loads only if some row is not cached.
+
+    Args:
+        kind: image, audio or text.
+        name: A hub name, NAME@REVISION or a folder. By default, the one in `DEFAULTS`.
+        device: Where the network runs.
+        side: The size to which images are scaled. By default, the model's own.
+    """
 
     def __init__(
         self, kind: str, name: str | None = None, device: str = "cpu", side: int | None = None
@@ -62,15 +73,36 @@ class Embedder:
         rows: pa.Table | None = None,
         batch_size: int | None = None,
         workers: int | None = None,
+        processes: Processes | None = None,
     ) -> Array:
-        """float32 `[rows, width]`. A text embedder reads the column `text`, so it also takes captions."""
-        rows = dataset.table if rows is None else rows
-        keys = self._keys(rows)
-        distinct = pc.unique(keys)
-        missing = distinct.filter(~self.cache.has(distinct))
-        if len(missing):
-            self._compute(dataset, rows.take(pc.index_in(missing, keys)), missing, batch_size, workers)
-        return self.cache.get(keys)
+        """float32 `[rows, width]`. A text embedder reads the column `text`, so it also takes captions.
+
+        Args:
+            dataset: Holds the media.
+            rows: Some of its rows. By default, all.
+            batch_size: The most samples that the network sees at once.
+            workers: The number of threads.
+            processes: Give it if all of them call this together. Each then embeds a share, and the result
+                is memory-mapped.
+        """
+        table = dataset.table if rows is None else rows
+        keys = self._keys(table)
+
+        def cache_share(share: range) -> Lookup:
+            own, own_keys = table.slice(share.start, len(share)), keys.slice(share.start, len(share))
+            lookup = self.cache.find(own_keys)
+            log.debug("%d of %d embeddings are in %s", lookup.found().sum(), len(own), self.cache.folder)
+            if not len(missing := pc.unique(own_keys.filter(~lookup.found()))):
+                return lookup
+            self._compute(dataset, own.take(pc.index_in(missing, own_keys)), missing, batch_size, workers)
+            return self.cache.find(own_keys)
+
+        if processes is None or processes.count == 1 or not len(table):
+            return cache_share(range(len(table))).read()
+        size = -(-len(table) // processes.count)
+        shares = [range(len(table))[rank * size : (rank + 1) * size] for rank in range(processes.count)]
+        processes.together(lambda: cache_share(shares[processes.rank]))
+        return join_shares(self.cache, keys, shares, processes)
 
     def _keys(self, rows: pa.Table) -> pa.Array | pa.ChunkedArray:
         if pc.all(pc.equal(rows["media"], self.kind), skip_nulls=False).as_py():
@@ -82,7 +114,7 @@ class Embedder:
     def _compute(
         self, dataset: Dataset, rows: pa.Table, keys: pa.Array, batch_size: int | None, workers: int | None
     ) -> None:
-        """What is done is saved as it goes, so a stopped run resumes."""
+        """Vectors are saved as they are computed, so a stopped run resumes."""
         encoder = self.encoder
         rows = rows.select(
             ["text", "pack", "pack_offset", "pack_bytes", "sha256", *["duration"] * (self.kind == "audio")]

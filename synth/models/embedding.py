@@ -1,10 +1,10 @@
-"""The options of a stage that works on embeddings: a model, a column, or ready arrays."""
+"""The options of a stage that works on embeddings: a model, a column, or precomputed arrays."""
 
 import hashlib
 import os
 import weakref
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -20,13 +20,10 @@ from synth.engine.stage import Stage
 from synth.errors import SynthError, some, unknown
 from synth.models.pins import ModelName
 
-if TYPE_CHECKING:
-    from synth.models.embedder import Embedder
-
 COLUMN = "column:"
 SMALL_SIDE = 64
 PROBE_SIDE, QUICK_SIDE = 168, 112
-"""At which DINOv2 sees small images. A probe does far worse at the second, and little better at 224."""
+"""Sizes at which DINOv2 sees small images. A probe is far worse at 112, and little better at 224."""
 Part = tuple[Dataset, pa.Table]
 """A dataset and some of its rows."""
 _hashes: dict[int, str] = {}
@@ -56,7 +53,7 @@ def read_vectors(given: Any, info: ValidationInfo) -> Array:
 
 
 def pin_vectors(vectors: Array) -> dict[str, str]:
-    """A stage is asked for its identity several times, and its own view of the array is hashed once."""
+    """The array's hash, for a stage's stored options. It is asked for several times, and computed once."""
     if id(vectors) not in _hashes:
         _hashes[id(vectors)] = hashlib.sha256(vectors.data).hexdigest()
         weakref.finalize(vectors, _hashes.pop, id(vectors))
@@ -81,7 +78,7 @@ def are_small(images: pa.Table) -> bool:
 def usual_side(
     tables: Sequence[pa.Table], embedder: str | None, small_side: int | None = PROBE_SIDE
 ) -> int | None:
-    """None leaves the model its own."""
+    """The size to scale small images to for the default embedder. None keeps the model's own input size."""
     small = not embedder and kind_of(tables) == "image" and all(map(are_small, tables))
     return small_side if small else None
 
@@ -105,7 +102,13 @@ class Embedding(Stage):
     def embed(
         self, parts: Sequence[Part], device: str, processes: Processes | None = None
     ) -> tuple[list[Array], dict[str, Any]]:
-        """Each part's embeddings, and what made them. With `processes`, each calls this and does a share."""
+        """Each part's embeddings, and a description of the model that made them.
+
+        Args:
+            parts: Datasets, each with the rows of it to embed.
+            device: Where the model runs.
+            processes: Give it if all of them call this together. Each then embeds a share.
+        """
         if self.has_vectors:
             vectors = [self._given(*part) if self.embeddings else self._column(part[1]) for part in parts]
             return of_one_width(vectors), {"name": "ready embeddings"}
@@ -114,18 +117,8 @@ class Embedding(Stage):
         tables = [rows for _, rows in parts]
         side = self.image_size or usual_side(tables, self.embedder, self.small_side)
         embedder = Embedder(kind_of(tables), self.embedder, device, side)
-        vectors = [self._computed(embedder, part, processes or Processes()) for part in parts]
+        vectors = [embedder.embed(*part, self.batch_size, self.workers, processes) for part in parts]
         return vectors, embedder.model.model_dump() | ({"image_size": side} if embedder.side else {})
-
-    def _computed(self, embedder: "Embedder", part: Part, processes: Processes) -> Array:
-        dataset, rows = part
-        size = -(-len(rows) // processes.count)
-        own = rows.slice(processes.rank * size, size)
-        shares = processes.on_each(
-            lambda: [embedder.embed(dataset, own, self.batch_size, self.workers)] if len(own) else []
-        )
-        found = [vectors for share in shares for vectors in share]
-        return np.concatenate(found) if found[1:] else found[0]
 
     def _given(self, dataset: Dataset, rows: pa.Table) -> Array:
         datasets = [value for _, value in self if isinstance(value, Dataset)]

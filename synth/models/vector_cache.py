@@ -1,69 +1,102 @@
-"""Embeddings on disk, by the hash of what was embedded."""
+"""Embeddings in the disk cache, by the hash of what was embedded."""
 
+import logging
 import uuid
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synth.data.checksums import SEAL_BYTES, is_intact, sealed_file
+from synth.data.cache import CRC_BYTES, discard, is_intact, write_entry
 from synth.data.columns import Array, to_numpy
+from synth.errors import SynthError
+
+Keys = pa.Array | pa.ChunkedArray
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """Where the vectors of some keys lie. It maps the shards, and copies vectors only when they are read."""
+
+    shards: list[Array]
+    positions: Array
+    """Of each key among the shards' rows, end to end, or -1."""
+
+    def found(self, which: slice = slice(None)) -> Array:
+        return self.positions[which] >= 0
+
+    def read(self, which: Array | slice = slice(None)) -> Array:
+        """float32 `[keys, width]`, for keys that were found."""
+        positions = self.positions[which]
+        if (positions < 0).any():
+            raise SynthError("The cache of embeddings changed while it was read. Run the same command again.")
+        order, starts = np.argsort(positions), np.cumsum([0, *map(len, self.shards)])
+        wanted = np.split(order, np.searchsorted(positions[order], starts[1:]))
+        vectors = np.empty((len(positions), self.shards[0].shape[1] if self.shards else 0), np.float32)
+        for shard, start, rows in zip(self.shards, starts, wanted, strict=False):
+            vectors[rows] = shard[positions[rows] - start]
+        return vectors
 
 
 class VectorCache:
-    """A folder of immutable Arrow files, so any number of runs may share it. A damaged one is deleted."""
+    """A folder of immutable shards: cache entries that each hold an Arrow table of keys and vectors."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def add(self, keys: pa.Array, vectors: Array) -> None:
+    def add(self, keys: Keys, vectors: Array) -> None:
         table = pa.table(
             {"key": keys, "vector": pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])}
         )
         path = self.folder / f"{uuid.uuid4().hex}.arrow"
-        with sealed_file(path) as file, pa.ipc.new_file(file, table.schema) as writer:
+        with write_entry(path) as file, pa.ipc.new_file(file, table.schema) as writer:
             writer.write_table(table)
 
-    def has(self, keys: pa.Array) -> Array:
-        """The files that hold any of these keys are checked here, and only they."""
-        tables, known = self._tables(), []
-        wanted = pc.is_in(_keys_of([*tables.values()]), keys)
-        for path, table in tables.items():
-            needed, wanted = pc.any(wanted[: len(table)]).as_py(), wanted[len(table) :]
-            if needed and is_intact(path):
-                known.append(table)
-            elif needed:
-                path.unlink(missing_ok=True)
-        return to_numpy(pc.is_in(keys, _keys_of(known)))
-
-    def get(self, keys: pa.Array | pa.ChunkedArray) -> Array:
-        """For keys that `has` found, or that were added since."""
-        tables = [*self._tables().values()]
-        found = to_numpy(pc.index_in(keys, _keys_of(tables)))
-        stored = [chunk for table in tables for chunk in table["vector"].chunks]
-        order, starts = np.argsort(found), np.cumsum([0, *map(len, stored)])
-        wanted = np.split(order, np.searchsorted(found[order], starts[1:-1]))
-        width = stored[np.argmax([*map(len, wanted)])].type.list_size
-        vectors = np.empty((len(keys), width), np.float32)
-        for chunk, start, rows in zip(stored, starts, wanted, strict=False):
-            if len(rows):
-                vectors[rows] = chunk.flatten().to_numpy().reshape(-1, width)[found[rows] - start]
-        return vectors
-
-    def _tables(self) -> dict[Path, pa.Table]:
-        """Mapped, not read: only the keys are known to be sound."""
-        tables = {}
-        for path in sorted(self.folder.glob("*.arrow")):
+    def find(self, keys: Keys) -> Lookup:
+        """Only the shards that hold one of these keys are verified. Damaged ones are deleted."""
+        tables, usable = {path: _mapped(path) for path in sorted(self.folder.glob("*.arrow"))}, []
+        wanted = pc.is_in(_keys_of([table for table in tables.values() if table]), keys)
+        for path in [*tables]:
+            if table := tables.pop(path):
+                needed, wanted = pc.any(wanted[: len(table)]).as_py(), wanted[len(table) :]
+                if not needed:
+                    continue
             try:
-                with pa.memory_map(str(path)) as file:
-                    table = pa.ipc.open_file(file, max(file.size() - SEAL_BYTES, 0)).read_all()
-                table.validate()
-                _keys_of([table]).validate(full=True)
-                tables[path] = table.select(["key", "vector"])
-            except (pa.ArrowException, OSError, KeyError, ValueError):
-                path.unlink(missing_ok=True)
-        return tables
+                intact = is_intact(path)
+            except OSError as error:  # no permission, or too many open files: the shard may well be sound
+                log.debug("Skipping a shard that cannot be read: %s", error)
+                continue
+            if not intact:
+                log.debug("Deleting a damaged shard: %s", path)
+                table = None  # Windows deletes no file that is mapped
+                discard(path)
+            elif table:
+                usable.append(table)
+        chunks = [chunk for table in usable for chunk in table["vector"].chunks]
+        shards = [chunk.flatten().to_numpy().reshape(-1, chunk.type.list_size) for chunk in chunks]
+        return Lookup(shards, to_numpy(pc.index_in(keys, _keys_of(usable)).fill_null(-1)))
+
+    def has(self, keys: Keys) -> Array:
+        return self.find(keys).found()
+
+    def get(self, keys: Keys) -> Array:
+        """float32 `[keys, width]`. Every key must be in the cache."""
+        return self.find(keys).read()
+
+
+def _mapped(path: Path) -> pa.Table | None:
+    """A shard before its checksum is verified: only its structure and its keys are known to be valid."""
+    try:
+        with pa.memory_map(str(path)) as file:
+            table = pa.ipc.open_file(file, max(file.size() - CRC_BYTES, 0)).read_all()
+        table.validate()
+        _keys_of([table]).validate(full=True)
+        return table.select(["key", "vector"])
+    except (pa.ArrowException, OSError, KeyError, ValueError):
+        return None
 
 
 def _keys_of(tables: list[pa.Table]) -> pa.ChunkedArray:

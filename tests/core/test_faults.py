@@ -196,7 +196,7 @@ def test_damaged_decoded_noises_are_decoded_again(inputs, tmp_path, monkeypatch)
     monkeypatch.setenv("SYNTH_CACHE", str(tmp_path))
     monkeypatch.setattr(banks, "_banks", {})
     first = BackgroundNoise(inputs / "clips").bank(8000).samples.copy()
-    flip(next(tmp_path.glob("banks/*.samples")), 3)
+    flip(next(tmp_path.glob("banks/*.arrays")), 3)
     banks._banks.clear()
     assert (BackgroundNoise(inputs / "clips").bank(8000).samples == first).all()
 

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from synth.curate.duplicates import pictures, sounds
 from synth.curate.duplicates.candidates import Candidates, Tier
 from synth.curate.duplicates.comparing import Comparing
+from synth.data.cache import disk_cache, key_of
 from synth.data.columns import Array
 from synth.data.digest import digest
-from synth.engine.disk_cache import disk_cache, key_of
 from synth.engine.executor import distributed_ranges
 from synth.engine.processes import current
 from synth.search.minhash import NEIGHBOURS, Shingles

@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from threadpoolctl import threadpool_limits
 
+from synth.data.cache import disk_cache, key_of
 from synth.data.columns import Array, codes, to_numpy
 from synth.data.digest import digest
 from synth.data.leakage import components
 from synth.data.record import Model
-from synth.engine.disk_cache import disk_cache, key_of
 from synth.engine.draws import Draws
 from synth.engine.processes import current
 from synth.models.embedding import models_in
