@@ -7,7 +7,7 @@ from synth.cli.flags import describe
 from synth.engine import registry
 from synth.engine.fields import Option
 from synth.engine.stage import Stage
-from synth.generators.audio.named import our_effects
+from synth.loading.named import transforms_of
 
 PAGE = Path(__file__).with_name("reference.md")
 INTRODUCTION = """\
@@ -39,7 +39,9 @@ def reference():
             own = {key: field for key, field in stage.model_fields.items() if key not in Stage.model_fields}
             sections += [f"### synth {prefix}{name}", inspect.getdoc(stage), options(own)]
     effects = ["| effect | options and defaults |", "| --- | --- |"]
-    for name, effect in our_effects().items():
+    for name, effect in transforms_of("audio").items():
+        if name == "Compose":
+            continue
         fields = effect.model_fields.items()
         written = (f"`{key}`" if field.is_required() else f"`{key}={field.default}`" for key, field in fields)
         effects.append(f"| `{name}` | {', '.join(written)} |")

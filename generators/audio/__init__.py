@@ -2,7 +2,7 @@
 
 from .audiomentations import Audiomentations
 from .background import BackgroundNoise
-from .compose import Compose
+from .effect import AudioChain as Compose
 from .filters import BandPass, BandStop, Equalizer, HighPass, LowPass, Prevoicing
 from .levels import Clipping, Distortion, Dynamics, Gain, Level
 from .masks import SpecAugment

@@ -3,7 +3,7 @@
 import inspect
 import random
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, Self
@@ -12,53 +12,57 @@ import numpy as np
 from pydantic import model_validator
 
 from synth.data.storage import cache_folder, write_whole
-from synth.engine.draws import Draws
 from synth.engine.options import Input, Loose
-from synth.errors import SynthError, unknown
+from synth.errors import SynthError
+from synth.loading.transform import LibraryTransform, Plan
 
-from .backends import Values
-from .effect import Clips, Direct, Drawn
+from .backends import Clips, Values
+from .effect import TimeDomainEffect
 
 FILE_ARGUMENTS = ("sounds_path", "ir_path")
 _global_generators = threading.Lock()
 
 
-def foreign_transforms() -> dict[str, Any]:
-    import audiomentations
-    from audiomentations.core.transforms_interface import BaseWaveformTransform
-
-    classes = inspect.getmembers(audiomentations, inspect.isclass)
-    return {name: kind for name, kind in classes if issubclass(kind, BaseWaveformTransform)}
-
-
-class Audiomentations(Direct):
+class Audiomentations(LibraryTransform, TimeDomainEffect):
     """A transform of the audiomentations library, seeded for each clip. It runs on the CPU."""
 
-    positional = "transform"
+    positional = ("transform",)
 
     transform: str
-    """The class's name."""
+    """Its name in audiomentations, such as TimeMask."""
     arguments: dict[str, Loose] = {}
-    """Its arguments, other than `p` and its files."""
+    """Its arguments, other than `p` and its files. They may also be given as keywords."""
     source: Input | None = None
     """The files for its `sounds_path` or `ir_path`."""
 
+    @staticmethod
+    def classes() -> dict[str, Any]:
+        import audiomentations
+        from audiomentations.core.transforms_interface import BaseWaveformTransform
+
+        classes = inspect.getmembers(audiomentations, inspect.isclass)
+        return {name: kind for name, kind in classes if issubclass(kind, BaseWaveformTransform)}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _files_are_the_source(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        return {"source" if name in FILE_ARGUMENTS else name: value for name, value in given.items()}
+
     @model_validator(mode="after")
-    def _names_exist(self) -> Self:
-        if self.transform not in foreign_transforms():
-            raise unknown("audiomentations transform", self.transform, foreign_transforms())
-        for name in self.arguments:
-            if name not in self._parameters() - {"p", *FILE_ARGUMENTS}:
-                raise unknown(f"argument of {self.transform}", name, self._parameters() - {name})
+    def _check_arguments(self) -> Self:
+        self._class()
         return self
 
-    def _parameters(self) -> set[str]:
-        return set(inspect.signature(foreign_transforms()[self.transform]).parameters)
+    def _class(self) -> Any:
+        return self.find(self.transform, self.arguments, reserved=("p", *FILE_ARGUMENTS))
 
     @cached_property
     def _built(self) -> Any:
-        files = {name: self._files() for name in FILE_ARGUMENTS if name in self._parameters()}
-        return foreign_transforms()[self.transform](**self.arguments, **files, p=1)
+        accepted = inspect.signature(self._class()).parameters
+        files = {name: self._files() for name in FILE_ARGUMENTS if name in accepted}
+        return self._class()(**self.arguments, **files, p=1)
 
     def _files(self) -> list[str]:
         if self.source is None:
@@ -70,12 +74,9 @@ class Audiomentations(Direct):
                 write_whole(paths[-1], sample.data or b"")
         return [str(path) for path in paths]
 
-    def draw(self, draws: Draws) -> Drawn:
-        return {"seed": draws.integers("seed", 2**32)}
-
-    def apply(self, waves: Values, drawn: Drawn, clips: Clips) -> Values:
+    def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
         results = np.zeros((len(waves), clips.length), np.float32)
-        for result, wave, seed in zip(results, clips.on.get(waves), drawn["seed"].tolist(), strict=True):
+        for result, wave, seed in zip(results, clips.on.get(waves), plan["seed"].tolist(), strict=True):
             try:
                 with _seeded(seed):
                     changed = self._built(wave.copy(), clips.rate)[: clips.length]

@@ -3,6 +3,7 @@
 The CPU uses NumPy and SciPy because their results, unlike torch's, do not depend on the rest of the batch.
 """
 
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -107,6 +108,15 @@ class TorchBackend(Backend):
 
     def roll(self, waves: Values, starts: Any) -> Values:
         return self.cut(waves.repeat(1, 2), starts, waves.shape[1])
+
+
+@dataclass(frozen=True)
+class Clips:
+    """What the clips of a batch share: their backend, sample rate in hertz, and length in samples."""
+
+    on: Backend
+    rate: int
+    length: int
 
 
 @cache

@@ -6,19 +6,20 @@ import numpy as np
 
 from synth.data.columns import Array
 from synth.engine.draws import Draws
+from synth.loading.transform import Plan
 
-from .backends import NUMPY, SILENT, Backend, Values, amplitude
+from .backends import NUMPY, SILENT, Backend, Clips, Values, amplitude
 from .banks import Bank, FromSounds
-from .effect import Clips, Decibels, Direct, Drawn
+from .effect import Decibels, TimeDomainEffect
 
 FRAME_S, QUIETEST_DB = 0.05, -50
 MAX_SAMPLES_ON_DEVICE = 1 << 28
 
 
-class BackgroundNoise(FromSounds, Direct):
+class BackgroundNoise(FromSounds, TimeDomainEffect):
     """Add a stretch of noise: the user's, or else generated coloured noise, hum and babble."""
 
-    generator, generated = "noise", 60
+    generator, generated, sound_key = "noise", 60, "noise"
     least_kept = 0
 
     min_snr_db: Decibels = 5
@@ -36,30 +37,26 @@ class BackgroundNoise(FromSounds, Direct):
         kept = frames[levels > max(levels.max(initial=0) * amplitude(QUIETEST_DB), 1e-6)].ravel()
         return np.asarray(kept - kept.mean() if len(kept) else kept)
 
-    def draw(self, draws: Draws) -> Drawn:
-        return {
-            "noise": self.pick(draws),
-            "position": draws.uniform("position"),
-            "snr_db": draws.uniform("snr_db", self.min_snr_db, self.max_snr_db),
-        }
+    def draw(self, draws: Draws) -> Plan:
+        return super().draw(draws) | {"position": draws.uniform("position")} | self.uniform(draws, "snr_db")
 
-    def apply(self, waves: Values, drawn: Drawn, clips: Clips) -> Values:
+    def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
         on = clips.on
-        noise, level = _stretches(self.bank(clips.rate), drawn, clips), on.rms(waves)
+        noise, level = _stretches(self.bank(clips.rate), plan, clips), on.rms(waves)
         if self.silence_rms_db is not None:
             level = on.xp.where(level > SILENT, level, float(amplitude(self.silence_rms_db)))
-        noise *= on.ratio(level * on.column(amplitude(-drawn["snr_db"])), on.rms(noise))
+        noise *= on.ratio(level * on.column(amplitude(-plan["snr_db"])), on.rms(noise))
         noise += waves
         return noise
 
 
-def _stretches(bank: Bank, drawn: Drawn, clips: Clips) -> Values:
+def _stretches(bank: Bank, plan: Plan, clips: Clips) -> Values:
     """A clip's length of each drawn noise. One that is too short loops."""
     on = clips.on if len(bank.samples) <= MAX_SAMPLES_ON_DEVICE else NUMPY
-    samples, chosen = _samples_on(bank, on), bank.find(drawn["noise"])
+    samples, chosen = _samples_on(bank, on), bank.find(plan["noise"])
     starts, lengths = bank.starts[chosen], np.maximum(bank.lengths[chosen], 1)
     loops = lengths < clips.length
-    offsets = (drawn["position"] * np.where(loops, lengths, lengths - clips.length + 1)).astype(np.int64)
+    offsets = (plan["position"] * np.where(loops, lengths, lengths - clips.length + 1)).astype(np.int64)
     if loops.all():
         noise = on.zeros(len(chosen), clips.length)
     else:

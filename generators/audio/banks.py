@@ -18,6 +18,7 @@ from synth.engine.cached import cached
 from synth.engine.draws import Draws
 from synth.engine.options import Input, pin, surfacing
 from synth.errors import SynthError
+from synth.loading.transform import Plan, index_type
 
 from .effect import Effect
 
@@ -69,16 +70,21 @@ def _load(dataset: Dataset, rate: int, tidy: Callable[[Array, int], Array], name
 class FromSounds(Effect):
     """An effect that draws one of the user's sounds or, with none given, one of a generated set."""
 
-    positional = "source"
+    positional = ("source",)
     generator: ClassVar[str]
+    """The generator that makes the default sounds."""
     generated: ClassVar[int]
+    """How many it makes."""
+    sound_key: ClassVar[str]
+    """The key, in a plan, of each clip's sound."""
 
     source: Input | None = None
     """A folder, list or dataset of audio files."""
 
     @staticmethod
     @abstractmethod
-    def tidy(sound: Array, rate: int) -> Array: ...
+    def tidy(sound: Array, rate: int) -> Array:
+        """A decoded sound as the bank stores it. An unusable one becomes empty."""
 
     @cached_property
     def sounds(self) -> Dataset:
@@ -98,8 +104,17 @@ class FromSounds(Effect):
             _banks[name] = _load(self.sounds, rate, self.tidy, name)
         return _banks[name]
 
-    def pick(self, draws: Draws) -> Array:
+    def draw(self, draws: Draws) -> Plan:
         bank = self.bank(USUAL_RATE)
         if not len(bank.usable):
             raise SynthError(f"The {self.generator} folder holds no training audio, or only silence.")
-        return np.asarray(bank.usable[draws.integers("source", len(bank.usable))])
+        return {self.sound_key: bank.usable[draws.integers("source", len(bank.usable))]}
+
+    def pack(self, plan: Plan) -> Plan:
+        """A sound's id becomes its position in the bank."""
+        bank = self.bank(USUAL_RATE)
+        positions = bank.find(plan[self.sound_key]).astype(index_type(len(bank.positions)))
+        return super().pack(plan) | {self.sound_key: positions}
+
+    def unpack(self, packed: Plan) -> Plan:
+        return super().unpack(packed) | {self.sound_key: self.bank(USUAL_RATE).ids[packed[self.sound_key]]}

@@ -1,47 +1,91 @@
-"""What an audio effect is: a draw for each clip, and a pure function of the clip and its draw."""
+"""The bases of audio transforms. An effect is a draw for each clip, and a pure function of clip and draw."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from synth.data.columns import Array
 from synth.engine.draws import Draws
-from synth.engine.options import Options
 from synth.errors import SynthError
+from synth.loading.chain import Chain
+from synth.loading.examples import Examples
+from synth.loading.transform import Fusable, Plan, Transform
 
-from .backends import Backend, Values
+from .backends import Clips, Values
+from .rendering import APPLIED, Step, render_tensor, steps_of
 
-Drawn = dict[str, Array]
 Waves = TypeVar("Waves")
 Decibels = Annotated[float, Field(ge=-120, le=120)]
 LEAST_AFTER_A_CUT = 0.05
-"""`least_kept` of an effect that can push sound over a clip's ends and leave only its background."""
+"""`least_kept` of an effect that can push sound past a clip's ends and leave only its background."""
 
 
-@dataclass(frozen=True)
-class Clips:
-    """What the clips of a batch have in common."""
+class AudioTransform(Transform):
+    kind = "audio"
 
-    on: Backend
-    rate: int
-    length: int
+    def __call__(self, waves: Waves, sample_rate: int = 16_000) -> Waves:
+        """Transform each clip with a draw of its own. A call takes one key from torch's generator.
+
+        Args:
+            waves: A float tensor or NumPy array `[..., T]`, with full scale at 1. Each row is a clip.
+            sample_rate: In hertz.
+
+        Returns:
+            New waves of the same type, shape and device.
+        """
+        import torch
+
+        given: Any = torch.tensor(np.ascontiguousarray(waves)) if isinstance(waves, np.ndarray) else waves
+        _check_floats(given)
+        if not given.numel():
+            return waves
+        examples = Examples(given.reshape(-1, given.shape[-1]), sample_rate=sample_rate)
+        rows = self.apply(examples, Draws.from_torch(len(examples))).media
+        shaped = rows.reshape(*given.shape[:-1], *rows.shape[1:])
+        result: Waves = shaped.numpy() if isinstance(waves, np.ndarray) else shaped
+        return result
 
 
-class Effect(Options):
-    positional: ClassVar[str] = "p"
-    """The option that may be given without its name."""
+def _check_floats(waves: Any) -> None:
+    import torch
+
+    if not (isinstance(waves, torch.Tensor) and waves.is_floating_point() and waves.ndim):
+        raise SynthError("Audio must be a float tensor or array [N, T], with full scale at 1.")
+
+
+class AudioChain(Chain, AudioTransform):
+    """Apply effects in order, with a fresh draw for every clip.
+
+    Args:
+        transforms: Effects, other callables, names, or dicts of a `name` and arguments.
+    """
+
+
+class Effect(Fusable, AudioTransform):
+    """Each pair of options `min_x` and `max_x` is the range from which `x` is drawn."""
+
+    positional = ("p",)
     least_kept: ClassVar[float] = 1e-4
-    """With a smaller share of its power left, a clip has lost its sound. 0 for an effect that cannot."""
+    """A clip that keeps a smaller share of its energy has lost its sound. 0 skips the check."""
+    shares_fft: ClassVar[bool] = False
 
     p: float = Field(0.5, ge=0, le=1)
-    """The chance that a clip gets the effect."""
+    """The probability that a clip gets the effect."""
 
-    def __init__(self, first: Any = None, /, **options: Any) -> None:
-        super().__init__(**options, **({} if first is None else {self.positional: first}))
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.key = cls.__name__
 
-    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]  # keeps the validation context
+    @model_validator(mode="before")
+    @classmethod
+    def _null_means_default(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        return {name: value for name, value in given.items() if value is not None}
 
     @model_validator(mode="after")
     def _ranges_are_in_order(self) -> Self:
@@ -51,34 +95,69 @@ class Effect(Options):
                 raise SynthError(f"{low} ({getattr(self, low):g}) is above {high} ({getattr(self, high):g}).")
         return self
 
-    @abstractmethod
-    def draw(self, draws: Draws) -> Drawn: ...
+    def draw(self, draws: Draws) -> Plan:
+        """The effect's parameters for each clip, whether or not the clip gets it."""
+        return {}
 
-    def fitted(self, drawn: Drawn, seconds: Array) -> Drawn:
-        """The draws, made to suit clips of these lengths."""
-        return drawn
+    def uniform(self, draws: Draws, *names: str) -> Plan:
+        """For each name `x`, a value from `min_x` to `max_x`."""
+        return {name: draws.uniform(name, *self._range(name)) for name in names}
 
-    def __call__(self, waves: Waves, sample_rate: int = 16_000) -> Waves:
-        from .compose import Compose
+    def log_uniform(self, draws: Draws, *names: str) -> Plan:
+        """As `uniform`, on a logarithmic scale."""
+        return {name: draws.log_uniform(name, *self._range(name)) for name in names}
 
-        return Compose([self])(waves, sample_rate)
+    def _range(self, name: str) -> tuple[float, float]:
+        return getattr(self, f"min_{name}"), getattr(self, f"max_{name}")
+
+    def plan(self, draws: Draws, sizes: Array) -> Plan:
+        return {APPLIED: draws.chance("p", self.p)} | self.draw(draws)
+
+    def apply(self, examples: Examples, draws: Draws) -> Examples:
+        """Alone, an effect draws as it does in a chain."""
+        return super().apply(examples, draws.child(self.key))
+
+    def pack(self, plan: Plan) -> Plan:
+        return _with_floats_as(np.float32, plan)
+
+    def unpack(self, packed: Plan) -> Plan:
+        return _with_floats_as(np.float64, packed)
+
+    @staticmethod
+    def render_fused(planned: Sequence[Step], examples: Examples) -> Examples:
+        waves = examples.media
+        _check_floats(waves)
+        assert examples.sample_rate
+        rows = waves.detach().reshape(-1, waves.shape[-1]).float().contiguous()
+        if len(rows) != len(waves):  # a callable has made channels, which share their clip's draws
+            planned = steps_of(planned, np.arange(len(waves)).repeat(len(rows) // len(waves)))
+        result = render_tensor(planned, rows, examples.sample_rate)
+        return replace(examples, media=result.reshape(waves.shape).to(waves.dtype))
 
 
-class Direct(Effect):
+class TimeDomainEffect(Effect):
     """An effect that works on the samples."""
 
     @abstractmethod
-    def apply(self, waves: Values, drawn: Drawn, clips: Clips) -> Values:
-        """New waves of the same shape. The input is left as it is."""
+    def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
+        """New waves `[N, T]`, on the backend `clips.on`. The input is not modified."""
 
 
-class Linear(Effect):
+class LinearFilter(Effect):
     """An effect that multiplies the spectrum. Neighbours in a chain share one FFT."""
 
+    shares_fft = True
+
     @abstractmethod
-    def response(self, drawn: Drawn, clips: Clips, size: int) -> Values:
-        """Each clip's gain at every bin of a real FFT of this size."""
+    def response(self, plan: Plan, clips: Clips, size: int) -> Values:
+        """Each clip's frequency response at the bins of a real FFT of this size."""
 
     def tail(self, clips: Clips) -> int:
-        """How many samples the effect rings on for."""
+        """The length of the impulse response, in samples."""
         return clips.rate // 32
+
+
+def _with_floats_as(dtype: type, plan: Plan) -> Plan:
+    return {
+        name: values.astype(dtype) if values.dtype.kind == "f" else values for name, values in plan.items()
+    }

@@ -8,9 +8,10 @@ from pydantic import Field, PositiveFloat
 
 from synth.data.columns import Array
 from synth.engine.draws import Draws
+from synth.loading.transform import Plan
 
-from .backends import Backend, Values
-from .effect import Clips, Decibels, Drawn, Linear
+from .backends import Backend, Clips, Values
+from .effect import Decibels, LinearFilter
 
 LOWEST_BAND_HZ, HIGHEST_BAND_HZ = 100, 8000
 NEPERS_PER_DB = np.log(10) / 20
@@ -35,7 +36,7 @@ def _band_ramps(on: Backend, size: int, rate: int, bands: int) -> list[tuple[sli
     return [(span, on.put(np.sin(np.pi / 2 * (place[span] - band)) ** 2)) for band, span in enumerate(spans)]
 
 
-class Equalizer(Linear):
+class Equalizer(LinearFilter):
     """A smooth curve through a random gain for each band, as different microphones give."""
 
     min_gain_db: Decibels = -12
@@ -43,12 +44,12 @@ class Equalizer(Linear):
     bands: int = Field(7, ge=2, le=64)
     """Bands, evenly spaced in octaves from 100 Hz to 8 kHz."""
 
-    def draw(self, draws: Draws) -> Drawn:
+    def draw(self, draws: Draws) -> Plan:
         return {"gains_db": draws.uniform("gains_db", self.min_gain_db, self.max_gain_db, self.bands)}
 
-    def response(self, drawn: Drawn, clips: Clips, size: int) -> Values:
+    def response(self, plan: Plan, clips: Clips, size: int) -> Values:
         on = clips.on
-        gains = on.put(drawn["gains_db"] * NEPERS_PER_DB)
+        gains = on.put(plan["gains_db"] * NEPERS_PER_DB)
         curve = on.zeros(len(gains), size // 2 + 1)
         for band, (span, ramp) in enumerate(_band_ramps(on, size, clips.rate, self.bands)):
             low, high = gains[:, band, None], gains[:, band + 1, None]
@@ -56,7 +57,7 @@ class Equalizer(Linear):
         return on.xp.exp(curve)
 
 
-class _Butterworth(Linear):
+class _Butterworth(LinearFilter):
     rolloff_db: float = Field(24, ge=6, le=96)
     """The slope beyond the edge, in decibels an octave."""
 
@@ -76,11 +77,11 @@ class LowPass(_Butterworth):
     min_cutoff_hz: PositiveFloat = 3000
     max_cutoff_hz: PositiveFloat = 7500
 
-    def draw(self, draws: Draws) -> Drawn:
-        return {"cutoff_hz": draws.log_uniform("cutoff_hz", self.min_cutoff_hz, self.max_cutoff_hz)}
+    def draw(self, draws: Draws) -> Plan:
+        return self.log_uniform(draws, "cutoff_hz")
 
-    def response(self, drawn: Drawn, clips: Clips, size: int) -> Values:
-        return self._falling(self._above(drawn["cutoff_hz"], clips, size), clips)
+    def response(self, plan: Plan, clips: Clips, size: int) -> Values:
+        return self._falling(self._above(plan["cutoff_hz"], clips, size), clips)
 
 
 class HighPass(LowPass):
@@ -89,8 +90,8 @@ class HighPass(LowPass):
     min_cutoff_hz: PositiveFloat = 50
     max_cutoff_hz: PositiveFloat = 400
 
-    def response(self, drawn: Drawn, clips: Clips, size: int) -> Values:
-        return self._falling(-self._above(drawn["cutoff_hz"], clips, size), clips)
+    def response(self, plan: Plan, clips: Clips, size: int) -> Values:
+        return self._falling(-self._above(plan["cutoff_hz"], clips, size), clips)
 
 
 class BandPass(_Butterworth):
@@ -101,21 +102,18 @@ class BandPass(_Butterworth):
     min_width_octaves: PositiveFloat = 3
     max_width_octaves: PositiveFloat = 5
 
-    def draw(self, draws: Draws) -> Drawn:
-        return {
-            "center_hz": draws.log_uniform("center_hz", self.min_center_hz, self.max_center_hz),
-            "width_octaves": draws.uniform("width_octaves", self.min_width_octaves, self.max_width_octaves),
-        }
+    def draw(self, draws: Draws) -> Plan:
+        return self.log_uniform(draws, "center_hz") | self.uniform(draws, "width_octaves")
 
-    def _outside(self, drawn: Drawn, clips: Clips, size: int) -> Values:
+    def _outside(self, plan: Plan, clips: Clips, size: int) -> Values:
         """The low-pass prototype's frequency, in octaves, that each bin maps to."""
         on = clips.on
-        distance = on.xp.sinh(abs(self._above(drawn["center_hz"], clips, size)) * float(np.log(2)))
-        edge = on.column(np.sinh(drawn["width_octaves"] / 2 * np.log(2)))
+        distance = on.xp.sinh(abs(self._above(plan["center_hz"], clips, size)) * float(np.log(2)))
+        edge = on.column(np.sinh(plan["width_octaves"] / 2 * np.log(2)))
         return on.xp.log2(distance / edge + 1e-9)
 
-    def response(self, drawn: Drawn, clips: Clips, size: int) -> Values:
-        return self._falling(self._outside(drawn, clips, size), clips)
+    def response(self, plan: Plan, clips: Clips, size: int) -> Values:
+        return self._falling(self._outside(plan, clips, size), clips)
 
 
 class BandStop(BandPass):
@@ -126,8 +124,8 @@ class BandStop(BandPass):
     min_width_octaves: PositiveFloat = 0.2
     max_width_octaves: PositiveFloat = 0.7
 
-    def response(self, drawn: Drawn, clips: Clips, size: int) -> Values:
-        return self._falling(-self._outside(drawn, clips, size), clips)
+    def response(self, plan: Plan, clips: Clips, size: int) -> Values:
+        return self._falling(-self._outside(plan, clips, size), clips)
 
 
 class Prevoicing(_Butterworth):
@@ -139,22 +137,17 @@ class Prevoicing(_Butterworth):
     max_gain_db: Decibels = -6
     cutoff_hz: PositiveFloat = 250
 
-    def draw(self, draws: Draws) -> Drawn:
-        return {
-            "lead_s": draws.uniform("lead_s", self.min_lead_s, self.max_lead_s),
-            "gain_db": draws.uniform("gain_db", self.min_gain_db, self.max_gain_db),
-        }
+    def draw(self, draws: Draws) -> Plan:
+        return self.uniform(draws, "lead_s", "gain_db")
 
     def tail(self, clips: Clips) -> int:
         return round(self.max_lead_s * clips.rate)
 
-    def response(self, drawn: Drawn, clips: Clips, size: int) -> Values:
+    def response(self, plan: Plan, clips: Clips, size: int) -> Values:
         """The clip, plus an early copy of its lowest harmonics."""
         on, hertz = clips.on, np.fft.rfftfreq(size, 1 / clips.rate)
         low = hertz[hertz < 4 * self.cutoff_hz]
-        early = np.exp(
-            2j * np.pi * low * drawn["lead_s"][:, None] + drawn["gain_db"][:, None] * NEPERS_PER_DB
-        )
+        early = np.exp(2j * np.pi * low * plan["lead_s"][:, None] + plan["gain_db"][:, None] * NEPERS_PER_DB)
         response = on.zeros(len(early), len(hertz), dtype=on.xp.complex64) + 1
         falling = self._falling(self._above(np.array([self.cutoff_hz]), clips, size), clips)
         response[:, : len(low)] += on.put(early.astype(np.complex64)) * falling[:, : len(low)]

@@ -4,8 +4,7 @@ import numpy as np
 
 from synth.data.columns import Array
 
-from .backends import Values
-from .effect import Clips
+from .backends import Clips, Values
 
 FRAME_S = 0.032
 SMOOTHING_HZ = 100

@@ -4,14 +4,15 @@ import numpy as np
 from pydantic import Field
 
 from synth.engine.draws import Draws
+from synth.loading.transform import Plan
 
-from .backends import Values, amplitude
-from .effect import Clips, Decibels, Direct, Drawn
+from .backends import Clips, Values, amplitude
+from .effect import Decibels, TimeDomainEffect
 
 FRAME_S, FRAMES_A_KNOT, QUIETEST = 0.01, 7, 0.003
 
 
-class Gain(Direct):
+class Gain(TimeDomainEffect):
     """Turn a clip up or down."""
 
     least_kept = 0
@@ -19,14 +20,14 @@ class Gain(Direct):
     min_gain_db: Decibels = -12
     max_gain_db: Decibels = 12
 
-    def draw(self, draws: Draws) -> Drawn:
-        return {"gain_db": draws.uniform("gain_db", self.min_gain_db, self.max_gain_db)}
+    def draw(self, draws: Draws) -> Plan:
+        return self.uniform(draws, "gain_db")
 
-    def apply(self, waves: Values, drawn: Drawn, clips: Clips) -> Values:
-        return waves * clips.on.column(amplitude(drawn["gain_db"]))
+    def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
+        return waves * clips.on.column(amplitude(plan["gain_db"]))
 
 
-class Level(Direct):
+class Level(TimeDomainEffect):
     """Bring a clip to a drawn RMS level, whatever it had. Silence stays silent."""
 
     least_kept = 0
@@ -34,15 +35,15 @@ class Level(Direct):
     min_rms_db: Decibels = -35
     max_rms_db: Decibels = -20
 
-    def draw(self, draws: Draws) -> Drawn:
-        return {"rms_db": draws.uniform("rms_db", self.min_rms_db, self.max_rms_db)}
+    def draw(self, draws: Draws) -> Plan:
+        return self.uniform(draws, "rms_db")
 
-    def apply(self, waves: Values, drawn: Drawn, clips: Clips) -> Values:
+    def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
         on = clips.on
-        return waves * on.ratio(on.column(amplitude(drawn["rms_db"])), on.rms(waves))
+        return waves * on.ratio(on.column(amplitude(plan["rms_db"])), on.rms(waves))
 
 
-class Distortion(Direct):
+class Distortion(TimeDomainEffect):
     """Saturate softly (tanh), keeping the RMS level."""
 
     least_kept = 0
@@ -51,16 +52,16 @@ class Distortion(Direct):
     """At 0 dB, the clip's peak reaches tanh(1)."""
     max_drive_db: Decibels = 15
 
-    def draw(self, draws: Draws) -> Drawn:
-        return {"drive_db": draws.uniform("drive_db", self.min_drive_db, self.max_drive_db)}
+    def draw(self, draws: Draws) -> Plan:
+        return self.uniform(draws, "drive_db")
 
-    def apply(self, waves: Values, drawn: Drawn, clips: Clips) -> Values:
+    def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
         on = clips.on
-        bent = on.xp.tanh(waves * on.ratio(on.column(amplitude(drawn["drive_db"])), on.peak(waves)))
+        bent = on.xp.tanh(waves * on.ratio(on.column(amplitude(plan["drive_db"])), on.peak(waves)))
         return bent * on.ratio(on.rms(waves), on.rms(bent))
 
 
-class Clipping(Direct):
+class Clipping(TimeDomainEffect):
     """Cut off the peaks, as an overloaded input does."""
 
     least_kept = 0
@@ -69,15 +70,15 @@ class Clipping(Direct):
     """How far below the clip's peak the cut lies."""
     max_depth_db: float = Field(9, ge=0, le=120)
 
-    def draw(self, draws: Draws) -> Drawn:
-        return {"depth_db": draws.uniform("depth_db", self.min_depth_db, self.max_depth_db)}
+    def draw(self, draws: Draws) -> Plan:
+        return self.uniform(draws, "depth_db")
 
-    def apply(self, waves: Values, drawn: Drawn, clips: Clips) -> Values:
-        limit = clips.on.peak(waves) * clips.on.column(amplitude(-drawn["depth_db"]))
+    def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
+        limit = clips.on.peak(waves) * clips.on.column(amplitude(-plan["depth_db"]))
         return waves.clip(-limit, limit)
 
 
-class Dynamics(Direct):
+class Dynamics(TimeDomainEffect):
     """Reshape loudness within a clip: a wandering gain, with the expansion of a gate, or compression."""
 
     least_kept = 0
@@ -88,20 +89,19 @@ class Dynamics(Direct):
     wander_db: float = Field(6, ge=0, le=40)
     """The most that the gain strays either way. It takes a new course every 70 ms."""
 
-    def draw(self, draws: Draws) -> Drawn:
-        ratio = draws.log_uniform("ratio", self.min_ratio, self.max_ratio)
-        return {"ratio": ratio, "wander_seed": draws.child("wander").seeds}
+    def draw(self, draws: Draws) -> Plan:
+        return self.log_uniform(draws, "ratio") | {"wander_seed": draws.child("wander").seeds}
 
-    def apply(self, waves: Values, drawn: Drawn, clips: Clips) -> Values:
+    def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
         on, hop = clips.on, max(1, round(FRAME_S * clips.rate))
         frames = -(-clips.length // hop)
         padded = on.pad(waves, hop, (frames + 1) * hop - clips.length)
         levels = on.rms(on.windows(padded, 2 * hop)[:, ::hop])[..., 0]
         below = on.xp.log((levels * on.ratio(1, on.peak(levels))).clip(QUIETEST, None))
-        knots = Draws(drawn["wander_seed"]).uniform("gain", -1, 1, frames // FRAMES_A_KNOT + 2)
+        knots = Draws(plan["wander_seed"]).uniform("gain", -1, 1, frames // FRAMES_A_KNOT + 2)
         before, share = np.divmod(np.arange(frames + 1), FRAMES_A_KNOT)
         wander = knots[:, before] + (knots[:, before + 1] - knots[:, before]) * share / FRAMES_A_KNOT
-        gains = on.xp.exp(below * on.column(drawn["ratio"] - 1)) * on.put(amplitude(wander * self.wander_db))
+        gains = on.xp.exp(below * on.column(plan["ratio"] - 1)) * on.put(amplitude(wander * self.wander_db))
         start, end = gains[:, :-1, None], gains[:, 1:, None]
         smooth = start + (end - start) * on.put(np.arange(hop) / hop)
         return waves * smooth.reshape(len(waves), -1)[:, : clips.length]

@@ -7,12 +7,13 @@ from pydantic import Field
 from scipy.fft import next_fast_len
 
 from synth.engine.draws import Draws
+from synth.loading.transform import Plan
 
-from .backends import Backend, Values, backend_for
-from .effect import Clips, Direct, Drawn, Waves
+from .backends import Backend, Clips, Values, backend_for
+from .effect import TimeDomainEffect, Waves
 
 
-class SpecAugment(Direct):
+class SpecAugment(TimeDomainEffect):
     """Silence random spans of time and of mel frequency, in a waveform or, by `mask`, in a spectrogram."""
 
     time_masks: int = Field(2, ge=0, le=64)
@@ -22,21 +23,21 @@ class SpecAugment(Direct):
     max_frequency_share: float = Field(0.12, ge=0, le=1)
     """The widest frequency mask, as a share of the mel scale."""
 
-    def draw(self, draws: Draws) -> Drawn:
-        drawn: Drawn = {}
+    def draw(self, draws: Draws) -> Plan:
+        plan: Plan = {}
         for axis in ("time", "frequency"):
             count, widest = getattr(self, f"{axis}_masks"), getattr(self, f"max_{axis}_share")
             widths = draws.uniform(f"{axis}_widths", 0, widest, count)
             starts = draws.uniform(f"{axis}_starts", 0, 1 - widths, count)
-            drawn |= {f"{axis}_starts": starts, f"{axis}_ends": starts + widths}
-        return drawn
+            plan |= {f"{axis}_starts": starts, f"{axis}_ends": starts + widths}
+        return plan
 
-    def apply(self, waves: Values, drawn: Drawn, clips: Clips) -> Values:
+    def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
         on, size = clips.on, next_fast_len(clips.length + clips.rate // 8, real=True)
         mels = np.log1p(np.fft.rfftfreq(size, 1 / clips.rate) / 700)
-        spectra = on.fft.rfft(waves, size) * ~_masked(on, drawn, "frequency", mels / mels[-1])
+        spectra = on.fft.rfft(waves, size) * ~_masked(on, plan, "frequency", mels / mels[-1])
         times = np.arange(clips.length) / clips.length
-        return on.fft.irfft(spectra, size)[:, : clips.length] * ~_masked(on, drawn, "time", times)
+        return on.fft.irfft(spectra, size)[:, : clips.length] * ~_masked(on, plan, "time", times)
 
     def mask(self, spectrograms: Waves, value: float = 0.0) -> Waves:
         """Mask a tensor `[N, ..., frequency, time]`, with a fresh draw for each of the N."""
@@ -44,16 +45,16 @@ class SpecAugment(Direct):
 
         given: Any = spectrograms
         on, draws = backend_for(str(given.device)), Draws.from_torch(len(given))
-        drawn, (bins, frames) = self.draw(draws), given.shape[-2:]
-        hidden = _masked(on, drawn, "frequency", (np.arange(bins) + 0.5) / bins)[:, :, None]
-        hidden = hidden | _masked(on, drawn, "time", (np.arange(frames) + 0.5) / frames)[:, None]
+        plan, (bins, frames) = self.draw(draws), given.shape[-2:]
+        hidden = _masked(on, plan, "frequency", (np.arange(bins) + 0.5) / bins)[:, :, None]
+        hidden = hidden | _masked(on, plan, "time", (np.arange(frames) + 0.5) / frames)[:, None]
         hidden = hidden & on.put(draws.chance("p", self.p))[:, None, None]
         hidden = hidden.reshape(len(given), *[1] * (given.ndim - 3), bins, frames)
         masked: Waves = given.masked_fill(torch.as_tensor(hidden), value)
         return masked
 
 
-def _masked(on: Backend, drawn: Drawn, axis: str, places: Any) -> Values:
-    starts, ends = (on.put(drawn[f"{axis}_{edge}"])[..., None] for edge in ("starts", "ends"))
+def _masked(on: Backend, plan: Plan, axis: str, places: Any) -> Values:
+    starts, ends = (on.put(plan[f"{axis}_{edge}"])[..., None] for edge in ("starts", "ends"))
     places = on.put(places)
     return ((starts <= places) & (places < ends)).any(1)

@@ -7,8 +7,7 @@ from scipy.fft import next_fast_len, prev_fast_len
 
 from synth.data.columns import Array
 
-from .backends import Backend, Values
-from .effect import Clips
+from .backends import Backend, Clips, Values
 
 HOP_S, SEARCH_S, MATCH_RATE = 0.012, 0.006, 8000
 

@@ -6,11 +6,11 @@ from functools import lru_cache
 import numpy as np
 
 from synth.data.columns import Array
-from synth.engine.draws import Draws
+from synth.loading.transform import Plan
 
-from .backends import Backend, Values
+from .backends import Backend, Clips, Values
 from .banks import Bank, FromSounds
-from .effect import Clips, Drawn, Linear
+from .effect import LinearFilter
 
 MAX_SECONDS, ONSET, LEFT_OVER = 5, 0.1, 1e-6
 MAX_CACHED_BINS = 1 << 24
@@ -18,10 +18,10 @@ MIN_ROWS_TO_CACHE = 4
 """Clips of many lengths come a few at a time, and would each fill the cache anew."""
 
 
-class Reverb(FromSounds, Linear):
+class Reverb(FromSounds, LinearFilter):
     """Place a clip in a room: one of the user's impulse responses, or else a simulated one."""
 
-    generator, generated = "rooms", 160
+    generator, generated, sound_key = "rooms", 160, "room"
 
     @staticmethod
     def tidy(sound: Array, rate: int) -> Array:
@@ -32,15 +32,12 @@ class Reverb(FromSounds, Linear):
         left = np.cumsum(np.square(sound[::-1], dtype=np.float64))[::-1]
         return np.asarray(sound[left >= LEFT_OVER * left[0]] / np.sqrt(left[0]))
 
-    def draw(self, draws: Draws) -> Drawn:
-        return {"room": self.pick(draws)}
-
     def tail(self, clips: Clips) -> int:
         return min(int(self.bank(clips.rate).lengths.max()), clips.length)
 
-    def response(self, drawn: Drawn, clips: Clips, size: int) -> Values:
+    def response(self, plan: Plan, clips: Clips, size: int) -> Values:
         bank, taps = self.bank(clips.rate), self.tail(clips)
-        rooms = bank.find(drawn["room"])
+        rooms = bank.find(plan["room"])
         if len(rooms) < MIN_ROWS_TO_CACHE or len(bank.lengths) * size // 2 > MAX_CACHED_BINS:
             return _spectra(bank, rooms, clips.on, taps, size)
         return _all_spectra(bank, clips.on, taps, size)[clips.on.put(rooms)]

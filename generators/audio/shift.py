@@ -6,16 +6,17 @@ import numpy as np
 
 from synth.data.columns import Array
 from synth.engine.draws import Draws
+from synth.loading.transform import Plan
 
-from .backends import Values
-from .effect import LEAST_AFTER_A_CUT, Clips, Direct, Drawn
+from .backends import Clips, Values
+from .effect import LEAST_AFTER_A_CUT, TimeDomainEffect
 
 AUDIBLE = 0.03
 """The share of a clip's peak above which `keep` protects it."""
 MARGIN_S = 0.04
 
 
-class Shift(Direct):
+class Shift(TimeDomainEffect):
     """Move a clip earlier or later."""
 
     least_kept = LEAST_AFTER_A_CUT
@@ -25,19 +26,20 @@ class Shift(Direct):
     edges: Literal["drop", "wrap", "keep"] = "drop"
     """What leaves the clip is dropped or wraps around; `keep` moves less instead, so no sound is cut off."""
 
-    def draw(self, draws: Draws) -> Drawn:
-        return {"shift_s": draws.uniform("shift_s", self.min_shift_s, self.max_shift_s)}
+    def draw(self, draws: Draws) -> Plan:
+        return self.uniform(draws, "shift_s")
 
-    def fitted(self, drawn: Drawn, seconds: Array) -> Drawn:
+    def plan(self, draws: Draws, sizes: Array) -> Plan:
         """A clip that could be moved out altogether moves by half its length at most."""
-        if self.edges != "drop" or not self.min_shift_s <= 0 <= self.max_shift_s:
-            return drawn
-        widest = max(-self.min_shift_s, self.max_shift_s)
-        return {"shift_s": drawn["shift_s"] * np.where(seconds > widest, 1, seconds / (2 * widest or 1))}
+        plan = super().plan(draws, sizes)
+        if self.edges == "drop" and self.min_shift_s <= 0 <= self.max_shift_s:
+            widest = max(-self.min_shift_s, self.max_shift_s)
+            plan["shift_s"] *= np.where(sizes > widest, 1, sizes / (2 * widest or 1))
+        return plan
 
-    def apply(self, waves: Values, drawn: Drawn, clips: Clips) -> Values:
+    def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
         on, length = clips.on, clips.length
-        shifts = np.rint(drawn["shift_s"] * clips.rate).astype(np.int64)
+        shifts = np.rint(plan["shift_s"] * clips.rate).astype(np.int64)
         if self.edges == "wrap":
             return on.roll(waves, -shifts % length)
         if self.edges == "keep":

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -16,16 +17,18 @@ from synth.engine.draws import Draws
 from synth.engine.generator import Amount, Augmenter, Batch, Rendered
 from synth.engine.options import ONE_OR_MANY, Input, Role
 from synth.errors import SynthError
+from synth.loading.chain import part_of
+from synth.loading.transform import Plan
 
-from . import chain
 from .audiomentations import Audiomentations
 from .backends import backend_for
 from .background import BackgroundNoise
-from .effect import Effect
+from .effect import AudioChain, Effect
 from .filters import Equalizer, HighPass, LowPass, Prevoicing
 from .levels import Distortion, Dynamics, Gain, Level
 from .masks import SpecAugment
 from .named import NamedEffect
+from .rendering import APPLIED, render, steps_of
 from .reverb import Reverb
 from .shift import Shift
 from .voice import Speed, VoiceChange
@@ -92,14 +95,14 @@ class Audio(Augmenter):
     """With --views, another number for some labels: `{_unknown_: 8}`."""
 
     @model_validator(mode="after")
-    def _hand_out_sounds(self) -> Self:
+    def _supply_sounds(self) -> Self:
         self.effects = with_sounds(self.effects, self.noise, self.rooms)
         self.more_effects = with_sounds(self.more_effects, self.noise, self.rooms)
         return self
 
-    @property
-    def _chain(self) -> list[Effect]:
-        return [*self.effects, *self.more_effects]
+    @cached_property
+    def _chain(self) -> AudioChain:
+        return AudioChain([*self.effects, *self.more_effects])
 
     def views_of(self, rows: Rows) -> Array:
         if self.label_views and (self.count or not self.views):
@@ -110,8 +113,8 @@ class Audio(Augmenter):
     def plan(self, draws: Draws, bases: pa.Table) -> Columns:
         """A column for each effect: its drawn values, or null for a clip that goes without it."""
         seconds = np.full(len(bases), self.duration) if self.duration else to_numpy(bases["duration"])
-        steps = chain.plan(self._chain, self._paired(draws, bases) if self.paired else draws, seconds)
-        return {name: _column(step) for name, step in zip(chain.names_of(self._chain), steps, strict=True)}
+        plan = self._chain.plan(self._paired(draws, bases) if self.paired else draws, seconds)
+        return {name: _column(effect, part_of(name, plan)) for name, effect in self._chain.items()}
 
     def _paired(self, draws: Draws, bases: pa.Table) -> Draws:
         if "index" not in self.training_rows.column_names:
@@ -123,14 +126,13 @@ class Audio(Augmenter):
         )
 
     def render(self, batch: Batch) -> Sequence[Rendered]:
-        columns = zip(self._chain, chain.names_of(self._chain), strict=True)
-        steps = [_planned(effect, batch.rows[name].combine_chunks()) for effect, name in columns]
+        steps = [
+            (effect, _plan_in(batch.rows[name].combine_chunks())) for name, effect in self._chain.items()
+        ]
         on, results = backend_for(batch.device), {}
-        for (rate, _), clips in self._alike(batch).items():
+        for (rate, _), clips in self._clips_by_shape(batch).items():
             rows, lost = np.array(list(clips)), np.zeros(len(clips), bool)
-            waves = chain.render(
-                [step[rows] for step in steps], on.put(np.stack([*clips.values()])), rate, on, lost
-            )
+            waves = render(steps_of(steps, rows), on.put(np.stack([*clips.values()])), rate, on, lost)
             for row, wave, gone in zip(clips, on.get(waves), lost, strict=True):
                 fault = "blank: an effect took the sound away" if gone else None
                 finite = np.isfinite(wave).all()
@@ -141,8 +143,8 @@ class Audio(Augmenter):
                 )
         return [results[row] for row in range(len(batch))]
 
-    def _alike(self, batch: Batch) -> dict[tuple[int, int], dict[int, Array]]:
-        """Each row's parent clip, decoded once and sorted by sample rate and length."""
+    def _clips_by_shape(self, batch: Batch) -> dict[tuple[int, int], dict[int, Array]]:
+        """Each row's parent clip, decoded once and grouped by sample rate and length."""
         parents = batch.parents()
         decoded: dict[str, Array] = {}
         groups: dict[tuple[int, int], dict[int, Array]] = defaultdict(dict)
@@ -156,22 +158,21 @@ class Audio(Augmenter):
         return groups
 
 
-def _column(step: chain.Planned) -> pa.StructArray:
+def _column(effect: Effect, plan: Plan) -> pa.StructArray:
     """audiomentations draws among its files by itself, so a clip's lineage names them all."""
-    drawn = {name: to_arrow(values) for name, values in step.drawn.items()}
-    if isinstance(step.effect, Audiomentations) and step.effect.source is not None:
-        drawn["sounds"] = pa.repeat(step.effect.source.fingerprint, len(step.chosen))
-    return pa.StructArray.from_arrays([*drawn.values()], [*drawn], mask=pa.array(~step.chosen))
+    fields = {name: to_arrow(values) for name, values in plan.items() if name != APPLIED}
+    if isinstance(effect, Audiomentations) and effect.source is not None:
+        fields["sounds"] = pa.repeat(effect.source.fingerprint, len(plan[APPLIED]))
+    return pa.StructArray.from_arrays([*fields.values()], [*fields], mask=pa.array(~plan[APPLIED]))
 
 
-def _planned(effect: Effect, column: pa.StructArray) -> chain.Planned:
-    chosen = to_numpy(column.is_valid())
-    drawn = {}
+def _plan_in(column: pa.StructArray) -> Plan:
+    plan = {APPLIED: to_numpy(column.is_valid())}
     for field, values in zip(column.type, column.drop_null().flatten(), strict=True):
         present = to_numpy(values)
-        drawn[field.name] = np.zeros((len(column), *present.shape[1:]), present.dtype)
-        drawn[field.name][chosen] = present
-    return chain.Planned(effect, chosen, drawn)
+        plan[field.name] = np.zeros((len(column), *present.shape[1:]), present.dtype)
+        plan[field.name][plan[APPLIED]] = present
+    return plan
 
 
 def centred(wave: Array, length: int) -> Array:

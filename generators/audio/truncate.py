@@ -5,14 +5,15 @@ import numpy as np
 from synth.data.columns import Array
 from synth.engine.draws import Draws
 from synth.engine.options import Share
+from synth.loading.transform import Plan
 
-from .backends import Values
-from .effect import Clips, Direct, Drawn
+from .backends import Clips, Values
+from .effect import TimeDomainEffect
 
 FRAME_S, ONSET, LEAD_FRAMES = 0.01, 0.01, 6
 
 
-class Truncate(Direct):
+class Truncate(TimeDomainEffect):
     """Stop the recording in mid-word, as a button let go or an eager endpointer does. It goes after noise."""
 
     min_kept: Share = 0.35
@@ -23,11 +24,11 @@ class Truncate(Direct):
     longest_padding: Share = 0.45
     """As a share of the clip."""
 
-    def draw(self, draws: Draws) -> Drawn:
+    def draw(self, draws: Draws) -> Plan:
         padding = draws.uniform("padding", 0, self.longest_padding) * draws.chance("padded", self.padded)
-        return {"kept": draws.uniform("kept", self.min_kept, self.max_kept), "padding": padding}
+        return self.uniform(draws, "kept") | {"padding": padding}
 
-    def apply(self, waves: Values, drawn: Drawn, clips: Clips) -> Values:
+    def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
         """The clip moves so that the cut falls in its place. What came before the sound fills its start."""
         on, hop = clips.on, min(max(1, round(FRAME_S * clips.rate)), clips.length)
         levels = on.get(on.rms(on.windows(waves, hop)[:, ::hop]))[..., 0]
@@ -36,9 +37,9 @@ class Truncate(Direct):
         def frame_at(share: Array | float) -> Array:
             return np.asarray((sound < sound[:, -1:] * share).sum(1, keepdims=True))
 
-        cut = np.where(sound[:, -1:] > 0, (frame_at(drawn["kept"][:, None]) + 1) * hop, clips.length)
+        cut = np.where(sound[:, -1:] > 0, (frame_at(plan["kept"][:, None]) + 1) * hop, clips.length)
         lead = np.maximum(frame_at(ONSET) - LEAD_FRAMES, 1) * hop
-        end = np.rint(clips.length * (1 - drawn["padding"][:, None])).astype(np.int64)
+        end = np.rint(clips.length * (1 - plan["padding"][:, None])).astype(np.int64)
         places = np.arange(clips.length) + cut - end
         places = np.where(places < 0, lead - abs(-places % (2 * lead) - lead), places)
         moved = waves[on.arange(len(waves))[:, None], on.put(places.clip(0, clips.length - 1))]

@@ -6,9 +6,10 @@ import numpy as np
 from pydantic import Field
 
 from synth.engine.draws import Draws
+from synth.loading.transform import Plan
 
-from .backends import Values
-from .effect import LEAST_AFTER_A_CUT, Clips, Direct, Drawn
+from .backends import Clips, Values
+from .effect import LEAST_AFTER_A_CUT, TimeDomainEffect
 from .formants import move_formants
 from .retime import retime
 
@@ -16,7 +17,7 @@ Semitones = Annotated[float, Field(ge=-24, le=24)]
 Ratio = Annotated[float, Field(ge=0.25, le=4)]
 
 
-class Speed(Direct):
+class Speed(TimeDomainEffect):
     """Play a clip faster or slower, as a tape does: tempo, pitch and formants move together."""
 
     least_kept = LEAST_AFTER_A_CUT
@@ -24,24 +25,24 @@ class Speed(Direct):
     min_rate: Ratio = 0.9
     max_rate: Ratio = 1.1
 
-    def draw(self, draws: Draws) -> Drawn:
-        return {"rate": draws.log_uniform("rate", self.min_rate, self.max_rate)}
+    def draw(self, draws: Draws) -> Plan:
+        return self.log_uniform(draws, "rate")
 
-    def apply(self, waves: Values, drawn: Drawn, clips: Clips) -> Values:
-        return retime(waves, drawn["rate"], None, self.min_rate, clips)
+    def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
+        return retime(waves, plan["rate"], None, self.min_rate, clips)
 
 
-class PitchShift(Direct):
+class PitchShift(TimeDomainEffect):
     """Move pitch and formants together, at the same tempo."""
 
     min_semitones: Semitones = -4
     max_semitones: Semitones = 4
 
-    def draw(self, draws: Draws) -> Drawn:
-        return {"semitones": draws.uniform("semitones", self.min_semitones, self.max_semitones)}
+    def draw(self, draws: Draws) -> Plan:
+        return self.uniform(draws, "semitones")
 
-    def apply(self, waves: Values, drawn: Drawn, clips: Clips) -> Values:
-        return retime(waves, np.exp2(drawn["semitones"] / 12), np.ones(len(waves)), 1, clips)
+    def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
+        return retime(waves, np.exp2(plan["semitones"] / 12), np.ones(len(waves)), 1, clips)
 
 
 class VoiceChange(PitchShift):
@@ -55,13 +56,10 @@ class VoiceChange(PitchShift):
     min_tempo: Ratio = 0.9
     max_tempo: Ratio = 1.2
 
-    def draw(self, draws: Draws) -> Drawn:
-        return super().draw(draws) | {
-            "tract": draws.log_uniform("tract", self.min_tract, self.max_tract),
-            "tempo": draws.log_uniform("tempo", self.min_tempo, self.max_tempo),
-        }
+    def draw(self, draws: Draws) -> Plan:
+        return super().draw(draws) | self.log_uniform(draws, "tract", "tempo")
 
-    def apply(self, waves: Values, drawn: Drawn, clips: Clips) -> Values:
-        pitch = np.exp2(drawn["semitones"] / 12)
-        shifted = retime(waves, pitch, drawn["tempo"], self.min_tempo, clips)
-        return move_formants(shifted, 1 / (drawn["tract"] * pitch), clips)
+    def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
+        pitch = np.exp2(plan["semitones"] / 12)
+        shifted = retime(waves, pitch, plan["tempo"], self.min_tempo, clips)
+        return move_formants(shifted, 1 / (plan["tract"] * pitch), clips)

@@ -2,7 +2,7 @@
 
 from .albumentations import Albumentations
 from .colours import ColorJitter, Normalize, RandomGrayscale
-from .compose import Compose
+from .compose import ImageChain as Compose
 from .crops import CenterCrop, Fit, RandomCrop, RandomResizedCrop, Resize
 from .erasing import Cutout, RandomErasing
 from .mixing import CutMix, MixUp

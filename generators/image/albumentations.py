@@ -13,15 +13,15 @@ from pydantic import Field, ValidationError, model_validator
 
 from synth.data.columns import Array
 from synth.data.objects import Objects
-from synth.engine.draws import Draws
 from synth.engine.options import from_text
-from synth.errors import SynthError, unknown
+from synth.errors import SynthError
 from synth.loading.examples import Examples
 from synth.loading.named import name_and_options
+from synth.loading.transform import LibraryTransform, Plan
 
 from . import geometry
 from .remapping import Remap, pixel_places
-from .transform import Plan, Transform, check_bytes
+from .transform import ImageTransform, check_bytes
 
 NOT_AUGMENTATIONS = ("ToTensor", "BasicTransform", "DualTransform", "ImageOnlyTransform", "BaseCompose")
 PLACES_FROM = 100_000
@@ -38,23 +38,13 @@ def _library() -> Any:
 
 def _build(name: str, arguments: dict[str, Any]) -> Any:
     """OneOf, SomeOf and Sequential list their `transforms` by name too."""
-    library = _library()
-    kinds = (library.BasicTransform, library.BaseCompose)
-    known: dict[str, Any] = {
-        n: k for n, k in vars(library).items() if isinstance(k, type) and issubclass(k, kinds)
-    }
-    known = {n: k for n, k in known.items() if not n.startswith(NOT_AUGMENTATIONS)}
-    if name not in known:
-        raise unknown("albumentations transform", name, known)
-    accepted = inspect.signature(known[name].__init__).parameters.keys() - {"self"}
-    if wrong := sorted(arguments.keys() - accepted):
-        raise unknown(f"argument of {name}", wrong[0], accepted)
+    kind = Albumentations.find(name, arguments)
     if "transforms" in arguments:
         arguments = arguments | {
             "transforms": [_build(*name_and_options(t)) for t in arguments["transforms"]]
         }
     try:
-        return known[name](**arguments)
+        return kind(**arguments)
     except (ValueError, TypeError) as error:
         if isinstance(cause := error.__cause__, ValidationError):
             first = cause.errors()[0]
@@ -71,24 +61,27 @@ def _members(transform: Any) -> Iterator[Any]:
         yield transform
 
 
-class Albumentations(Transform):
+class Albumentations(LibraryTransform, ImageTransform):
     """Apply an albumentations transform, by name, to images and their boxes, masks and keypoints."""
 
     key = "albumentations"
     needs_cpu = True
+    seed_type = np.uint32
 
     transform: str
     """Its name in albumentations, such as CLAHE."""
     arguments: dict[str, Any] = Field(default_factory=dict)
     """Its arguments. `p` is 1 unless it is given."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _check_names(cls, given: Any) -> Any:
-        """Any other keyword is an argument of the transform."""
-        others = {name: value for name, value in given.items() if name not in cls.model_fields}
-        own = {name: value for name, value in given.items() if name in cls.model_fields}
-        return own | {"arguments": (own.get("arguments") or {}) | others} if others else own
+    @staticmethod
+    def classes() -> dict[str, Any]:
+        library = _library()
+        bases = (library.BasicTransform, library.BaseCompose)
+        return {
+            name: kind
+            for name, kind in inspect.getmembers(library, inspect.isclass)
+            if issubclass(kind, bases) and not name.startswith(NOT_AUGMENTATIONS)
+        }
 
     @model_validator(mode="after")
     def _check_arguments(self) -> Self:
@@ -105,9 +98,6 @@ class Albumentations(Transform):
     @property
     def moves(self) -> bool:
         return any(isinstance(each, _library().DualTransform) for each in _members(self._built()))
-
-    def plan(self, draws: Draws, sizes: Array) -> Plan:
-        return {"seed": draws.integers("seed", 2**32).astype(np.uint32)}
 
     def render(self, examples: Examples, plan: Plan) -> Examples:
         import torch

@@ -1,4 +1,4 @@
-"""A transform called as torchvision's are."""
+"""Calling an image transform with tensors, labels and annotations, as torchvision's are called."""
 
 from dataclasses import replace
 from typing import Any
@@ -9,8 +9,7 @@ from synth.engine.draws import Draws
 from synth.errors import SynthError
 from synth.loading.examples import Examples
 from synth.loading.targets import from_dict, to_dict
-
-from .transform import Transform
+from synth.loading.transform import Transform
 
 
 def call(transform: Transform, images: Any, labels: Any, objects: Any) -> Any:

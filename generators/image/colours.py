@@ -11,10 +11,11 @@ from synth.engine.draws import Draws
 from synth.engine.options import Share
 from synth.errors import SynthError
 from synth.loading.examples import Examples
+from synth.loading.transform import Plan
 
 from . import steps
 from .arguments import LISTED, ORDERED, Positive, around
-from .transform import Pixelwise, Plan, Transform
+from .transform import ImageTransform, Pixelwise
 
 Factors = Annotated[tuple[NonNegativeFloat, NonNegativeFloat], around(1, lowest=0), ORDERED]
 Turn = Annotated[float, Field(ge=-0.5, le=0.5)]
@@ -73,7 +74,7 @@ class RandomGrayscale(Pixelwise):
         return steps.only(plan["applied"][:, None], steps.blend(steps.COLOUR, 0))
 
 
-class Normalize(Transform):
+class Normalize(ImageTransform):
     """Give floats, `(x - mean) / std`. uint8 images are first scaled to run from 0 to 1."""
 
     key = "normalize"

@@ -13,16 +13,17 @@ from synth.engine.draws import Draws
 from synth.engine.options import HEIGHT_FIRST
 from synth.errors import SynthError
 from synth.loading.examples import Examples
+from synth.loading.transform import Plan
 
 from . import geometry
 from .arguments import LISTED, Colour, Pixels, Range, Resampling, Size
 from .remapping import Remap, pixel_places
-from .transform import Plan, Transform, check_bytes
+from .transform import ImageTransform, check_bytes
 
 TRIES = 10
 
 
-class Window(Transform):
+class Window(ImageTransform):
     sets_size = True
 
     @abstractmethod

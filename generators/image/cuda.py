@@ -9,7 +9,7 @@ from torch import Tensor
 from synth.data.columns import Array
 
 from . import steps
-from .pasting import on_device
+from .transfer import on_device
 
 TILE, SWEEP = 512, 2048
 WARP, COLOUR, HUE, FILTER, TABLE, CONTRAST, STRETCH, EQUALIZE = map(

@@ -12,10 +12,11 @@ from synth.engine.draws import Draws
 from synth.engine.options import PAIR, Share
 from synth.errors import SynthError
 from synth.loading.examples import Examples
+from synth.loading.transform import Plan, rows_of
 
 from .arguments import ORDERED, Pixels, Range, listed
 from .crops import box_at, draw_sides, place
-from .transform import Plan, Transform, rows_of
+from .transform import ImageTransform
 
 NOISES = 1 << 16
 Value = Annotated[
@@ -34,7 +35,7 @@ def _noise(length: int, floating: bool, device: Any) -> Any:
     return torch.from_numpy(values.ravel().astype(np.float32 if floating else np.uint8)).to(device)
 
 
-class Eraser(Transform):
+class Eraser(ImageTransform):
     keeps_positions = True
 
     def hide(self, draws: Draws, boxes: Array) -> Plan:

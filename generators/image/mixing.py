@@ -12,17 +12,18 @@ from synth.data.objects import Objects
 from synth.engine.draws import Draws
 from synth.engine.options import Share
 from synth.loading.examples import Examples
+from synth.loading.transform import Plan, rows_of
 
 from . import geometry
 from .arguments import Positive
 from .crops import Resize
 from .erasing import anywhere
-from .transform import Plan, Transform, rows_of
+from .transform import ImageTransform
 
 WHOLE = np.iinfo(np.uint16).max
 
 
-class MixTransform(Transform):
+class MixTransform(ImageTransform):
     alpha: Positive = 1.0
     """An image's own share is drawn from Beta(alpha, alpha)."""
     num_classes: PositiveInt | None = None

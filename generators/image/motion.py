@@ -11,10 +11,11 @@ from synth.data.objects import Objects
 from synth.engine.draws import Draws
 from synth.engine.options import PAIR, Share
 from synth.errors import SynthError
+from synth.loading.transform import Plan
 
 from . import steps
 from .arguments import LISTED, ORDERED, Colour, Range, Sampling, around
-from .transform import Pixelwise, Plan
+from .transform import Pixelwise
 
 
 class RandomHorizontalFlip(Pixelwise):

@@ -9,6 +9,8 @@ from torch import Tensor
 
 from synth.data.columns import Array
 
+from .transfer import on_device
+
 
 def paste(images: Tensor, sources: Tensor, which: Array, boxes: Array) -> Tensor:
     """Each image with its box taken from `sources[which[i]]`, which need not be contiguous."""
@@ -37,7 +39,3 @@ def blend(images: Tensor, sources: Tensor, which: Array, shares: Array) -> Tenso
     for i, share in enumerate(shares.tolist()):
         cv2.addWeighted(first[i], share, second[which[i]], 1 - share, 0, out[i])
     return torch.from_numpy(out).view(images.shape)
-
-
-def on_device(values: Array, like: Tensor) -> Tensor:
-    return torch.from_numpy(values).to(like.device, non_blocking=True)

@@ -10,10 +10,11 @@ from pydantic import BeforeValidator, Field, model_validator
 from synth.data.columns import Array
 from synth.engine.draws import Draws
 from synth.errors import SynthError
+from synth.loading.transform import Plan
 
 from . import steps
 from .arguments import Colour, Sampling
-from .transform import Pixelwise, Plan
+from .transform import Pixelwise
 
 OPERATIONS = (
     *("Identity", "ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate", "Brightness", "Color"),

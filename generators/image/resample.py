@@ -9,6 +9,8 @@ from torch.nn.functional import interpolate
 
 from synth.data.columns import Array
 
+from .transfer import on_device
+
 
 class Resampler(NamedTuple):
     interpolation: str = "bilinear"
@@ -61,7 +63,7 @@ class Resampler(NamedTuple):
 
     def by_matrices(self, images: Tensor, boxes: Array, size: Array) -> Tensor:
         """For a GPU: two batched products, with a matrix of weights for each image and axis."""
-        edges = torch.from_numpy(boxes).float().to(images.device, non_blocking=True)
+        edges = on_device(boxes.astype(np.float32), images)
         across = self._weights(edges[:, 0], edges[:, 2], images.shape[3], int(size[1]))
         down = self._weights(edges[:, 1], edges[:, 3], images.shape[2], int(size[0]))
         with torch.autocast(images.device.type, enabled=False):

@@ -9,17 +9,18 @@ from synth.loading.named import name_and_options
 
 from . import albumentations, colours, crops, erasing, mixing, motion, policies
 from .stored import ImageStage
-from .transform import Transform
+from .transform import ImageTransform
 
 
-class Single(ImageStage):
-    kind: ClassVar[type[Transform]]
+class SingleTransformStage(ImageStage):
+    transform_class: ClassVar[type[ImageTransform]]
 
     def members(self) -> list[Any]:
-        return [self.kind(**{name: value for name, value in self if name in self.kind.model_fields})]
+        fields = self.transform_class.model_fields
+        return [self.transform_class(**{name: value for name, value in self if name in fields})]
 
 
-def stage_for(name: str, kind: type[Transform], **defaults: Any) -> type[Single]:
+def stage_for(name: str, kind: type[ImageTransform], **defaults: Any) -> type[SingleTransformStage]:
     """`defaults` replace those that would store a copy of the parent, or that torchvision lacks."""
     fields: dict[str, Any] = {}
     for option, field in kind.model_fields.items():
@@ -28,8 +29,10 @@ def stage_for(name: str, kind: type[Transform], **defaults: Any) -> type[Single]
             field.default = defaults[option]
         fields[option] = field.annotation, field
     fields.pop("num_classes", None)
-    stage = create_model(kind.__name__, __base__=Single, __doc__=kind.__doc__, __module__=__name__, **fields)
-    stage.name, stage.kind = name, kind
+    stage = create_model(
+        kind.__name__, __base__=SingleTransformStage, __doc__=kind.__doc__, __module__=__name__, **fields
+    )
+    stage.name, stage.transform_class = name, kind
     return stage
 
 

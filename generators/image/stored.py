@@ -17,9 +17,9 @@ from synth.engine.draws import Draws
 from synth.engine.generator import Augmenter, Batch, Prepared, Rendered
 from synth.errors import SynthError, some
 from synth.loading.examples import Examples
+from synth.loading.transform import Plan
 
-from .compose import Compose, Paired
-from .transform import Plan
+from .compose import ImageChain, Paired
 
 DESCRIPTION = "operations"
 MAX_BATCH_PIXELS = 32_000_000
@@ -39,8 +39,8 @@ class ImageStage(Augmenter):
     def members(self) -> list[Any]: ...
 
     @cached_property
-    def chain(self) -> Compose:
-        return Compose(transforms=tuple(self.members()))
+    def chain(self) -> ImageChain:
+        return ImageChain(transforms=tuple(self.members()))
 
     @cached_property
     def paired(self) -> Paired | None:

@@ -1,6 +1,4 @@
-"""What every image transform is: options, a plan drawn for each image, and a pure rendering of that plan."""
-
-from __future__ import annotations
+"""The bases of image transforms."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -8,103 +6,80 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-from pydantic import ConfigDict, ValidationError
+from pydantic import ConfigDict
 
 from synth.data.columns import Array
 from synth.data.objects import Objects
-from synth.engine.draws import Draws
-from synth.engine.options import Options
 from synth.errors import SynthError
 from synth.loading.examples import Examples
+from synth.loading.transform import Fusable, Plan, Transform, rows_of
 
 from . import geometry
 
-Plan = dict[str, Array]
-"""Drawn values by name: arrays of a narrow type, with one row an image."""
 
+class ImageTransform(Transform):
+    """Its arguments are in torchvision's order, and its plan is in narrow types."""
 
-class Transform(Options):
     model_config = ConfigDict(frozen=True)
 
-    key: ClassVar[str]
-    """What its columns start with in a chain."""
-    sets_size: ClassVar[bool] = False
-    """Whether images of any size come out at one size."""
+    kind = "image"
     plans_by_size: ClassVar[bool] = False
-    needs_cpu: ClassVar[bool] = False
+    """Whether its plan depends on the image's size."""
     keeps_positions: ClassVar[bool] = False
-
-    def __init__(self, /, *values: Any, **options: Any) -> None:
-        """Arguments by position, in torchvision's order, or by name."""
-        kind = type(self)
-        if len(values) > len(kind.model_fields):
-            raise SynthError(f"{kind.__name__} takes at most {len(kind.model_fields)} arguments.")
-        try:
-            super().__init__(**dict(zip(kind.model_fields, values, strict=False)), **options)
-        except ValidationError as error:
-            raise SynthError(f"{kind.__name__}: {self._explain(error)}") from None
-
-    def plan(self, draws: Draws, sizes: Array) -> Plan:
-        """Every random choice, for images of these heights and widths."""
-        return {}
-
-    @abstractmethod
-    def render(self, examples: Examples, plan: Plan) -> Examples:
-        """The planned views. An image's neighbours in the batch make no difference to it."""
-
-    def sizes_after(self, sizes: Array) -> Array:
-        return sizes
-
-    def describe(self, plan: Plan) -> list[str] | None:
-        """Each image's plan in words, where its numbers do not speak for themselves."""
-        return None
-
-    @property
-    def hides_size(self) -> str | None:
-        """Its name, if only rendering shows what size it gives."""
-        return None
+    """Whether every pixel stays in its place."""
 
     @property
     def moves(self) -> bool:
-        """Whether a position in the image may hold something else afterwards."""
         return not self.keeps_positions
 
     @property
-    def mixes(self) -> bool:
-        return False
+    def hides_size(self) -> str | None:
+        """Its name, if the size that it gives is not known until it is rendered."""
+        return None
 
-    def apply(self, examples: Examples, draws: Draws) -> Examples:
-        return self.render(examples, self.plan(draws, examples.sizes))
+    def describe(self, plan: Plan) -> list[str] | None:
+        """Each image's plan in words, where the numbers are hard to read."""
+        return None
 
     def __call__(
         self, images: Any, labels: Any = None, objects: Sequence[Mapping[str, Any]] | None = None
     ) -> Any:
-        """Transform `[N, C, H, W]`, one `[C, H, W]` or a list of those, and return as much as is given."""
+        """Transform each image with a draw of its own. A call takes one key from torch's generator.
+
+        Args:
+            images: A uint8 tensor `[N, C, H, W]`, one `[C, H, W]`, or a list of those.
+            labels: Class numbers `[N]` or distributions `[N, classes]`, which MixUp and CutMix mix.
+            objects: For each image, a dict of `boxes`, `labels`, `masks` and so on. It may come second.
+
+        Returns:
+            The images, followed by the labels and the objects if they were given.
+        """
         from .calling import call
 
         return call(self, images, labels, objects)
 
 
-class Pixelwise(Transform):
+class Pixelwise(Fusable, ImageTransform):
     """A transform that keeps an image's size, and is a few of the primitives in `steps`."""
 
     @abstractmethod
     def lower(self, plan: Plan, height: int, width: int) -> Array:
-        """`[N, steps, steps.WIDTH]`."""
+        """The plan as primitives: `[N, steps, steps.WIDTH]`."""
 
     def mirrored(self, objects: Objects) -> Objects:
         """With the keypoints in the order that a mirror image needs."""
         return objects.mirrored()
 
-    def render(self, examples: Examples, plan: Plan) -> Examples:
-        return render_together([(self, plan)], examples)
+    @staticmethod
+    def render_fused(planned: Sequence[tuple["Pixelwise", Plan]], examples: Examples) -> Examples:
+        return _run_as_one_program(planned, examples)
 
 
-def render_together(planned: Sequence[tuple[Pixelwise, Plan]], examples: Examples) -> Examples:
-    """Neighbours in a chain become one program, so an image stays in the cache from first step to last."""
+def _run_as_one_program(planned: Sequence[tuple[Pixelwise, Plan]], examples: Examples) -> Examples:
+    """An image stays in the processor's cache from the first step to the last."""
     if examples.is_ragged:
         singles = [
-            render_together(
+            _run_as_one_program(
                 [(transform, rows_of(plan, slice(i, i + 1))) for transform, plan in planned],
                 Examples(image[None], objects=examples.objects and examples.objects[i : i + 1]),
             )
@@ -136,7 +111,3 @@ def check_bytes(transform: Transform, images: Any) -> None:
         )
     if images.shape[-3] not in (1, 3):
         raise SynthError(f"Expected grey or RGB images with channels first, not {list(images.shape)}.")
-
-
-def rows_of(plan: Plan, rows: int | slice | Array) -> Plan:
-    return {name: values[rows] for name, values in plan.items()}

@@ -17,13 +17,12 @@ from synth.errors import SynthError
 from synth.loading.examples import Examples
 from synth.loading.loader import chains_for
 from synth.loading.settings import LoaderOptions
+from synth.loading.transform import Call
 from synth.loading.work import BatchRequest, Made, Work
 
-from ..image.compose import Call, Compose
 from .loss import Targets
 from .stage import CacheLoaderOptions, Teacher
 from .teachers import tokenizer_identity
-from .views import ImageViews
 
 OUTPUT = ("log_probs", "indices", "log_tail")
 
@@ -64,7 +63,7 @@ class CachedWork(Work):
         self.views, self.layout = stage.make_views(settings.classes), stage.layout
         self.loader_attributes = {"teacher_classes": stage.prepared.values["classes"]}
         self.per_token = "tokenizer" in stage.prepared.values
-        if self.views.mixes and len(cache) != len(stage.training_rows):
+        if self.views.chain.mixes and len(cache) != len(stage.training_rows):
             raise SynthError("This cache's views mix samples, so it cannot be cut down. Select rows first.")
         self.records = Records(cache, self.layout.record)
         self.parents = stage.training_rows.find(pc.list_element(cache.table["parents"], 0))
@@ -73,16 +72,15 @@ class CachedWork(Work):
         rows = reader.rows.take(self.parents)
         self.reweighted = to_numpy(cache.table["weight"]) / np.maximum(to_numpy(rows["weight"]), 1e-30)
         chains = chains_for(reader.kind, settings, cache)
-        for transform in getattr(chains[0], "transforms", ()):
-            if not isinstance(transform, Call) and Compose(transforms=[transform]).plan(
-                Draws([0]), np.full((1, 2), 4096)
-            ):
+        any_size = np.full((1, 2) if reader.kind == "image" else 1, 4096)
+        for transform in chains[0].transforms:
+            if not isinstance(transform, Call) and transform.plan(Draws([0]), any_size):
                 raise SynthError(
                     f"{type(transform).__name__} would show the student another view than the teacher saw. "
-                    "Give it to the cache, with --transforms."
+                    "Give it to the cache, with --transforms or --effects."
                 )
         super().__init__(replace(reader, rows=rows), chains, settings.columns, all_in_workers)
-        if isinstance(self.views, ImageViews):  # views come at one size, whatever their sources have
+        if reader.kind == "image":  # views come at one size, whatever their sources have
             self.early, self.late = ([half] for half in chains[0].split(False))
 
     def _view_numbers(self, positions: Array, epoch: int) -> Array:

@@ -5,9 +5,10 @@ import numpy as np
 from synth.engine.draws import Draws
 from synth.engine.generator import Prepared
 from synth.errors import SynthError
+from synth.loading.transform import index_type
 
 from .stage import Teacher as Stage
-from .storage import RecordLayout, fields_of, index_type
+from .storage import RecordLayout, fields_of
 from .teachers import Teacher, language_models, tokenizer_identity
 
 TEXTS_AT_ONCE = 4096

@@ -22,6 +22,7 @@ from synth.engine.generator import Augmenter, Batch, Prepared, Rendered
 from synth.engine.options import ONE_OR_MANY, Input, Role
 from synth.engine.processes import current
 from synth.errors import SynthError, some
+from synth.loading.chain import chain_for
 from synth.loading.settings import LoaderOptions
 from synth.models.pins import ModelName, pin, pinned
 from synth.models.pretrained import Pretrained
@@ -182,7 +183,7 @@ class Teacher(Augmenter):
         from synth.loading.classes import class_names
         from synth.loading.reading import Reader
 
-        from .views import AudioViews, ImageViews, Unchanged
+        from .views import Views, image_chain
 
         rows, values = self.training_rows.load(), self.prepared.values
         rows = rows.drop_columns([name for name in MARKS if name in rows.column_names]).combine_chunks()
@@ -190,8 +191,8 @@ class Teacher(Augmenter):
         classes = classes or class_names(self.source.table, "label", "soft_labels")
         reader = Reader(self.source, rows, self.kind, classes, [], 3, self.sample_rate, samples)
         if self.kind == "image":
-            return ImageViews(reader, self.transforms, values["size"])
-        return AudioViews(reader, self.effects or []) if self.kind == "audio" else Unchanged(reader)
+            return Views(reader, image_chain(self.transforms, values["size"]))
+        return Views(reader, chain_for(self.kind, (self.effects or []) if self.kind == "audio" else []))
 
     @cached_property
     def _views_of_rows(self) -> "Views":

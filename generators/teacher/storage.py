@@ -8,17 +8,13 @@ import numpy as np
 
 from synth.data.columns import Array
 from synth.engine.draws import Draws
+from synth.loading.transform import index_type
 
 Form = Literal["dense", "top-k", "sampled"]
 Field = tuple[str, str, list[int]]
 """A name, a NumPy type and a shape."""
 LOWEST = -1000.0
 """The least log-probability. A teacher's minus infinity would make the loss NaN."""
-
-
-def index_type(count: int) -> str:
-    """The narrowest type that numbers so many things."""
-    return np.min_scalar_type(max(count - 1, 0)).newbyteorder("<").str
 
 
 def fields_of(drawn: dict[str, Array]) -> list[Field]:

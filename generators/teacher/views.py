@@ -1,6 +1,5 @@
-"""Views of each kind of media: drawn into a few bytes, and rendered from those bytes alone."""
+"""Augmented views of samples: drawn into a few bytes, and rendered from those bytes alone."""
 
-from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any
 
@@ -12,35 +11,57 @@ from synth.data import audio
 from synth.data.columns import Array
 from synth.engine.draws import Draws
 from synth.errors import SynthError
+from synth.loading.chain import Chain, chain_for
 from synth.loading.examples import Examples
 from synth.loading.named import name_and_options
 from synth.loading.reading import Reader
+from synth.loading.transform import Plan, index_type
 
-from ..audio import chain
-from ..audio.backends import backend_for
-from ..audio.banks import USUAL_RATE, FromSounds
-from ..audio.effect import Effect
 from ..audio.stage import centred
-from ..image.compose import Compose, Paired
+from ..image.compose import PARTNER, Paired
 from ..image.stored import sizes_of
-from .storage import index_type
 
 TAKE_A_SIZE = ("crop", "randomresizedcrop", "randomcrop", "centercrop", "fit")
 
 
-class Views(ABC):
-    """`positions` are places in the reader's rows, one for each view."""
+def image_chain(transforms: list[Any], size: int) -> Chain:
+    """Crops default to this size. A chain with no crop starts by fitting images to it."""
+    named = [name_and_options(transform) for transform in transforms]
+    sized = [name.lower().replace("_", "") in TAKE_A_SIZE for name, _ in named]
+    members = [
+        {"name": name} | ({"size": size} if takes_size else {}) | options
+        for (name, options), takes_size in zip(named, sized, strict=True)
+    ]
+    chain = chain_for("image", members if any(sized) else [{"name": "Fit", "size": size}, *members])
+    if "normalize" in chain.names:
+        raise SynthError("A teacher normalises its own input. Give the student's Normalize to the loader.")
+    return chain
 
-    mixes = False
 
-    def __init__(self, reader: Reader) -> None:
-        self.reader = reader
+class Views:
+    """A chain applied to a reader's rows. `positions` index those rows, one for each view."""
 
-    @abstractmethod
-    def draw(self, draws: Draws, positions: Array) -> dict[str, Array]: ...
+    def __init__(self, reader: Reader, chain: Chain) -> None:
+        self.reader, self.chain = reader, chain
+        self._paired = Paired(chain) if chain.mixes else None
+        # Clips are planned as if they were endless, so their draws do not depend on the views' duration.
+        self._sizes = sizes_of(reader.rows) if reader.kind == "image" else np.full(len(reader.rows), np.inf)
 
-    @abstractmethod
-    def render(self, positions: Array, records: Array, device: str) -> Examples: ...
+    def draw(self, draws: Draws, positions: Array) -> Plan:
+        """The fields of each view's record."""
+        if not self._paired:
+            return self.chain.pack(self.chain.plan(draws, self._sizes[positions]))
+        count = len(self._sizes)
+        partners = self._paired.partners(draws, positions, count)
+        plan = self._paired.plan(draws, self._sizes[positions], self._sizes[partners])
+        return plan | {PARTNER: partners.astype(index_type(count))}
+
+    def render(self, positions: Array, records: Array, device: str) -> Examples:
+        plan = {name: np.ascontiguousarray(records[name]) for name in records.dtype.names or ()}
+        examples = self._read(positions, device)
+        if not self._paired:
+            return self.chain.render(examples, self.chain.unpack(plan))
+        return self._paired.render(examples, plan, self._read(plan[PARTNER].astype(np.int64), device))
 
     def _read(self, positions: Array, device: str) -> Examples:
         """A sample is decoded once, however many of its views are wanted."""
@@ -52,92 +73,9 @@ class Views(ABC):
         return replace(examples, media=None).map_tensors(lambda values: values[which]).with_media(media)
 
     def _decode(self, rows: pa.Table) -> Examples:
-        return self.reader.read(rows)[0]
-
-
-class Unchanged(Views):
-    def draw(self, draws: Draws, positions: Array) -> dict[str, Array]:
-        return {}
-
-    def render(self, positions: Array, records: Array, device: str) -> Examples:
-        return self._read(positions, device)
-
-
-class ImageViews(Views):
-    def __init__(self, reader: Reader, transforms: list[Any], size: int) -> None:
-        super().__init__(reader)
-        named = [name_and_options(transform) for transform in transforms]
-        sized = [n.lower().replace("_", "") in TAKE_A_SIZE for n, _ in named]
-        members = [
-            {"name": n} | ({"size": size} if s else {}) | o for (n, o), s in zip(named, sized, strict=True)
-        ]
-        self.chain = Compose(transforms=members if any(sized) else [{"name": "Fit", "size": size}, *members])
-        if "normalize" in self.chain.names:
-            raise SynthError(
-                "A teacher normalises its own input. Give the student's Normalize to the loader."
-            )
-        self.mixes = self.chain.mixes
-        self.paired = Paired(self.chain) if self.mixes else None
-        self._sizes = sizes_of(reader.rows)
-
-    def draw(self, draws: Draws, positions: Array) -> dict[str, Array]:
-        if not self.paired:
-            return self.chain.plan(draws, self._sizes[positions])
-        count = len(self._sizes)
-        partners = self.paired.partners(draws, positions, count)
-        plan = self.paired.plan(draws, self._sizes[positions], self._sizes[partners])
-        return plan | {"partner": partners.astype(index_type(count))}
-
-    def render(self, positions: Array, records: Array, device: str) -> Examples:
-        plan = {name: np.ascontiguousarray(records[name]) for name in records.dtype.names or ()}
-        examples = self._read(positions, device)
-        if not self.paired:
-            return self.chain.render(examples, plan)
-        return self.paired.render(examples, plan, self._read(plan["partner"].astype(np.int64), device))
-
-
-class AudioViews(Views):
-    """A record holds floats as float32, and a noise or room as its number."""
-
-    def __init__(self, reader: Reader, effects: list[Effect]) -> None:
-        super().__init__(reader)
-        self.effects = dict(zip(chain.names_of(effects), effects, strict=True))
-        self._keys = {name: effect.draw(Draws([0])) for name, effect in self.effects.items()}
-
-    def draw(self, draws: Draws, positions: Array) -> dict[str, Array]:
-        drawn = {}
-        for name, step in zip(self.effects, chain.plan(list(self.effects.values()), draws), strict=True):
-            drawn[name] = step.chosen
-            for key, values in step.drawn.items():
-                if values.dtype == object:
-                    bank = step.effect.bank(USUAL_RATE)
-                    values = bank.find(values).astype(index_type(len(bank.positions)))
-                drawn[f"{name}_{key}"] = values.astype(np.float32) if values.dtype.kind == "f" else values
-        return drawn
-
-    def render(self, positions: Array, records: Array, device: str) -> Examples:
-        steps = [
-            chain.Planned(e, records[name], self._drawn(name, e, records)) for name, e in self.effects.items()
-        ]
-        examples, on = self._read(positions, device), backend_for(device)
-        waves = examples.media.numpy() if device == "cpu" else examples.media
-        return replace(
-            examples, media=torch.as_tensor(chain.render(steps, waves, self.reader.sample_rate, on))
-        )
-
-    def _drawn(self, name: str, effect: Effect, records: Array) -> dict[str, Array]:
-        drawn = {}
-        for key, example in self._keys[name].items():
-            values = records[f"{name}_{key}"]
-            if isinstance(effect, FromSounds) and example.dtype == object:
-                values = effect.bank(USUAL_RATE).ids[values]
-            drawn[key] = values.astype(example.dtype)
-        return drawn
-
-    def _decode(self, rows: pa.Table) -> Examples:
-        reader = self.reader
-        waves = [
-            centred(audio.decode(data, reader.sample_rate), reader.samples or 1)
-            for data in reader.dataset.read(rows)
-        ]
-        return replace(reader.labelled(rows), media=torch.from_numpy(np.stack(waves)))
+        """A clip is cut around its loudest part, where the loader would take its start."""
+        reader, rate = self.reader, self.reader.sample_rate
+        if reader.kind != "audio":
+            return reader.read(rows)[0]
+        waves = [centred(audio.decode(data, rate), reader.samples or 1) for data in reader.dataset.read(rows)]
+        return replace(reader.labelled(rows), media=torch.from_numpy(np.stack(waves)), sample_rate=rate)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from numbers import Number
 from pathlib import Path
-from typing import Annotated, Any, Protocol, Self, runtime_checkable
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -268,13 +268,6 @@ class Options(BaseModel):
             raise _hidden.get() or error from None
 
 
-@runtime_checkable
-class HoldsInputs(Protocol):
-    """A transform that is no `Options` itself, and has some within it."""
-
-    def with_inputs(self, change: Callable[[Dataset], Dataset]) -> Self: ...
-
-
 def replace_inputs(value: Any, change: Callable[[Dataset], Dataset]) -> Any:
     """The value with each dataset that it takes material from changed, however deep in options and lists.
 
@@ -285,8 +278,6 @@ def replace_inputs(value: Any, change: Callable[[Dataset], Dataset]) -> Any:
     if isinstance(value, list | tuple):
         items = [replace_inputs(item, change) for item in value]
         return value if all(map(operator.is_, items, value)) else type(value)(items)
-    if isinstance(value, HoldsInputs):
-        return value.with_inputs(change)
     if not isinstance(value, Options):
         return value
     fields = type(value).model_fields

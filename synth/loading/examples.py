@@ -1,24 +1,18 @@
-"""A batch on its way to a model, and the wrapper that lets any callable transform one."""
+"""A batch on its way through transforms to a model."""
 
 from __future__ import annotations
 
-import inspect
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from synth.data.columns import Array
 from synth.data.objects import Objects
-from synth.engine.draws import Draws
-from synth.errors import SynthError
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-_seeding = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -29,6 +23,9 @@ class Examples:
     """`[N, classes]`, each row a distribution."""
     weights: Tensor | None = None
     objects: Sequence[Objects | None] | None = None
+    """Each image's annotations."""
+    sample_rate: int | None = None
+    """In hertz, if the media is audio."""
 
     def __len__(self) -> int:
         return len(self.media)
@@ -39,13 +36,15 @@ class Examples:
 
     @property
     def sizes(self) -> Array:
-        """`[N, 2]`: each image's height and width."""
+        """`[N, 2]`: each image's height and width. For audio, `[N]`: each clip's duration in seconds."""
+        if self.sample_rate:
+            return np.full(len(self), np.shape(self.media[0])[-1] / self.sample_rate)
         if self.is_ragged:
             return np.array([image.shape[-2:] for image in self.media], np.int64).reshape(-1, 2)
         return np.repeat([tuple(self.media.shape[-2:])], len(self), 0)
 
     def with_media(self, media: Any) -> Self:
-        """Tensors of one shape are stacked."""
+        """The same examples with other media. A list of tensors of one shape is stacked."""
         import torch
 
         if isinstance(media, list) and len({getattr(item, "shape", None) for item in media}) == 1:
@@ -60,7 +59,8 @@ class Examples:
             return pieces[0]
         targets, weights = (torch.cat([getattr(p, name) for p in pieces]) for name in ("targets", "weights"))
         objects = pieces[0].objects and [found for piece in pieces for found in piece.objects or ()]
-        return cls(None, targets, weights, objects).with_media([x for piece in pieces for x in piece.media])
+        joined = cls(None, targets, weights, objects, pieces[0].sample_rate)
+        return joined.with_media([x for piece in pieces for x in piece.media])
 
     def map_tensors(self, change: Callable[[Tensor], Tensor]) -> Self:
         def changed(value: Any) -> Any:
@@ -77,50 +77,3 @@ class Examples:
 
     def to(self, device: Any) -> Self:
         return self.map_tensors(lambda tensor: tensor.to(device, non_blocking=str(device) != "cpu"))
-
-
-class Chain(Protocol):
-    """What the loader asks of the transforms for one kind of media."""
-
-    def apply(self, examples: Examples, draws: Draws) -> Examples: ...
-
-    def split(self, ragged: bool) -> tuple[Chain, Chain]:
-        """What has to run in a worker, and what can wait for the device."""
-
-    @property
-    def mixes(self) -> bool: ...
-
-
-@dataclass(frozen=True)
-class Calls:
-    """Plain callables, which find torch's generator seeded for the batch."""
-
-    functions: Sequence[Callable[..., Any]]
-    sample_rate: int | None = None
-    mixes = False
-
-    def apply(self, examples: Examples, draws: Draws) -> Examples:
-        import torch
-
-        if not self.functions:
-            return examples
-        media = examples.media
-        with _seeding, torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(int(draws.keys[0]))
-            for function in self.functions:
-                each = isinstance(media, list) and not isinstance(media[0], str)
-                media = (
-                    [function(item) for item in media] if each else function(media, **self._rate(function))
-                )
-        if not hasattr(media, "__len__") or len(media) != len(examples) or isinstance(media, tuple):
-            raise SynthError("A transform must take a batch and return a batch of the same length.")
-        return examples.with_media(media)
-
-    def _rate(self, function: Callable[..., Any]) -> dict[str, int]:
-        if self.sample_rate is None or inspect.isbuiltin(function):
-            return {}
-        accepted = inspect.signature(getattr(function, "forward", function)).parameters
-        return {"sample_rate": self.sample_rate} if "sample_rate" in accepted else {}
-
-    def split(self, ragged: bool) -> tuple[Calls, Calls]:
-        return Calls([]), self

@@ -15,14 +15,13 @@ from synth.data.lineage import find
 from synth.data.media import OPAQUE
 from synth.data.objects import COLUMNS
 from synth.data.positions import position_columns
-from synth.engine import registry
 from synth.engine.held_out_inputs import without_held_out
 from synth.engine.processes import Processes
 from synth.engine.replay import generator_of
 from synth.errors import SynthError, some, unknown
+from synth.loading.chain import Chain, chain_for
 from synth.loading.classes import Classes, choose_classes
-from synth.loading.examples import Calls, Chain
-from synth.loading.named import TRANSFORMS, build_sampler, build_transform
+from synth.loading.named import build_sampler
 from synth.loading.reading import Reader
 from synth.loading.settings import LoaderOptions
 from synth.loading.stream import BatchStream, unchanged
@@ -147,7 +146,7 @@ def make_loader(dataset: Dataset, batch_size: int, **options: Any) -> Loader:
     for column in settings.columns:
         if column not in work.reader.rows.column_names:
             raise unknown("column", column, work.reader.rows.column_names)
-    if settings.columns and any(getattr(chain, "moves", False) for chain in (*work.early, *work.late)):
+    if settings.columns and any(chain.moves for chain in (*work.early, *work.late)):
         _refuse_positions(dataset, settings.columns)
     stream = BatchStream(work, settings, build_sampler(settings.sampler), device)
     if stream.losses and settings.shard and settings.shard[1] > 1:
@@ -208,12 +207,9 @@ def chains_for(kind: str, settings: LoaderOptions, dataset: Dataset) -> list[Cha
         raise SynthError(f"size= is for images, and this dataset holds {kind}.")
     shared = listed(settings.size and {"name": "Fit", "size": settings.size}) + listed(settings.transform)
     views = settings.views if isinstance(settings.views, list) else [None] * settings.views
-    members = [[build_transform(kind, given) for given in shared + listed(view)] for view in views]
+    chains = [chain_for(kind, shared + listed(view)) for view in views]
     if settings.split == "train":
-        members = without_held_out(members, [dataset])
-    if kind != "image":
-        return [Calls(each, settings.sample_rate if kind == "audio" else None) for each in members]
-    chains: list[Chain] = [registry.load(kind, TRANSFORMS).Compose(each) for each in members]
+        chains = without_held_out(chains, [dataset])
     if len(chains) > 1 and any(chain.mixes for chain in chains):
         raise SynthError("Views share one target, so they cannot use MixUp or CutMix.")
     return chains

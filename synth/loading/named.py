@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from synth.engine import registry
+from synth.engine.options import Scope
 from synth.errors import SynthError, unknown
+from synth.loading.transform import LibraryTransform, Transform
 
 TRANSFORMS, SAMPLERS = "synth.transforms", "synth.samplers"
 
@@ -20,20 +22,36 @@ def name_and_options(given: str | Mapping[str, Any]) -> tuple[str, dict[str, Any
     raise SynthError(f"{dict(given)} needs a name, as in `{{name: NAME, p: 1}}`.")
 
 
-def build_transform(kind: str, given: Any) -> Any:
-    """A callable is kept. What follows a dot, as in `albumentations.CLAHE`, is the first argument."""
-    if callable(given):
+def transforms_of(kind: str) -> dict[str, Any]:
+    """The public transform classes of a kind of media, by name."""
+    module = registry.load(kind, TRANSFORMS)
+    return {name: getattr(module, name) for name in module.__all__}
+
+
+def build_transform(kind: str, given: Any, scope: Scope | None = None) -> Any:
+    """A transform from its name and arguments.
+
+    Args:
+        kind: The kind of media.
+        given: What `name_and_options` takes, or a transform or callable, which is returned as it is. Ours
+            are named in any letter case. Another library's is `albumentations.CLAHE`, or just `CLAHE`.
+        scope: How paths among the arguments are resolved.
+    """
+    if callable(given) or isinstance(given, Transform):
         return given
     if not isinstance(given, str | Mapping):
         raise SynthError(f"Expected a transform, a callable or a name, not {given!r}.")
     name, options = name_and_options(given)
-    family, *member = name.split(".", 1)
-    module = registry.load(kind, TRANSFORMS)
-    known = {public.lower(): public for public in getattr(module, "__all__", dir(module))}
-    plain = family.lower().replace("_", "").replace("-", "")
-    if plain not in known:
-        raise unknown(f"{kind} transform", name, known.values())
-    return getattr(module, known[plain])(*member, **options)
+    ours = transforms_of(kind)
+    library = next(found for found in ours.values() if issubclass(found, LibraryTransform))
+    by_lower = {public.lower(): found for public, found in ours.items()}
+    prefix, _, member = name.partition(".")
+    found = by_lower.get(prefix.lower().replace("_", "").replace("-", ""))
+    if found and not member:
+        return found.build(options, scope)
+    if found is not library and name not in library.classes():
+        raise unknown(f"{kind} transform", name, [*library.classes(), *ours])
+    return library.build({"transform": member or name} | options, scope)
 
 
 def build_sampler(given: Any) -> Any:

@@ -76,7 +76,7 @@ class Reader:
             return replace(examples, media=rows["text"].to_pylist()), None
         if self.kind == "audio":
             waves, lengths = self._waves(rows)
-            return replace(examples, media=waves), lengths
+            return replace(examples, media=waves, sample_rate=self.sample_rate), lengths
         images = [decode_image(data, self.channels) for data in self.dataset.read(rows)]
         return replace(examples, objects=self._objects(rows)).with_media(images), None
 

@@ -14,7 +14,8 @@ from synth.data.columns import Array, to_numpy
 from synth.data.rows import Rows
 from synth.engine.draws import Draws
 from synth.errors import SynthError
-from synth.loading.examples import Chain, Examples
+from synth.loading.chain import Chain
+from synth.loading.examples import Examples
 from synth.loading.reading import Reader
 from synth.loading.targets import to_dict
 

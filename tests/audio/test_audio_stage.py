@@ -73,3 +73,12 @@ def test_paired_draws_are_shared_by_labels_and_not_by_views(tmp_path):
         label: [s["Gain"]["gain_db"] for s in made if s["label"] == label] for label in ("hum", "babble")
     }
     assert (len({*gains["babble"]}), gains["hum"]) == (6, gains["babble"][::3])
+
+
+def test_a_clips_draws_in_the_loader_do_not_depend_on_its_batch(recordings):
+    def loaded(size):
+        transform = [{"name": "Gain", "p": 1}, "Shift", {"name": "audiomentations.TimeMask", "p": 1}]
+        batches = synth.loader(recordings, size, transform=transform, seconds=0.5, workers=0, device="cpu")
+        return np.concatenate([batch["audio"] for batch in batches])
+
+    assert np.array_equal(loaded(3), loaded(20))

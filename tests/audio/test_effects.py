@@ -11,8 +11,9 @@ from samples import RATE, tone, write_audio
 import synth
 from synth.engine.draws import Draws
 from synth.generators import audio as fx
-from synth.generators.audio import chain
 from synth.generators.audio.backends import NUMPY, TorchBackend
+from synth.generators.audio.rendering import render, steps_of
+from synth.loading.chain import part_of
 
 OURS = [getattr(fx, name) for name in fx.__all__ if name not in ("Compose", "Audiomentations")]
 
@@ -34,6 +35,12 @@ def loudest_hertz(wave, rate=RATE):
 
 def decibels(wave, reference):
     return 10 * np.log10(np.mean(np.square(wave), -1) / np.mean(np.square(reference), -1))
+
+
+def planned(effects, draws):
+    chain = fx.Compose(effects)
+    plan = chain.plan(draws, np.ones(len(draws)))
+    return [(effect, part_of(name, plan)) for name, effect in chain.items()]
 
 
 def fixed(kind, **values):
@@ -58,19 +65,19 @@ def test_each_clip_gets_its_own_draw_and_the_input_is_untouched(kind):
 def test_the_cuda_code_agrees_with_the_cpu_code(kind):
     device = "cuda" if torch.cuda.is_available() else "cpu"
     waves = np.stack([vowel(100 + 10 * i) for i in range(6)]) + hiss(6) / 20
-    steps = chain.plan([kind(p=0.8)], Draws(np.arange(6)))
-    tensors = chain.render(steps, torch.from_numpy(waves).to(device), RATE, TorchBackend(device))
-    assert np.abs(tensors.cpu().numpy() - chain.render(steps, waves, RATE, NUMPY)).max() < 2 / 32768
+    steps = planned([kind(p=0.8)], Draws(np.arange(6)))
+    tensors = render(steps, torch.from_numpy(waves).to(device), RATE, TorchBackend(device))
+    assert np.abs(tensors.cpu().numpy() - render(steps, waves, RATE, NUMPY)).max() < 2 / 32768
 
 
 @given(st.integers(1, 6000), st.sampled_from([8000, 16_000, 44_100]), st.integers(0, 2**32))
 def test_a_clip_is_bit_exact_alone_at_any_length_and_rate(length, rate, seed):
     waves = hiss(5, length) * np.float32([[1], [0], [5], [1e-6], [1]])
-    steps = chain.plan([kind(p=0.7) for kind in OURS], Draws(seed + np.arange(5)))
-    together = chain.render(steps, waves, rate, NUMPY)
+    steps = planned([kind(p=0.7) for kind in OURS], Draws(seed + np.arange(5)))
+    together = render(steps, waves, rate, NUMPY)
     assert np.isfinite(together).all()
     for row in (slice(i, i + 1) for i in range(5)):
-        assert (chain.render([step[row] for step in steps], waves[row], rate, NUMPY) == together[row]).all()
+        assert (render(steps_of(steps, row), waves[row], rate, NUMPY) == together[row]).all()
 
 
 def test_threads_do_not_change_the_result():
@@ -146,13 +153,13 @@ def test_reverb_is_convolution_from_the_direct_sound_at_the_clips_rate(tmp_path)
 
 def test_linear_effects_share_one_fft(monkeypatch):
     effects = [fx.Equalizer(p=1), fx.LowPass(p=1), fx.Reverb(p=1)]
-    waves, steps = np.pad(hiss(4), ((0, 0), (2000, 2000))), chain.plan(effects, Draws(np.arange(4)))
+    waves, steps = np.pad(hiss(4), ((0, 0), (2000, 2000))), planned(effects, Draws(np.arange(4)))
     one_by_one = waves
     for step in steps:
-        one_by_one = chain.render([step], one_by_one, RATE, NUMPY)
+        one_by_one = render([step], one_by_one, RATE, NUMPY)
     calls, irfft = [], NUMPY.fft.irfft
     monkeypatch.setattr(NUMPY.fft, "irfft", lambda *arguments: calls.append(1) or irfft(*arguments))
-    assert np.abs(chain.render(steps, waves, RATE, NUMPY) - one_by_one).max() < 1e-3
+    assert np.abs(render(steps, waves, RATE, NUMPY) - one_by_one).max() < 1e-3
     assert len(calls) == 1
 
 
@@ -247,3 +254,18 @@ def test_truncation_keeps_the_start_of_a_word_and_the_noise_before_it():
     [cut] = fx.Truncate(p=1, min_kept=0.5, max_kept=0.5, padded=0)(clip[None])
     assert loudest_hertz(cut[-1600:]) == pytest.approx(300, abs=5)
     assert cut[:8000].std() == pytest.approx(0.001, rel=0.2)
+
+
+def test_a_chain_takes_names_chains_and_callables():
+    def halve(waves, sample_rate):
+        return waves * (sample_rate / 16_000)
+
+    chain = fx.Compose([fixed(fx.Gain, gain_db=20), fx.Compose([{"gain": {"p": 0}}]), halve])
+    assert chain.names == ("Gain", "Gain2", "call")
+    assert np.allclose(chain(hiss(), 8000), hiss() * 5)
+
+
+def test_channels_that_a_callable_makes_share_their_clips_draws():
+    stereo = fx.Compose([lambda waves: waves[:, None].repeat(1, 2, 1), fx.Gain(p=1)])(np.ones((3, 50), "f"))
+    assert stereo.shape == (3, 2, 50)
+    assert (stereo[:, 0] == stereo[:, 1]).all() and len(np.unique(stereo)) == 3

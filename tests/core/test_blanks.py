@@ -8,9 +8,11 @@ from synth.data.media import Media
 from synth.engine.draws import Draws
 from synth.engine.generator import Batch, Rendered
 from synth.engine.planning import Planner
-from synth.generators.audio import BackgroundNoise, Level, Shift, chain
+from synth.generators.audio import BackgroundNoise, Compose, Level, Shift
 from synth.generators.audio.backends import NUMPY
+from synth.generators.audio.rendering import render
 from synth.generators.text.edits import Edits
+from synth.loading.chain import part_of
 
 WIDE_SHIFT = {"name": "Shift", "p": 1, "min_shift_s": -0.4, "max_shift_s": 0.4}
 
@@ -50,10 +52,12 @@ def test_a_plug_in_is_checked_too(tmp_path, monkeypatch):
 def test_noise_does_not_hide_that_the_sound_was_shifted_away():
     wave = np.pad(tone(440, 0.05), (0, RATE // 2)) + tone(50, 0.55, level=0.003)
     effects = [Shift(p=1, min_shift_s=-0.4, max_shift_s=0.4), Level(p=1), BackgroundNoise(p=1)]
-    steps, lost = chain.plan(effects, Draws(np.arange(16))), np.zeros(16, bool)
-    chain.render(steps, np.tile(wave, (16, 1)), RATE, NUMPY, lost)
+    chain, lost = Compose(effects), np.zeros(16, bool)
+    plan = chain.plan(Draws(np.arange(16)), np.full(16, 0.55))
+    steps = [(effect, part_of(name, plan)) for name, effect in chain.items()]
+    render(steps, np.tile(wave, (16, 1)), RATE, NUMPY, lost)
     assert 0 < lost.sum() < 16
-    assert np.array_equal(lost, steps[0].drawn["shift_s"] < -0.048)
+    assert np.array_equal(lost, plan["Shift_shift_s"] < -0.048)
 
 
 @pytest.mark.parametrize("seconds", [0.005, 0.025, 0.1])

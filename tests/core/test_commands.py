@@ -66,7 +66,7 @@ def test_a_damaged_part_is_found_never_read_and_made_again(cli, made, recordings
 
 def test_verify_notices_a_generator_that_has_changed(made, monkeypatch):
     monkeypatch.setattr(
-        "synth.generators.audio.levels.Gain.apply", lambda self, waves, drawn, clips: waves / 9
+        "synth.generators.audio.levels.Gain.process", lambda self, waves, drawn, clips: waves / 9
     )
     report = synth.verify(made, sample=5)
     assert (report.ok, report["different"]) == (False, 5)

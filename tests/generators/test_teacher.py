@@ -164,9 +164,7 @@ def test_the_student_may_resize_and_normalise_but_not_draw(photos, tmp_path):
 def test_verify_runs_the_teacher_on_the_stored_draws(photos, tmp_path, monkeypatch):
     teacher = module(300)
     made = cache(photos, tmp_path / "out", teacher)
-    monkeypatch.setattr(
-        "synth.generators.teacher.views.ImageViews.draw", lambda *given: pytest.fail("drew again")
-    )
+    monkeypatch.setattr("synth.generators.teacher.views.Views.draw", lambda *given: pytest.fail("drew again"))
     assert synth.verify(made)["differences"]["teacher"] < 1e-4
     monkeypatch.setattr("synth.generators.image.motion.RandomHorizontalFlip.vertical", True)
     report = synth.verify(made)

@@ -25,8 +25,8 @@ from synth.generators.image import (
     TrivialAugmentWide,
 )
 from synth.generators.image.compose import Paired
-from synth.generators.image.transform import rows_of
 from synth.loading.examples import Examples
+from synth.loading.transform import rows_of
 
 RANDOM = [
     RandAugment(),
@@ -156,3 +156,8 @@ def test_mistakes_are_named_in_one_line(mistake, message):
     with pytest.raises(SynthError, match=message) as error:
         mistake()
     assert "\n" not in str(error.value)
+
+
+def test_a_name_that_is_not_ours_is_the_librarys():
+    named = Compose(["albumentations.Blur", {"name": "Blur"}, Albumentations("Blur")])
+    assert named.transforms == (Albumentations("Blur"),) * 3

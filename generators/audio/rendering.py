@@ -1,0 +1,96 @@
+"""Applying planned effects to a batch of clips."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from scipy.fft import next_fast_len
+
+from synth.data.columns import Array
+from synth.loading.transform import Plan, rows_of
+from synth.parallel import thread_map
+
+from .backends import NUMPY, Backend, Clips, Values, backend_for
+
+APPLIED = ""
+"""The key, in an effect's plan, of whether each clip gets the effect."""
+SAMPLES_A_THREAD = 1 << 19
+Step = tuple[Any, Plan]
+"""An effect and its plan."""
+
+
+def steps_of(steps: Sequence[Step], rows: slice | Array) -> list[Step]:
+    return [(effect, rows_of(plan, rows)) for effect, plan in steps]
+
+
+def render_tensor(steps: Sequence[Step], waves: Any, rate: int) -> Any:
+    """`render` for a torch tensor. A large batch on the CPU is shared among torch's number of threads."""
+    import torch
+
+    if waves.device.type != "cpu":
+        return render(steps, waves, rate, backend_for(str(waves.device)))
+    threads = min(torch.get_num_threads(), len(waves), waves.numel() // SAMPLES_A_THREAD)
+    if threads < 2:
+        return torch.from_numpy(render(steps, waves.numpy(), rate, NUMPY))
+    size = -(-len(waves) // threads)
+    spans = [slice(start, start + size) for start in range(0, len(waves), size)]
+    done = thread_map(lambda s: render(steps_of(steps, s), waves[s].numpy(), rate, NUMPY), spans, threads)
+    return torch.from_numpy(np.concatenate(list(done)))
+
+
+def render(steps: Sequence[Step], waves: Values, rate: int, on: Backend, lost: Array | None = None) -> Values:
+    """Apply planned effects, giving new waves.
+
+    Args:
+        steps: The effects in order, each with a plan of one row a clip.
+        waves: float32 `[N, T]`.
+        rate: The sample rate, in hertz.
+        on: The backend that holds the waves.
+        lost: Set to true for each clip that an effect silenced, which later gain or noise would hide.
+    """
+    clips, result = Clips(on, rate, waves.shape[1]), on.xp.empty_like(waves)
+    size = max(1, on.samples_at_once // clips.length)
+    for start in range(0, len(waves), size):
+        rows = slice(start, start + size)
+        result[rows] = _render(
+            steps_of(steps, rows), waves[rows], clips, None if lost is None else lost[rows]
+        )
+    return result
+
+
+def _render(steps: list[Step], waves: Values, clips: Clips, lost: Array | None) -> Values:
+    given, on = waves, clips.on
+    for shares_fft, neighbours in groupby(steps, lambda step: step[0].shares_fft):
+        for group in [list(neighbours)] if shares_fft else ([step] for step in neighbours):
+            chosen = np.logical_or.reduce([plan[APPLIED] for _, plan in group])
+            if not chosen.any():
+                continue
+            rows = slice(None) if chosen.all() else on.put(np.flatnonzero(chosen))
+            before, group = waves[rows], steps_of(group, chosen)
+            first, plan = group[0]
+            after = _filtered(group, before, clips) if shares_fft else first.process(before, plan, clips)
+            if lost is not None and first.least_kept:
+                lost[chosen] |= on.get(_energy(after, on) < first.least_kept * _energy(before, on))
+            if chosen.all():
+                waves = after
+            else:
+                waves = waves + 0 if waves is given else waves
+                waves[rows] = after
+    return waves
+
+
+def _energy(waves: Values, on: Backend) -> Values:
+    return on.xp.einsum("nt,nt->n", waves, waves)
+
+
+def _filtered(filters: list[Step], waves: Values, clips: Clips) -> Values:
+    on = clips.on
+    size = next_fast_len(clips.length + sum(effect.tail(clips) for effect, _ in filters), real=True)
+    spectra = on.fft.rfft(waves, size)
+    for effect, plan in filters:
+        if (applied := plan[APPLIED]).all():
+            spectra *= effect.response(plan, clips, size)
+        elif applied.any():
+            spectra[on.put(np.flatnonzero(applied))] *= effect.response(rows_of(plan, applied), clips, size)
+    return on.fft.irfft(spectra, size)[:, : clips.length]

@@ -1,0 +1,189 @@
+"""The base of every transform: options, a plan drawn for each sample, and a pure rendering of that plan."""
+
+import inspect
+import threading
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import ValidationError, model_validator
+
+from synth.data.columns import Array
+from synth.engine.draws import Draws
+from synth.engine.options import Options
+from synth.errors import SynthError, unknown
+from synth.loading.examples import Examples
+
+Plan = dict[str, Array]
+"""Drawn values by name, each an array with one row a sample."""
+_torch_seed = threading.Lock()
+
+
+def rows_of(plan: Plan, rows: int | slice | Array) -> Plan:
+    return {name: values[rows] for name, values in plan.items()}
+
+
+def index_type(count: int) -> str:
+    """The narrowest NumPy type that can index so many things."""
+    return np.min_scalar_type(max(count - 1, 0)).newbyteorder("<").str
+
+
+class Transform(Options):
+    """An augmentation of one kind of media. A subclass writes `plan` and `render`."""
+
+    kind: ClassVar[str] = "text"
+    """The kind of media that it takes."""
+    key: ClassVar[str]
+    """In a chain, the name of its random stream and the prefix of its drawn values."""
+    positional: ClassVar[tuple[str, ...]] = ()
+    """The options that may be given by position. By default all, in the order of their declaration."""
+    needs_cpu: ClassVar[bool] = False
+    """Whether the loader must run it in a worker."""
+    sets_size: ClassVar[bool] = False
+    """Whether samples of any size come out at one size."""
+
+    def __init__(self, /, *values: Any, **options: Any) -> None:
+        names = self.positional or tuple(type(self).model_fields)
+        if len(values) > len(names):
+            raise SynthError(f"{type(self).__name__} takes at most {len(names)} arguments by position.")
+        try:
+            super().__init__(**dict(zip(names, values, strict=False)), **options)
+        except ValidationError as error:
+            raise SynthError(self._explain(error)) from None
+
+    # Otherwise `build` would go through `__init__`, and lose the scope in which paths are resolved.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
+    @classmethod
+    def _explain(cls, error: ValidationError) -> str:
+        return f"{cls.__name__}: {super()._explain(error)}"
+
+    @property
+    def mixes(self) -> bool:
+        """Whether it combines samples, as MixUp does."""
+        return False
+
+    @property
+    def moves(self) -> bool:
+        """Whether it makes coordinates in a sample, such as a box's, out of date."""
+        return False
+
+    def plan(self, draws: Draws, sizes: Array) -> Plan:
+        """Draw every random choice.
+
+        Args:
+            draws: One row for each sample.
+            sizes: The samples' sizes, as `Examples.sizes` gives them.
+        """
+        return {}
+
+    @abstractmethod
+    def render(self, examples: Examples, plan: Plan) -> Examples:
+        """Apply a plan, which has one row for each example. The input is not modified."""
+
+    def plan_for(self, examples: Examples, draws: Draws) -> Plan:
+        return self.plan(draws, examples.sizes)
+
+    def apply(self, examples: Examples, draws: Draws) -> Examples:
+        """Plan and render."""
+        return self.render(examples, self.plan_for(examples, draws))
+
+    def sizes_after(self, sizes: Array) -> Array:
+        return sizes
+
+    def pack(self, plan: Plan) -> Plan:
+        """The plan as narrow numbers, for fixed-width records."""
+        return plan
+
+    def unpack(self, packed: Plan) -> Plan:
+        """The plan that `pack` was given, but for rounding."""
+        return packed
+
+
+class Fusable(Transform):
+    """A transform that is rendered in one pass with its neighbours that have the same `render_fused`."""
+
+    @staticmethod
+    @abstractmethod
+    def render_fused(planned: Sequence[tuple[Any, Plan]], examples: Examples) -> Examples:
+        """Apply these transforms in order, each with its plan."""
+
+    def render(self, examples: Examples, plan: Plan) -> Examples:
+        return self.render_fused([(self, plan)], examples)
+
+
+class Call(Fusable):
+    """A plain callable in a chain. It gets the media alone, with torch's generator seeded for the batch."""
+
+    key = "call"
+
+    function: Callable[..., Any]
+
+    def plan(self, draws: Draws, sizes: Array) -> Plan:
+        return {"seed": draws.seeds}
+
+    def plan_for(self, examples: Examples, draws: Draws) -> Plan:
+        """The callable before this one may have returned something that has no size."""
+        return self.plan(draws, np.zeros(0))
+
+    @staticmethod
+    def render_fused(planned: Sequence[tuple["Call", Plan]], examples: Examples) -> Examples:
+        import torch
+
+        count = len(examples)
+        for call, plan in planned:
+            with _torch_seed, torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(int(Draws(plan["seed"]).keys[0]))
+                examples = examples.with_media(call._called_on(examples))
+        media = examples.media
+        if not hasattr(media, "__len__") or len(media) != count or isinstance(media, tuple):
+            raise SynthError("A transform must take a batch and return a batch of the same length.")
+        return examples
+
+    def _called_on(self, examples: Examples) -> Any:
+        function, media = self.function, examples.media
+        if examples.is_ragged and not isinstance(media[0], str):
+            return [function(item) for item in media]
+        if examples.sample_rate is None or inspect.isbuiltin(function):
+            return function(media)
+        takes_rate = "sample_rate" in inspect.signature(getattr(function, "forward", function)).parameters
+        return function(media, sample_rate=examples.sample_rate) if takes_rate else function(media)
+
+
+class LibraryTransform(Transform):
+    """A transform of another library, by name. Its plan is a seed for each sample."""
+
+    seed_type: ClassVar[type] = np.int64
+
+    transform: str
+    arguments: dict[str, Any] = {}
+
+    @staticmethod
+    @abstractmethod
+    def classes() -> dict[str, Any]:
+        """The library's transforms by name."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_names(cls, given: Any) -> Any:
+        """Any other keyword is an argument of the library's transform."""
+        if not isinstance(given, Mapping):
+            return given
+        others = {name: value for name, value in given.items() if name not in cls.model_fields}
+        own = {name: value for name, value in given.items() if name in cls.model_fields}
+        return own | {"arguments": (own.get("arguments") or {}) | others} if others else own
+
+    @classmethod
+    def find(cls, name: str, arguments: Iterable[str], reserved: Iterable[str] = ()) -> Any:
+        """The library's class of this name, which must take these arguments. None may be reserved."""
+        classes = cls.classes()
+        if name not in classes:
+            raise unknown(f"{cls.key.lower()} transform", name, classes)
+        accepted = inspect.signature(classes[name].__init__).parameters.keys() - {"self", *reserved}
+        if wrong := sorted({*arguments} - accepted):
+            raise unknown(f"argument of {name}", wrong[0], accepted)
+        return classes[name]
+
+    def plan(self, draws: Draws, sizes: Array) -> Plan:
+        return super().plan(draws, sizes) | {"seed": draws.integers("seed", 2**32).astype(self.seed_type)}
