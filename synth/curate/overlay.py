@@ -16,9 +16,6 @@ from synth.data.rows import Rows
 from synth.data.shards import StoredRows
 from synth.data.storage import cache_folder
 
-SCRATCH = "scratch"
-"""The folder of the cache that holds temporary files. The system's own is often in memory."""
-
 
 def overlay(
     rows: Rows, positions: Array, columns: Rows | Mapping[str, Any], keep_others: bool = False
@@ -41,7 +38,7 @@ def overlay(
 
 def spill(batches: Iterable[pa.Table]) -> Rows:
     """Write one or more batches to temporary files, which last as long as the returned table."""
-    folder, parts = Path(tempfile.mkdtemp(dir=cache_folder(SCRATCH))), dict[str, str | None]()
+    folder, parts = Path(tempfile.mkdtemp(dir=cache_folder("scratch"))), dict[str, str | None]()
     try:
         for number, batch in enumerate(batches):
             write_rows(folder, str(number), batch)

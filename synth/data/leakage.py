@@ -1,4 +1,4 @@
-"""Which rows descend from which, and which must therefore stay on one side of a split.
+"""Which rows are related, and must therefore stay on one side of a split.
 
 Ids, groups and contents are compared as 64-bit keys, and tables are read a batch at a time.
 """
@@ -14,14 +14,13 @@ from synth.data.columns import SPLITS, Array, equals, to_numpy
 from synth.data.dataset import Dataset
 from synth.data.digest import ID_LENGTH, digest_text
 from synth.data.keys import KeySet, Texts, hash_keys, is_hex_id
-from synth.data.lineage import ANCESTOR_HASHES, further_inputs, mixed_in
+from synth.data.lineage import ANCESTOR_HASHES, KeyIndex, LineageGraph, id_keys
 from synth.data.rows import Rows
 
 IDENTITY = ("id", "group", "sha256", ANCESTOR_HASHES)
 """The columns that say who a row is."""
 SHARED = IDENTITY[1:]
 """Those in which two rows can agree."""
-MOST_GENERATIONS = 100
 
 
 def descendants(rows: Rows | pa.Table, ancestors: KeySet, datasets: Sequence[Dataset] = ()) -> Array:
@@ -37,16 +36,8 @@ def descendants(rows: Rows | pa.Table, ancestors: KeySet, datasets: Sequence[Dat
     matches = (
         _matching(batch, ancestors) for table in _tables(rows, datasets) for batch in table.batches(IDENTITY)
     )
-    found = [KeySet(matches)]
-    for table, maker in _generations(rows, datasets):
-        inputs = further_inputs(maker) if maker else []
-        pools = [each.fingerprint for each in inputs if _are_in(found, each.training_rows).any()]
-        found.append(KeySet([hash_keys(pa.array(pools, pa.string()))]))
-        while len(children := KeySet(_new_children(table, maker, found))):
-            found.append(children)
-            if maker and maker.record.kind == "generator":
-                break  # its rows' parents all lie in earlier datasets
-    return _are_in(found, rows)
+    found = LineageGraph(datasets, rows).descendants(KeySet(matches))
+    return rows.compute(lambda batch: found.contains(hash_keys(batch["id"])), "id")
 
 
 def related_to(rows: Rows | pa.Table, held_out: Rows | pa.Table, datasets: Sequence[Dataset] = ()) -> Array:
@@ -101,29 +92,20 @@ def group_keys(batch: pa.Table) -> Array:
 
 def with_ancestor_hashes(dataset: Dataset) -> Rows:
     """Its rows, each with hashes of the groups and contents of the real rows behind it, itself included."""
-    return dataset.rows.map(partial(_ancestor_hashes, dataset), *IDENTITY, "origin")
+    tables = [_records(member) for member in _recording_members([dataset])]
+    tables = [rows.subset(rows.equals("origin", "real") | ~rows.is_null(ANCESTOR_HASHES)) for rows in tables]
+    sources = [(rows, KeyIndex(id_keys(rows))) for rows in tables]
+    return dataset.rows.map(partial(_ancestor_hashes, LineageGraph([dataset]), sources), *IDENTITY, "origin")
 
 
-def _ancestor_hashes(dataset: Dataset, batch: pa.Table) -> pa.Table:
-    pending = pa.table({"row": np.arange(len(batch)), "id": batch["id"]})
+def _ancestor_hashes(graph: LineageGraph, sources: list[tuple[Rows, KeyIndex]], batch: pa.Table) -> pa.Table:
+    owners, ancestors = graph.ancestors(hash_keys(batch["id"]))
     found = [_real_hashes(batch, np.arange(len(batch)))]
-    for _ in range(MOST_GENERATIONS):
-        further = [pending[:0]]
-        for member in _recording_members([dataset]):
-            positions = _records(member).find(pending["id"])
-            owners = to_numpy(pending["row"])[positions >= 0]
-            drawn = member.record.drawn if further_inputs(member) else ()
-            rows = _records(member).take(positions[positions >= 0], [*IDENTITY, "origin", "parents", *drawn])
-            found.append(_real_hashes(rows, owners))
-            children, ancestors = _edges(rows, member)
-            further.append(pa.table({"row": owners[children], "id": ancestors}))
-            for pool in further_inputs(member):
-                users, ids = owners[children[equals(ancestors, pool.fingerprint)]], pool.training_rows["id"]
-                each = np.tile(np.arange(len(ids)), len(users))
-                further.append(pa.table({"row": users.repeat(len(ids)), "id": ids.take(each)}))
-        if not len(pending := _distinct(further)):
-            break
-    hashes = _distinct(found).sort_by([("row", "ascending"), ("hash", "ascending")])
+    for rows, index in sources:
+        asked, positions = index.matches(ancestors)
+        found.append(_real_hashes(rows.take(positions, [*SHARED, "origin"]), owners[asked]))
+    distinct = pa.concat_tables(found).group_by(["row", "hash"], use_threads=False).aggregate([])
+    hashes = distinct.sort_by([("row", "ascending"), ("hash", "ascending")])
     starts = np.searchsorted(to_numpy(hashes["row"]), np.arange(len(batch) + 1)).astype(np.int32)
     listed = pa.ListArray.from_arrays(starts, hashes["hash"].combine_chunks())
     return pa.table({ANCESTOR_HASHES: pc.binary_join(listed, " ")})
@@ -136,10 +118,6 @@ def _real_hashes(rows: pa.Table, owners: Array) -> pa.Table:
     listed = _hashes(rows.select([name for name in rows.column_names if name == ANCESTOR_HASHES]))
     numbers = np.r_[owners[real][own[0]], owners[listed[0]]]
     return pa.table({"row": numbers, "hash": pa.concat_arrays([own[1], listed[1]])})
-
-
-def _distinct(tables: list[pa.Table]) -> pa.Table:
-    return pa.concat_tables(tables).group_by(tables[0].column_names, use_threads=False).aggregate([])
 
 
 def _recording_members(datasets: Sequence[Dataset]) -> list[Dataset]:
@@ -156,35 +134,6 @@ def _records(member: Dataset) -> Rows:
 
 def _tables(rows: Rows, datasets: Sequence[Dataset]) -> list[Rows]:
     return [rows, *map(_records, _recording_members(datasets))]
-
-
-def _generations(rows: Rows, datasets: Sequence[Dataset]) -> list[tuple[Rows, Dataset | None]]:
-    makers = [member for member in _recording_members(datasets) if member.record.kind != "selector"]
-    return [(maker.rows, maker) for maker in makers] or [(rows, None)]
-
-
-def _edges(rows: pa.Table, maker: Dataset | None) -> tuple[Array, pa.Array]:
-    """Each parent, noise or room of these rows, after the number of its row."""
-    parents = rows["parents"].combine_chunks()
-    hosts, sounds = mixed_in(maker, rows) if maker else (np.zeros(0, int), parents.values[:0])
-    children = np.r_[to_numpy(pc.list_parent_indices(parents)), hosts]
-    return children, pa.concat_arrays([pc.list_flatten(parents), sounds])
-
-
-def _new_children(rows: Rows, maker: Dataset | None, found: list[KeySet]) -> Iterator[Array]:
-    drawn = maker.record.drawn if maker and further_inputs(maker) else ()
-    for batch in rows.batches(["id", "parents", *drawn]):
-        children, ancestors = _edges(batch, maker)
-        keys = hash_keys(batch["id"].take(children[_contain(found, hash_keys(ancestors))]))
-        yield keys[~_contain(found, keys)]
-
-
-def _contain(sets: list[KeySet], keys: Array) -> Array:
-    return np.asarray(np.logical_or.reduce([each.contains(keys) for each in sets]))
-
-
-def _are_in(sets: list[KeySet], rows: Rows) -> Array:
-    return rows.compute(lambda batch: _contain(sets, hash_keys(batch["id"])), "id")
 
 
 def _matching(batch: pa.Table, wanted: KeySet) -> Array:

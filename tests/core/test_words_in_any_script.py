@@ -8,6 +8,7 @@ from samples import tone, write_audio
 
 import synth
 from synth.curate.filters.general_terms import Generaliser
+from synth.data.rows import Rows
 from synth.data.words import holds, plain, split
 from synth.generators.speech.negatives import negatives
 from synth.generators.speech.words import check_pronounceable
@@ -45,7 +46,9 @@ def test_every_comparison_agrees_on_what_is_one_word(pair, same):
     assert (plain(first) == plain(second)) == (letters_of(first) == letters_of(second)) == same
     assert holds(f"so {first}!", second) == same
     assert Words.of(pa.array([f"so {first}!"])).containing([second]).tolist() == [same]
-    assert (minhash.Shingles(pa.array(pair)).jaccard(np.array([0]), np.array([1]))[0] == 1) == same
+    assert (
+        minhash.Shingles(Rows.of(pa.table({"text": pair}))).jaccard(np.array([0]), np.array([1]))[0] == 1
+    ) == same
 
 
 def test_scripts_without_spaces_and_emoji():

@@ -114,6 +114,11 @@ def turned(degrees):
     return np.c_[np.cos(np.radians(degrees)), np.sin(np.radians(degrees))]
 
 
+def test_texts_with_one_python_hash_are_not_copies(tmp_path):
+    source = table(tmp_path / "texts", text=["up", "灵"])
+    assert len(synth.dedup(source, method="minhash", out=tmp_path / "out")) == 2
+
+
 def test_a_chain_does_not_merge_its_ends_and_thresholds_reuse_the_search(tmp_path, monkeypatch):
     source, options = table(tmp_path / "rows", text=[*"abcd"]), {"embeddings": [turned([0, 15, 30, 90])]}
     assert dropped(synth.dedup(source, out=tmp_path / "usual", **options), "text") == {"b": "a"}

@@ -1,21 +1,28 @@
-"""The rows that are searched for copies, in the order in which they deserve to stay."""
+"""The rows that are searched for copies, sorted so that the best copy comes first."""
 
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synth.curate.duplicates.lineage_graph import LineageGraph, only
-from synth.data.columns import MEASURED, STORAGE, Array, among, codes, concatenate, equals, to_numpy
+from synth.curate.duplicates.numbering import number_keys, value_keys
+from synth.curate.duplicates.relatives import Relatives
+from synth.data.columns import MEASURED, STORAGE, Array, equals, to_numpy
 from synth.data.dataset import Dataset, Sample
-from synth.data.lineage import makers
-from synth.models.embedding import Part, kind_of
+from synth.data.keys import KeySet, hash_keys
+from synth.data.lineage import id_keys, makers
+from synth.data.parts import PLACE
+from synth.data.rows import Rows
+from synth.models.embedding import kind_of
 
 COLUMNS = ["id", "label", "text", "split", "origin", "depth", "file", *STORAGE.names, *MEASURED]
 
 
 class Tier(IntEnum):
+    """Of two copies, the one in the lower tier stays."""
+
     AGAINST = 0
     TEST = 1
     VALIDATION = 2
@@ -25,84 +32,132 @@ class Tier(IntEnum):
 
 
 class Candidates:
-    """Row `i` is row `place[i]` of `parts[part[i]]`. Rows with equal `content` are exact copies."""
+    """A lazy table, and a few numbers for each row. Rows with equal `content` are exact copies.
+
+    Args:
+        source: The dataset to deduplicate.
+        against: Rows that the source's must not match.
+        by_text: Whether the column `text` is compared, and not the media.
+        with_ancestors: Whether ancestors outside the source are compared with held-out rows too.
+        extra: Further columns to carry.
+    """
 
     def __init__(
         self, source: Dataset, against: Dataset | None, by_text: bool, with_ancestors: bool, extra: list[str]
     ) -> None:
-        self.source, self.graph = source, LineageGraph(source, [*COLUMNS, *extra])
-        members, size = self.graph.members, len(source)
-        theirs = members[:0] if against is None else only(_to_avoid(against, source), COLUMNS + extra)
-        splits = members["split"][:size]
-        tiers = np.select([equals(splits, "test"), equals(splits, "validation")], [1, 2], Tier.TRAIN)
-        self.kind = "text" if by_text else kind_of([members[:size], theirs])
-        ancestors = np.unique(self.graph.ancestors[:size].indices)
-        ancestors = ancestors[
-            (ancestors >= size) & (with_ancestors and bool(len(theirs) or tiers.min() < Tier.TRAIN))
-        ]
-        if len(ancestors):
-            usable = to_numpy(members["text"].is_valid()) if by_text else equals(members["media"], self.kind)
-            ancestors = ancestors[usable[ancestors]]
-        own = np.r_[np.arange(size), ancestors]
-        self.parts: list[Part] = [(source, members.take(own))]
-        self.parts += [] if against is None else [(against, theirs)]
-        rows = concatenate(only(table, COLUMNS) for _, table in self.parts)
-        tiers = np.r_[tiers, np.full(len(ancestors), Tier.ANCESTOR), np.full(len(theirs), Tier.AGAINST)]
+        self.source, self.against, self.relatives = source, against, Relatives(source)
+        columns = [*dict.fromkeys([*COLUMNS, *extra])]
+        members = self.relatives.members.select(columns)
+        theirs = Rows.of(members.slice(0, 0)) if against is None else _to_avoid(against, source)
+        self.kind = "text" if by_text else kind_of_rows(source.rows, theirs)
+        tiers = source.rows.compute(_tiers, "split")
+        needs_ancestors = with_ancestors and (len(theirs) or tiers.min() < Tier.TRAIN)
+        ancestors = self._ancestors(by_text) if needs_ancestors else np.zeros(0, np.int32)
+        own = np.concatenate([np.arange(len(source), dtype=np.int32), ancestors], dtype=np.int32)
+        rows = Rows.stack([members.subset(own), theirs.select(columns)])
+        others = np.repeat(np.array([Tier.ANCESTOR, Tier.AGAINST], np.int8), [len(ancestors), len(theirs)])
+        tiers = np.r_[tiers, others]
         order = np.lexsort([*_merits(rows)[::-1], tiers])
-        self.rows, self.tier = rows.take(order).combine_chunks(), tiers[order]
-        self.part = (order >= len(own)).astype(int)
-        self.place = order - self.part * len(own)
-        self.member = np.r_[own, np.full(len(theirs), -1)][order]
-        """Each row's number in the family. For the source's rows, that is their position."""
-        keys = self.rows["text" if by_text else "sha256"]
-        self.content = to_numpy(
-            pc.coalesce(keys, self.rows["id"]).combine_chunks().dictionary_encode().indices
-        )
-        self.firsts = np.unique(self.content, return_index=True)[1]
-        """The best row of each content. Contents are numbered in the order of these."""
+        self.rows, self.tier = rows.subset(order), tiers[order]
+        self.member = np.r_[own, np.full(len(theirs), -1, np.int32)][order]
+        """Each row's position in `relatives.members`, where the source's rows are first; -1 for --against."""
+        keys = rows.compute(_content_keys, "text" if by_text else "sha256", "id")
+        self.content, self.firsts = number_keys(keys[order])
+        """`firsts` has the best row of each content. Contents are numbered in the order of these."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
+    def _ancestors(self, by_text: bool) -> Array:
+        """The members outside the source that lie behind one of its rows, and can be compared."""
+        members, size = self.relatives.members, len(self.source)
+        found = np.zeros(len(members), bool)
+        for _, ancestors in self.relatives.ancestors(np.arange(size)):
+            found[ancestors[ancestors >= size]] = True
+        if found.any():
+            found &= ~members.is_null("text") if by_text else members.equals("media", self.kind)
+        return np.flatnonzero(found)
+
+    @cached_property
+    def source_positions(self) -> Array:
+        """Where each row of the source is among the candidates."""
+        return self.positions()[: len(self.source)]
+
+    def positions(self) -> Array:
+        """Where each of `relatives.members` is among the candidates, or -1."""
+        positions, own = np.full(len(self.relatives.members), -1, np.int32), self.member >= 0
+        positions[self.member[own]] = np.flatnonzero(own)
+        return positions
+
     def values(self, column: str) -> Array:
         """A number for each row's value in a column of the source, or -1 if it has none."""
-        values = self.graph.members[column][: len(self.source)]
-        hashable = pa.array(map(repr, values.to_pylist())) if pa.types.is_nested(values.type) else values
-        numbers = np.where(to_numpy(values.is_valid()), codes(hashable)[0], -1)
-        own = (self.member >= 0) & (self.member < len(numbers))
-        return np.where(own, numbers[np.where(own, self.member, 0)], -1)
+        rows, values = self.source.rows, np.full(len(self), -1, np.int32)
+        numbers = number_keys(rows.compute(lambda batch: value_keys(batch[column]), column))[0]
+        values[self.source_positions] = np.where(rows.is_null(column), -1, numbers)
+        return values
 
     def are_views(self, first: Array, second: Array) -> Array:
         """Whether two training rows are alike by design: views of one sample, identical siblings aside."""
         found = (self.tier[first] >= Tier.TRAIN) & (self.tier[second] >= Tier.TRAIN)
-        found[found] = self.graph.are_views(self.member[first[found]], self.member[second[found]])
+        found[found] = self.relatives.are_views(self.member[first[found]], self.member[second[found]])
         if (same := found & (self.content[first] == self.content[second])).any():
-            found[same] = self.graph.are_in_line(self.member[first[same]], self.member[second[same]])
+            found[same] = self.relatives.are_in_line(self.member[first[same]], self.member[second[same]])
         return np.asarray(found)
 
-    def read(self, row: int) -> bytes:
-        return self.parts[int(self.part[row])][0].read(self.rows.slice(row, 1))[0]
+    def dataset_of(self, row: int) -> Dataset:
+        return self.source if self.against is None or self.member[row] >= 0 else self.against
+
+    @cached_property
+    def _places(self) -> pa.Table:
+        """Media is read in any order, so where each content's lies is kept in memory."""
+        return self.rows.take(self.firsts, PLACE).combine_chunks()
+
+    def read(self, content: int) -> bytes:
+        return self.dataset_of(self.firsts[content]).read(self._places.slice(content, 1))[0]
 
     def sample(self, row: int) -> Sample:
-        return self.parts[int(self.part[row])][0].samples(self.rows.slice(row, 1))[0]
+        return self.dataset_of(row).samples(self.rows.slice(row, 1))[0]
 
 
-def _to_avoid(against: Dataset, source: Dataset) -> pa.Table:
-    """Every row, except that of a split dataset, the training rows that the source was made from are not."""
-    rows = against.table
-    training = equals(rows["split"], "train")
+def kind_of_rows(*tables: Rows) -> str:
+    """image, audio or text. Rows of several kinds are an error."""
+    return kind_of([pa.table({"media": pa.array(rows.unique("media"), pa.string())}) for rows in tables])
+
+
+def _tiers(batch: pa.Table) -> Array:
+    held_out = [equals(batch["split"], split) for split in ("test", "validation")]
+    return np.select(held_out, [Tier.TEST, Tier.VALIDATION], Tier.TRAIN).astype(np.int8)
+
+
+def _content_keys(batch: pa.Table) -> Array:
+    contents = pc.coalesce(*batch.columns)
+    return value_keys(contents) if "text" in batch.column_names else hash_keys(contents)
+
+
+def _to_avoid(against: Dataset, source: Dataset) -> Rows:
+    """All of its rows. If it is split, the training rows that the source was made from are left out."""
+    rows = against.rows
+    training = rows.equals("split", "train")
     if training.all():
         return rows
-    shared = np.logical_or.reduce([among(rows["id"], maker.table["id"]) for maker in makers(source)])
-    return rows.filter(~(training & shared))
+    shared = KeySet(id_keys(maker.rows) for maker in makers(source)).contains(id_keys(rows))
+    return rows.subset(~(training & shared))
 
 
-def _merits(rows: pa.Table) -> list[Array]:
-    """Real before made, labelled before not, then the most pixels or samples, then the least compressed."""
+def _merits(rows: Rows) -> list[Array]:
+    """Real before generated, labelled before not, the most pixels or samples, the least compressed."""
 
     def amount(name: str) -> Array:
-        return to_numpy(rows[name].fill_null(0)) if name in rows.column_names else np.zeros(len(rows))
+        if name not in rows.column_names:
+            return np.zeros(len(rows), np.int8)
+        return rows.compute(lambda batch: to_numpy(batch[name].fill_null(0)), name)
 
     size = amount("width") * amount("height") + np.rint(amount("sample_rate") * amount("duration"))
-    unlabelled = to_numpy(rows["label"].is_null())
-    return [~equals(rows["origin"], "real"), amount("depth"), unlabelled, -size, -amount("pack_bytes")]
+    merits = [
+        ~rows.equals("origin", "real"),
+        amount("depth"),
+        rows.is_null("label"),
+        -size,
+        -amount("pack_bytes"),
+    ]
+    return [merit for merit in merits if (merit != merit[0]).any()]

@@ -1,20 +1,21 @@
-"""What the stages that look for copies share."""
+"""The options and columns that `dedup` and `regurgitation` share."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import Field
 
-from synth.data.columns import Array, with_columns
+from synth.curate.overlay import overlay
+from synth.data.columns import Array
 from synth.data.media import require_files
 from synth.data.record import Model
+from synth.data.rows import Rows
 from synth.engine.processes import current
 from synth.engine.selector import Selector
 from synth.errors import SynthError
-from synth.models.embedding import COLUMN, QUICK_SIDE, Embedding, Part
+from synth.models.embedding import QUICK_SIDE, Embedding, Part
 
 MEASURES = {"image": "likeness of pixels", "audio": "likeness of waves", "text": "Jaccard index of words"}
 THRESHOLDS = {"image": 0.8, "audio": 0.9, "text": 0.85}
@@ -23,28 +24,23 @@ DEFAULT_COSINES = {"image": 0.95, "text": 0.95, "audio": 0.995}
 READY_COSINE = 0.95
 
 
-class Comparing(Embedding, Selector):
+class CopyFinder(Embedding, Selector):
     in_every_process = True
     small_side = QUICK_SIDE
 
     image_size: int | None = Field(None, ge=16, le=2048)
     """The side at which the model sees images. DINOv2 sees 112 pixels where it only proposes copies."""
 
-    @property
-    def vector_columns(self) -> list[str]:
-        name = self.embedder or ""
-        return [name.removeprefix(COLUMN)] if name.startswith(COLUMN) else []
-
     def is_semantic(self, method: str, kind: str) -> bool:
         """Whether the cosine decides. Only for images can an embedder serve to propose copies."""
         named = self.has_vectors or bool(self.embedder and kind != "image")
         return method == "embedding" or (method == "auto" and named)
 
-    def check_comparable(self, kind: str, tables: Sequence[pa.Table], method: str) -> None:
+    def check_comparable(self, kind: str, tables: Sequence[Rows], method: str) -> None:
         if method == "exact" or (method == "embedding" and self.has_vectors):
             return
         require_files(kind, "compare")
-        if kind == "text" and (missing := sum(rows["text"].null_count for rows in tables)):
+        if kind == "text" and (missing := sum(int(rows.is_null("text").sum()) for rows in tables)):
             raise SynthError(f"{missing:,} rows have no text to compare.")
 
     def models(self, kind: str, embeds: bool) -> list[Model]:
@@ -60,17 +56,22 @@ class Comparing(Embedding, Selector):
         processes, parts = current(), [part for part in parts if len(part[1])]
         quick = proposing and not self.embedder and not self.image_size
         stage = self.model_copy(update={"image_size": QUICK_SIDE}) if quick else self
-        return np.concatenate(stage.embed(parts, processes.device(self.device), processes)[0])
+        vectors = stage.embed(parts, processes.device(self.device), processes)[0]
+        return np.concatenate(vectors) if vectors[1:] else vectors[0]
 
 
-def with_matches(rows: pa.Table, reasons: pa.Array, matches: pa.Array, similarity: Array) -> pa.Table:
-    """Reject the rows that have a reason. The others keep any values that they had in the same columns."""
-    columns = {"rejected": reasons}
-    for name, values in (("duplicate_of", matches), ("similarity", pa.array(similarity, pa.float64()))):
-        old: Any = None
-        if name in rows.column_names:
-            old = rows[name]
-            if old.type != values.type and not (name == "similarity" and pa.types.is_floating(old.type)):
-                rows, old = rows.rename_columns({name: f"source_{name}"}), None
-        columns[name] = pc.if_else(reasons.is_valid(), values, old)
-    return with_columns(rows, columns)
+def with_matches(rows: Rows, positions: Array, reasons: pa.Array, ids: pa.Array, similarity: Array) -> Rows:
+    """Reject the rows at these positions, and give each its match's id and their similarity.
+
+    The other rows keep any values that they had in those columns. A column of another type is renamed.
+    """
+    for name, fits in (("duplicate_of", pa.types.is_string), ("similarity", pa.types.is_floating)):
+        if name in rows.column_names and not fits(rows.schema.field(name).type):
+            names = [f"source_{name}" if other == name else other for other in rows.column_names]
+            rows = rows.map(partial(_renamed, name), name).select(names)
+    columns = {"rejected": reasons, "duplicate_of": ids, "similarity": pa.array(similarity, pa.float64())}
+    return overlay(rows, positions, columns, keep_others=True)
+
+
+def _renamed(name: str, batch: pa.Table) -> pa.Table:
+    return batch.rename_columns([f"source_{name}"])

@@ -7,9 +7,12 @@ import pyarrow as pa
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from synth.curate.duplicates.candidates import Candidates
-from synth.curate.duplicates.comparing import THRESHOLDS, Comparing, with_matches
-from synth.data.columns import Array, equals, with_columns
+from synth.curate.duplicates.comparing import THRESHOLDS, CopyFinder, with_matches
+from synth.curate.embedding_rows import vector_columns
+from synth.curate.overlay import overlay
+from synth.data.columns import Array
 from synth.data.digest import digest
+from synth.data.rows import Rows
 from synth.engine.options import COMMAS, Input, Role
 from synth.engine.processes import current
 from synth.engine.selector import Selection
@@ -31,7 +34,7 @@ MOST_ROUNDS = 32
 VERDICT_OPTIONS = ("threshold", "must_agree", "conflicts")
 
 
-class Dedup(Comparing):
+class Dedup(CopyFinder):
     """Drop exact and near copies, and rows that copy a held-out row or a row of another set."""
 
     name = "dedup"
@@ -62,17 +65,18 @@ class Dedup(Comparing):
 
     def select(self) -> Selection:
         from synth.curate.duplicates.dedup_report import describe
+        from synth.curate.duplicates.regrouping import joined_groups
         from synth.curate.duplicates.verdicts import DuplicateResolver
 
         if not len(self.source):
             raise SynthError(f"{self.source.name} has no rows.")
         if not self.within and self.against is None:
             raise SynthError("--no-within leaves nothing to compare with. Give --against.")
-        for name in {*self.must_agree} - {*self.source.table.column_names}:
-            raise unknown("column", name, self.source.table.column_names)
+        for name in {*self.must_agree} - {*self.source.rows.column_names}:
+            raise unknown("column", name, self.source.rows.column_names)
         by_text = self.method == "minhash"
         pool = Candidates(
-            self.source, self.against, by_text, not self.has_vectors, self.must_agree + self.vector_columns
+            self.source, self.against, by_text, not self.has_vectors, self.must_agree + vector_columns(self)
         )
         matcher, threshold = self._matcher(pool)
         columns = [name for name in self.must_agree if (name, pool.kind) != ("text", "text")]
@@ -80,12 +84,14 @@ class Dedup(Comparing):
         models = self.models(pool.kind, "embedding" in matcher.means)
         options = {k: v for k, v in self.stored(Role.INCIDENTAL).items() if k not in VERDICT_OPTIONS}
         key = digest(options, [model.revision for model in models])
-        found, verdicts = _settled(matcher, judge, threshold, key)
+        found, verdicts = _search_until_settled(matcher, judge, threshold, key)
         report = describe(matcher, judge, found, verdicts, threshold)
-        rows = _marked(pool, verdicts)
-        moved = rows["rejected"].is_null().to_numpy() & ~equals(rows["group"], self.source.table["group"])
-        summary = [f"{moved.sum():,} rows joined the group of a row that they or their group match."]
-        return Selection(rows, summary=summary * bool(moved.any()), models=models, report=report)
+        del matcher, judge  # with their shingles or embeddings
+        moved, groups = joined_groups(pool, verdicts)
+        rows = _marked(overlay(self.source.rows, moved, {"group": groups}, keep_others=True), pool, verdicts)
+        count = int((~verdicts.dropped[pool.source_positions[moved]]).sum())
+        summary = [f"{count:,} rows joined the group of a row that they or their group match."]
+        return Selection(rows, summary=summary * bool(count), models=models, report=report)
 
     def _matcher(self, pool: Candidates) -> tuple["Matcher", float]:
         from synth.curate.duplicates.matching import Matcher
@@ -108,7 +114,7 @@ class Dedup(Comparing):
         return Matcher(self, pool, means, semantic, search, self.within), threshold
 
 
-def _settled(
+def _search_until_settled(
     matcher: "Matcher", judge: "DuplicateResolver", threshold: float, key: str
 ) -> tuple["SearchResult", "Verdicts"]:
     """A search keeps a few matches a row, so the survivors of a large crowd are searched again."""
@@ -122,9 +128,11 @@ def _settled(
     for _ in range(MOST_ROUNDS):
         matches = found.pairs.at_least(threshold)
         verdicts = judge(matches)
-        kept, counts = np.unique(pool.content[~verdicts.dropped]), np.bincount(matches.later)
-        survivors = np.intersect1d(kept, np.r_[matches.later, matches.earlier]).astype(np.int64)
-        if not np.isin(np.flatnonzero(counts >= CROWD), kept).any() or np.array_equal(survivors, contents):
+        kept, counts = np.zeros(len(pool.firsts), bool), np.bincount(matches.later)
+        kept[pool.content[~verdicts.dropped]] = True
+        matched = np.unique(np.r_[matches.later, matches.earlier])
+        survivors = matched[kept[matched]]
+        if not kept[np.flatnonzero(counts >= CROWD)].any() or np.array_equal(survivors, contents):
             break
         contents = survivors
         more = matcher.cached(contents, key).pairs
@@ -132,18 +140,15 @@ def _settled(
     return found, verdicts
 
 
-def _marked(pool: Candidates, verdicts: "Verdicts") -> pa.Table:
-    """The source's rows, in their own order."""
-    from synth.curate.duplicates.regrouping import joined_groups
+def _marked(rows: Rows, pool: Candidates, verdicts: "Verdicts") -> Rows:
+    """The source's rows, with their conflicts and with the duplicates rejected."""
 
-    rows, ids = pool.source.table, pool.rows["id"].combine_chunks()
-    places = np.argsort(np.where(pool.member < 0, len(pool.graph.members), pool.member))[: len(rows)]
+    def ids(candidates: Array) -> pa.ChunkedArray:
+        return pool.rows.take(candidates, ["id"])["id"]
 
-    def named(others: Array) -> pa.Array:
-        return ids.take(pa.array(others[places], mask=others[places] < 0))
-
-    rivals, both = np.full(len(pool), -1), verdicts.conflicts.both_ways().closest(1)
-    rivals[both.later] = both.earlier
-    columns = {"group": joined_groups(pool, verdicts), "conflicts_with": named(rivals)}
-    marks = verdicts.reasons(places), named(verdicts.match), verdicts.similarity[places]
-    return with_matches(with_columns(rows, columns), *marks)
+    rivals = verdicts.conflicts.both_ways().closest(1)
+    rows = overlay(rows, pool.member[rivals.later], {"conflicts_with": ids(rivals.earlier)})
+    positions = np.flatnonzero(verdicts.dropped[pool.source_positions])
+    dropped = pool.source_positions[positions]
+    matches, similarity = ids(verdicts.match[dropped]), verdicts.similarity[dropped]
+    return with_matches(rows, positions, verdicts.reasons(dropped), matches, similarity)

@@ -6,8 +6,8 @@ import numpy as np
 
 from synth.curate.duplicates.candidates import Candidates, Tier
 from synth.curate.duplicates.comparing import MEASURES
+from synth.curate.duplicates.galleries import SHOWN, gallery, histogram
 from synth.curate.duplicates.matching import Matcher
-from synth.curate.duplicates.side_by_side import SHOWN, gallery, histogram
 from synth.curate.duplicates.verdicts import CODE, DuplicateResolver, Verdicts
 from synth.report.schema import Gallery, Report, Table
 from synth.search.pair_search import SearchResult
@@ -33,7 +33,10 @@ def describe(
         if other > 0 and other >= matcher.search.threshold
     }
     search, how = _search(matcher, found, threshold)
-    listed = [pool.rows["id"].take(x[:MOST_LISTED]).to_pylist() for x in (conflicts.later, conflicts.earlier)]
+    listed = [
+        pool.rows.take(side[:MOST_LISTED], ["id"])["id"].to_pylist()
+        for side in (conflicts.later, conflicts.earlier)
+    ]
     data = {
         "rows": total,
         "dropped": dropped,
@@ -108,8 +111,10 @@ def _galleries(pool: Candidates, found: SearchResult, verdicts: Verdicts, thresh
 
     if pool.kind not in MEASURES:
         return []
-    gone = Pairs(np.arange(len(pool)), verdicts.match, verdicts.similarity)
-    gone = gone[verdicts.dropped & (verdicts.reason != CODE["descendant"]) & (pool.tier < Tier.ANCESTOR)]
+    rows = np.flatnonzero(
+        verdicts.dropped & (verdicts.reason != CODE["descendant"]) & (pool.tier < Tier.ANCESTOR)
+    )
+    gone = Pairs(rows, verdicts.match[rows], verdicts.similarity[rows])
     gone = gone[np.argsort(-gone.similarity, kind="stable")]
     near = Pairs(pool.firsts[found.pairs.later], pool.firsts[found.pairs.earlier], found.pairs.similarity)
     near = near[(near.similarity < threshold) & ~verdicts.dropped[near.later]].closest(1)

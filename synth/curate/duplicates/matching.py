@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from synth.curate.duplicates import pictures, sounds
 from synth.curate.duplicates.candidates import Candidates, Tier
-from synth.curate.duplicates.comparing import Comparing
+from synth.curate.duplicates.comparing import CopyFinder
+from synth.curate.embedding_rows import rows_to_embed
 from synth.data.cache import disk_cache, key_of
 from synth.data.columns import Array
 from synth.data.digest import digest
@@ -30,11 +31,11 @@ VERSION = 3
 
 
 class Matcher:
-    """`means` are those of `HASHES`, embedding or minhash. Unless `semantic`, they only propose."""
+    """`means` are names of `HASHES`, embedding or minhash. Unless `semantic`, they only propose pairs."""
 
     def __init__(
         self,
-        stage: Comparing,
+        stage: CopyFinder,
         pool: Candidates,
         means: list[str],
         semantic: bool,
@@ -81,15 +82,15 @@ class Matcher:
 
     @cached_property
     def _shingles(self) -> Shingles:
-        return Shingles(self.pool.rows["text"].take(self.pool.firsts))
+        return Shingles(self.pool.rows.subset(self.pool.firsts))
 
     @cached_property
     def _embeddings(self) -> Array:
-        pool = self.pool
-        owners, places = pool.part[pool.firsts], pool.place[pool.firsts]
-        parts = [(dataset, rows.take(places[owners == n])) for n, (dataset, rows) in enumerate(pool.parts)]
-        vectors = self.stage.vectors(parts, proposing=not self.semantic)
-        return vectors[np.argsort(np.argsort(owners, kind="stable"))] if owners.any() else vectors
+        """The contents of --against come first, as their tier does."""
+        pool, stage = self.pool, self.stage
+        sides = np.split(pool.firsts, [np.count_nonzero(pool.member[pool.firsts] < 0)])
+        parts = [(pool.dataset_of(s[0]), rows_to_embed(stage, pool.rows.subset(s))) for s in sides if len(s)]
+        return stage.vectors(parts, proposing=not self.semantic)
 
     @cached_property
     def _hashes(self) -> dict[str, Array]:
@@ -104,7 +105,7 @@ class Matcher:
 
     def _decoded(self, content: int) -> Array:
         decode = pictures.decode if self.pool.kind == "image" else sounds.decode
-        return decode(self.pool.read(self.pool.firsts[content]))
+        return decode(self.pool.read(content))
 
     def _confirmed(self, proposed: Pairs, sample: Pairs) -> tuple[Pairs, Pairs]:
         """Both with the likeness of their media. Views of one sample are not compared."""

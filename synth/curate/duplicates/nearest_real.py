@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from synth.curate.duplicates import pictures, sounds
-from synth.curate.duplicates.comparing import Comparing
+from synth.curate.duplicates.comparing import CopyFinder
 from synth.curate.duplicates.originals import CANDIDATES, Originals
 from synth.data.columns import Array
+from synth.data.rows import Rows
 from synth.engine.executor import distributed_ranges
 from synth.engine.processes import current
 from synth.models.embedding import Part
@@ -24,7 +24,7 @@ ROWS_AT_ONCE, SEARCHED_AT_ONCE = 32, 16_384
 class NearestReal:
     """Pairs join a row of `made` (later) with a row of `real` (earlier)."""
 
-    def __init__(self, stage: Comparing, made: Part, real: Part, kind: str, method: str) -> None:
+    def __init__(self, stage: CopyFinder, made: Part, real: Part, kind: str, method: str) -> None:
         self.stage, self.made, self.real, self.kind, self.method = stage, made, real, kind, method
         self.count, self.device = len(made[1]), current().device(stage.device)
 
@@ -43,7 +43,7 @@ class NearestReal:
             pairs = Pairs.joined([ancestors, self._closest(self._fingerprints())])
             scores = self._by_runs(pairs, self._sound_likeness)
         else:
-            texts = Shingles(pa.chunked_array([*self.made[1]["text"].chunks, *self.real[1]["text"].chunks]))
+            texts = Shingles(Rows.stack([self.made[1], self.real[1]]))
             pairs = Pairs.joined([ancestors, self._closest_texts(texts)])
             scores = texts.jaccard(pairs.later, self.count + pairs.earlier)
         return pairs, np.c_[scores, scores]
@@ -65,9 +65,13 @@ class NearestReal:
     def _closest_texts(self, texts: Shingles) -> Pairs:
         """Exact, by an index of the real texts' word triples. A text that shares none has no nearest."""
         real = self.count + np.arange(len(self.real[1]))
-        closest = texts.exact_search(real)
+        overlapping = texts.overlaps(real)
         found = distributed_ranges(
-            lambda run: closest(np.array(run)), self.count, ROWS_AT_ONCE, self.stage.workers, "searching"
+            lambda run: overlapping(np.array(run)).closest(CANDIDATES),
+            self.count,
+            ROWS_AT_ONCE,
+            self.stage.workers,
+            "searching",
         )
         pairs = Pairs.joined(found)
         return Pairs(pairs.later, pairs.earlier - self.count, pairs.similarity)

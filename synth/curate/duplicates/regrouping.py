@@ -1,4 +1,4 @@
-"""Giving rows that match one group, so that no later split parts them."""
+"""Giving rows that match one group, so that no later split separates them."""
 
 import numpy as np
 import pyarrow as pa
@@ -7,43 +7,60 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from synth.curate.duplicates.candidates import Candidates
+from synth.curate.duplicates.numbering import number_keys, value_keys
 from synth.curate.duplicates.verdicts import Verdicts
-from synth.data.columns import Array, among, codes
+from synth.data.columns import Array
 from synth.data.digest import ID_LENGTH
+from synth.data.keys import KeySet
 
 
-def joined_groups(pool: Candidates, verdicts: Verdicts) -> pa.ChunkedArray:
-    """The group of each row of the source. Rows that match, directly or through others, get the same.
+def joined_groups(pool: Candidates, verdicts: Verdicts) -> tuple[Array, pa.ChunkedArray]:
+    """The source's rows that change group, and their new groups. Connected matches share one.
 
     A row that stays brings its whole group along. One that is dropped brings only its own children, or a
     stock phrase that every speaker says would join all the speakers.
     """
-    rows, size = pool.source.table, len(pool.source)
-    groups = rows["group"].fill_null(rows["id"])
-    numbers = codes(groups)[0]
-    gone = pool.member[verdicts.dropped]
+    rows = pool.source.rows.map(_own_group, "group", "id")
+    if not len(verdicts.copies):
+        return np.zeros(0, int), rows.slice(0, 0)["group"]
+    keys = rows.compute(lambda batch: value_keys(batch["group"]), "group")
+    unnamed = KeySet(map(_hash_names, rows.batches(["sha256"]))).contains(keys)
+    groups = number_keys(keys)[0]
+    del keys
+    component, apart = _components(pool, verdicts, groups)
+
+    # A component takes the group of its best row: one that stays, whose group has a name, of the most merit.
+    ranks = (2 * apart + unnamed) << 32 | pool.source_positions
+    best = np.full(component.max() + 1, ranks.max())
+    np.minimum.at(best, component, ranks)
+    del ranks
+    lenders = pool.member[best[component] & 0xFFFFFFFF]
+    moved = np.flatnonzero(groups[lenders] != groups)
+    return moved, rows.take(lenders[moved], ["group"])["group"]
+
+
+def _components(pool: Candidates, verdicts: Verdicts, groups: Array) -> tuple[Array, Array]:
+    """A number for each set of connected rows, and a mask of the rows that leave their group."""
+    size, dropped = len(groups), pool.member[verdicts.dropped]
+    dropped = dropped[(dropped >= 0) & (dropped < size)]
+    children, which = pool.relatives.descendants(dropped)
+    children, ancestors = children[children < size], dropped[which[children < size]]
+    inherited = groups[children] == groups[ancestors]
+    children, ancestors = children[inherited], ancestors[inherited]
     apart = np.zeros(size, bool)
-    heirs, ancestors = _children_in_group(pool, numbers, gone[(gone >= 0) & (gone < size)])
-    apart[heirs] = True
-    staying = np.flatnonzero(~apart)
-    first = np.r_[pool.member[verdicts.copies.later], heirs, staying]
-    second = np.r_[pool.member[verdicts.copies.earlier], ancestors, size + numbers[staying]]
-    links = sparse.coo_array((np.ones(len(first), bool), (first, second)), shape=(2 * size, 2 * size))
-    component = connected_components(links, directed=False)[1][:size]
-
-    merit = np.empty(size, int)
-    own = np.flatnonzero((pool.member >= 0) & (pool.member < size))
-    merit[pool.member[own]] = own
-    unnamed = among(groups, pc.utf8_slice_codeunits(rows["sha256"], 0, ID_LENGTH))
-    order = np.lexsort((merit, unnamed, apart))
-    _, firsts = np.unique(component[order], return_index=True)
-    lenders = np.zeros(2 * size, int)
-    lenders[component[order[firsts]]] = order[firsts]
-    return groups.take(lenders[component])
+    apart[children] = True
+    nodes = groups.copy()  # one for each group, and one for each row that leaves its group
+    nodes[apart] = groups.max() + 1 + np.arange(apart.sum())
+    first = nodes[np.r_[pool.member[verdicts.copies.later], children]]
+    second = nodes[np.r_[pool.member[verdicts.copies.earlier], ancestors]]
+    links = sparse.coo_array((np.ones(len(first), bool), (first, second)), shape=(nodes.max() + 1,) * 2)
+    return connected_components(links, directed=False)[1][nodes], apart
 
 
-def _children_in_group(pool: Candidates, groups: Array, dropped: Array) -> tuple[Array, Array]:
-    """The dropped rows and those that have their group from one, each with that row."""
-    links = pool.graph.ancestors[: len(groups)][:, dropped].tocoo()
-    inherited = groups[links.row] == groups[dropped[links.col]]
-    return links.row[inherited], dropped[links.col[inherited]]
+def _own_group(batch: pa.Table) -> pa.Table:
+    return pa.table({"group": pc.coalesce(*batch.columns)})
+
+
+def _hash_names(batch: pa.Table) -> Array:
+    """A row that was given no group has the start of its hash for one."""
+    return value_keys(pc.utf8_slice_codeunits(batch["sha256"], 0, ID_LENGTH))

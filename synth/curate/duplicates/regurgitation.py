@@ -10,13 +10,17 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from synth.curate.duplicates.candidates import COLUMNS
-from synth.curate.duplicates.comparing import MEASURES, THRESHOLDS, Comparing, with_matches
+from synth.curate.duplicates.comparing import MEASURES, THRESHOLDS, CopyFinder, with_matches
 from synth.curate.duplicates.copy_rule import REASONS, CopyRule
-from synth.curate.duplicates.lineage_graph import LineageGraph, only
-from synth.curate.duplicates.side_by_side import SHOWN, gallery, histogram
-from synth.data.columns import Array, among, concatenate, equals, to_numpy, with_columns
+from synth.curate.duplicates.galleries import SHOWN, gallery, histogram
+from synth.curate.duplicates.numbering import number_keys
+from synth.curate.duplicates.relatives import Relatives
+from synth.curate.embedding_rows import vector_columns
+from synth.curate.overlay import overlay
+from synth.data.columns import Array, among, concatenate, equals, with_columns
 from synth.data.dataset import Sample
-from synth.data.lineage import makers
+from synth.data.lineage import id_keys, makers
+from synth.data.rows import Rows
 from synth.engine.options import Input, Role
 from synth.engine.selector import Selection
 from synth.errors import SynthError
@@ -31,7 +35,7 @@ UNCHANGED = 0.999
 DESCENDANT = "descends from a copy of a real sample"
 
 
-class Regurgitation(Comparing):
+class Regurgitation(CopyFinder):
     """Find each generated sample's nearest real sample, report the rate of copies, and drop them."""
 
     name = "regurgitation"
@@ -53,28 +57,28 @@ class Regurgitation(Comparing):
     def select(self) -> Selection:
         from synth.curate.duplicates.nearest_real import NearestReal
 
-        generated, notes = (self.source.rows, []) if self.real is None else as_generated(self.source)
-        rows = generated.load()
-        judged = np.flatnonzero(equals(rows["origin"], "synthetic"))
+        rows, notes = (self.source.rows, []) if self.real is None else as_generated(self.source)
+        judged = np.flatnonzero(rows.equals("origin", "synthetic"))
         if not len(judged):
             hint = (
                 "If another tool made them, name their plain folder, and give its training data with --real."
             )
             raise SynthError(f"{self.source.name} has no synthetic rows. {hint}")
-        made = rows.take(judged)
-        kind, graph = kind_of([made]), LineageGraph(self.source, ["id", "depth"])
+        made = rows.take(judged, [*COLUMNS, *vector_columns(self)]).combine_chunks()
+        kind, relatives = kind_of([made]), Relatives(self.source)
         real, method = self._real(kind), "embedding" if self.is_semantic(self.method, kind) else self.method
-        self.check_comparable(kind, [made, real[1]], method)
+        self.check_comparable(kind, [Rows.of(made), Rows.of(real[1])], method)
         ids = real[1]["id"].combine_chunks()
-        ancestors = _ancestors(graph, judged, ids)
+        ancestors = _ancestors(relatives, judged, ids)
         pairs, scores = NearestReal(self, (self.source, made), real, kind, method)(ancestors)
         rule, held_out = self._rule(kind, method), ~equals(real[1]["split"], "train")
         copies, reasons = rule(pairs, scores, np.isin(pairs.keys, ancestors.keys), held_out[pairs.earlier])
         nearest = replace(pairs, similarity=scores[:, 0]).closest(1)
-        rows = _marked(rows, graph, judged, ids, nearest, copies, reasons)
+        rows = _marked(rows, relatives, judged, ids, nearest, copies, reasons)
 
         measure = "cosine" if method == "embedding" else MEASURES[kind]
-        report = self._report(made, real, nearest, copies, Counter(rows["rejected"].drop_null().to_pylist()))
+        dropped = rows.subset(~rows.is_null("rejected"))["rejected"].to_pylist()
+        report = self._report(made, real, nearest, copies, Counter(dropped))
         report.data |= {"measure": measure, "threshold": rule.threshold}
         report.notes.insert(0, f"A copy has a {measure} of {rule.threshold:g} or more.")
         models = self.models(kind, method == "embedding" or (method, kind) == ("auto", "image"))
@@ -90,15 +94,16 @@ class Regurgitation(Comparing):
         home = self.source if self.real is None else self.real
         behind = self.source.lineage[::-1] if self.real is None and not self.embeddings else [home]
         tables = [
-            each.all_rows if len(behind) > 1 and each.record.kind == "selector" else each.table
+            each.stored_rows if len(behind) > 1 and each.record.kind == "selector" else each.rows
             for each in behind
         ]
-        rows = concatenate(only(table, [*COLUMNS, *self.vector_columns]) for table in tables)
-        rows = rows.take(pc.index_in(pc.unique(rows["id"]), rows["id"]))
-        rows = rows.filter(equals(rows["origin"], "real") & equals(rows["media"].fill_null("text"), kind))
+        rows = Rows.stack(table.select([*COLUMNS, *vector_columns(self)]) for table in tables)
+        rows = rows.subset(number_keys(id_keys(rows))[1]) if len(rows) else rows
+        of_kind = rows.compute(lambda batch: equals(batch["media"].fill_null("text"), kind), "media")
+        rows = rows.subset(rows.equals("origin", "real") & of_kind)
         if not len(rows):
             raise SynthError(f"{home.name} has no real {kind} rows. Give the training data with --real.")
-        return home, rows.combine_chunks()
+        return home, rows.load()
 
     def _report(
         self, made: pa.Table, real: Part, nearest: "Pairs", copies: "Pairs", reasons: Counter[str]
@@ -142,51 +147,45 @@ class Regurgitation(Comparing):
 
     def _rejected_by_generators(self) -> pa.Table:
         columns = {"duplicate_of": pa.array([], pa.string()), "similarity": pa.array([], pa.float64())}
-        tables = [with_columns(only(self.source.table[:0], COLUMNS), columns)]
+        tables = [with_columns(self.source.rows.slice(0, 0, COLUMNS), columns)]
         for maker in makers(self.source):
-            if len(found := maker.all_rows.filter(among(maker.all_rows["rejected"], pa.array(REASONS)))):
-                tables.append(only(found, [*COLUMNS, *columns]))
+            rows = maker.stored_rows
+            copies = rows.compute(lambda batch: among(batch["rejected"], pa.array(REASONS)), "rejected")
+            if copies.any():
+                tables.append(rows.subset(copies).load([*COLUMNS, *columns]))
         return concatenate(tables)
 
 
-def _ancestors(graph: LineageGraph, judged: Array, ids: pa.Array) -> "Pairs":
-    """Joins places in `judged` with the places of their ancestors in `ids`."""
+def _ancestors(relatives: Relatives, judged: Array, ids: pa.Array) -> "Pairs":
+    """Pairs positions in `judged` with the positions of their ancestors in `ids`."""
     from synth.search.pairs import Pairs
 
-    links = graph.ancestors[judged].tocoo()
-    ancestors = to_numpy(pc.index_in(graph.members["id"], ids).fill_null(-1))[links.col]
-    pairs = Pairs(links.row, ancestors, np.zeros(links.nnz))
-    return Pairs.joined([pairs[(ancestors >= 0) & (links.col != judged[links.row])]])
+    rows, members = np.hstack([*relatives.ancestors(judged)])
+    real = Rows.of(pa.table({"id": ids}))
+    ancestors = relatives.members.compute(lambda batch: real.find(batch["id"]), "id")[members]
+    pairs = Pairs(rows, ancestors, np.zeros(len(rows)))
+    return Pairs.joined([pairs[(ancestors >= 0) & (members != judged[rows])]])
 
 
 def _marked(
-    rows: pa.Table,
-    graph: LineageGraph,
+    rows: Rows,
+    relatives: Relatives,
     judged: Array,
     ids: pa.Array,
     nearest: "Pairs",
     copies: "Pairs",
     reasons: list[str],
-) -> pa.Table:
+) -> Rows:
     """The rows with their nearest real rows, and with the copies and their descendants rejected."""
-    heirs, which = graph.heirs(judged[copies.later])
-    blamed = _spread(which[heirs < len(rows)], heirs[heirs < len(rows)], len(rows))
-    own = _spread(np.arange(len(copies)), judged[copies.later], len(rows))
-    cause = pc.coalesce(own, blamed)
-    why = pc.coalesce(
-        pa.array(reasons, pa.string()).take(own), pc.if_else(cause.is_valid(), DESCENDANT, None)
-    )
-    closest = _spread(np.arange(len(nearest)), judged[nearest.later], len(rows))
     columns = {
-        "nearest_real": ids.take(nearest.earlier).take(closest),
-        "nearest_similarity": pa.array(nearest.similarity, pa.float64()).take(closest),
+        "nearest_real": ids.take(nearest.earlier),
+        "nearest_similarity": pa.array(nearest.similarity, pa.float64()),
     }
-    similarity = to_numpy(pa.array(copies.similarity, pa.float64()).take(cause))
-    return with_matches(with_columns(rows, columns), why, ids.take(copies.earlier).take(cause), similarity)
-
-
-def _spread(values: Array, places: Array, size: int) -> pa.Array:
-    """The values at these places, and null elsewhere."""
-    spread = np.full(size, -1)
-    spread[places] = values
-    return pa.array(spread, mask=spread < 0)
+    rows, copied = overlay(rows, judged[nearest.later], columns), judged[copies.later]
+    children, which = relatives.first_ancestors(copied)
+    others = (children < len(rows)) & ~np.isin(children, copied)
+    causes = copies[np.r_[np.arange(len(copies)), which[others]]]
+    why = pa.array([*reasons, *[DESCENDANT] * others.sum()], pa.string())
+    return with_matches(
+        rows, np.r_[copied, children[others]], why, ids.take(causes.earlier), causes.similarity
+    )

@@ -1,4 +1,4 @@
-"""From matches between contents to the rows that go, and the row that each gives way to."""
+"""Deciding which of the matching rows are dropped, and of which kept row each is a duplicate."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from synth.curate.duplicates.candidates import Candidates, Tier
+from synth.curate.duplicates.numbering import number_keys
 from synth.data.columns import Array
 from synth.search.pairs import Pairs
 
@@ -45,24 +46,32 @@ class Verdicts:
         self.similarity[pairs.later] = pairs.similarity
 
     def reasons(self, rows: Array) -> pa.Array:
-        return pa.array(REASONS.values()).take(pa.array(self.reason[rows], mask=~self.dropped[rows]))
+        return pa.array(REASONS.values()).take(self.reason[rows])
 
 
 class DuplicateResolver:
     def __init__(self, pool: Candidates, must_agree: list[str], conflicts: Conflicts, within: bool) -> None:
         self.pool, self.conflicts, self.within = pool, conflicts, within
-        self._values = np.array([pool.values(name) for name in must_agree], int).reshape(-1, len(pool))
-        twins = np.zeros(len(pool), np.int64)
-        for part in (pool.content, pool.tier, *self._values + 1):
-            first, twins = np.unique(twins << 32 | part, return_index=True, return_inverse=True)[1:]
-        self._twin = first[twins]
-        """The best row with the same content, tier and values."""
+        self._values = np.array([pool.values(name) for name in must_agree], np.int32).reshape(-1, len(pool))
+        repeated = np.flatnonzero((np.bincount(pool.content) > 1)[pool.content])
+        self._exact_copies = Pairs.joined([])
+        """Each row with the best row of its content, and with the best that has its tier and values too."""
+        if len(repeated):
+            twins = pool.content[repeated]
+            for part in (pool.tier[repeated], *self._values[:, repeated] + 1):
+                twins, firsts = number_keys(twins.astype(np.int64) << 32 | part)
+            bests, ones = (
+                (pool.firsts[pool.content[repeated]], repeated[firsts[twins]]),
+                np.ones(len(twins), np.float32),
+            )
+            self._exact_copies = Pairs.joined(Pairs(repeated, best, ones)[best < repeated] for best in bests)
 
     def __call__(self, matches: Pairs) -> Verdicts:
-        """A row gives way only to a kept row that it matches itself, so no chain joins unlike rows."""
+        """A row is dropped only for a kept row that it matches itself, so no chain joins unlike rows."""
         size = len(self.pool)
         none = Pairs.joined([])
-        verdicts = Verdicts(np.full(size, -1), np.full(size, -1), np.zeros(size, np.float32), none, none)
+        reasons, bests = np.full(size, -1, np.int8), np.full(size, -1, np.int32)
+        verdicts = Verdicts(reasons, bests, np.zeros(size, np.float32), none, none)
         pairs = self._between_rows(matches)
         ours, theirs = self.pool.tier[pairs.later], self.pool.tier[pairs.earlier]
         self._drop_leaks(verdicts, pairs[(theirs < ours) & (theirs < Tier.TRAIN)])
@@ -75,26 +84,24 @@ class DuplicateResolver:
 
     def _between_rows(self, matches: Pairs) -> Pairs:
         """A row matches its exact copies, and whatever its content matches."""
-        pool, rows = self.pool, np.arange(len(self.pool))
-        starts, ends = (np.searchsorted(matches.later, pool.content, side) for side in ("left", "right"))
-        later = np.repeat(rows, ends - starts)
-        inherited = matches[np.arange(len(later)) + (ends - np.cumsum(ends - starts))[later]]
-        found = [Pairs(later, pool.firsts[inherited.earlier], inherited.similarity)]
-        for best in (pool.firsts[pool.content], self._twin):
-            found.append(Pairs(rows, best, np.ones(len(rows), np.float32))[best < rows])
-        return Pairs.joined(found)
+        pool, has_match = self.pool, np.zeros(len(self.pool.firsts), bool)
+        has_match[matches.later] = True
+        rows = np.flatnonzero(has_match[pool.content])
+        starts, ends = (np.searchsorted(matches.later, pool.content[rows], s) for s in ("left", "right"))
+        owners = np.repeat(np.arange(len(rows)), ends - starts)
+        inherited = matches[np.arange(len(owners)) + (ends - np.cumsum(ends - starts))[owners]]
+        near = Pairs(rows[owners], pool.firsts[inherited.earlier], inherited.similarity)
+        return Pairs.joined([near, self._exact_copies])
 
     def _drop_leaks(self, verdicts: Verdicts, pairs: Pairs) -> None:
-        """Whatever their labels. Held-out rows give way to --against only if there are no other rows."""
+        """Labels do not matter here. --against drops held-out rows only if there are no training rows."""
         tier, member = self.pool.tier, self.pool.member
         against = tier[pairs.earlier] == Tier.AGAINST
         spared = against & (tier[pairs.later] < Tier.TRAIN) & (tier == Tier.TRAIN).any()
         verdicts.spared = len(np.unique(pairs.later[spared]))
         pairs = pairs[~spared & (against | self.within)].closest(1)
-        rows = np.full(len(self.pool.graph.members), -1)
-        rows[member[member >= 0]] = np.flatnonzero(member >= 0)
-        heirs, which = self.pool.graph.heirs(member[pairs.later])
-        descendants = Pairs(rows[heirs], pairs.earlier[which], pairs.similarity[which])
+        children, which = self.pool.relatives.first_ancestors(member[pairs.later])
+        descendants = Pairs(self.pool.positions()[children], pairs.earlier[which], pairs.similarity[which])
         verdicts.drop(descendants[descendants.later >= 0], CODE["descendant"])
         verdicts.drop(pairs, np.where(tier[pairs.earlier] == Tier.AGAINST, CODE["against"], CODE["held_out"]))
 
@@ -103,10 +110,10 @@ class DuplicateResolver:
         agree = ((ours == theirs) | (ours < 0)).all(0)
         order = np.lexsort((-pairs.similarity, ~agree, pairs.later))
         pairs, agree, leaked = pairs[order], agree[order], verdicts.dropped
-        gone, chosen = leaked.tolist(), np.zeros(len(pairs), bool)
+        gone, chosen = bytearray(leaked), np.zeros(len(pairs), bool)
         usable = np.flatnonzero(agree | (self.conflicts == "best"))
         for pair, later, earlier in zip(
-            *(x.tolist() for x in (usable, pairs.later[usable], pairs.earlier[usable])), strict=True
+            usable.data, pairs.later[usable].data, pairs.earlier[usable].data, strict=True
         ):
             if not (gone[later] or gone[earlier]):
                 gone[later] = chosen[pair] = True

@@ -51,7 +51,7 @@ def generalise(funnel: Funnel, options: RuleOptions, terms: dict[str, str]) -> N
         funnel.notes.append(f"{finder.model_name} finds names by their capitals, and these texts have none.")
     if changed.any():
         old, new = (
-            rows["text"][0].as_py() for rows in (funnel.rows.take([changed.argmax()]), texts.take([0]))
+            rows["text"][0].as_py() for rows in (funnel.rows.subset(changed).take([0]), texts.take([0]))
         )
         funnel.lasting_notes.append(
             f"Texts rewritten in general terms: {len(texts):,}, such as '{old[:120]}' to "

@@ -1,4 +1,4 @@
-"""Pairs of samples for a page."""
+"""A report's galleries of matching samples, and its histogram of similarities."""
 
 from collections.abc import Iterable
 
