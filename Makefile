@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+UV := build/uv/bin/uv
 
 # pip compiles nothing, so Python keeps the bytecode of the modules that are used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test pytest lint environment lock
+.PHONY: demo test pytest lint environment lock lowest
 
 demo: environment
 	$(BIN)/synth kws yes no --per-word 800 --out data/yes-no
@@ -31,8 +32,23 @@ environment: .venv/installed
 
 # Pins the newest versions, for every platform. `make lock UPGRADE=` only follows a change of pyproject.toml.
 UPGRADE ?= --upgrade
-lock:
-	$(PYTHON) -m venv build/uv
-	build/uv/bin/pip install --quiet --upgrade uv
-	build/uv/bin/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 $(UPGRADE) \
+lock: $(UV)
+	$(UV) pip compile pyproject.toml --extra dev --universal --python-version 3.11 $(UPGRADE) \
 		--quiet --no-annotate --custom-compile-command "make lock" --output-file requirements.lock
+
+# Checks the lower bounds: installs the oldest version of each dependency that pyproject.toml allows into
+# build/lowest (several GB), and runs the smoke tests there.
+SMOKE := tests/test_smoke.py tests/core/test_released_format.py tests/models/test_hub.py \
+	tests/formats/test_image_files.py tests/audio/test_audio_files.py tests/storage/test_s3.py
+lowest: $(UV)
+	$(UV) pip compile pyproject.toml --resolution lowest-direct --upgrade --python $(PYTHON) \
+		--quiet --no-annotate --output-file build/lowest.txt
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) build/lowest
+	$(UV) pip install --quiet --python build/lowest --exact --requirement build/lowest.txt --editable . \
+		pytest hypothesis openpyxl 'moto[server]'
+	rm -rf synth_studio.egg-info  # left by the build, it would hide later changes of the entry points
+	OMP_NUM_THREADS=1 build/lowest/bin/pytest $(SMOKE)
+
+$(UV):
+	$(PYTHON) -m venv build/uv
+	build/uv/bin/pip install --quiet uv

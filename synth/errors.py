@@ -1,4 +1,4 @@
-"""The error that Synth raises for anything a user can put right."""
+"""The error that Synth raises for anything a user can fix."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches

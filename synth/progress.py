@@ -1,5 +1,6 @@
-"""Progress bars and passing remarks, on standard error."""
+"""Progress bars, notices and the log of `--debug`, on standard error."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 watchers: list[Callable[[str, float, int], None]] = []
-"""Each is told a bar's title, how much is done and the total, whenever it moves."""
+"""Each is called with a bar's title, how much is done and the total, whenever the bar moves."""
 _remarked: set[str] = set()
 _remarking = True
 
@@ -19,7 +20,7 @@ def say(line: str) -> None:
 
 
 def begin_command(remarking: bool = True) -> None:
-    """A command that prints its input's remarks with its result has no need to say them first."""
+    """Forget the last command's remarks. `remarking` is off for commands whose result includes them."""
     global _remarking
     _remarking = remarking
     _remarked.clear()
@@ -33,13 +34,47 @@ def remark(line: str) -> None:
 
 
 def printable(text: str) -> str:
-    """A label or file name cannot send control codes to the terminal."""
+    """Escape control codes, so that a label or a file name cannot command the terminal."""
     return "".join(c if c.isprintable() or c.isspace() else repr(c)[1:-1] for c in text)
 
 
+class _ConsoleHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(printable(self.format(record)))
+
+
 @contextmanager
-def bar(title: str, total: int, done: int = 0, shown: bool = True) -> Iterator[Callable[[int], None]]:
-    """Show a bar, and yield the function that advances it from any thread."""
+def debug_log() -> Iterator[None]:
+    """Show Synth's log within the block. Other libraries' loggers, and the root logger, are left alone."""
+    logger, handler = logging.getLogger("synth"), _ConsoleHandler()
+    rank = f"[{os.environ['RANK']}] " if "RANK" in os.environ else ""
+    handler.setFormatter(logging.Formatter(f"%(asctime)s {rank}%(name)s: %(message)s", "%H:%M:%S"))
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.DEBUG)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+        logger.removeHandler(handler)
+
+
+def is_debugging() -> bool:
+    return logging.getLogger("synth").isEnabledFor(logging.DEBUG)
+
+
+@contextmanager
+def bar(
+    title: str, total: int | Callable[[], int], done: int = 0, shown: bool = True
+) -> Iterator[Callable[[int], None]]:
+    """Show a progress bar, and yield the function that advances it from any thread.
+
+    Args:
+        title: Stands before the bar.
+        total: The amount of work, or a function that gives it if it grows.
+        done: How much of it an earlier run did.
+        shown: Whether to draw it. `watchers` are called either way.
+    """
     columns = (
         TextColumn("{task.description:<10}", markup=False),
         BarColumn(),
@@ -47,12 +82,13 @@ def bar(title: str, total: int, done: int = 0, shown: bool = True) -> Iterator[C
         TimeRemainingColumn(elapsed_when_finished=True),
     )
     with Progress(*columns, console=console, disable=not shown, redirect_stdout=False) as progress:
-        task = progress.add_task(title, total=total, completed=done)
+        task = progress.add_task(title, total=None, completed=done)
 
         def advance(amount: int) -> None:
-            progress.advance(task, amount)
+            whole = total() if callable(total) else total
+            progress.update(task, total=whole, advance=amount)
             for watch in watchers:
-                watch(title, progress.tasks[0].completed, total)
+                watch(title, progress.tasks[0].completed, whole)
 
         advance(0)
         yield advance

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 from synth.data import image
 from synth.data.columns import Columns
+from synth.data.digest import file_sha256
 from synth.data.record import Model
 from synth.engine.draws import Draws
 from synth.engine.generator import Batch, Generator, Prepared, Rendered
 from synth.engine.options import LocalPath, Role
-from synth.models.hub import file_sha256
 
 
 def network() -> Any:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from synth.data.digest import digest
+from synth.data.digest import digest, file_sha256
 from synth.data.record import Model
 from synth.errors import SynthError
-from synth.models.hub import fetch, file_sha256, snapshot
+from synth.models.hub import fetch, snapshot
 from synth.models.pretrained import Pretrained, licence_of, silenced
 
 INDEX = "model_index.json"

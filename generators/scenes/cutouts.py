@@ -1,10 +1,9 @@
 """Objects cut out of a dataset's images, by their masks or by their transparency."""
 
-import io
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ImageOps
 
 from synth.data import image
 from synth.data.columns import Array
@@ -30,12 +29,12 @@ def masked_objects(row: dict[str, Any]) -> list[int]:
 
 
 def _rgba(data: bytes) -> Array:
-    with Image.open(io.BytesIO(data), formats=image.READ) as opened:
+    with image.opened(data) as opened:
         return np.array(ImageOps.exif_transpose(opened).convert("RGBA"))
 
 
 def is_cutout(data: bytes) -> bool:
-    with Image.open(io.BytesIO(data), formats=image.READ) as opened:
+    with image.opened(data) as opened:
         if not opened.has_transparency_data:
             return False
     solid = _rgba(data)[..., 3] >= 128

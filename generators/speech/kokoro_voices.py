@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from synth.data.columns import Array
-from synth.data.digest import digest
+from synth.data.digest import digest, file_sha256
 from synth.data.record import Model
 from synth.errors import SynthError
-from synth.models.hub import fetch, file_sha256, snapshot
+from synth.models.hub import fetch, snapshot
 
 from .engine import FoundVoices, Pin
 

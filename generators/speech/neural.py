@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from synth.data.columns import Columns
+from synth.data.digest import file_sha256
 from synth.data.record import Model
 from synth.engine.draws import Draws
 from synth.errors import SynthError
-from synth.models.hub import file_sha256
 from synth.models.pins import pinned
 from synth.models.pretrained import Pretrained
 

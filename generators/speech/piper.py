@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from synth.data.columns import Columns
-from synth.data.digest import digest
+from synth.data.digest import digest, file_sha256
 from synth.data.record import Model
 from synth.engine.draws import Draws
 from synth.errors import SynthError, unknown
-from synth.models.hub import NotOffered, fetch, file_sha256
+from synth.models.hub import NotOffered, fetch
 from synth.models.onnx_session import onnx_session
 
 from .engine import Cue, FoundVoices, Pin, Spoken, Voice, draw_speakers

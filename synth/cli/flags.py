@@ -19,9 +19,12 @@ def parse(program: str, stage: type[Stage], arguments: list[str]) -> dict[str, A
     """The options that were typed, `out` and `json` among them. The stage checks their values."""
     parser = Parser(program, description=inspect.getdoc(stage), allow_abbrev=False)
     common = parser.add_argument_group("options of every command")
-    flags = ["--help", "--out", "--json"]
+    flags = ["--help", "--out", "--json", "--debug"]
     common.add_argument("--out", metavar="PATH", help="Where the result goes.")
     common.add_argument("--json", action="store_true", help="Print the result as JSON.")
+    common.add_argument(  # `main` acts on it, before the stage is loaded
+        "--debug", action="store_true", default=argparse.SUPPRESS, help="Show the log and full tracebacks."
+    )
     for name, field in stage.model_fields.items():
         option = Option(name, field)
         settings = _settings(option)

@@ -1,6 +1,8 @@
-"""`synth`: choose the stage, run it, and turn every failure that a user can mend into one line."""
+"""`synth`: choose the stage, run it, and turn every failure that a user can fix into one line."""
 
 import errno
+import io
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -13,14 +15,28 @@ from synth.errors import SynthError, unknown
 
 HELP = ("-h", "--help", "help")
 RESUME = "Run the same command again to resume."
+DEBUG = "--debug"
+log = logging.getLogger(__name__)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and give its exit status. With no `arguments`, this is the `synth` program itself."""
+    typed = list(sys.argv[1:] if arguments is None else arguments)
+    if DEBUG not in typed[: typed.index("--") if "--" in typed else None]:
+        return _run(typed, arguments is None)
+    from synth.progress import debug_log
+
+    typed.remove(DEBUG)
+    with debug_log():
+        return _run(typed, arguments is None)
+
+
+def _run(arguments: list[str], own_process: bool) -> int:
     try:
-        return _dispatch(list(sys.argv[1:] if arguments is None else arguments), arguments is None)
+        return _dispatch(arguments, own_process)
     except KeyboardInterrupt:
         status = _fail(f"Stopped. {RESUME}", 130)
-        if arguments is None:  # threads may still be inside a network, and would hold up or abort the exit
+        if own_process:  # threads may still be inside a network, and would hold up or abort the exit
             os._exit(status)
         return status
     except BrokenPipeError:
@@ -35,6 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str, status: int) -> int:
+    log.debug("The command failed.", exc_info=True)
     if os.environ.get("RANK", "0") == "0":
         print(f"synth: {' '.join(message.splitlines())}", file=sys.stderr)
     return status
@@ -57,6 +74,8 @@ def _dispatch(arguments: list[str], own_process: bool) -> int:
         return 0
     if own_process:
         tune_process()
+        if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe has a legacy code page
+            sys.stdout.reconfigure(errors="backslashreplace")
     from synth.cli.command import run_command
 
     if command == "generate":

@@ -108,5 +108,7 @@ class Export(Stage):
             layout = WRITERS[self.format](rows, folder)
         (folder / "README.md").write_text(card(rows, layout, title, self.licence), "utf-8")
         about = {"name": title, "description": summary(rows), "license": self.licence}
-        (folder / "croissant.json").write_text(json.dumps(croissant(rows, layout, folder, about), indent=1))
+        (folder / "croissant.json").write_text(
+            json.dumps(croissant(rows, layout, folder, about), indent=1), "utf-8"
+        )
         return layout.notes

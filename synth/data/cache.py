@@ -68,7 +68,7 @@ def read_entry(path: Path) -> memoryview | None:
 
 
 def discard(path: Path) -> None:
-    """Delete an entry, unless the cache is read-only or, on Windows, a reader has it mapped."""
+    """Delete a file if that is possible. Windows deletes none that is open or mapped."""
     with suppress(OSError):
         path.unlink()
 
@@ -114,8 +114,8 @@ def disk_cache(
     if processes and processes.count > 1:
         arrays: list[Array] | None = processes.on_main(lambda: read_arrays(path))
         if arrays is None:
-            arrays = [*map(np.asarray, compute())]
-            processes.on_main(lambda: write_arrays(path, arrays))
+            arrays = computed = [*map(np.asarray, compute())]
+            processes.on_main(lambda: write_arrays(path, computed))
         return arrays
     with FileLock(path.with_suffix(".lock")):
         while (arrays := read_arrays(path)) is None:

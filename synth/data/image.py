@@ -2,7 +2,6 @@
 
 import io
 import struct
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -24,28 +23,35 @@ TOO_LARGE = f"too large: over the limit of {MAX_PIXELS // 10**6} megapixels or {
 EXTENSIONS = {"JPEG": "jpg", "MPO": "jpg", "PNG": "png", "WEBP": "webp", "TIFF": "tif", "BMP": "bmp"}
 CONVERTED = {"GIF": "gif", "AVIF": "avif", "HEIF": "heic"}
 """Formats that many loaders cannot read, or pass over."""
-READ = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", *CONVERTED)
+PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF")
 ANIMATED, MOST_BLANK_FRAMES = ("GIF", "PNG", "WEBP"), 30
 JPEG_START, PNG_START = b"\xff\xd8\xff", b"\x89PNG"
 PNG_BIT_DEPTH, PNG_COLOUR_TYPE = 24, 25
 """Offsets in a PNG file."""
 QUALITY = {"png": [], "jpg": [cv2.IMWRITE_JPEG_QUALITY, 95], "webp": [cv2.IMWRITE_WEBP_QUALITY, 95]}
 
-# Such images are refused here, by a lower limit than Pillow's.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-pillow_heif.register_heif_opener()
+
+def _identified(data: bytes) -> Image.Image:
+    """HEIC is opened without registering its plug-in, which would change Pillow for the whole process."""
+    try:
+        return Image.open(io.BytesIO(data), formats=PILLOW_FORMATS)
+    except UnidentifiedImageError:
+        if pillow_heif.is_supported(data):
+            return pillow_heif.HeifImageFile(io.BytesIO(data))
+        raise
 
 
 @contextmanager
-def _opened(data: bytes) -> Iterator[Image.Image]:
+def opened(data: bytes) -> Iterator[Image.Image]:
+    """The image as Pillow opens it. Any failure within the block becomes one line."""
     try:
-        with Image.open(io.BytesIO(data), formats=READ) as image:
+        with _identified(data) as image:
             if image.width * image.height > MAX_PIXELS or max(image.size) > MAX_SIDE:
                 raise SynthError(TOO_LARGE)
             yield image
     except SynthError:
         raise
-    except Image.DecompressionBombError as error:
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise SynthError(TOO_LARGE) from error
     except UnidentifiedImageError as error:
         raise SynthError("unreadable image: not JPEG, PNG, WebP, TIFF, BMP, GIF, AVIF or HEIC") from error
@@ -54,8 +60,8 @@ def _opened(data: bytes) -> Iterator[Image.Image]:
 
 
 def inspect(data: bytes, extension: str) -> Media:
-    """The extension becomes that of the format that the file really has."""
-    with _opened(data) as image:
+    """Check that an image decodes, and give its size and the extension of its real format."""
+    with opened(data) as image:
         extension = (EXTENSIONS | CONVERTED)[image.format or ""]
         image.load()  # OpenCV would fill in what a truncated JPEG lacks
         height, width = (decode(data) if extension == "jpg" else _as_shown(image, data)).shape[:2]
@@ -64,7 +70,7 @@ def inspect(data: bytes, extension: str) -> Media:
 
 def orientation(data: bytes) -> int:
     """The EXIF orientation, from 1 to 8."""
-    with _opened(data) as image:
+    with opened(data) as image:
         # A HEIC is turned as it is opened, and its EXIF value is moved aside.
         found = image.info.get("original_orientation") or image.getexif().get(ExifTags.Base.Orientation, 1)
     return int(found) if found in range(1, 9) else 1
@@ -77,7 +83,7 @@ def decode(data: bytes) -> Array:
         if pixels is None:
             raise SynthError("damaged image: its JPEG data cannot be decoded")
         return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, dst=pixels)
-    with _opened(data) as image:
+    with opened(data) as image:
         return _as_shown(image, data)
 
 
@@ -86,7 +92,7 @@ def portable(media: Media) -> Media:
 
 
 def _as_shown(image: Image.Image, data: bytes) -> Array:
-    """Of an animation, the first frame that is not one flat colour."""
+    """The pixels. For an animation, those of the first frame that is not one flat colour."""
     first = pixels = _frame(image, data)
     if image.format in ANIMATED and getattr(image, "is_animated", False):
         for number in range(1, min(getattr(image, "n_frames", 1), MOST_BLANK_FRAMES)):
@@ -140,7 +146,7 @@ def _from_sixteen_bits(image: Image.Image, data: bytes) -> Image.Image:
 
 def decode_mask(data: bytes) -> Array:
     """Class numbers, `[H, W]`. A palette image gives its indices, not its colours."""
-    with _opened(data) as image:
+    with opened(data) as image:
         values = np.array(ImageOps.exif_transpose(image))
     if values.ndim == 3:
         if values.shape[2] > 2 and (values[..., :3] != values[..., :1]).any():

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from synth.data.cache import discard
 from synth.data.dataset import Dataset
 from synth.data.digest import digest
 from synth.data.storage import Location, cache_folder
@@ -34,7 +35,7 @@ def leased_fingerprints(folder: Path) -> set[str]:
         try:
             with FileLock(file, blocking=False):
                 pass
-            file.unlink(missing_ok=True)
+            discard(file)
         except Timeout:
             found.add(file.name.split("-")[1])
     return found
@@ -48,4 +49,4 @@ def _release(lock: FileLock, owner: int) -> None:
     """A forked worker shares its parent's lock, and must leave it alone."""
     if os.getpid() == owner:
         lock.release()
-        Path(lock.lock_file).unlink(missing_ok=True)
+        discard(Path(lock.lock_file))

@@ -1,4 +1,4 @@
-"""Datasets that lie in the cache."""
+"""Datasets that are built in the cache."""
 
 import shutil
 
@@ -12,7 +12,13 @@ from synth.engine.stage import Run, Stage
 
 
 def cached(stage: Stage, place: str, title: str) -> Dataset:
-    """The stage's dataset, made in the cache unless it is there. Others in that place go, unless in use."""
+    """The stage's dataset, which is built in the cache unless it is there.
+
+    Args:
+        stage: Makes the dataset.
+        place: A folder within the cache. Other datasets in it are deleted, unless they are being read.
+        title: Of the progress bar.
+    """
     job, home = stage.job(), cache_folder(place)
     with FileLock(home / ".lock"):
         dataset = stage.run(Run(home / job, Processes(), title, check_media=False))
@@ -20,5 +26,5 @@ def cached(stage: Stage, place: str, title: str) -> Dataset:
         lease(dataset)
         for outdated in home.iterdir():
             if outdated.is_dir() and outdated.name != job and not leased_fingerprints(outdated):
-                shutil.rmtree(outdated)
+                shutil.rmtree(outdated, ignore_errors=True)  # Windows deletes no file that is mapped
     return dataset

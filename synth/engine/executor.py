@@ -1,5 +1,6 @@
 """The executor: work is dealt among the processes of a run, and within a process among threads."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
@@ -19,6 +20,7 @@ Advance = Callable[[int], None]
 """Reports rows done. It raises once the run has been stopped."""
 WritePart = Callable[[str, slice, Advance], None]
 TARGET_PARTS, MAX_GROWTH = 256, 16
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -126,6 +128,7 @@ def write_parts(
     """
     processes = run.processes
     missing = missing_parts(run, [*parts], run.check_media)
+    log.debug("%s: %d of %d parts are reused", title, len(parts) - len(missing), len(parts))
     mine = missing[processes.rank :: processes.count]
     total = sum(span.stop - span.start for span in parts.values())
     left, my_rows = (sum(parts[p].stop - parts[p].start for p in some) for some in (missing, mine))

@@ -1,6 +1,7 @@
 """An output folder's life: claimed, filled, and committed by the file that is written last."""
 
 import hashlib
+import logging
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from filelock import FileLock, Timeout
 
+from synth.data.cache import discard
 from synth.data.checksums import note_checksums
 from synth.data.dataset import ANCESTORS, Dataset
 from synth.data.digest import digest
@@ -26,6 +28,7 @@ from synth.parallel import thread_map
 LOCK = ".lock"
 WRITTEN_IN = ("", "rows/", "media/", f"{ANCESTORS}/*/", f"{ANCESTORS}/*/rows/")
 CONTENT = ("id", "sha256", "label", "split", "group", "weight", "rejected")
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -70,6 +73,7 @@ def write_files(
         return bears(out, mark) and not (out / UNFINISHED).exists() and is_done()
 
     if is_finished():
+        log.debug("%s already holds this result", out)
         return
     is_new = isinstance(out, Path) and not out.exists()
     workshop = out.parent / f"{DRAFT}{out.name}" if is_new else out
@@ -106,6 +110,7 @@ def _claim(folder: Location, is_ours: Callable[[Location], bool]) -> Iterator[No
     if not is_vacant(folder) and not is_ours(folder):
         raise SynthError(f"{folder} already holds other files. Choose a new or empty folder for --out.")
     with locked(folder):
+        log.debug("Claimed %s", folder)
         yield
 
 
@@ -265,4 +270,4 @@ def remove_unused(dataset: Dataset) -> None:
     used = {rows_path(folder, part) for part in dataset.record.parts}
     used |= {pack_path(folder, pack) for member in dataset.lineage for pack in member.record.packs}
     for path in {*folder.glob("rows/*.parquet"), *folder.glob("media/*.pack")} - used:
-        path.unlink()
+        discard(path)

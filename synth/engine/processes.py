@@ -1,18 +1,23 @@
 """The processes that share a run: one, or as many as `accelerate launch` or `torchrun` started."""
 
 import atexit
+import ctypes
+import logging
 import os
+import runpy
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from functools import cache
-from pathlib import Path
+from importlib.metadata import distribution
 from typing import Any, TypeVar
 
 from synth.errors import SynthError
 
 T = TypeVar("T")
-PATIENCE = timedelta(days=30)
+TIMEOUT = timedelta(days=30)
+log = logging.getLogger(__name__)
 
 
 class Processes:
@@ -25,7 +30,8 @@ class Processes:
         return self.rank == 0
 
     def device(self, wanted: str) -> str:
-        if wanted == "cpu" or (wanted == "auto" and _surely_no_gpu()):
+        """This process's device, for a `--device` of auto, cpu, cuda or cuda:N."""
+        if wanted == "cpu" or (wanted == "auto" and "torch" not in sys.modules and _has_no_driver()):
             return "cpu"
         import torch
 
@@ -72,7 +78,7 @@ class Launched(Processes):
         self._state = PartialState(cpu=not torch.cuda.is_available())
         self.rank, self.count = self._state.process_index, self._state.num_processes
         # Shards end hours apart, which NCCL's watchdog would take for a hang.
-        self._group: Any = torch.distributed.new_group(backend="gloo", timeout=PATIENCE)
+        self._group: Any = torch.distributed.new_group(backend="gloo", timeout=TIMEOUT)
         # Left to the interpreter's shutdown, gloo's threads now and then abort the process.
         atexit.register(self._state.destroy_process_group)
 
@@ -112,7 +118,18 @@ def current() -> Processes:
     return Launched() if int(os.environ.get("WORLD_SIZE", 1)) > 1 else Processes()
 
 
-def _surely_no_gpu() -> bool:
-    """Asking torch takes seconds, and many stages need it for nothing else."""
-    drivers = ("nvidia*", "nvmap", "dxg", "kfd")
-    return sys.platform == "linux" and not any(any(Path("/dev").glob(name)) for name in drivers)
+@cache
+def _has_no_driver() -> bool:
+    """Whether the library through which torch would reach a GPU is absent.
+
+    Importing torch to ask takes seconds, and many stages need it for nothing else.
+    """
+    with suppress(OSError, ImportError):
+        if runpy.run_path(str(distribution("torch").locate_file("torch/version.py"))).get("hip"):
+            return False
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError as error:
+        log.debug("Using the CPU, since there is no CUDA driver: %s", error)
+        return True
+    return False

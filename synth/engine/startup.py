@@ -1,13 +1,15 @@
-"""Settings that make a process quicker. Only Synth's own processes get them, never a user's program."""
+"""Process-wide settings. Only Synth's own processes get them, never a user's program."""
 
 import atexit
 import ctypes
 import gc
 import platform
 import sys
+import warnings
 
 MALLOC_LIMITS = {-1: 256 << 20, -3: 32 << 20}
 """M_TRIM_THRESHOLD and M_MMAP_THRESHOLD."""
+LAST_TESTED_ARROW = 27
 
 
 class _NoPandas:
@@ -21,6 +23,8 @@ def tune_process() -> None:
     keep_freed_memory()
     _collect_less()
     _keep_pandas_unloaded()
+    # Pillow warns of a huge image just before Synth, whose limit is lower, refuses it.
+    warnings.filterwarnings("ignore", "Image size .* could be decompression bomb")
 
 
 def keep_freed_memory() -> None:
@@ -42,9 +46,12 @@ def _keep_pandas_unloaded() -> None:
     """Where pandas is installed, Arrow imports it to ask whether its first array is pandas'.
 
     That is a third of a short command's time. Arrow asks once, and still imports it if it is ever needed.
+    This is not documented, so it is relied on only up to `LAST_TESTED_ARROW`.
     """
     import pyarrow as pa
 
+    if int(pa.__version__.partition(".")[0]) > LAST_TESTED_ARROW:
+        return
     sys.meta_path.insert(0, _NoPandas)
     try:
         pa.array([0])

@@ -68,7 +68,7 @@ def _each(rows: Rows, *columns: str) -> Iterator[Row]:
 def _write_document(path: Path, head: Row, by_image: Iterable[Iterator[Row]]) -> None:
     """The annotations are written one at a time, since all the masks together may not fit in memory."""
     annotations = ({"image_id": image} | each for image, own in enumerate(by_image, 1) for each in own)
-    with path.open("w") as file:
+    with path.open("w", encoding="utf-8") as file:
         file.write(json.dumps({"info": {}} | head).removesuffix("}") + ', "annotations": [')
         for number, annotation in enumerate(annotations, 1):
             file.write("," * (number > 1) + json.dumps({"id": number} | annotation))
@@ -107,9 +107,11 @@ def write_yolo(export: ExportRows, folder: Path) -> ExportLayout:
         for _, row in _write_images(export, split, folder):
             for kind, text in lines.files(row).items():
                 (place := folder / kind / FOLDERS[split]).mkdir(parents=True, exist_ok=True)
-                (place / f"{row['id']}.txt").write_text(text)
+                (place / f"{row['id']}.txt").write_text(text, "utf-8")
     settings: Row = {FOLDERS[split]: f"images/{FOLDERS[split]}" for split in export.splits}
-    (folder / "data.yaml").write_text(yaml.safe_dump(settings | {"names": names} | lines.pose_settings()))
+    (folder / "data.yaml").write_text(
+        yaml.safe_dump(settings | {"names": names} | lines.pose_settings()), "utf-8"
+    )
     model = "yolo11n-pose.pt" if lines.points else "yolo11n.pt"
     usage = f'from ultralytics import YOLO\n\nYOLO("{model}").train(data="data.yaml")'
     layout = _layout("yolo", export, names, usage)

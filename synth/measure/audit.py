@@ -11,6 +11,7 @@ from pydantic import PlainSerializer, PlainValidator, PositiveInt, Serialization
 
 from synth.data.columns import equals, to_numpy
 from synth.data.dataset import Dataset
+from synth.data.digest import file_sha256
 from synth.engine.measure import Measure
 from synth.engine.options import COMMAS, Role, pin, scope_of
 from synth.errors import SynthError
@@ -20,7 +21,6 @@ from synth.measure.audit_report import audit_report
 from synth.measure.audit_shifts import Shifts, Tally
 from synth.measure.weights import effective_size
 from synth.measure.words import ORIGINAL_TEXT, Words
-from synth.models.hub import file_sha256
 from synth.parallel import thread_map
 from synth.report.schema import Report
 

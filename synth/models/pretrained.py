@@ -8,10 +8,11 @@ from typing import Any
 
 import yaml
 
-from synth.data.digest import digest
+from synth.data.digest import digest, file_sha256
 from synth.data.record import Model
 from synth.errors import SynthError
-from synth.models.hub import file_sha256, snapshot
+from synth.models.hub import snapshot
+from synth.progress import is_debugging
 
 FILES = ["*.json", "*.txt", "*.model", "*.jinja", "README.md", "model.safetensors", "model-*.safetensors"]
 """No code and no pickles."""
@@ -42,9 +43,12 @@ class Pretrained:
     def network(
         self, device: str, auto_class: str = "AutoModel", exact: bool = False
     ) -> tuple[Any, set[str]]:
-        """The network, and the weights that its file did not hold.
+        """The network, ready for inference, and the names of the weights that its checkpoint lacks.
 
-        It is in the device's fastest precision, or with `exact`, in float32.
+        Args:
+            device: Where to put it.
+            auto_class: The name of the transformers class that loads it.
+            exact: Use float32, and not the device's fastest precision.
         """
         import torch
         import transformers
@@ -84,9 +88,10 @@ class Pretrained:
 
 @contextmanager
 def silenced(logging: Any) -> Iterator[None]:
-    """Takes the logging module of transformers or of diffusers."""
+    """Hide a library's bars and, without `--debug`, its warnings. Takes its `utils.logging` module."""
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
+    if not is_debugging():
+        logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
         yield
@@ -97,7 +102,7 @@ def silenced(logging: Any) -> Iterator[None]:
 
 
 def licence_of(folder: Path) -> str:
-    """From the head of the model's card."""
+    """The licence in the model card's YAML header."""
     try:
         return str(yaml.safe_load((folder / "README.md").read_text("utf-8").split("---")[1])["license"])
     except (OSError, ValueError, LookupError, TypeError, yaml.YAMLError):

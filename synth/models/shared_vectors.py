@@ -43,7 +43,7 @@ def join_shares(cache: VectorCache, keys: Keys, shares: Sequence[range], process
             if len({*leaders}) > 1:
                 checksums = processes.on_each(lambda: _checksums(vectors, lookup.found(block)))
                 processes.together(lambda: _exchange(vectors, checksums, source, processes))
-            processes.together(lambda: vectors is None or save(block, vectors))
+            processes.together(lambda: None if vectors is None else save(block, vectors))
 
         def save(block: slice, vectors: Array) -> None:
             with path.open("ab") as file:

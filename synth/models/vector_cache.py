@@ -4,6 +4,7 @@ import logging
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ from synth.data.cache import CRC_BYTES, discard, is_intact, write_entry
 from synth.data.columns import Array, to_numpy
 from synth.errors import SynthError
 
-Keys = pa.Array | pa.ChunkedArray
+Keys: TypeAlias = pa.Array | pa.ChunkedArray
 log = logging.getLogger(__name__)
 
 

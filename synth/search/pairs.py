@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from synth.data.columns import Array, rank_within
-from synth.models.precision import fast_dtype
+from synth.models.precision import fast_dtype, has_fast_int8, int8_matmul
 
 TILE = {"cpu": (512, 1024), "cuda": (8192, 32_768)}
 """Queries and keys that are compared at once."""
@@ -61,7 +61,7 @@ class Pairs:
 def coarse_dtype(device: str) -> torch.dtype:
     if device != "cpu":
         return torch.float16
-    return torch.int8 if torch.cpu._is_vnni_supported() else fast_dtype(device)
+    return torch.int8 if has_fast_int8() else fast_dtype(device)
 
 
 class Comparer:
@@ -87,7 +87,7 @@ class Comparer:
 
     def products(self, queries: Tensor, keys: Tensor) -> Tensor:
         """Coarse inner products, times the square of `scale`."""
-        return (torch._int_mm if self.dtype == torch.int8 else torch.mm)(queries, keys.T)
+        return (int8_matmul if self.dtype == torch.int8 else torch.mm)(queries, keys.T)
 
     def pairs(self, queries: Array, keys: Array) -> Pairs:
         """Each query's closest keys among those before it. Both are positions, in rising order."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -14,6 +15,7 @@ import soundfile
 import soxr
 
 from synth.data import audio
+from synth.data.cache import discard
 from synth.data.columns import Array
 from synth.data.dataset import Dataset
 from synth.data.parts import broken, pack_path
@@ -67,7 +69,8 @@ def _is_plain(path: Path, offset: int, size: int) -> bool:
 @lru_cache(4)
 def _decoded(path: Path, offset: int, size: int) -> IO[bytes]:
     """A temporary copy in which libsndfile can seek. It is deleted when nothing holds it any more."""
-    copy = NamedTemporaryFile()  # noqa: SIM115
+    with NamedTemporaryFile(delete=False) as copy:  # closed at once, since Windows opens it only then
+        weakref.finalize(copy, discard, Path(copy.name))
     with (
         io.BufferedReader(_Stretch(path, offset, size)) as stretch,
         soundfile.SoundFile(copy.name, "w", RATE, 1, "FLOAT", format="WAV") as file,

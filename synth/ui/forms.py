@@ -1,6 +1,7 @@
 """A stage's options as form fields, and what was typed as a command and a recipe."""
 
 import json
+import os
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -30,7 +31,10 @@ def read(option: Option, typed: Any) -> Any:
     if option.shape != "list":
         return typed
     try:
-        return [item.rstrip(",") for item in shlex.split(typed)]
+        return [
+            item.rstrip(",")
+            for item in shlex.split(typed.replace("\\", "\\\\") if os.name == "nt" else typed)
+        ]
     except ValueError as error:
         raise SynthError(f"{option.key}: {error}. Put a phrase in double quotes.") from None
 

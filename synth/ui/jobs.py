@@ -11,6 +11,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from synth.errors import SynthError
+from synth.progress import is_debugging
 from synth.ui.workspace import Workspace
 
 Worker = subprocess.Popen[str]
@@ -65,12 +66,13 @@ class Jobs:
             return idle
         # -P: the worker runs in the workspace, and must import nothing from it.
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "synth.ui.worker"],
+            [sys.executable, "-P", "-m", "synth.ui.worker", *["--debug"] * is_debugging()],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=self.workspace.root,
             text=True,
-            start_new_session=True,
+            start_new_session=True,  # Ctrl-C stops the studio, which then stops its workers
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # the same on Windows
         )
 
     def start(self, title: str, *tasks: Task) -> Job:
@@ -88,7 +90,7 @@ class Jobs:
         order = {"folders": self.workspace.allowlist.folders, "tasks": [*map(asdict, job.tasks)]}
         process = job.process
         assert process.stdin and process.stdout
-        with suppress(BrokenPipeError):
+        with suppress(OSError):  # a closed pipe, which Windows reports as EINVAL
             print(json.dumps(order, default=str), file=process.stdin, flush=True)
         while not job.finished and (line := process.stdout.readline()):
             with suppress(ValueError):  # a library may print as it is imported
@@ -122,6 +124,6 @@ class Jobs:
 
 
 def _end(process: Worker) -> None:
-    with suppress(BrokenPipeError), process:
+    with suppress(OSError), process:
         process.kill()
     process.wait()

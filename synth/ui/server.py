@@ -4,14 +4,14 @@ import io
 import os
 import socket
 import tempfile
-from collections.abc import Sequence
-from contextlib import ExitStack, chdir, redirect_stderr, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, chdir, contextmanager, redirect_stderr, suppress
 from pathlib import Path
 from types import FrameType
 
 from synth import progress
 from synth.data.record import holds_record
-from synth.data.storage import cache_folder
+from synth.data.storage import cache_folder, cache_root
 from synth.errors import SynthError
 from synth.ui.guard import Guard, is_loopback
 from synth.ui.jobs import Jobs
@@ -31,13 +31,13 @@ def serve(root: Path, allowed: Sequence[Path], host: str, port: int | None) -> N
         raise SynthError(f"--allow takes folders, and {missing[0]} is not one.")
     root.mkdir(parents=True, exist_ok=True)
     workspace = Workspace(root, allowed)
-    os.environ["SYNTH_CACHE"] = str(cache_folder("uploads").parent.absolute())
     with (
         _listening(host, port) as listener,
-        tempfile.TemporaryDirectory(dir=cache_folder("uploads")) as files,
-    ):
+        tempfile.TemporaryDirectory(dir=cache_folder("uploads"), ignore_cleanup_errors=True) as files,
         # Gradio serves and accepts files from this one folder, whatever the environment said.
-        os.environ.update(GRADIO_TEMP_DIR=files, GRADIO_ALLOWED_PATHS="", GRADIO_ANALYTICS_ENABLED="False")
+        _environment(GRADIO_TEMP_DIR=files, GRADIO_ALLOWED_PATHS="", GRADIO_ANALYTICS_ENABLED="False"),
+        _environment(SYNTH_CACHE=str(cache_root())),
+    ):
         from synth.ui.studio import make_app
 
         jobs = Jobs(workspace)
@@ -49,6 +49,18 @@ def serve(root: Path, allowed: Sequence[Path], host: str, port: int | None) -> N
                 _run(app, listener)
         finally:
             jobs.stop()
+
+
+@contextmanager
+def _environment(**variables: str) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
 def _run(app: Guard, listener: socket.socket) -> None:

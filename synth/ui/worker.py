@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 import time
+from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 from queue import SimpleQueue
@@ -33,7 +34,7 @@ class Channel:
     """Takes standard output for itself: what a library prints goes to standard error."""
 
     def __init__(self) -> None:
-        self._file, self._told = os.fdopen(os.dup(1), "w", buffering=1), 0.0
+        self._file, self._told = os.fdopen(os.dup(1), "w", buffering=1, encoding="ascii"), 0.0
         os.dup2(2, 1)
 
     def tell(self, **fields: Any) -> None:
@@ -91,4 +92,5 @@ def main() -> NoReturn:
 
 
 if __name__ == "__main__":
-    main()
+    with progress.debug_log() if "--debug" in sys.argv else nullcontext():
+        main()

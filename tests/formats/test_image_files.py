@@ -4,6 +4,7 @@ import zlib
 
 import cv2
 import numpy as np
+import pillow_heif
 import pytest
 from pictures import encoded, picture, write
 from PIL import Image, ImageOps
@@ -35,6 +36,7 @@ def test_each_format_whatever_its_ending(format):
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_exif_rotation_is_applied(format, orientation):
+    pillow_heif.register_heif_opener()  # to write one
     stored = Image.fromarray(picture())
     stored.getexif()[274] = orientation
     data = (
@@ -118,6 +120,7 @@ def test_bad_files_are_counted_and_clutter_is_not(tmp_path):
 @pytest.mark.parametrize(("format", "extension"), [("HEIF", "heic"), ("AVIF", "avif")])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_a_phone_photo_is_turned_once(format, extension, orientation):
+    pillow_heif.register_heif_opener()  # to write one
     stored = Image.fromarray(picture())
     stored.getexif()[274] = orientation
     shown = np.asarray(ImageOps.exif_transpose(stored))
