@@ -102,7 +102,7 @@ class Audio(Augmenter):
 
     @cached_property
     def _chain(self) -> AudioChain:
-        return AudioChain([*self.effects, *self.more_effects])
+        return AudioChain([*self.effects, *self.more_effects])  # type: ignore[call-arg]
 
     def views_of(self, rows: Rows) -> Array:
         if self.label_views and (self.count or not self.views):

@@ -79,7 +79,7 @@ class MixTransform(ImageTransform):
                 for i, j in enumerate(which.tolist() if examples.objects or partners.objects else ())
             ]
         shares = self.shares(plan, examples.sizes)
-        labels = {
+        labels: dict[str, Any] = {
             name: blend(values, getattr(partners, name), which, shares)
             for name in ("targets", "weights")
             if (values := getattr(examples, name)) is not None

@@ -241,7 +241,7 @@ def _drop_useless_groups(listing: Listing) -> None:
     """A guessed column, such as `user` for the annotator, must leave some rows to train on and to test."""
     if not is_guessed_group(origin := listing.grouped_by or "", HEADINGS["group"]):
         return
-    training, held_out = set(), set()
+    training, held_out = set[object](), set[object]()
     for entry in listing.entries:
         group = entry.columns.get("group")
         is_training = (entry.columns.get("split") or "train") == "train"

@@ -27,7 +27,8 @@ def channel_weights(blocks: Iterable[Array], subtype: str | None) -> Array | Non
     sounding = over = 0
     for block in blocks:
         if subtype in FLOATS:
-            sounding, over = sounding + np.count_nonzero(block), over + np.count_nonzero(np.abs(block) > 1)
+            sounding += int(np.count_nonzero(block))
+            over += int(np.count_nonzero(np.abs(block) > 1))
         count, peak = count + len(block), max(peak, float(block.max()), -float(block.min()))
         for start in range(0, len(block) if block.shape[1] > 1 else 0, 1 << 16):
             channels = np.ascontiguousarray(block[start : start + (1 << 16)].T, np.float64)

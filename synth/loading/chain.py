@@ -33,7 +33,7 @@ class Chain(Transform):
         for item in given if several else [given]:
             built = build_transform(cls.kind, item, info.context)
             if not isinstance(built, Transform) or (built.kind != cls.kind and callable(built)):
-                built = cls.call_class(built)
+                built = cls.call_class(built)  # type: ignore[call-arg]
             members += built.transforms if isinstance(built, Chain) else [built]
         return tuple(members)
 
@@ -56,7 +56,7 @@ class Chain(Transform):
 
     def __getitem__(self, part: slice) -> Self:
         """Part of the chain, which draws as it does in the whole."""
-        return self.model_construct(transforms=self.transforms[part], names=self.names[part])
+        return self.model_construct(transforms=self.transforms[part], names=self.names[part])  # type: ignore[call-arg, return-value]
 
     @property
     def mixes(self) -> bool:
@@ -133,5 +133,5 @@ def part_of(name: str, plan: Plan) -> Plan:
 def chain_for(kind: str, transforms: Iterable[Any]) -> Chain:
     """The `Compose` of a kind of media. Text has none, and takes plain callables."""
     has_own = kind in registry.registered(TRANSFORMS)
-    chain: Chain = (registry.load(kind, TRANSFORMS).Compose if has_own else Chain)(transforms)
+    chain: Chain = (registry.load(kind, TRANSFORMS).Compose if has_own else Chain)(transforms)  # type: ignore[call-arg]
     return chain
