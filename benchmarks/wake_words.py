@@ -16,8 +16,9 @@ import numpy as np
 import synth
 from synth.data import audio
 from synth.measure.scores import percent
-from synth.spotting.detector import RATE, KeywordDetector
+from synth.spotting.detector import KeywordDetector
 from synth.spotting.tradeoff import rate, share_missed
+from synth.training.spectrograms import RATE
 
 ACCEPTED = 0.005
 

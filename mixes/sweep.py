@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import NonNegativeInt
 
 from synth.curate.split import Split
-from synth.data.columns import Array, codes, equals, to_numpy
+from synth.data.columns import Array, to_numpy
+from synth.data.dataset import Dataset
 from synth.data.leakage import related_to
 from synth.data.rows import Rows
 from synth.engine.options import COMMAS, Input, Share
@@ -14,7 +15,6 @@ from synth.errors import SynthError, some
 from synth.measure.held_out import as_generated, as_held_out
 from synth.measure.scores import effect, in_percent, percent, points
 from synth.measure.trial import Trial, training_rows
-from synth.models.embedding import Part
 from synth.report.schema import Chart, Report, Series, Table
 
 from .shares import generated_for, mix_keys, queue
@@ -48,14 +48,14 @@ class Sweep(Trial):
         ends = np.cumsum([len(rows) for _, rows in parts])
         real, generated, validation, test = np.split(np.arange(ends[-1]), ends[:-1])
         pool = parts[1][1]
-        mixes = self._mixes(real, generated[queue(codes(pool["label"])[0], mix_keys(pool, self.seed))], notes)
+        mixes = self._mixes(real, generated[queue(pool.codes("label")[0], mix_keys(pool, self.seed))], notes)
         experiment = self.experiment(parts, device)
-        from synth.training.loop import TrainingPlan
+        from synth.training.supervised import TrainingPlan
 
-        logits = experiment.run(
-            {f: TrainingPlan([(rows, 1.0)]) for f, rows in mixes.items()}, np.r_[validation, test]
+        plans = {fraction: TrainingPlan([(rows, 1.0)]) for fraction, rows in mixes.items()}
+        validated, *others = experiment.run(
+            plans, [validation, test] if len(test) else [validation], self.steps
         )
-        validated = {f: experiment.answers(logits[f][:, : len(validation)], validation) for f in mixes}
         best = max(mixes, key=lambda fraction: round(validated[fraction].hits.mean(), 9))
         curve = [
             {"fraction": f, "rows": len(rows), "validation": validated[f].accuracy()}
@@ -64,7 +64,7 @@ class Sweep(Trial):
         data: dict[str, Any] = {"best_fraction": best, "curve": curve, "test": None, **experiment.summary()}
         data |= {"validation_rows": len(validation), "test_rows": len(test)}
         if len(test):
-            tested = {f: experiment.answers(logits[f][:, len(validation) :], test) for f in (0.0, best)}
+            [tested] = others
             data["test"] = {"real": tested[0].accuracy(), "best": tested[best].accuracy()}
             gain = tested[best].gain_over(tested[0])
         else:
@@ -79,37 +79,35 @@ class Sweep(Trial):
         title = f"Accuracy by share of generated rows ({experiment.setting()})"
         return Report(title=title, data=data, tables=[_table(data)], notes=notes, charts=[_chart(data)])
 
-    def _parts(self, notes: list[str]) -> list[Part]:
+    def _parts(self, notes: list[str]) -> list[tuple[Dataset, Rows]]:
         """Real, generated, validation and test rows."""
-        own = self.real.table
+        own = self.real.rows
         generated, remarks = as_generated(self.synthetic)
-        pool = training_rows(generated.subset(~generated.equals("origin", "real")).load())
+        pool = training_rows(generated.subset(~generated.equals("origin", "real")))
         notes += remarks
         if (deep := to_numpy(pool["depth"]) > self.max_depth).any():
             notes.append(f"Refused {deep.sum():,} rows with a depth over {self.max_depth}; see --max-depth.")
-            pool = pool.filter(~deep)
-        if not (equals(own["origin"], "real") & equals(own["split"], "train")).any():
+            pool = pool.subset(~deep)
+        if not self.real.training_rows.equals("origin", "real").any():
             raise SynthError(f"{self.real.name} has no real training rows.")
-        if self.validation is None and not equals(own["split"], "validation").any():
-            own = Rows.of(
-                Split(source=self.real, test=0, validation=HELD_OUT, seed=self.seed).select().rows
-            ).load()
-            own = own.filter(own["rejected"].is_null())
-            held = own.filter(equals(own["split"], "validation"))
-            kin = related_to(pool, held, self.inputs())
-            pool = pool.filter(~kin)
-            children = f", and {kin.sum():,} rows made from them were left out" if kin.any() else ""
+        if self.validation is None and not own.equals("split", "validation").any():
+            own = Rows.of(Split(source=self.real, test=0, validation=HELD_OUT, seed=self.seed).select().rows)
+            own = own.subset(own.is_null("rejected"))
+            held = own.subset(own.equals("split", "validation"))
+            related = related_to(pool, held, self.inputs())
+            pool = pool.subset(~related)
+            children = f", and {related.sum():,} rows made from them were left out" if related.any() else ""
             notes.append(f"{len(held):,} real rows were held out to choose on{children}.")
         if not len(pool):
             raise SynthError(f"{self.synthetic.name} has no generated training rows to try.")
         held_out = [
-            (self.real, own.filter(equals(own["split"], split)))
+            (self.real, own.subset(own.equals("split", split)))
             if given is None
-            else (given, as_held_out(given, split).load())
+            else (given, as_held_out(given, split))
             for given, split in ((self.validation, "validation"), (self.test, "test"))
         ]
         return [
-            (self.real, training_rows(own.filter(equals(own["origin"], "real")))),
+            (self.real, training_rows(own.subset(own.equals("origin", "real")))),
             (self.synthetic, pool),
             *held_out,
         ]

@@ -14,13 +14,15 @@ from pydantic import (
     model_validator,
 )
 
-from synth.data.columns import Array, among, equals
+from synth.data.columns import Array, among
 from synth.data.dataset import Dataset
 from synth.data.labels import with_one_spelling
-from synth.engine.draws import Draws
+from synth.data.rows import Rows
+from synth.engine.draws import random_keys
 from synth.engine.measure import Measure
 from synth.engine.options import Role, pin, scope_of
 from synth.errors import SynthError, some
+from synth.measure.columns import load_needed
 from synth.measure.gap_report import Findings, write_up
 from synth.measure.halves import Kinship, contents, numbered
 from synth.measure.slices import slices
@@ -29,22 +31,22 @@ from synth.models.embedding import QUICK_SIDE, Embedding, kind_of, of_one_width,
 from synth.report.schema import Report
 
 FEWEST_ROWS, FEWEST_IN_CLASS, TRAIT_ROWS = 4, 10, 2000
-LOSSY = {
-    "jpg",
-    "jpeg",
-    "webp",
-    "mp3",
-    "ogg",
-    "oga",
-    "opus",
-    "heic",
-    "avif",
-    "m4a",
+LOSSY = (
     "aac",
-    "webm",
     "amr",
+    "avif",
+    "heic",
+    "jpeg",
+    "jpg",
+    "m4a",
+    "mp3",
+    "oga",
+    "ogg",
+    "opus",
+    "webm",
+    "webp",
     "wma",
-}
+)
 
 
 def _open(given: Any, info: ValidationInfo) -> Any:
@@ -116,39 +118,39 @@ class Gap(Embedding, Measure):
     def _rows(self, notes: list[str]) -> list[pa.Table]:
         tables = []
         for dataset, wanted, kind in ((self.real, True, "real"), (self.other, False, "generated")):
-            rows = dataset.table
-            chosen = equals(rows["origin"], "real") == wanted
+            rows = dataset.rows
+            chosen = rows.equals("origin", "real") == wanted
             if chosen.any() and not chosen.all():
-                rows = rows.filter(chosen)
+                rows = rows.subset(chosen)
                 notes.append(f"Only the {len(rows):,} {kind} rows of {dataset.name} are used.")
             elif wanted and not chosen.any():
                 notes.append(f"{dataset.name} has no real rows, so its generated ones stand in for them.")
             tables.append(rows)
-        kind_of(tables)
+        kind_of([pa.table({"media": pa.array(rows.unique("media"), pa.string())}) for rows in tables])
         tables, remarks = with_one_spelling(tables)
         notes += remarks
         if self.shared_classes:
-            tables = [a.filter(among(a["label"], b["label"])) for a, b in (tables, tables[::-1])]
+            tables = [a.subset(among(a["label"], b["label"])) for a, b in (tables, tables[::-1])]
         _enough([len(rows) for rows in tables])
-        lossy = [among(rows["extension"], pa.array(sorted(LOSSY))).mean() > 0.5 for rows in tables]
-        if lossy[0] != lossy[1] and not equals(tables[1]["origin"], "augmented").all():
+        lossy = [among(rows["extension"], pa.array(LOSSY)).mean() > 0.5 for rows in tables]
+        if lossy[0] != lossy[1] and not tables[1].equals("origin", "augmented").all():
             notes.append(
                 "Only one set is in a lossy format such as JPEG or MP3, which alone can read as a gap."
             )
         if not self.has_vectors and max(map(len, tables)) > 2 * self.samples:
             notes.append(f"At most {2 * self.samples:,} rows a side were embedded, chosen by the seed.")
-            tables = [rows.take(self._some(rows, 2 * self.samples)) for rows in tables]
-        return tables
+            tables = [rows.subset(self._subsample(rows, 2 * self.samples)) for rows in tables]
+        return [load_needed(rows, self.embedder) for rows in tables]
 
-    def _some(self, rows: pa.Table, count: int) -> Array:
-        return np.sort(np.argsort(Draws.of_ids(rows["id"]).uniform(f"gap/{self.seed}"))[:count])
+    def _subsample(self, rows: Rows | pa.Table, count: int) -> Array:
+        return np.sort(np.argsort(random_keys(rows, f"gap/{self.seed}"))[:count])
 
     def _features(self, parts: list[tuple[Dataset, pa.Table]], kinship: Kinship) -> dict[str, Any]:
         tables, features = [rows for _, rows in parts], {}
         if all(rows["label"].null_count < len(rows) for rows in tables):
             units = kinship.units(*(np.arange(len(rows)) for rows in tables))
             features["label"] = divergences(numbered(tables, "label"), units, self.seed)
-        chosen = [self._some(rows, TRAIT_ROWS) for rows in tables]
+        chosen = [self._subsample(rows, TRAIT_ROWS) for rows in tables]
         real, other = (measure_traits(d, rows.take(c)) for (d, rows), c in zip(parts, chosen, strict=True))
         for name in real:
             medians = {

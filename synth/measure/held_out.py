@@ -39,7 +39,7 @@ def as_held_out(dataset: Dataset, split: str = "test") -> Rows:
     return rows.subset(next(filter(np.any, choices))).with_columns({"split": pa.scalar(split)})
 
 
-def rows_to_test(source: Dataset, test: Dataset | None) -> tuple[Dataset, pa.Table]:
+def rows_to_test(source: Dataset, test: Dataset | None) -> tuple[Dataset, Rows]:
     """Those of `test`, or else the source's own held-out rows, with the dataset that holds them."""
     if test is None and source.rows.equals("split", "train").all():
         raise SynthError(
@@ -47,7 +47,7 @@ def rows_to_test(source: Dataset, test: Dataset | None) -> tuple[Dataset, pa.Tab
             "or hold some out with `synth split`."
         )
     holder = source if test is None else test
-    return holder, as_held_out(holder).load()
+    return holder, as_held_out(holder)
 
 
 def as_generated(dataset: Dataset) -> tuple[Rows, list[str]]:

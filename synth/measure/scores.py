@@ -14,34 +14,38 @@ MIN_GROUPS, BINS = 5, 10
 
 
 @dataclass(frozen=True)
-class Answers:
-    """What the models of one arm said about held-out rows."""
+class Predictions:
+    """What the models of one arm predicted for held-out rows. The first three are `[seeds, rows]`."""
 
-    probabilities: Array
-    """`[seeds, rows, classes]`"""
+    predicted: Array
+    """The likeliest of the classes that the held-out rows have."""
+    confidence: Array
+    """Its probability among those classes."""
+    among_all: Array
+    """The likeliest of all the classes."""
     truth: Array
     groups: Array
-    """Rows of one group, such as a speaker, err together, so they count as less evidence."""
+    """Errors within one group, such as a speaker, are correlated, so its rows count as less evidence."""
 
     @cached_property
     def hits(self) -> Array:
-        return np.asarray(self.probabilities.argmax(2) == self.truth, np.float64)
+        return np.asarray(self.predicted == self.truth, np.float64)
 
     def accuracy(self, rows: Array | slice = slice(None)) -> dict[str, float]:
-        """With a 95% Wilson interval, at the number of independent rows that these are worth."""
+        """With a 95% Wilson interval, at the effective sample size."""
         hits = self.hits[:, rows]
         value, (variance, t) = float(hits.mean()), _uncertainty(hits, self.groups[rows])
-        worth = (
+        effective_rows = (
             min(hits.shape[1], value * (1 - value) / variance)
             if variance and 0 < value < 1
             else hits.shape[1]
         )
-        pull = t * t / worth
-        middle = (value + pull / 2) / (1 + pull)
-        margin = np.sqrt(pull * value * (1 - value) + pull * pull / 4) / (1 + pull)
+        shrink = t * t / effective_rows
+        middle = (value + shrink / 2) / (1 + shrink)
+        margin = np.sqrt(shrink * value * (1 - value) + shrink * shrink / 4) / (1 + shrink)
         return {"value": value, "low": max(float(middle - margin), 0), "high": min(float(middle + margin), 1)}
 
-    def gain_over(self, other: "Answers") -> dict[str, float]:
+    def gain_over(self, other: "Predictions") -> dict[str, float]:
         """The difference in accuracy, paired by row and by seed, with a 95% interval."""
         difference = self.hits - other.hits
         value, (variance, t) = float(difference.mean()), _uncertainty(difference, self.groups)
@@ -50,7 +54,7 @@ class Answers:
 
     def calibration(self) -> dict[str, Any]:
         """The expected calibration error, averaged over seeds, and the reliability curve of all seeds."""
-        confidence = self.probabilities.max(2)
+        confidence = self.confidence
         bins = np.minimum((confidence * BINS).astype(int), BINS - 1)
         excess = [np.bincount(b, c - h, BINS) for b, c, h in zip(bins, confidence, self.hits, strict=True)]
         counts, sure, right = (

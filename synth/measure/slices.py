@@ -7,13 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from synth.data.columns import Array, codes, to_numpy
+from synth.data.rows import Rows
 from synth.errors import SynthError, unknown
 
 MAX_NUMBERS = 10
 MISSING = "(none)"
 
 
-def slices(rows: pa.Table, name: str) -> dict[str, Array]:
+def slices(rows: Rows | pa.Table, name: str) -> dict[str, Array]:
     """The positions of the rows with each value. Numbers with many values are cut into quarters."""
     if name not in rows.column_names:
         raise unknown("column of the test rows", name, rows.column_names)

@@ -1,30 +1,32 @@
-"""What measures that train a model have in common."""
+"""The options and checks of the measures that train models: validate, sweep and cost."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import PositiveInt
 
 from synth import progress
-from synth.data.columns import CORE, MEASURED, STORAGE, concatenate, equals, to_numpy
+from synth.data.columns import concatenate, equals, to_numpy
+from synth.data.dataset import Dataset
 from synth.data.labels import with_one_spelling
-from synth.data.objects import SOFT_COLUMNS
+from synth.data.rows import Rows, Tabular
 from synth.engine.measure import Measure
 from synth.errors import SynthError, some
+from synth.measure.columns import NEEDED, load_needed
 from synth.measure.held_out import refuse_leaks
-from synth.models.embedding import Embedding, Part
+from synth.models.embedding import Embedding, Part, are_small, kind_of
 
 if TYPE_CHECKING:
     from synth.measure.experiment import Experiment
-
-NEEDED = {*CORE.names, *STORAGE.names, *MEASURED, *SOFT_COLUMNS, "file"}
+    from synth.measure.features import Features
 
 
 class Trial(Embedding, Measure):
     model: Literal["auto", "scratch", "probe"] = "auto"
-    """scratch: a DS-CNN for audio or a small CNN for images. probe: a linear layer on embeddings.
+    """scratch: a TC-ResNet8 for audio or a small CNN for images. probe: a linear layer on embeddings.
     auto: scratch for audio and for images of up to 64 pixels, unless an embedder is named."""
     steps: PositiveInt | None = None
     """Training steps of 64 rows, the same for every model. By default 12 passes over the largest set of
@@ -32,11 +34,36 @@ class Trial(Embedding, Measure):
     seeds: PositiveInt = 3
     """Models to train on each set of rows."""
 
-    def experiment(self, parts: Sequence[Part], device: str) -> "Experiment":
-        """Check the rows, which come from several datasets, and compute their features."""
-        parts = [(dataset, rows) for dataset, rows in parts if len(rows)]
-        needed = [rows.select([c for c in rows.column_names if c in NEEDED]) for _, rows in parts]
-        tables, remarks = with_one_spelling(needed)
+    def experiment(self, sources: Sequence[tuple[Dataset, Rows]], device: str) -> "Experiment":
+        """Load and check the rows, which come from several datasets, and compute their features."""
+        parts = [(dataset, load_needed(rows, self.embedder)) for dataset, rows in sources if len(rows)]
+        rows = self._checked(
+            [rows.select([c for c in NEEDED if c in rows.column_names]) for _, rows in parts]
+        )
+        from synth.measure.experiment import Experiment
+
+        return Experiment(
+            rows, self._features(rows, parts, device), self.seed, self.seeds, device, self.workers
+        )
+
+    def _features(self, rows: pa.Table, parts: Sequence[Part], device: str) -> "Features":
+        from synth.measure.features import audio_features, embedding_features, image_features
+
+        kind, training = kind_of([rows]), equals(rows["split"], "train")
+        embedded = self.embedder or self.embeddings
+        if self.model == "scratch" and (kind == "text" or embedded):
+            raise SynthError("--model scratch learns from audio or images themselves, with no embedder.")
+        suits_scratch = kind == "audio" or (kind == "image" and are_small(rows))
+        if self.model == "probe" or (self.model == "auto" and (embedded or not suits_scratch)):
+            vectors, embedder = self.embed(parts, device)
+            return embedding_features(np.concatenate(vectors), training, embedder)
+        if kind == "image":
+            return image_features(parts, self.image_size, self.batch_size, self.workers)
+        return audio_features(parts, to_numpy(rows["duration"])[training], self.batch_size, self.workers)
+
+    def _checked(self, tables: list[pa.Table]) -> pa.Table:
+        """The tables end to end, if a classifier can be trained and fairly tested on them."""
+        tables, remarks = with_one_spelling(tables)
         for line in remarks:
             progress.remark(line)
         rows = concatenate(tables)
@@ -57,11 +84,12 @@ class Trial(Embedding, Measure):
                 "have no class in common."
             )
         refuse_leaks(rows, self.inputs(), "Test on other rows, or run `synth mix --drop-leaks` first.")
-        from synth.measure.experiment import Experiment
-
-        return Experiment(self, rows, parts, device)
+        return rows
 
 
-def training_rows(rows: pa.Table) -> pa.Table:
-    """A row of no weight is never drawn."""
-    return rows.filter(equals(rows["split"], "train") & (to_numpy(rows["weight"]) > 0))
+def training_rows(rows: Tabular) -> Tabular:
+    """The training split, less the rows of zero weight, which are never drawn."""
+    used = Rows.of(rows).compute(
+        lambda batch: equals(batch["split"], "train") & (to_numpy(batch["weight"]) > 0), "split", "weight"
+    )
+    return rows.subset(used) if isinstance(rows, Rows) else rows.filter(used)

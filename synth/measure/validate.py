@@ -3,16 +3,16 @@
 from typing import Annotated, Any
 
 import numpy as np
-import pyarrow as pa
 from pydantic import Field
 
-from synth.data.columns import Array, equals
+from synth.data.columns import Array
 from synth.data.labels import with_one_spelling
+from synth.data.rows import Rows
 from synth.engine.options import COMMAS, Input, Role
 from synth.errors import SynthError
 from synth.measure.grouping import describe_groups
 from synth.measure.held_out import rows_to_test
-from synth.measure.scores import Answers
+from synth.measure.scores import Predictions
 from synth.measure.slices import slices
 from synth.measure.trial import Trial, training_rows
 from synth.measure.validate_report import SMALLEST_SLICE, Arms, charts, tables, verdict
@@ -39,34 +39,30 @@ class Validate(Trial):
     """Also train on both with CORAL, which aligns the features of generated rows with real ones."""
 
     def measure(self, device: str) -> Report:
-        training, (holder, test) = training_rows(self.source.table), rows_to_test(self.source, self.test)
+        training, (holder, test) = training_rows(self.source.rows), rows_to_test(self.source, self.test)
         if not len(training):
             raise SynthError(f"{self.source.name} has no training rows.")
         (training, test), notes = with_one_spelling([training, test])
-        divisions = {column: slices(test, column) for column in ("label", *self.by)}
+        slices_by_column = {column: slices(test, column) for column in ("label", *self.by)}
         plans = self._plans(training)
         experiment = self.experiment([(self.source, training), (holder, test)], device)
-        from synth.training.loop import TrainingPlan
+        from synth.training.supervised import TrainingPlan
 
         tested = len(training) + np.arange(len(test))
         training_plans = {
             key: TrainingPlan(phases, coral=key == "coral") for key, (_, phases) in plans.items()
         }
-        logits = experiment.run(training_plans, tested)
-        answers = {key: experiment.answers(logits[key], tested) for key in plans}
+        [predictions] = experiment.run(training_plans, [tested], self.steps)
         baseline = next((key for key in ("real_augmented", "real") if key in plans), None)
         arms: Arms = {}
         for key, (title, _) in plans.items():
             arms[key] = {
                 "title": title,
                 "rows": len(training_plans[key].rows),
-                **_scores(answers[key], divisions),
+                **_scores(predictions[key], slices_by_column),
             }
-            arms[key]["accuracy_among_all_classes"] = float(
-                (logits[key].argmax(2) == experiment.classes[tested]).mean()
-            )
             if baseline and key != baseline:
-                arms[key]["gain"] = answers[key].gain_over(answers[baseline])
+                arms[key]["gain"] = predictions[key].gain_over(predictions[baseline])
         outcome, sentence = verdict(arms, baseline)
         data: dict[str, Any] = {
             "verdict": outcome,
@@ -80,9 +76,9 @@ class Validate(Trial):
         notes += [*experiment.caveats(tested), data["grouping"], sentence]
         return Report(title=title, data=data, tables=tables(arms), notes=notes, charts=charts(arms))
 
-    def _plans(self, rows: pa.Table) -> dict[str, tuple[str, list[tuple[Array, float]]]]:
+    def _plans(self, rows: Rows) -> dict[str, tuple[str, list[tuple[Array, float]]]]:
         """Each arm's title, and its phases of training."""
-        real, augmented, synthetic = (equals(rows["origin"], o) for o in ("real", "augmented", "synthetic"))
+        real, augmented, synthetic = (rows.equals("origin", o) for o in ("real", "augmented", "synthetic"))
         masks = {"real": ("real only", real)}
         if augmented.any() and synthetic.any():
             masks["real_augmented"] = ("real + augmented" if real.any() else "augmented only", ~synthetic)
@@ -104,18 +100,19 @@ class Validate(Trial):
         return plans
 
 
-def _scores(answers: Answers, divisions: dict[str, dict[str, Array]]) -> dict[str, Any]:
+def _scores(predictions: Predictions, slices_by_column: dict[str, dict[str, Array]]) -> dict[str, Any]:
     by_slice = {
-        column: {value: answers.accuracy(rows) | {"rows": len(rows)} for value, rows in members.items()}
-        for column, members in divisions.items()
+        column: {value: predictions.accuracy(rows) | {"rows": len(rows)} for value, rows in members.items()}
+        for column, members in slices_by_column.items()
     }
     listed: list[dict[str, Any]] = [
         {"column": c, "slice": v, **score} for c, scores in by_slice.items() for v, score in scores.items()
     ]
     return {
-        "accuracy": answers.accuracy(),
-        "by_seed": answers.hits.mean(1).tolist(),
+        "accuracy": predictions.accuracy(),
+        "by_seed": predictions.hits.mean(1).tolist(),
         "slices": by_slice,
         "worst_slice": min(listed, key=lambda found: (found["rows"] < SMALLEST_SLICE, found["value"])),
-        "calibration": answers.calibration(),
+        "calibration": predictions.calibration(),
+        "accuracy_among_all_classes": float((predictions.among_all == predictions.truth).mean()),
     }

@@ -1,4 +1,4 @@
-"""Training clips as spectrograms on disk, with where the speech lies in each."""
+"""Training clips as spectrograms on disk, with the position of the speech in each."""
 
 import tempfile
 from dataclasses import dataclass
@@ -8,18 +8,21 @@ import numpy as np
 import pyarrow as pa
 
 from synth import progress
-from synth.data import audio
 from synth.data.columns import Array
 from synth.data.dataset import Dataset
-from synth.data.parts import read_all_media
 from synth.data.storage import cache_folder
 from synth.engine.executor import torch_map
-from synth.spotting.detector import RATE
-from synth.spotting.features import BANDS, TINY, frames_in, mel_power, relative
-from synth.training.spectrograms import around_loudest
+from synth.training.spectrograms import (
+    BANDS,
+    EPSILON,
+    fixed_length,
+    frames_in,
+    mel_power,
+    peak_normalised,
+)
 
-AT_ONCE, QUIET_FRAMES = 64, 6
-MARKS = (0.02, 0.5, 0.98)
+READ_BATCH, QUIET_FRAMES = 64, 6
+SPEECH_QUANTILES = (0.02, 0.5, 0.98)
 """The shares of a clip's sound that lie before the start, the middle and the end of its speech."""
 
 
@@ -43,29 +46,26 @@ class TrainingClips:
             power = np.asarray(np.memmap(file, np.float32, "r+", shape=shape))
 
         def fill(first: int) -> Array:
-            waves = fitted(dataset, rows.slice(first, AT_ONCE), window)
-            power[first : first + AT_ONCE] = block = relative(mel_power(waves))
-            return _landmarks(block)
+            waves = fixed_length(dataset.read(rows.slice(first, READ_BATCH)), window)
+            power[first : first + READ_BATCH] = block = peak_normalised(mel_power(waves))
+            return _speech_frames(block)
 
         found = []
         with progress.bar("features", len(rows)) as advance:
-            for landmarks in torch_map(fill, range(0, len(rows), AT_ONCE), workers):
-                found.append(landmarks)
-                advance(len(landmarks))
+            for frames in torch_map(fill, range(0, len(rows), READ_BATCH), workers):
+                found.append(frames)
+                advance(len(frames))
         table = np.concatenate(found)
         return cls(power, table[:, 0], table[:, 1], table[:, 2] + 1, table[:, 3:])
 
 
-def fitted(dataset: Dataset, rows: pa.Table, window: int) -> Array:
-    """`[rows, window]`: each clip's samples, padded or cut around its loudest part."""
-    stored = read_all_media(dataset.home, rows)
-    return np.stack([around_loudest(audio.decode(clip, RATE), window).copy() for clip in stored])
+def _speech_frames(power: Array) -> Array:
+    """For each clip: the start, middle and end of its speech, and then its quietest frames.
 
-
-def _landmarks(power: Array) -> Array:
-    """Sound counts where it stands clear of the clip's background, and of its own faint echoes."""
+    Speech is what stands clear of the clip's background and of its own faint echoes.
+    """
     background = np.quantile(power, 0.25, axis=1, keepdims=True)
     loudness = (np.maximum(power - 8 * background, 0) ** 0.3).sum(2)
-    clear = np.maximum(loudness - 0.12 * loudness.max(1, keepdims=True), TINY).cumsum(1)
-    marks = [(clear >= share * clear[:, -1:]).argmax(1) for share in MARKS]
-    return np.column_stack([*marks, np.argsort(np.sqrt(power).sum(2), axis=1)[:, :QUIET_FRAMES]])
+    clear = np.maximum(loudness - 0.12 * loudness.max(1, keepdims=True), EPSILON).cumsum(1)
+    bounds = [(clear >= share * clear[:, -1:]).argmax(1) for share in SPEECH_QUANTILES]
+    return np.column_stack([*bounds, np.argsort(np.sqrt(power).sum(2), axis=1)[:, :QUIET_FRAMES]])

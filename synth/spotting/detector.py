@@ -12,7 +12,6 @@ from synth.data.columns import Array
 from synth.errors import SynthError
 from synth.models.onnx_session import onnx_session
 
-RATE = 16_000
 STEP, AVERAGED = 1280, 3
 """A window starts every 80 ms, and a score is the mean of three windows' probabilities."""
 SPECTROGRAM = "mel_power"

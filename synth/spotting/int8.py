@@ -12,8 +12,8 @@ from onnxruntime.quantization.quant_utils import add_pre_process_metadata
 
 from synth.data.columns import Array
 from synth.spotting.detector import SPECTROGRAM
-from synth.spotting.features import FRAME
 from synth.spotting.onnx_graph import FEATURES, NETWORK
+from synth.training.spectrograms import FRAME
 
 BUDGET = 256_000
 

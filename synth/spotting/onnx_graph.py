@@ -10,23 +10,23 @@ from onnx import helper, numpy_helper
 from torch.nn.utils import fuse_conv_bn_eval
 
 from synth.spotting.detector import SPECTROGRAM
-from synth.spotting.features import BANDS, FLOOR, FRAME, HOP, TINY, filters, taper
-from synth.spotting.network import Block, KeywordNetwork, TemporalFilter
+from synth.training.networks import Classifier, ResidualBlock, TcResNet, TemporalConv
+from synth.training.spectrograms import BANDS, EPSILON, FLOOR, FRAME, HOP, hann_window, mel_filters
 
 OPSET, IR_VERSION = 17, 8
-"""The first that has STFT."""
+"""The first opset that has STFT."""
 FEATURES, LEVELS, NETWORK, OUTPUT = "features", "levels", "network", "output"
-"""The graph's sections, with which the names of their nodes begin."""
+"""The graph's sections. A node's name begins with that of its section."""
 
 
-class _Nodes:
+class _GraphBuilder:
     def __init__(self) -> None:
         self.section = FEATURES
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
 
     def __call__(self, operator: str, *inputs: Any, to: str = "", **attributes: Any) -> str:
-        """Add a node, and give its output's name. An input that is no name is a constant."""
+        """Add a node, and return its output's name. An input that is not a string becomes a constant."""
         name = f"{self.section}{len(self.nodes)}"
         names = [value if isinstance(value, str) else f"{name}_{i}" for i, value in enumerate(inputs)]
         for constant, value in zip(names, inputs, strict=True):
@@ -35,29 +35,30 @@ class _Nodes:
         self.nodes.append(helper.make_node(operator, names, [to or name], name, **attributes))
         return to or name
 
-    def filtered(self, x: str, layer: TemporalFilter) -> str:
-        along = fuse_conv_bn_eval(*layer)
-        weights = (values.detach().numpy() for values in along.parameters())
-        return self("Conv", x, *weights, strides=along.stride, pads=2 * along.padding)
+    def conv(self, x: str, layer: TemporalConv) -> str:
+        fused = fuse_conv_bn_eval(*layer)
+        weights = (values.detach().numpy() for values in fused.parameters())
+        return self("Conv", x, *weights, strides=fused.stride, pads=2 * fused.padding)
 
 
-def to_onnx(network: KeywordNetwork) -> onnx.ModelProto:
-    add = _Nodes()
+def to_onnx(network: Classifier) -> onnx.ModelProto:
+    add = _GraphBuilder()
     signal = add("Unsqueeze", "samples", np.array([2], np.int64))
-    spectra = add("STFT", signal, np.int64(HOP), taper(), np.int64(FRAME))
-    add("MatMul", add("ReduceSumSquare", spectra, axes=[3], keepdims=0), filters(), to=SPECTROGRAM)
+    spectra = add("STFT", signal, np.int64(HOP), hann_window(), np.int64(FRAME))
+    add("MatMul", add("ReduceSumSquare", spectra, axes=[3], keepdims=0), mel_filters(), to=SPECTROGRAM)
 
     add.section = LEVELS
-    peak = add("Add", add("ReduceMax", SPECTROGRAM, axes=[1, 2]), np.float32(TINY))
+    peak = add("Add", add("ReduceMax", SPECTROGRAM, axes=[1, 2]), np.float32(EPSILON))
     logs = add("Log", add("Add", add("Div", SPECTROGRAM, peak), np.float32(FLOOR)))
     x = add("Sub", logs, add("ReduceMean", logs, axes=[1, 2]))
     x = add("Unsqueeze", add("Transpose", x, perm=[0, 2, 1]), np.array([2], np.int64))
 
     add.section = NETWORK
-    x = add.filtered(x, network.stem)
-    for block in cast(Iterable[Block], network.blocks):
-        through = add.filtered(add("Relu", add.filtered(x, block.first)), block.second)
-        x = add("Relu", add("Add", through, add.filtered(x, block.shortcut)))
+    body = cast(TcResNet, network.body)
+    x = add.conv(x, body.stem)
+    for block in cast(Iterable[ResidualBlock], body.blocks):
+        through = add.conv(add("Relu", add.conv(x, block.first)), block.second)
+        x = add("Relu", add("Add", through, add.conv(x, block.shortcut)))
     weight, bias = (values.detach().numpy() for values in network.head.parameters())
     x = add("Conv", add("GlobalAveragePool", x), weight[:, :, None, None], bias)
 
@@ -75,8 +76,8 @@ def to_onnx(network: KeywordNetwork) -> onnx.ModelProto:
     return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="synth")
 
 
-def described(model: onnx.ModelProto, about: dict[str, Any]) -> bytes:
-    """The file, with each value as JSON in its metadata."""
+def with_metadata(model: onnx.ModelProto, about: dict[str, Any]) -> bytes:
+    """The serialised model, with each value as JSON in its metadata."""
     helper.set_model_props(model, {key: json.dumps(value) for key, value in about.items()})
     return bytes(model.SerializeToString())
 

@@ -20,7 +20,7 @@ from synth.data.columns import Array
 from synth.data.dataset import Dataset
 from synth.data.parts import broken, pack_path
 from synth.data.storage import local_copy
-from synth.spotting.detector import RATE
+from synth.training.spectrograms import RATE
 
 BLOCK_SECONDS = 20
 PLACE = ["pack", "pack_offset", "pack_bytes", "sha256"]

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field, PositiveInt, PrivateAttr
 
-from synth.data.columns import Array, among, codes, equals, to_numpy
-from synth.data.labels import SILENCE, UNKNOWN
+from synth.data.columns import among, equals
+from synth.data.labels import UNKNOWN
 from synth.data.spare import set_aside
 from synth.data.storage import Location
 from synth.engine.measure import Measure
@@ -18,13 +18,11 @@ from synth.errors import SynthError
 from synth.measure.trial import training_rows
 from synth.report.schema import Report
 from synth.spotting import trained_on
-from synth.spotting.detector import AVERAGED, RATE, STEP
+from synth.spotting.detector import AVERAGED, STEP
 from synth.spotting.scanning import INT8, MODEL, audio_rows
+from synth.training.spectrograms import HOP, RATE, frames_in
 
 PASSES, FEWEST_STEPS, MOST_STEPS = 400, 100, 3000
-KEYWORD_SHARE, SILENCE_SHARE = 0.4, 0.08
-"""Of the windows that keep their label. The keywords' share grows with their number."""
-CALIBRATION = 256
 
 
 class Spotter(Measure):
@@ -69,27 +67,39 @@ class Spotter(Measure):
             )
         if "Truncate" in rows.column_names:  # in a stream, part of a keyword is not the keyword
             rows = rows.filter(rows["Truncate"].is_null())
-        training, held_out = self._divided(rows, keywords)
+        training, held_out = self._training_and_held_out(rows, keywords)
         spoken = training.filter(among(training["label"], pa.array(keywords)))
         window = round(RATE * (self.window or np.clip(np.median(spoken["duration"]), 0.25, 30)))
 
         from synth.spotting.evaluation import Evaluation
-        from synth.spotting.features import HOP, frames_in
         from synth.spotting.int8 import activation_bytes
-        from synth.spotting.onnx_graph import described
+        from synth.spotting.onnx_graph import with_metadata
+        from synth.spotting.training import train_models
+        from synth.spotting.window_sampler import BATCH
 
-        model, small, steps = self._trained(training, labels, keywords, window, device)
-        about: dict[str, Any] = {"labels": labels, "keywords": keywords}
-        about |= {"language": self._option("language"), "spellings": self._option("spellings") or []}
-        about |= {"threshold": 0.5, "sample_rate": RATE, "window_samples": window, "step_samples": STEP}
-        about |= {"averaged_windows": AVERAGED, "frame_hop_samples": HOP, "window_frames": frames_in(window)}
-        about |= {"dataset": self.source.fingerprint}
+        steps = self.steps or int(np.clip(PASSES * len(training) // BATCH, FEWEST_STEPS, MOST_STEPS))
+        model, int8 = train_models(
+            self.source, training, labels, keywords, window, steps, self.seed % 2**32, device, self.workers
+        )
+        metadata: dict[str, Any] = {"labels": labels, "keywords": keywords}
+        metadata |= {
+            "language": self._speech_option("language"),
+            "spellings": self._speech_option("spellings") or [],
+        }
+        metadata |= {"threshold": 0.5, "sample_rate": RATE, "window_samples": window, "step_samples": STEP}
+        metadata |= {
+            "averaged_windows": AVERAGED,
+            "frame_hop_samples": HOP,
+            "window_frames": frames_in(window),
+        }
+        metadata |= {"dataset": self.source.fingerprint}
         test = rows.filter(equals(rows["split"], "test"))
-        review = Evaluation(self, described(model, about), described(small, about), training, held_out, test)
-        about["threshold"] = review.threshold
-        files = {MODEL: described(model, about), INT8: described(small, about)}
+        drafts = with_metadata(model, metadata), with_metadata(int8, metadata)
+        evaluation = Evaluation(self.source, *drafts, training, held_out, test, self.workers)
+        metadata["threshold"] = evaluation.threshold
+        files = {MODEL: with_metadata(model, metadata), INT8: with_metadata(int8, metadata)}
         memory = {"weights": len(files[INT8])} | activation_bytes(model, window)
-        report = review.report(about | {"steps": steps, "path": str(self._out / MODEL)}, memory)
+        report = evaluation.report(metadata | {"steps": steps, "path": str(self._out / MODEL)}, memory)
         files[trained_on.FILE] = trained_on.listed(self.source, training)
         self._files = files
         return report
@@ -97,7 +107,7 @@ class Spotter(Measure):
     def files(self) -> dict[str, bytes]:
         return self._files
 
-    def _divided(self, rows: pa.Table, keywords: list[str]) -> tuple[pa.Table, pa.Table]:
+    def _training_and_held_out(self, rows: pa.Table, keywords: list[str]) -> tuple[pa.Table, pa.Table]:
         """The rows to learn from, and those to choose the threshold on. Test rows are in neither."""
         training, validation = training_rows(rows), rows.filter(equals(rows["split"], "validation"))
         if len({*among(validation["label"], pa.array(keywords))}) == 2:
@@ -105,41 +115,7 @@ class Spotter(Measure):
         aside = set_aside(training, self.seed)
         return training.filter(~aside), training.filter(aside)
 
-    def _trained(
-        self, rows: pa.Table, labels: list[str], keywords: list[str], window: int, device: str
-    ) -> tuple[Any, Any, int]:
-        """The float graph, the int8 graph and the steps taken."""
-        from synth.spotting.clips import TrainingClips, fitted
-        from synth.spotting.int8 import quantised
-        from synth.spotting.network import train
-        from synth.spotting.onnx_graph import to_onnx
-        from synth.spotting.window_sampler import BATCH, WindowSampler
-
-        which, names = codes(rows["label"])
-        classes = np.array([labels.index(name) for name in names])[which]
-        keyword, speech = among(rows["label"], pa.array(keywords)), ~equals(rows["label"], SILENCE)
-        weights = _balanced(to_numpy(rows["weight"]), which, keyword, speech)
-        clips, seed = TrainingClips.read(self.source, rows, window, self.workers), self.seed % 2**32
-        sampler = WindowSampler(clips, classes, weights, keyword, speech, labels.index(UNKNOWN), seed)
-        steps = self.steps or int(np.clip(PASSES * len(rows) // BATCH, FEWEST_STEPS, MOST_STEPS))
-        model = to_onnx(train(sampler, len(labels), steps, device))
-        some = rows.take(np.random.default_rng(seed).permutation(len(rows))[:CALIBRATION])
-        return model, quantised(model, fitted(self.source, some, window)), steps
-
-    def _option(self, name: str) -> Any:
-        """How the keywords were spoken, which mining must know."""
+    def _speech_option(self, name: str) -> Any:
+        """An option of the `tts` stage that spoke the keywords. Mining needs their language and spellings."""
         speech = [member for member in self.source.lineage if member.record.stage == "tts"]
         return next(filter(None, (member.record.options.get(name) for member in speech)), None)
-
-
-def _balanced(weights: Array, classes: Array, keyword: Array, speech: Array) -> Array:
-    """Each class gets its share whatever its size, and a row's own weight counts within its class."""
-    spoken = min(KEYWORD_SHARE + 0.04 * max(len(np.unique(classes[keyword])) - 3, 0), 0.7)
-    weights = weights / np.bincount(classes, weights)[classes]
-    for rows, share in (
-        (keyword, spoken),
-        (~speech, SILENCE_SHARE),
-        (speech & ~keyword, 1 - spoken - SILENCE_SHARE),
-    ):
-        weights[rows] *= share / weights[rows].sum() if rows.any() else 0
-    return np.asarray(weights / weights.sum())

@@ -11,13 +11,13 @@ import numpy as np
 
 from synth.data.columns import Array
 from synth.spotting.clips import TrainingClips
-from synth.spotting.features import BANDS, levels
+from synth.training.spectrograms import BANDS, log_mel
 
 BATCH = 128
-PART, BACKWARDS, CHATTER = 0.12, 0.04, 0.16
+PART, BACKWARDS, BABBLE = 0.12, 0.04, 0.16
 """The shares of the windows that are made into negatives. The rest keep their clip's label."""
 IN_CONTEXT, OVER_SPEECH, GATED = 0.3, 0.15, 0.15
-TEMPO, WARP_BANDS, COLOUR_DB = 0.2, 1.5, 6.0
+TEMPO, WARP_BANDS, EQUALISER_DB = 0.2, 1.5, 6.0
 MASK_BANDS, MASK_FRAMES = 7, 4
 SYLLABLE_FRAMES = (5, 18)
 
@@ -51,22 +51,20 @@ class WindowSampler:
     def batch(self, step: int) -> tuple[Array, Array]:
         """The network's inputs and their classes."""
         random = np.random.default_rng([self.seed, step])
-        kinds = np.searchsorted(np.cumsum([PART, BACKWARDS, CHATTER]), np.arange(BATCH) / BATCH, side="right")
-        part, backwards, chatter, whole = (kinds == kind for kind in range(4))
+        kinds = np.searchsorted(np.cumsum([PART, BACKWARDS, BABBLE]), np.arange(BATCH) / BATCH, side="right")
+        part, backwards, babble, whole = (kinds == kind for kind in range(4))
         chosen = np.where(whole, self._pick("any", random, BATCH), self._pick("keyword", random, BATCH))
         power, own, background = self._placed(chosen, part, backwards, random)
-        own &= ~chatter[:, None]
-        in_context = chatter | (
-            self.speech[chosen] & (random.random(BATCH) < np.where(part, 0.6, IN_CONTEXT))
-        )
+        own &= ~babble[:, None]
+        in_context = babble | (self.speech[chosen] & (random.random(BATCH) < np.where(part, 0.6, IN_CONTEXT)))
         power = np.where((own | (whole & ~in_context)[:, None])[..., None], power, background)
         power *= (own | (random.random((BATCH, 1)) > GATED))[..., None]
         beside = (in_context[:, None] & ~own & self._sides(own, part, random)) * _gain(random, -8, 3)
         beneath = (self.speech[chosen] & (random.random(BATCH) < OVER_SPEECH))[:, None] * _gain(
             random, -25, -10
         )
-        power += (beside + beneath).astype(np.float32)[..., None] * self._chatter(random)
-        return _masked(levels(_coloured(power, random)), random), np.where(
+        power += (beside + beneath).astype(np.float32)[..., None] * self._babble(random)
+        return _spec_augment(log_mel(_warped_and_equalised(power, random)), random), np.where(
             whole, self.classes[chosen], self.unknown
         )
 
@@ -96,7 +94,7 @@ class WindowSampler:
         surrounded = side >= np.where(part | ~own.any(1), 1, 2)[:, None]
         return np.asarray(surrounded | (after == side))
 
-    def _chatter(self, random: np.random.Generator) -> Array:
+    def _babble(self, random: np.random.Generator) -> Array:
         """Pieces of many clips in a row. None has more than half of a keyword."""
         clips, pieces = self.clips, len(self._times) // SYLLABLE_FRAMES[0] + 1
         chosen = self._pick("speech", random, BATCH, pieces)
@@ -114,24 +112,26 @@ def _gain(random: np.random.Generator, low_db: float, high_db: float) -> Array:
     return 10 ** (random.uniform(low_db, high_db, (BATCH, 1)) / 10)
 
 
-def _wavy(random: np.random.Generator, knots: int) -> Array:
+def _smooth_curves(random: np.random.Generator, knots: int) -> Array:
     """`[BATCH, BANDS]`: smooth curves between -1 and 1."""
     shares = np.maximum(1 - np.abs(np.linspace(0, knots - 1, BANDS) - np.arange(knots)[:, None]), 0)
     return np.asarray(random.uniform(-1, 1, (BATCH, knots)) @ shares, np.float32)
 
 
-def _coloured(power: Array, random: np.random.Generator) -> Array:
-    """Another vocal tract, which moves each formant on its own, and another microphone."""
+def _warped_and_equalised(power: Array, random: np.random.Generator) -> Array:
+    """Vocal tract length perturbation that moves each formant on its own, and a random equaliser."""
     bands = np.arange(BANDS, dtype=np.float32)
-    source = (bands + WARP_BANDS * _wavy(random, 5)).clip(0, BANDS - 1)
+    source = (bands + WARP_BANDS * _smooth_curves(random, 5)).clip(0, BANDS - 1)
     mixture = np.maximum(1 - np.abs(source[:, None, :] - bands[:, None]), 0)
-    return np.asarray(power @ (mixture * 10 ** (COLOUR_DB / 10 * _wavy(random, 8))[:, None, :]))
+    return np.asarray(power @ (mixture * 10 ** (EQUALISER_DB / 10 * _smooth_curves(random, 8))[:, None, :]))
 
 
-def _masked(inputs: Array, random: np.random.Generator) -> Array:
-    def spared(size: int, widest: int) -> Array:
+def _spec_augment(inputs: Array, random: np.random.Generator) -> Array:
+    """SpecAugment: one time mask and one frequency mask."""
+
+    def unmasked(size: int, widest: int) -> Array:
         since = np.arange(size) - random.integers(size, size=(BATCH, 1))
         return np.asarray((since < 0) | (since >= random.integers(widest + 1, size=(BATCH, 1))))
 
-    inputs *= spared(inputs.shape[1], MASK_FRAMES)[:, :, None] & spared(BANDS, MASK_BANDS)[:, None, :]
+    inputs *= unmasked(inputs.shape[1], MASK_FRAMES)[:, :, None] & unmasked(BANDS, MASK_BANDS)[:, None, :]
     return inputs

@@ -1,9 +1,15 @@
 """Small classifiers that train from scratch in seconds."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+
+from synth.models.precision import fast_dtype
+from synth.training.spectrograms import BANDS
+
+WIDTHS, KERNEL = (32, 32, 48, 64), 9
 
 
 class Classifier(nn.Module):
@@ -14,7 +20,11 @@ class Classifier(nn.Module):
         self.body, self.head = body, nn.Linear(width, classes)
         self.learning_rate = 0.01
         self.half_precision = half_precision
-        """Whether bfloat16 makes it faster. Narrow depthwise layers are slower in it."""
+        """Whether bfloat16 makes it faster."""
+
+    def autocast(self, device: str) -> torch.autocast:
+        wanted = self.half_precision and fast_dtype(device) == torch.bfloat16
+        return torch.autocast(device.partition(":")[0], torch.bfloat16, enabled=wanted)
 
     def forward(self, inputs: Tensor) -> Tensor:
         logits: Tensor = self.head(self.body(inputs))
@@ -22,52 +32,63 @@ class Classifier(nn.Module):
 
 
 class _FromBytes(nn.Module):
-    def forward(self, levels: Tensor) -> Tensor:
-        return ((levels.float() - 128) / 64).contiguous(memory_format=torch.channels_last)
+    def forward(self, pixels: Tensor) -> Tensor:
+        return ((pixels.float() - 128) / 64).contiguous(memory_format=torch.channels_last)
 
 
-class _Separable(nn.Module):
-    """A depthwise filter along time, then a pointwise mixture of channels, with a shortcut if it fits."""
+class TemporalConv(nn.Sequential):
+    """A convolution along time, with its batch norm."""
 
-    def __init__(self, inputs: int, outputs: int, stride: int, width: int = 9) -> None:
+    def __init__(self, inputs: int, outputs: int, size: int, stride: int = 1) -> None:
+        conv = nn.Conv2d(inputs, outputs, (1, size), (1, stride), (0, size // 2), bias=False)
+        super().__init__(conv, nn.BatchNorm2d(outputs))
+
+
+class ResidualBlock(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.along = nn.Conv2d(
-            inputs, inputs, (1, width), (1, stride), (0, width // 2), groups=inputs, bias=False
-        )
-        self.across = _normalised(nn.Conv2d(inputs, outputs, 1, bias=False))
-        self.shortcut = inputs == outputs and stride == 1
+        self.first = TemporalConv(inputs, outputs, KERNEL, 2)
+        self.second = TemporalConv(outputs, outputs, KERNEL)
+        self.shortcut = TemporalConv(inputs, outputs, 1, 2)
 
     def forward(self, x: Tensor) -> Tensor:
-        y: Tensor = self.across(self.along(x))
-        return x + y if self.shortcut else y
+        return torch.relu(self.second(self.first(x).relu()) + self.shortcut(x))
 
 
-def _normalised(layer: nn.Conv2d) -> nn.Module:
+class TcResNet(nn.Module):
+    """TC-ResNet8 (Choi et al., 2019): mel bands are channels, and every filter runs along time."""
+
+    def __init__(self, widths: Sequence[int]) -> None:
+        super().__init__()
+        self.stem = TemporalConv(BANDS, widths[0], 3)
+        self.blocks = nn.Sequential(*(ResidualBlock(*pair) for pair in pairwise(widths)))
+
+    def forward(self, log_mel: Tensor) -> Tensor:
+        """`[clips, frames, BANDS]` to `[clips, features]`."""
+        features: Tensor = self.blocks(self.stem(log_mel.float()[:, None].permute(0, 3, 1, 2))).mean((2, 3))
+        return features
+
+
+def keyword_network(classes: int, widths: Sequence[int] = WIDTHS) -> Classifier:
+    body = TcResNet(widths).to(memory_format=torch.channels_last)
+    return Classifier(body, widths[-1], classes, half_precision=True)
+
+
+def _conv_bn_relu(layer: nn.Conv2d) -> nn.Module:
     return nn.Sequential(layer, nn.BatchNorm2d(layer.out_channels), nn.ReLU(inplace=True))
-
-
-def _pooled(*layers: nn.Module) -> nn.Module:
-    body = nn.Sequential(_FromBytes(), *layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
-    return body.to(memory_format=torch.channels_last)
-
-
-def ds_cnn(bands: int, classes: int) -> Classifier:
-    """A depthwise-separable CNN over time, with mel bands as channels: about 30,000 weights."""
-    stem = _normalised(nn.Conv2d(bands, 64, (1, 3), (1, 2), (0, 1), bias=False))
-    blocks = _Separable(64, 64, 1), _Separable(64, 64, 2), _Separable(64, 64, 1), _Separable(64, 96, 2)
-    return Classifier(_pooled(stem, *blocks), 96, classes)
 
 
 def small_cnn(channels: int, classes: int) -> Classifier:
     """Five convolutions for 32 by 32 images: about 140,000 weights."""
-    stem = _normalised(nn.Conv2d(channels, 32, 4, 2, 1, bias=False))
+    stem = _conv_bn_relu(nn.Conv2d(channels, 32, 4, 2, 1, bias=False))
     widths = pairwise((32, 32, 64, 64, 128))
-    layers = [_normalised(nn.Conv2d(a, b, 3, b // a, 1, bias=False)) for a, b in widths]
-    return Classifier(_pooled(stem, *layers), 128, classes, half_precision=True)
+    layers = [_conv_bn_relu(nn.Conv2d(a, b, 3, b // a, 1, bias=False)) for a, b in widths]
+    body = nn.Sequential(_FromBytes(), stem, *layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    return Classifier(body.to(memory_format=torch.channels_last), 128, classes, half_precision=True)
 
 
 def linear(width: int, classes: int) -> Classifier:
-    """It starts from zero, because few rows would never wear a random start away."""
+    """A linear layer. Its weights start at zero, because a few rows would not undo a random start."""
     network = Classifier(nn.Identity(), width, classes)
     network.learning_rate = 0.003
     nn.init.zeros_(network.head.weight)

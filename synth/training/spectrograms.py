@@ -1,16 +1,21 @@
-"""Clips of any rate and length as log-mel spectrograms of one size."""
+"""Log-mel spectrograms, the input of the keyword network. `spotting/onnx_graph.py` mirrors them in ONNX."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
-import torch
-from torchaudio.transforms import MelSpectrogram
+from numpy.lib.stride_tricks import sliding_window_view
 
 from synth.data import audio
 from synth.data.columns import Array
 
-RATE, HOP, BANDS = 16_000, 320, 40
-LEVELS_PER_NAT = 10
+RATE, FRAME, HOP, BANDS = 16_000, 512, 320, 40
+LOWEST_HZ, HIGHEST_HZ = 60, 7600
+FLOOR = 1e-6
+"""Power below this share of a clip's peak counts as silence, so the input's gain never matters."""
+EPSILON = 1e-20
+INT8_STEPS_PER_NAT = 9
+"""A log-mel value lies within -log(FLOOR) of zero, so at this scale it fits in an int8."""
 
 
 def around_loudest(wave: Array, length: int) -> Array:
@@ -26,16 +31,47 @@ def around_loudest(wave: Array, length: int) -> Array:
     return wave[first : first + length]
 
 
-class Spectrograms:
-    """Stored audio to uint8 `[clips, BANDS, 1, frames]`, free of overall level."""
+def fixed_length(clips: Iterable[bytes], length: int) -> Array:
+    """Encoded clips as samples `[clips, length]`, each padded or cut around its loudest part."""
+    return np.stack([around_loudest(audio.decode(clip, RATE), length).copy() for clip in clips])
 
-    def __init__(self, seconds: float) -> None:
-        self.length = round(seconds * RATE)
-        self.mel = MelSpectrogram(RATE, 512, 480, HOP, 20, 7600, n_mels=BANDS)
 
-    def __call__(self, clips: Sequence[bytes]) -> Array:
-        waves = np.stack([around_loudest(audio.decode(clip, RATE), self.length) for clip in clips])
-        waves /= np.maximum(np.abs(waves).max(1, keepdims=True), 1e-6)
-        levels = (self.mel(torch.from_numpy(waves)) + 1e-4).log()
-        levels = (levels - levels.mean((1, 2), keepdim=True)) * LEVELS_PER_NAT + 128
-        return np.asarray(levels.round().clamp(0, 255).to(torch.uint8)[:, :, None].numpy())
+def frames_in(samples: int) -> int:
+    return (samples - FRAME) // HOP + 1
+
+
+@cache
+def hann_window() -> Array:
+    return np.hanning(FRAME + 1)[:-1].astype(np.float32)
+
+
+@cache
+def mel_filters() -> Array:
+    """`[frequencies, BANDS]`"""
+    from torchaudio.functional import melscale_fbanks
+
+    return np.asarray(melscale_fbanks(FRAME // 2 + 1, LOWEST_HZ, HIGHEST_HZ, BANDS, RATE))
+
+
+def mel_power(waves: Array) -> Array:
+    """`[clips, samples]` to `[clips, frames, BANDS]`."""
+    from scipy.fft import rfft
+
+    spectra = rfft(sliding_window_view(waves, FRAME, axis=1)[:, ::HOP] * hann_window())
+    return np.asarray((np.square(spectra.real) + np.square(spectra.imag)) @ mel_filters())
+
+
+def peak_normalised(power: Array) -> Array:
+    return np.asarray(power / (power.max((1, 2), keepdims=True) + EPSILON))
+
+
+def log_mel(power: Array) -> Array:
+    """The logarithm of mel power, less each clip's mean."""
+    logs = np.log(peak_normalised(power) + FLOOR)
+    return np.asarray(logs - logs.mean((1, 2), keepdims=True))
+
+
+def int8_log_mel(clips: Iterable[bytes], length: int) -> Array:
+    """Encoded clips as int8 `[clips, frames, BANDS]`, a quarter of the size of float32."""
+    steps = log_mel(mel_power(fixed_length(clips, length))) * INT8_STEPS_PER_NAT
+    return np.asarray(steps.round(), np.int8)

@@ -5,7 +5,7 @@ from samples import tone, write_audio, write_recordings
 
 import synth
 from synth import SynthError
-from synth.measure.scores import Answers
+from synth.measure.scores import Predictions
 
 QUICK = READY | {"steps": 60, "seeds": 2}
 
@@ -101,7 +101,7 @@ def test_audio_of_any_rate_and_length_is_learned_from_scratch(tmp_path):
     made = write_recordings(tmp_path / "made")
     mixed = synth.mix(synthetic=made, test=tmp_path / "test", out=tmp_path / "mix")
     report = synth.validate(mixed, steps=40, seeds=1)
-    assert report["model"] == {"name": "a DS-CNN", "seconds": 0.5}
+    assert report["model"] == {"name": "a TC-ResNet8", "seconds": 0.5}
     assert accuracies(report) == {"synthetic": 1}
 
 
@@ -130,22 +130,21 @@ def test_bad_requests(test, tmp_path):
             synth.validate(source, **options, **QUICK)
 
 
-def answers(hits, groups, confidence=0.8):
-    right = np.where(hits, confidence, 1 - confidence)
-    return Answers(np.stack([right, 1 - right], -1), np.zeros(hits.shape[1], int), groups)
+def predictions(hits, groups, confidence=0.8):
+    return Predictions(hits, np.full(hits.shape, confidence), hits, np.ones(hits.shape[1]), groups)
 
 
 def test_intervals_hold_the_truth_when_speakers_err_together():
     random, groups, held = np.random.default_rng(0), np.repeat(np.arange(30), 20), 0
     for _ in range(300):
-        score = answers(random.random((1, 600)) < random.beta(4, 1, 30)[groups], groups).accuracy()
+        score = predictions(random.random((1, 600)) < random.beta(4, 1, 30)[groups], groups).accuracy()
         held += score["low"] < 0.8 < score["high"]
     assert 0.92 < held / 300 < 0.99
 
 
 def test_a_perfect_score_on_few_rows_is_still_uncertain_and_calibration_is_the_excess_confidence():
-    perfect = answers(np.ones((3, 10), bool), np.arange(10))
+    perfect = predictions(np.ones((3, 10), bool), np.arange(10))
     assert perfect.accuracy() == pytest.approx({"value": 1, "low": 0.7225, "high": 1}, abs=1e-3)
-    assert answers(np.arange(100)[None] < 60, np.arange(100), 0.95).calibration()["error"] == pytest.approx(
-        0.35
-    )
+    assert predictions(np.arange(100)[None] < 60, np.arange(100), 0.95).calibration()[
+        "error"
+    ] == pytest.approx(0.35)

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from synth.search.neighbours import nearest
-from synth.training.loop import _draw
 from synth.training.probe import Probe, out_of_fold
 from synth.training.spectrograms import around_loudest
+from synth.training.supervised import _draw
 
 
 @given(st.integers(1, 300), st.integers(6, 50), st.integers(1, 4), st.sampled_from([0, 1000]))
@@ -28,6 +28,21 @@ def test_a_probe_learns_the_classes_that_it_is_shown_at_any_scale(present):
     probabilities = Probe.fit(vectors, classes, 4).probabilities(vectors)
     assert (probabilities.argmax(1) == classes).all()
     assert probabilities[:, present].sum(1) == pytest.approx(1)
+
+
+def test_a_probe_fitted_in_blocks_is_the_same_probe(monkeypatch):
+    random, classes = np.random.default_rng(0), np.arange(300) % 6
+    vectors, weights = random.normal(size=(6, 8))[classes] + random.normal(size=(300, 8)), random.random(300)
+    whole = Probe.fit(vectors, classes, 7, weights).probabilities(vectors)
+    monkeypatch.setattr("synth.training.probe.MOST_LOGITS", 100)
+    monkeypatch.setattr("synth.training.probe.BLOCK_LOGITS", 200)
+    assert Probe.fit(vectors, classes, 7, weights).probabilities(vectors) == pytest.approx(whole, abs=0.02)
+
+
+def test_a_probe_learns_classes_that_each_have_a_tiny_share_of_the_rows():
+    vectors = np.random.default_rng(0).choice(np.float32([-1, 1]), (1500, 32)).repeat(2, 0)
+    classes = np.arange(1500).repeat(2)
+    assert (Probe.fit(vectors, classes, 1500).logits(vectors).argmax(1) == classes).all()
 
 
 def test_out_of_fold_predictions_cannot_memorise():

@@ -7,7 +7,7 @@ from measure.made_up import points, write_pictures, write_rows
 
 import synth
 from synth import SynthError
-from synth.curate.cost.constraint import binding
+from synth.curate.cost.constraint import binding_constraint
 from synth.curate.cost.curves import area, rows_to_reach
 
 
@@ -53,7 +53,7 @@ def test_figures_of_a_curve():
     ("gain", "unlabelled", "name"), [(0.05, 900, "labels"), (0.05, 0, "scarce data"), (0.002, 900, "compute")]
 )
 def test_what_binds(gain, unlabelled, name):
-    assert binding(None, {"value": gain, "low": gain, "high": gain}, unlabelled)["name"] == name
+    assert binding_constraint(None, {"value": gain, "low": gain, "high": gain}, unlabelled)["name"] == name
 
 
 @pytest.mark.parametrize(

@@ -11,10 +11,10 @@ from samples import write_recordings
 import synth
 from synth import SynthError
 from synth.data.spare import set_aside
-from synth.spotting import features
 from synth.spotting.detector import KeywordDetector
-from synth.spotting.network import KeywordNetwork
 from synth.spotting.onnx_graph import to_onnx
+from synth.training.networks import keyword_network
+from synth.training.spectrograms import log_mel, mel_power
 
 
 def run(model, waves):
@@ -25,8 +25,8 @@ def test_the_graph_computes_what_was_trained():
     torch.manual_seed(0)
     waves = np.random.default_rng(0).normal(size=(3, 12_000)).astype(np.float32) * np.hanning(12_000) ** 4
     inputs, network = (
-        torch.from_numpy(features.levels(features.mel_power(np.float32(waves)))),
-        KeywordNetwork(4),
+        torch.from_numpy(log_mel(mel_power(np.float32(waves)))),
+        keyword_network(4),
     )
     network(inputs)  # so that the batch norms have something to fold
     graph = to_onnx(network.eval())

@@ -1,4 +1,4 @@
-"""What holds a model back, and the stage to try."""
+"""The bottleneck of training (input pipeline, labels, data or compute), and the stage to try."""
 
 from typing import Any
 
@@ -11,10 +11,10 @@ ADVICE = {
 }
 
 
-def binding(
+def binding_constraint(
     pipeline: dict[str, Any] | None, doubling: dict[str, float] | None, unlabelled: int
 ) -> dict[str, str] | None:
-    """`doubling` is what all the rows gain over half of them in as many steps: what data alone is worth."""
+    """`doubling` is the accuracy that all the rows gain over half of them, in the same number of steps."""
     if pipeline and pipeline["busy"] < LEAST_BUSY:
         name, why = "input pipeline", f"the training step is busy {pipeline['busy']:.1%} of the time"
     elif doubling is None:

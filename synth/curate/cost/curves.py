@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from synth.measure.scores import Answers
+from synth.measure.scores import Predictions
 
 
 @dataclass(frozen=True)
@@ -13,17 +13,17 @@ class Point:
     """Models that were trained on one choice of rows."""
 
     rows: int
-    answers: Answers
+    predictions: Predictions
     seconds: float
     """Of one model's training, as are the FLOPs."""
     flops: float
 
     @property
     def accuracy(self) -> float:
-        return float(self.answers.hits.mean())
+        return float(self.predictions.hits.mean())
 
 
-def described(curve: list[Point], chance: float, target: float) -> dict[str, Any]:
+def curve_figures(curve: list[Point], chance: float, target: float) -> dict[str, Any]:
     """A curve runs from few rows to all. Gains count from `chance`, the accuracy of the commonest answer."""
     rows, accuracies = [point.rows for point in curve], [point.accuracy for point in curve]
     needed = rows_to_reach(target, rows, accuracies)
@@ -31,7 +31,7 @@ def described(curve: list[Point], chance: float, target: float) -> dict[str, Any
         "points": [
             {
                 "rows": point.rows,
-                "accuracy": point.answers.accuracy(),
+                "accuracy": point.predictions.accuracy(),
                 "seconds": point.seconds,
                 "flops": point.flops,
                 "gain_per_sample": (point.accuracy - chance) / point.rows,

@@ -17,7 +17,7 @@ from synth.data.dataset import Dataset
 from synth.engine.executor import torch_map
 from synth.measure.experiment import Experiment
 from synth.models.embedder import Embedder
-from synth.training.loop import BATCH, TrainingPlan, predict, train
+from synth.training.supervised import BATCH, TrainingPlan, train
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")
@@ -35,11 +35,11 @@ def timed(
     return result, clock() - start
 
 
-def trained(
+def timed_training(
     experiment: Experiment, plans: Mapping[Key, tuple[Sequence[Array], int]], tested: Array
 ) -> dict[Key, Point]:
     """A plan is the rows for each seed, and the steps. Nothing is cached, since the time is a result."""
-    trial, device, examples = experiment.trial, experiment.device, experiment.examples
+    device, examples = experiment.device, experiment.examples
     jobs = [(rows, steps, seed) for choices, steps in plans.values() for seed, rows in enumerate(choices)]
     with FlopCounterMode(display=False) as counter:  # this step also warms the kernels up
         train(experiment.build, examples, TrainingPlan([(jobs[0][0], 1.0)]), 1, 0, device)
@@ -52,16 +52,15 @@ def trained(
                 lambda: train(experiment.build, examples, plan, steps, seed, device), device
             )
             advance(steps)
-            return predict(network, examples.inputs, tested, device), seconds
+            return experiment.top_classes(network, examples.inputs, tested), seconds
 
-        results = iter([*torch_map(run, jobs, trial.workers if device == "cpu" else 1)])
+        results = iter([*torch_map(run, jobs, experiment.workers)])
     points = {}
     for key, (choices, steps) in plans.items():
-        logits, seconds = zip(*islice(results, len(choices)), strict=True)
-        answers = experiment.answers(np.stack(logits), tested)
-        points[key] = Point(
-            len(choices[0]), answers, float(np.median(seconds)), counter.get_total_flops() * steps
-        )
+        tops, seconds = zip(*islice(results, len(choices)), strict=True)
+        [predictions] = experiment.predictions(tops, tested)
+        flops = counter.get_total_flops() * steps
+        points[key] = Point(len(choices[0]), predictions, float(np.median(seconds)), flops)
     return points
 
 

@@ -1,15 +1,16 @@
-"""Whether selecting data paid off, and what to try next."""
+"""`synth cost`: compare selection's cost with the training time that it saves."""
 
 import math
 from typing import Annotated, Any, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from synth.curate.cost.constraint import binding
+from synth.curate.cost.constraint import binding_constraint
 from synth.curate.cost.money import Prices, Usage
 from synth.curate.cost.report import report_of
 from synth.curate.selection.judging import Judging
 from synth.curate.selection.select import Method, Select
+from synth.data.dataset import Dataset
 from synth.engine.options import COMMAS, Input, Role
 from synth.errors import SynthError
 from synth.loading.echo import MOST_ECHOES, busy_share
@@ -71,8 +72,9 @@ class Cost(Prices, Judging, Trial):
         if self.source is not None:
             from synth.curate.cost.study import Study
 
-            study = Study(self, self._selector(), device)
-            data, title, caveats = study.figures(), study.title(), study.caveats()
+            selector = self._selector()
+            study = Study(self._trial(selector.source), selector, self.test, self.fractions, device)
+            data, title, caveats = study.figures(self.target), study.title(), study.caveats()
             baseline, plan = study.usage(self.baseline.hours if self.baseline else None)
             rates = rates or study.rates()
         if self.has_prices and (self.source is not None or self.plan):
@@ -85,10 +87,19 @@ class Cost(Prices, Judging, Trial):
                 "busy": busy_share(*rates, self.echo),
                 "echo_to_try": min(math.ceil(rates[1] / rates[0]), MOST_ECHOES),
             }
-        data["constraint"] = binding(
+        data["constraint"] = binding_constraint(
             data.get("pipeline"), data.get("doubling"), data.get("unlabelled_rows", 0)
         )
         return report_of(data, title, caveats)
+
+    def _trial(self, source: Dataset) -> Trial:
+        """These options for training. The embedder's apply to it only if the model is a probe."""
+        changes: dict[str, Any] = {"source": source}
+        if self.model == "scratch":
+            changes |= {"embedder": None, "embeddings": [], "image_size": None}
+        elif self.model == "auto" and not self.embedder and not self.embeddings:
+            changes["image_size"] = None
+        return self.model_copy(update=changes)
 
     def _selector(self) -> Select:
         """The selection to judge. One that made the source is made again, from its own input."""

@@ -1,63 +1,66 @@
 """Learning curves of a selection and of random rows, with what each point took."""
 
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synth.curate.cost.curves import Point, described
+from synth.curate.cost.curves import Point, curve_figures
 from synth.curate.cost.money import Usage, runs_to_repay
-from synth.curate.cost.runs import embedding_seconds, loading_rate, timed, trained
+from synth.curate.cost.runs import embedding_seconds, loading_rate, timed, timed_training
 from synth.curate.selection.pool import Pool
 from synth.curate.selection.select import Select
 from synth.data.columns import Array, to_numpy
+from synth.data.dataset import Dataset
+from synth.data.rows import Rows
 from synth.errors import SynthError
 from synth.measure.experiment import FEWEST_STEPS
 from synth.measure.held_out import rows_to_test
-from synth.measure.trial import training_rows
+from synth.measure.trial import Trial, training_rows
 from synth.models.embedder import Embedder
 from synth.models.embedding import kind_of
 from synth.parallel import usable_cores
-from synth.training.loop import BATCH
-
-if TYPE_CHECKING:
-    from synth.curate.cost.stage import Cost
+from synth.training.supervised import BATCH
 
 HOUR, TOLERANCE, FEWEST_ROWS = 3600, 0.01, 10
 ALL, HALF = ("all", 0), ("half", 0)
 
 
 class Study:
-    """Every subset gets as many passes as all the rows do, so its steps shrink with it, down to a floor."""
+    """Every subset gets as many passes as all the rows do, so its steps shrink with it, down to a floor.
 
-    def __init__(self, options: "Cost", selector: Select, device: str) -> None:
-        self.options, self.selector, self.device, self.source = options, selector, device, selector.source
-        training = training_rows(self.source.table)
-        self.rows = training.filter(training["label"].is_valid())
+    Args:
+        trial: The model to train, and how.
+        selector: The selection to judge.
+        test: Real rows to test on. By default, those of the selector's source.
+        fractions: The shares of the rows at which the curves have points.
+        device: Where to train.
+    """
+
+    def __init__(
+        self, trial: Trial, selector: Select, test: Dataset | None, fractions: list[float], device: str
+    ) -> None:
+        self.selector, self.device, self.source = selector, device, selector.source
+        training = training_rows(self.source.rows)
+        self.rows = training.subset(~training.is_null("label")).load()
         self.unlabelled = len(training) - len(self.rows)
         count = len(self.rows)
         if count < FEWEST_ROWS:
             raise SynthError(f"{self.source.name} has {count} labelled training rows, too few for a curve.")
         if selector.keep == 1:
             raise SynthError("That selection kept every row. Give the share to judge with --keep.")
-        holder, test = rows_to_test(self.source, options.test)
-        # With --model scratch, the options of the embedder are the selection's alone.
-        trial = options.model_copy(update={"source": self.source, "image_size": None})
-        if options.model == "scratch":
-            trial = trial.model_copy(update={"embedder": None, "embeddings": []})
-        elif options.model == "probe" or options.embedder or options.embeddings:
-            trial = trial.model_copy(update={"image_size": options.image_size})
-        self.experiment = trial.experiment([(self.source, self.rows), (holder, test)], device)
-        self.tested = count + np.arange(len(test))
-        self.experiment.settle_steps(count)
+        holder, test_rows = rows_to_test(self.source, test)
+        self.experiment = trial.experiment([(self.source, Rows.of(self.rows)), (holder, test_rows)], device)
+        self.tested = count + np.arange(len(test_rows))
+        self.experiment.set_steps(trial.steps, count)
         self.kept, *others = (
-            int(np.clip(round(share * count), 1, count - 1)) for share in (selector.keep, *options.fractions)
+            int(np.clip(round(share * count), 1, count - 1)) for share in (selector.keep, *fractions)
         )
         self.sizes = sorted({self.kept, *others})
         self.order, self.ranking_seconds, self.embedding_seconds = self._selected()
-        self.points = trained(self.experiment, self._plans(), self.tested)
+        self.points = timed_training(self.experiment, self._plans(), self.tested)
 
     def _selected(self) -> tuple[Array, float, float]:
         """The order, and what ranking and embedding took. Vectors that the probe needs anyway are free."""
@@ -75,7 +78,7 @@ class Study:
 
     def _plans(self) -> dict[tuple[str, int], tuple[list[Array], int]]:
         """Random rows are drawn anew for each seed, with the same floors and shares as the selection's."""
-        count, steps, seeds = len(self.rows), self.experiment.steps, range(self.options.seeds)
+        count, steps, seeds = len(self.rows), self.experiment.steps, range(len(self.experiment.seeds))
         chance = self.selector.model_copy(update={"method": "random"})
         orders = {
             "selected": [self.order for _ in seeds],
@@ -92,20 +95,20 @@ class Study:
     def _curve(self, name: str) -> list[Point]:
         return [*(self.points[name, size] for size in self.sizes), self.points[ALL]]
 
-    def figures(self) -> dict[str, Any]:
+    def figures(self, target: float | None) -> dict[str, Any]:
         whole, kept = self.points[ALL], self.points["selected", self.kept]
-        chance = float(np.bincount(whole.answers.truth).max() / len(self.tested))
-        target = self.options.target or whole.accuracy - TOLERANCE
-        curves = {name: described(self._curve(name), chance, target) for name in ("selected", "random")}
+        chance = float(np.bincount(whole.predictions.truth).max() / len(self.tested))
+        target = target or whole.accuracy - TOLERANCE
+        curves = {name: curve_figures(self._curve(name), chance, target) for name in ("selected", "random")}
         pairs = zip(self._curve("selected"), self._curve("random"), strict=True)
         for figures, (ours, theirs) in zip(curves["selected"]["points"], pairs, strict=True):
-            figures["gain_over_random"] = ours.answers.gain_over(theirs.answers)
+            figures["gain_over_random"] = ours.predictions.gain_over(theirs.predictions)
         selection = self.ranking_seconds + self.embedding_seconds
         return self.experiment.summary() | {
             "method": self.selector.method,
             "curves": curves,
             "target": target,
-            "kept": {"rows": self.kept, "gain_over_all": kept.answers.gain_over(whole.answers)},
+            "kept": {"rows": self.kept, "gain_over_all": kept.predictions.gain_over(whole.predictions)},
             "inequality": {
                 "selection_seconds": selection,
                 "embedding_seconds": self.embedding_seconds,
@@ -114,12 +117,12 @@ class Study:
                 "holds": selection + kept.seconds < whole.seconds,
                 "break_even_runs": runs_to_repay(selection, whole.seconds - kept.seconds),
             },
-            "doubling": whole.answers.gain_over(self.points[HALF].answers),
+            "doubling": whole.predictions.gain_over(self.points[HALF].predictions),
             "unlabelled_rows": self.unlabelled,
         }
 
     def usage(self, hours: float | None) -> tuple[Usage, Usage]:
-        """Of all the rows, and of the subset, whose share of the time also holds for the user's `hours`.
+        """What all the rows use, and what the subset uses. The user's `hours` shrink by the measured ratio.
 
         A selection needs every row collected and, unless it is random, labelled.
         """
@@ -137,7 +140,10 @@ class Study:
         )
 
     def rates(self) -> tuple[float, float] | None:
-        """The loader's and the step's: a core each, or all the cores against a GPU. A probe loads nothing."""
+        """Samples a second of the loader and of the training step. None for a probe, which loads nothing.
+
+        Each has one core or, against a GPU, the loader has all the cores.
+        """
         model = self.experiment.model
         if "embedder" in model:
             return None

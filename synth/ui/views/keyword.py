@@ -13,7 +13,8 @@ from synth.data.dataset import Dataset
 from synth.engine import registry
 from synth.errors import SynthError
 from synth.report.schema import Report, data_address
-from synth.spotting.detector import RATE, KeywordDetector
+from synth.spotting.detector import KeywordDetector
+from synth.training.spectrograms import RATE
 from synth.ui import recordings
 from synth.ui.cards import cards
 from synth.ui.fields import MoreOptions
