@@ -9,27 +9,27 @@ from synth.engine.draws import Draws
 from synth.loading.transform import Plan
 
 from .backends import NUMPY, SILENT, Backend, Clips, Values, amplitude
-from .banks import Bank, FromSounds
+from .banks import Bank, SoundBankEffect
 from .effect import Decibels, TimeDomainEffect
 
 FRAME_S, QUIETEST_DB = 0.05, -50
 MAX_SAMPLES_ON_DEVICE = 1 << 28
 
 
-class BackgroundNoise(FromSounds, TimeDomainEffect):
+class BackgroundNoise(SoundBankEffect, TimeDomainEffect):
     """Add a stretch of noise: the user's, or else generated coloured noise, hum and babble."""
 
     generator, generated, sound_key = "noise", 60, "noise"
-    least_kept = 0
+    energy_floor = 0
 
     min_snr_db: Decibels = 5
-    """The ratio of the whole clip's power to that of the very stretch that is added."""
+    """The range of the signal-to-noise ratio, in decibels: the whole clip against the stretch added."""
     max_snr_db: Decibels = 30
     silence_rms_db: Decibels | None = None
-    """Give a silent clip the noise that a clip of this level would get. By default it stays silent."""
+    """Give a silent clip the noise of one at this level, in decibels of full scale. By default, none."""
 
     @staticmethod
-    def tidy(sound: Array, rate: int) -> Array:
+    def preprocess(sound: Array, rate: int) -> Array:
         """Without its offset and its silent stretches, so that any part of it can reach any ratio."""
         frame = max(1, min(len(sound), round(FRAME_S * rate)))
         frames = sound[: len(sound) // frame * frame].reshape(-1, frame)
@@ -38,7 +38,8 @@ class BackgroundNoise(FromSounds, TimeDomainEffect):
         return np.asarray(kept - kept.mean() if len(kept) else kept)
 
     def draw(self, draws: Draws) -> Plan:
-        return super().draw(draws) | {"position": draws.uniform("position")} | self.uniform(draws, "snr_db")
+        snr_db = draws.uniform("snr_db", self.min_snr_db, self.max_snr_db)
+        return super().draw(draws) | {"position": draws.uniform("position"), "snr_db": snr_db}
 
     def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
         on = clips.on

@@ -11,8 +11,9 @@ from pydantic import SerializationInfo, field_serializer
 
 from synth.data import audio
 from synth.data.cache import disk_cache
-from synth.data.columns import Array, equals
+from synth.data.columns import Array
 from synth.data.dataset import Dataset
+from synth.data.parts import PLACE, read_all_media
 from synth.engine import registry
 from synth.engine.cached import cached
 from synth.engine.draws import Draws
@@ -22,7 +23,7 @@ from synth.loading.transform import Plan, index_type
 
 from .effect import Effect
 
-USUAL_RATE = 16_000
+DEFAULT_RATE = 16_000
 _banks: dict[str, "Bank"] = {}
 
 
@@ -50,14 +51,15 @@ class Bank:
         return self.samples[self.starts[position] : self.starts[position] + self.lengths[position]]
 
 
-def _load(dataset: Dataset, rate: int, tidy: Callable[[Array, int], Array], name: str) -> Bank:
-    rows = dataset.table
-    rows = rows.filter(equals(rows["media"], "audio") & equals(rows["split"], "train"))
+def _load(dataset: Dataset, rate: int, preprocess: Callable[[Array, int], Array], name: str) -> Bank:
+    rows = dataset.training_rows
+    rows = rows.subset(rows.equals("media", "audio"))
     sizes = np.zeros(len(rows), np.int64)
 
     def decoded() -> Iterator[Array]:
-        for i in range(len(rows)):
-            sound = tidy(audio.decode(dataset.read(rows.slice(i, 1))[0], rate), rate)
+        files = (data for batch in rows.batches(PLACE) for data in read_all_media(dataset.home, batch))
+        for i, data in enumerate(files):
+            sound = preprocess(audio.decode(data, rate), rate)
             sizes[i] = len(sound)
             yield sound.astype(np.float32)
         yield np.zeros(1, np.float32)  # so that a bank is never empty
@@ -67,7 +69,7 @@ def _load(dataset: Dataset, rate: int, tidy: Callable[[Array, int], Array], name
     return Bank(samples, np.cumsum(lengths) - lengths, lengths, positions)
 
 
-class FromSounds(Effect):
+class SoundBankEffect(Effect):
     """An effect that draws one of the user's sounds or, with none given, one of a generated set."""
 
     positional = ("source",)
@@ -83,7 +85,7 @@ class FromSounds(Effect):
 
     @staticmethod
     @abstractmethod
-    def tidy(sound: Array, rate: int) -> Array:
+    def preprocess(sound: Array, rate: int) -> Array:
         """A decoded sound as the bank stores it. An unusable one becomes empty."""
 
     @cached_property
@@ -101,20 +103,20 @@ class FromSounds(Effect):
     def bank(self, rate: int) -> Bank:
         name = f"{self.generator}-{self.sounds.fingerprint}-{rate}"
         if name not in _banks:
-            _banks[name] = _load(self.sounds, rate, self.tidy, name)
+            _banks[name] = _load(self.sounds, rate, self.preprocess, name)
         return _banks[name]
 
     def draw(self, draws: Draws) -> Plan:
-        bank = self.bank(USUAL_RATE)
+        bank = self.bank(DEFAULT_RATE)
         if not len(bank.usable):
             raise SynthError(f"The {self.generator} folder holds no training audio, or only silence.")
         return {self.sound_key: bank.usable[draws.integers("source", len(bank.usable))]}
 
     def pack(self, plan: Plan) -> Plan:
         """A sound's id becomes its position in the bank."""
-        bank = self.bank(USUAL_RATE)
+        bank = self.bank(DEFAULT_RATE)
         positions = bank.find(plan[self.sound_key]).astype(index_type(len(bank.positions)))
         return super().pack(plan) | {self.sound_key: positions}
 
     def unpack(self, packed: Plan) -> Plan:
-        return super().unpack(packed) | {self.sound_key: self.bank(USUAL_RATE).ids[packed[self.sound_key]]}
+        return super().unpack(packed) | {self.sound_key: self.bank(DEFAULT_RATE).ids[packed[self.sound_key]]}

@@ -20,8 +20,8 @@ from .rendering import APPLIED, Step, render_tensor, steps_of
 
 Waves = TypeVar("Waves")
 Decibels = Annotated[float, Field(ge=-120, le=120)]
-LEAST_AFTER_A_CUT = 0.05
-"""`least_kept` of an effect that can push sound past a clip's ends and leave only its background."""
+ENERGY_FLOOR_AFTER_CUT = 0.05
+"""`energy_floor` of an effect that can push sound past a clip's ends and leave only its background."""
 
 
 class AudioTransform(Transform):
@@ -69,8 +69,10 @@ class Effect(Fusable, AudioTransform):
     """Each pair of options `min_x` and `max_x` is the range from which `x` is drawn."""
 
     positional = ("p",)
-    least_kept: ClassVar[float] = 1e-4
+    energy_floor: ClassVar[float] = 1e-4
     """A clip that keeps a smaller share of its energy has lost its sound. 0 skips the check."""
+    log_uniform: ClassVar[tuple[str, ...]] = ()
+    """The ranges that are drawn from on a logarithmic scale."""
     shares_fft: ClassVar[bool] = False
 
     p: float = Field(0.5, ge=0, le=1)
@@ -89,26 +91,21 @@ class Effect(Fusable, AudioTransform):
 
     @model_validator(mode="after")
     def _ranges_are_in_order(self) -> Self:
-        for low in (name for name in type(self).model_fields if name.startswith("min_")):
-            high = low.replace("min_", "max_", 1)
-            if getattr(self, low) > getattr(self, high):
-                raise SynthError(f"{low} ({getattr(self, low):g}) is above {high} ({getattr(self, high):g}).")
+        for name, (low, high) in self._ranges().items():
+            if low > high:
+                raise SynthError(f"min_{name} ({low:g}) is above max_{name} ({high:g}).")
         return self
 
+    def _ranges(self) -> dict[str, tuple[float, float]]:
+        names = (name.removeprefix("min_") for name in type(self).model_fields if name.startswith("min_"))
+        return {name: (getattr(self, f"min_{name}"), getattr(self, f"max_{name}")) for name in names}
+
     def draw(self, draws: Draws) -> Plan:
-        """The effect's parameters for each clip, whether or not the clip gets it."""
-        return {}
-
-    def uniform(self, draws: Draws, *names: str) -> Plan:
-        """For each name `x`, a value from `min_x` to `max_x`."""
-        return {name: draws.uniform(name, *self._range(name)) for name in names}
-
-    def log_uniform(self, draws: Draws, *names: str) -> Plan:
-        """As `uniform`, on a logarithmic scale."""
-        return {name: draws.log_uniform(name, *self._range(name)) for name in names}
-
-    def _range(self, name: str) -> tuple[float, float]:
-        return getattr(self, f"min_{name}"), getattr(self, f"max_{name}")
+        """Each clip's parameters, whether or not it gets the effect. By default, one from each range."""
+        return {
+            name: (draws.log_uniform if name in self.log_uniform else draws.uniform)(name, low, high)
+            for name, (low, high) in self._ranges().items()
+        }
 
     def plan(self, draws: Draws, sizes: Array) -> Plan:
         return {APPLIED: draws.chance("p", self.p)} | self.draw(draws)

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from synth.data import audio
 from synth.data.columns import Array, Columns, with_columns
 from synth.data.digest import digest
+from synth.data.parts import PLACE
 from synth.data.record import Model
 from synth.data.rows import Rows
 from synth.engine.draws import Draws
@@ -46,21 +47,23 @@ class FalseAlarms(Augmenter):
     def prepare(self) -> Prepared:
         if self.views or self.per_class:
             raise SynthError("Each false alarm gives one clip. Limit them with --count.")
-        path, rows = model_file(self.model), self.training_rows.load()
-        detector, notes = (
-            KeywordDetector.open(path),
-            [n for member in self.source.lineage for n in unread(member)],
-        )
-        if (spoken := saying(rows, detector.keywords)).any():
+        path, rows = model_file(self.model), self.training_rows
+        detector = KeywordDetector.open(path)
+        notes = [note for member in self.source.lineage for note in unread(member)]
+        spoken = rows.compute(lambda batch: saying(batch, detector.keywords), "label", "text")
+        if spoken.any():
             notes.append(f"{spoken.sum():,} recordings have a keyword as label or text, and are not mined.")
-        rows, seconds = rows.filter(~spoken), detector.span / RATE
-        peaks = scan(detector, self.source, rows, partial(self._peaks, detector), self.workers, "listening")
+        rows, seconds = rows.subset(~spoken), detector.span / RATE
         found: list[tuple[float, str, int, str]] = []
         fired = 0
-        for parent, own in zip(rows["id"].to_pylist(), peaks, strict=True):
-            fired += sum(score >= detector.threshold for score, *_ in own)
-            found += [(score, parent, *rest) for score, *rest in own]  # type: ignore[misc]
-        found = heapq.nlargest(self.count or MOST_CLIPS, found)
+        for batch in rows.batches(["id", *PLACE]):
+            peaks = scan(
+                detector, self.source, batch, partial(self._peaks, detector), self.workers, "listening"
+            )
+            for parent, own in zip(batch["id"].to_pylist(), peaks, strict=True):
+                fired += sum(score >= detector.threshold for score, *_ in own)
+                found += [(score, parent, start, keyword) for score, start, keyword in own]
+            found = heapq.nlargest(self.count or MOST_CLIPS, found)
         hours = (pc.sum(rows["duration"]).as_py() or 0) / 3600
         if not found:
             raise SynthError(

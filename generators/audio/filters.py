@@ -40,9 +40,10 @@ class Equalizer(LinearFilter):
     """A smooth curve through a random gain for each band, as different microphones give."""
 
     min_gain_db: Decibels = -12
+    """The range of each band's gain, in decibels."""
     max_gain_db: Decibels = 12
     bands: int = Field(7, ge=2, le=64)
-    """Bands, evenly spaced in octaves from 100 Hz to 8 kHz."""
+    """The number of bands, evenly spaced in octaves from 100 Hz to 8 kHz."""
 
     def draw(self, draws: Draws) -> Plan:
         return {"gains_db": draws.uniform("gains_db", self.min_gain_db, self.max_gain_db, self.bands)}
@@ -72,22 +73,23 @@ class _Butterworth(LinearFilter):
 
 
 class LowPass(_Butterworth):
-    """Take out the highs."""
+    """A Butterworth low-pass filter."""
+
+    log_uniform = ("cutoff_hz",)
 
     min_cutoff_hz: PositiveFloat = 3000
+    """The range of the -3 dB frequency, in hertz."""
     max_cutoff_hz: PositiveFloat = 7500
-
-    def draw(self, draws: Draws) -> Plan:
-        return self.log_uniform(draws, "cutoff_hz")
 
     def response(self, plan: Plan, clips: Clips, size: int) -> Values:
         return self._falling(self._above(plan["cutoff_hz"], clips, size), clips)
 
 
 class HighPass(LowPass):
-    """Take out the lows."""
+    """A Butterworth high-pass filter."""
 
     min_cutoff_hz: PositiveFloat = 50
+    """The range of the -3 dB frequency, in hertz."""
     max_cutoff_hz: PositiveFloat = 400
 
     def response(self, plan: Plan, clips: Clips, size: int) -> Values:
@@ -95,15 +97,16 @@ class HighPass(LowPass):
 
 
 class BandPass(_Butterworth):
-    """Keep one band, as a telephone does."""
+    """A Butterworth band-pass filter, as on a telephone line."""
+
+    log_uniform = ("center_hz",)
 
     min_center_hz: PositiveFloat = 700
+    """The range of the band's centre, in hertz."""
     max_center_hz: PositiveFloat = 1500
     min_width_octaves: PositiveFloat = 3
+    """The range of its width between the -3 dB frequencies, in octaves."""
     max_width_octaves: PositiveFloat = 5
-
-    def draw(self, draws: Draws) -> Plan:
-        return self.log_uniform(draws, "center_hz") | self.uniform(draws, "width_octaves")
 
     def _outside(self, plan: Plan, clips: Clips, size: int) -> Values:
         """The low-pass prototype's frequency, in octaves, that each bin maps to."""
@@ -117,11 +120,13 @@ class BandPass(_Butterworth):
 
 
 class BandStop(BandPass):
-    """Take out one band."""
+    """A Butterworth band-stop filter."""
 
     min_center_hz: PositiveFloat = 200
+    """The range of the band's centre, in hertz."""
     max_center_hz: PositiveFloat = 4000
     min_width_octaves: PositiveFloat = 0.2
+    """The range of its width between the -3 dB frequencies, in octaves."""
     max_width_octaves: PositiveFloat = 0.7
 
     def response(self, plan: Plan, clips: Clips, size: int) -> Values:
@@ -132,13 +137,13 @@ class Prevoicing(_Butterworth):
     """Let the voice hum a moment before the mouth opens, as many speakers' does before b, d and g."""
 
     min_lead_s: float = Field(0.03, ge=0, le=0.5)
+    """The range of how early the hum starts, in seconds."""
     max_lead_s: float = Field(0.12, ge=0, le=0.5)
     min_gain_db: Decibels = -22
+    """The range of its level against the clip's own low harmonics, in decibels."""
     max_gain_db: Decibels = -6
     cutoff_hz: PositiveFloat = 250
-
-    def draw(self, draws: Draws) -> Plan:
-        return self.uniform(draws, "lead_s", "gain_db")
+    """The frequency, in hertz, below which the clip is copied into the hum."""
 
     def tail(self, clips: Clips) -> int:
         return round(self.max_lead_s * clips.rate)

@@ -15,13 +15,11 @@ FRAME_S, FRAMES_A_KNOT, QUIETEST = 0.01, 7, 0.003
 class Gain(TimeDomainEffect):
     """Turn a clip up or down."""
 
-    least_kept = 0
+    energy_floor = 0
 
     min_gain_db: Decibels = -12
+    """The range of the gain, in decibels."""
     max_gain_db: Decibels = 12
-
-    def draw(self, draws: Draws) -> Plan:
-        return self.uniform(draws, "gain_db")
 
     def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
         return waves * clips.on.column(amplitude(plan["gain_db"]))
@@ -30,13 +28,11 @@ class Gain(TimeDomainEffect):
 class Level(TimeDomainEffect):
     """Bring a clip to a drawn RMS level, whatever it had. Silence stays silent."""
 
-    least_kept = 0
+    energy_floor = 0
 
     min_rms_db: Decibels = -35
+    """The range of the RMS level, in decibels of full scale."""
     max_rms_db: Decibels = -20
-
-    def draw(self, draws: Draws) -> Plan:
-        return self.uniform(draws, "rms_db")
 
     def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
         on = clips.on
@@ -46,14 +42,11 @@ class Level(TimeDomainEffect):
 class Distortion(TimeDomainEffect):
     """Saturate softly (tanh), keeping the RMS level."""
 
-    least_kept = 0
+    energy_floor = 0
 
     min_drive_db: Decibels = 0
-    """At 0 dB, the clip's peak reaches tanh(1)."""
+    """The range of the gain before the tanh, in decibels. At 0, the clip's peak reaches tanh(1)."""
     max_drive_db: Decibels = 15
-
-    def draw(self, draws: Draws) -> Plan:
-        return self.uniform(draws, "drive_db")
 
     def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
         on = clips.on
@@ -64,14 +57,11 @@ class Distortion(TimeDomainEffect):
 class Clipping(TimeDomainEffect):
     """Cut off the peaks, as an overloaded input does."""
 
-    least_kept = 0
+    energy_floor = 0
 
     min_depth_db: float = Field(0, ge=0, le=120)
-    """How far below the clip's peak the cut lies."""
+    """The range of the threshold, in decibels below the clip's peak."""
     max_depth_db: float = Field(9, ge=0, le=120)
-
-    def draw(self, draws: Draws) -> Plan:
-        return self.uniform(draws, "depth_db")
 
     def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
         limit = clips.on.peak(waves) * clips.on.column(amplitude(-plan["depth_db"]))
@@ -81,16 +71,16 @@ class Clipping(TimeDomainEffect):
 class Dynamics(TimeDomainEffect):
     """Reshape loudness within a clip: a wandering gain, with the expansion of a gate, or compression."""
 
-    least_kept = 0
+    energy_floor, log_uniform = 0, ("ratio",)
 
     min_ratio: float = Field(0.8, ge=0.25, le=4)
-    """A moment 10 dB below the clip's loudest ends up this many times as far below."""
+    """The range of the factor on decibels below the loudest moment. Under 1 compresses; over 1 expands."""
     max_ratio: float = Field(1.6, ge=0.25, le=4)
     wander_db: float = Field(6, ge=0, le=40)
-    """The most that the gain strays either way. It takes a new course every 70 ms."""
+    """The most that the gain drifts either way, in decibels. It changes direction every 70 ms."""
 
     def draw(self, draws: Draws) -> Plan:
-        return self.log_uniform(draws, "ratio") | {"wander_seed": draws.child("wander").seeds}
+        return super().draw(draws) | {"wander_seed": draws.child("wander").seeds}
 
     def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
         on, hop = clips.on, max(1, round(FRAME_S * clips.rate))

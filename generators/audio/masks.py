@@ -17,7 +17,9 @@ class SpecAugment(TimeDomainEffect):
     """Silence random spans of time and of mel frequency, in a waveform or, by `mask`, in a spectrogram."""
 
     time_masks: int = Field(2, ge=0, le=64)
+    """The number of time masks."""
     frequency_masks: int = Field(2, ge=0, le=64)
+    """The number of frequency masks."""
     max_time_share: float = Field(0.08, ge=0, le=1)
     """The widest time mask, as a share of the clip."""
     max_frequency_share: float = Field(0.12, ge=0, le=1)
@@ -40,7 +42,12 @@ class SpecAugment(TimeDomainEffect):
         return on.fft.irfft(spectra, size)[:, : clips.length] * ~_masked(on, plan, "time", times)
 
     def mask(self, spectrograms: Waves, value: float = 0.0) -> Waves:
-        """Mask a tensor `[N, ..., frequency, time]`, with a fresh draw for each of the N."""
+        """Mask spectrograms, with a fresh draw for each.
+
+        Args:
+            spectrograms: A tensor `[N, ..., frequency, time]`.
+            value: What the masked cells are set to.
+        """
         import torch
 
         given: Any = spectrograms

@@ -70,8 +70,8 @@ def _render(steps: list[Step], waves: Values, clips: Clips, lost: Array | None) 
             before, group = waves[rows], steps_of(group, chosen)
             first, plan = group[0]
             after = _filtered(group, before, clips) if shares_fft else first.process(before, plan, clips)
-            if lost is not None and first.least_kept:
-                lost[chosen] |= on.get(_energy(after, on) < first.least_kept * _energy(before, on))
+            if lost is not None and first.energy_floor:
+                lost[chosen] |= on.get(_energy(after, on) < first.energy_floor * _energy(before, on))
             if chosen.all():
                 waves = after
             else:

@@ -9,7 +9,7 @@ from synth.data.columns import Array
 from synth.loading.transform import Plan
 
 from .backends import Backend, Clips, Values
-from .banks import Bank, FromSounds
+from .banks import Bank, SoundBankEffect
 from .effect import LinearFilter
 
 MAX_SECONDS, ONSET, LEFT_OVER = 5, 0.1, 1e-6
@@ -18,13 +18,13 @@ MIN_ROWS_TO_CACHE = 4
 """Clips of many lengths come a few at a time, and would each fill the cache anew."""
 
 
-class Reverb(FromSounds, LinearFilter):
+class Reverb(SoundBankEffect, LinearFilter):
     """Place a clip in a room: one of the user's impulse responses, or else a simulated one."""
 
     generator, generated, sound_key = "rooms", 160, "room"
 
     @staticmethod
-    def tidy(sound: Array, rate: int) -> Array:
+    def preprocess(sound: Array, rate: int) -> Array:
         """From the direct sound until 60 dB of the energy is gone, at unit energy: no delay and no gain."""
         if not sound.any():
             return sound[:0]

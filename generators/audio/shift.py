@@ -9,7 +9,7 @@ from synth.engine.draws import Draws
 from synth.loading.transform import Plan
 
 from .backends import Clips, Values
-from .effect import LEAST_AFTER_A_CUT, TimeDomainEffect
+from .effect import ENERGY_FLOOR_AFTER_CUT, TimeDomainEffect
 
 AUDIBLE = 0.03
 """The share of a clip's peak above which `keep` protects it."""
@@ -19,15 +19,13 @@ MARGIN_S = 0.04
 class Shift(TimeDomainEffect):
     """Move a clip earlier or later."""
 
-    least_kept = LEAST_AFTER_A_CUT
+    energy_floor = ENERGY_FLOOR_AFTER_CUT
 
     min_shift_s: float = -0.1
+    """The range of the shift, in seconds. A negative one moves the sound earlier."""
     max_shift_s: float = 0.1
     edges: Literal["drop", "wrap", "keep"] = "drop"
     """What leaves the clip is dropped or wraps around; `keep` moves less instead, so no sound is cut off."""
-
-    def draw(self, draws: Draws) -> Plan:
-        return self.uniform(draws, "shift_s")
 
     def plan(self, draws: Draws, sizes: Array) -> Plan:
         """A clip that could be moved out altogether moves by half its length at most."""

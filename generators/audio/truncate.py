@@ -17,16 +17,16 @@ class Truncate(TimeDomainEffect):
     """Stop the recording in mid-word, as a button let go or an eager endpointer does. It goes after noise."""
 
     min_kept: Share = 0.35
-    """The share of the sound's amplitude, summed over time, that comes before the cut."""
+    """The range of the share of the sound's amplitude, summed over time, that comes before the cut."""
     max_kept: Share = 1
     padded: Share = 0.6
     """The chance that digital silence follows the cut. Otherwise the cut is the clip's end."""
     longest_padding: Share = 0.45
-    """As a share of the clip."""
+    """The most silence after the cut, as a share of the clip."""
 
     def draw(self, draws: Draws) -> Plan:
         padding = draws.uniform("padding", 0, self.longest_padding) * draws.chance("padded", self.padded)
-        return self.uniform(draws, "kept") | {"padding": padding}
+        return super().draw(draws) | {"padding": padding}
 
     def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
         """The clip moves so that the cut falls in its place. What came before the sound fills its start."""

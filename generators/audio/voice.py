@@ -5,11 +5,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from synth.engine.draws import Draws
 from synth.loading.transform import Plan
 
 from .backends import Clips, Values
-from .effect import LEAST_AFTER_A_CUT, TimeDomainEffect
+from .effect import ENERGY_FLOOR_AFTER_CUT, TimeDomainEffect
 from .formants import move_formants
 from .retime import retime
 
@@ -20,13 +19,12 @@ Ratio = Annotated[float, Field(ge=0.25, le=4)]
 class Speed(TimeDomainEffect):
     """Play a clip faster or slower, as a tape does: tempo, pitch and formants move together."""
 
-    least_kept = LEAST_AFTER_A_CUT
+    energy_floor = ENERGY_FLOOR_AFTER_CUT
+    log_uniform = ("rate",)
 
     min_rate: Ratio = 0.9
+    """The range of the playback speed, as a multiple of the original."""
     max_rate: Ratio = 1.1
-
-    def draw(self, draws: Draws) -> Plan:
-        return self.log_uniform(draws, "rate")
 
     def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
         return retime(waves, plan["rate"], None, self.min_rate, clips)
@@ -36,10 +34,8 @@ class PitchShift(TimeDomainEffect):
     """Move pitch and formants together, at the same tempo."""
 
     min_semitones: Semitones = -4
+    """The range of the shift in pitch, in semitones."""
     max_semitones: Semitones = 4
-
-    def draw(self, draws: Draws) -> Plan:
-        return self.uniform(draws, "semitones")
 
     def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
         return retime(waves, np.exp2(plan["semitones"] / 12), np.ones(len(waves)), 1, clips)
@@ -48,16 +44,15 @@ class PitchShift(TimeDomainEffect):
 class VoiceChange(PitchShift):
     """Change pitch, vocal-tract length and tempo, each independently of the others."""
 
-    least_kept = LEAST_AFTER_A_CUT
+    energy_floor = ENERGY_FLOOR_AFTER_CUT
+    log_uniform = ("tract", "tempo")
 
     min_tract: Ratio = 0.87
-    """The vocal tract's length as a multiple of the speaker's own. Longer means lower formants."""
+    """The range of the vocal tract's length, as a multiple of the speaker's. Longer lowers formants."""
     max_tract: Ratio = 1.15
     min_tempo: Ratio = 0.9
+    """The range of the tempo, as a multiple of the original."""
     max_tempo: Ratio = 1.2
-
-    def draw(self, draws: Draws) -> Plan:
-        return super().draw(draws) | self.log_uniform(draws, "tract", "tempo")
 
     def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
         pitch = np.exp2(plan["semitones"] / 12)

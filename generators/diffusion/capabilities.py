@@ -16,7 +16,7 @@ class Capabilities:
     in_pixels: bool
     """A lone UNet that denoises pixels, as DDPM's does."""
     classes: list[str]
-    """The names of a class-conditional model's classes, in order. Commas part the synonyms of a name."""
+    """The names of a class-conditional model's classes, in order. Commas separate a name's synonyms."""
     pixels: int
     """In an image of the model's own size."""
 

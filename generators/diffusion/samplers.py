@@ -86,7 +86,7 @@ class Sampler(ABC):
         return [images[row] for row in range(len(requests))]
 
     def _pieces(self, count: int) -> int:
-        """Into how many parts a batch is cut, to be sampled side by side."""
+        """Into how many parts a batch is cut, to be sampled in parallel."""
         return 1
 
     def _steps_for(self, strength: float) -> int:

@@ -12,7 +12,7 @@ from pydantic import Field
 from synth.curate.duplicates.copy_rule import CopyRule
 from synth.data.columns import Array, Columns
 from synth.data.dataset import Dataset
-from synth.data.objects import COLUMNS as MARKS
+from synth.data.objects import COLUMNS as ANNOTATIONS
 from synth.data.positions import position_columns
 from synth.engine.draws import Draws
 from synth.engine.generator import Augmenter, Batch, Generator, Prepared, Rendered, Slots
@@ -25,7 +25,7 @@ from synth.training.labeller import Labeller, fit_probe
 
 from .capabilities import Capabilities
 from .checkpoints import Checkpoint, Lora, TextualInversion
-from .judges import CopyCheck, opinions
+from .checks import CopyCheck, probe_predictions
 from .options import DiffusionOptions
 from .schedulers import scheduler_class
 
@@ -59,7 +59,7 @@ class Diffusion(DiffusionOptions, Augmenter):
     @property
     def not_inherited(self) -> tuple[str, ...]:  # type: ignore[override]
         judged = ("candidate", "match_score", "probe_label", "label_confidence", *COPY_COLUMNS)
-        return (*MARKS, *judged, *(() if self.source is None else position_columns(self.source)))
+        return (*ANNOTATIONS, *judged, *(() if self.source is None else position_columns(self.source)))
 
     def parent_dataset(self) -> Dataset | None:  # type: ignore[override]
         return self.source
@@ -111,18 +111,18 @@ class Diffusion(DiffusionOptions, Augmenter):
             raise SynthError(f"{name} takes no guidance.")
 
     @cached_property
-    def _abilities(self) -> Capabilities:
+    def _capabilities(self) -> Capabilities:
         return Capabilities(**self.prepared.values["abilities"])
 
     def rows_in_part(self) -> int:
         return max(4, 2 * self.rows_in_batch(self.prepared.values["begun_on"]))
 
     def rows_in_batch(self, device: str) -> int:
-        pixels = self.size[0] * self.size[1] if self.size else self._abilities.pixels
+        pixels = self.size[0] * self.size[1] if self.size else self._capabilities.pixels
         return int(np.clip(BATCH_PIXELS[device.partition(":")[0]] // pixels, 1, MAX_BATCH))
 
     def plan(self, draws: Draws, bases: pa.Table) -> Columns:
-        capabilities = self._abilities
+        capabilities = self._capabilities
         columns: Columns = {}
         if capabilities.reads_text or self.best_of > 1:
             columns["prompt"] = self.prompts(draws, bases, capabilities.reads_text)
@@ -155,7 +155,7 @@ class Diffusion(DiffusionOptions, Augmenter):
             self.negative_prompt,
             self.size,
         )
-        kind = PixelSampler if self._abilities.in_pixels else PipelineSampler
+        kind = PixelSampler if self._capabilities.in_pixels else PipelineSampler
         return kind(pipeline, settings, device)
 
     def render(self, batch: Batch) -> Sequence[Rendered]:
@@ -163,12 +163,14 @@ class Diffusion(DiffusionOptions, Augmenter):
 
         rows = batch.rows.to_pylist()
         outcomes = self._best(rows, batch)
-        sound = [i for i, (pixels, _) in enumerate(outcomes) if not isinstance(pixels, str)]
-        if sound and "probe" in self.prepared.values:
+        valid = [i for i, (pixels, _) in enumerate(outcomes) if not isinstance(pixels, str)]
+        if valid and "probe" in self.prepared.values:
             labeller = self.once("labeller", batch.device, lambda device: Labeller(self.prepared, device))
-            found = opinions(labeller, [outcomes[i][0] for i in sound], [rows[i]["label"] for i in sound])
-            for i, opinion in zip(sound, found, strict=True):
-                outcomes[i][1].update(opinion)
+            found = probe_predictions(
+                labeller, [outcomes[i][0] for i in valid], [rows[i]["label"] for i in valid]
+            )
+            for i, prediction in zip(valid, found, strict=True):
+                outcomes[i][1].update(prediction)
         results = []
         for pixels, columns in outcomes:
             if isinstance(pixels, str):
@@ -208,7 +210,7 @@ class Diffusion(DiffusionOptions, Augmenter):
             requests = [
                 Request(
                     seed,
-                    row.get("prompt") if self._abilities.reads_text else None,
+                    row.get("prompt") if self._capabilities.reads_text else None,
                     row.get("class_number"),
                     parent,
                     row.get("strength"),
@@ -218,12 +220,12 @@ class Diffusion(DiffusionOptions, Augmenter):
             images = [_checked(image) for image in sampler(requests, batch.rows_left * self.best_of)]
             if self.best_of == 1:
                 return [(image, {}) for image in images]
-            sound = [i for i, image in enumerate(images) if not isinstance(image, str)]
+            valid = [i for i, image in enumerate(images) if not isinstance(image, str)]
             ranker = self.once("ranker", batch.device, self._load_ranker)
             scores = (
-                ranker.scores([images[i] for i in sound], [rows[i]["prompt"] for i in sound]) if sound else ()
+                ranker.scores([images[i] for i in valid], [rows[i]["prompt"] for i in valid]) if valid else ()
             )
-            for i, score in zip(sound, scores, strict=True):
+            for i, score in zip(valid, scores, strict=True):
                 if score > outcomes[i][1].get("match_score", -np.inf):
                     outcomes[i] = images[i], {"candidate": int(candidates[i]), "match_score": float(score)}
             outcomes = [

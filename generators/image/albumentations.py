@@ -123,7 +123,7 @@ class Albumentations(LibraryTransform, ImageTransform):
         return replace(examples, objects=examples.objects and moved).with_media(images)
 
     def _apply(self, pipeline: Any, seed: int, pixels: Array, objects: Objects) -> tuple[Array, Objects]:
-        objects = geometry.settle(objects, objects, pixels.shape[:2], slack=np.inf)
+        objects = geometry.clip_objects(objects, objects, pixels.shape[:2], slack=np.inf)
         count = len(objects.boxes)
         points = np.zeros((count, 0, 3)) if objects.keypoints is None else objects.keypoints
         present = np.flatnonzero(points[..., 2] > 0)
@@ -149,7 +149,7 @@ class Albumentations(LibraryTransform, ImageTransform):
             ) from error
         after = _moved(objects, result)
         if "places" not in given:
-            return result["image"], _settled(after, objects, result)
+            return result["image"], _clipped(after, objects, result)
         remap = Remap(result["places"] - PLACES_FROM, pixels.shape[:2])
         if after.class_mask is not None and "fill_mask" not in str(self.arguments):
             classes = after.wide_class_mask()
@@ -157,13 +157,13 @@ class Albumentations(LibraryTransform, ImageTransform):
             after = replace(after, class_mask=classes)
         is_split = len({*result["box_numbers"]}) < len(after.boxes)
         if is_split or (repeats and count and remap.copies > 1):
-            copies = remap.follow(replace(objects, class_mask=None))
+            copies = remap.warp_objects(replace(objects, class_mask=None))
             return result["image"], replace(copies, class_mask=after.class_mask)
         if after.masks is not None:
             after = replace(after, masks=after.masks * remap.covered)
         if after.flip_idx() is not None and remap.is_mirrored:
             after = after.mirrored()
-        return result["image"], _settled(after, objects, result)
+        return result["image"], _clipped(after, objects, result)
 
 
 def _moved(objects: Objects, result: dict[str, Any]) -> Objects:
@@ -183,6 +183,6 @@ def _moved(objects: Objects, result: dict[str, Any]) -> Objects:
     return replace(objects.take(kept), class_mask=result.get("mask"), **changes)
 
 
-def _settled(after: Objects, objects: Objects, result: dict[str, Any]) -> Objects:
+def _clipped(after: Objects, objects: Objects, result: dict[str, Any]) -> Objects:
     before = objects.take(np.array(result["box_numbers"], np.int64))
-    return geometry.settle(after, before, result["image"].shape[:2], slack=2)
+    return geometry.clip_objects(after, before, result["image"].shape[:2], slack=2)

@@ -52,7 +52,7 @@ class ImageChain(Chain, ImageTransform):
         return ["; ".join(row) for row in zip(*filter(None, each), strict=True)] or None
 
 
-class Paired:
+class PairedChain:
     """A chain in which each image has a partner of its own, so that a mixed view can be made alone.
 
     What comes before MixUp or CutMix is applied to both, with draws of their own; the rest, to the mix.

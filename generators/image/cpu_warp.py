@@ -10,7 +10,7 @@ from synth.data.columns import Array
 from .compiled import kernel, load_pair, to_byte
 from .steps import FADING, NEAREST
 
-ZERO, ONE = np.float32(0), np.float32(1)
+ONE = np.float32(1)
 
 
 @kernel

@@ -23,7 +23,7 @@ from .transform import ImageTransform, check_bytes
 TRIES = 10
 
 
-class Window(ImageTransform):
+class CropTransform(ImageTransform):
     sets_size = True
 
     @abstractmethod
@@ -33,10 +33,10 @@ class Window(ImageTransform):
     def sizes_after(self, sizes: Array) -> Array:
         return np.repeat([vars(self)["size"]], len(sizes), 0)
 
-    def follow(
+    def warp_objects(
         self, objects: Objects, box: Array, old_size: tuple[int, int], size: tuple[int, int]
     ) -> Objects:
-        return geometry.follow_window(objects, box, size)
+        return geometry.warp_by_crop(objects, box, size)
 
     def render(self, examples: Examples, plan: Plan) -> Examples:
         from .resample import Resampler
@@ -45,7 +45,7 @@ class Window(ImageTransform):
         sizes = examples.sizes
         boxes, new_sizes = self.boxes(plan, sizes).astype(np.int64), self.sizes_after(sizes)
         objects = examples.objects and [
-            found and self.follow(found, box, tuple(old), tuple(new))
+            found and self.warp_objects(found, box, tuple(old), tuple(new))
             for found, box, old, new in zip(
                 examples.objects, boxes, sizes.tolist(), new_sizes.tolist(), strict=True
             )
@@ -79,7 +79,7 @@ def central(sizes: Array, ratio: tuple[float, float]) -> Array:
     return box_at((sizes - sides) // 2, sides)
 
 
-class RandomResizedCrop(Window):
+class RandomResizedCrop(CropTransform):
     """Cut a box of random area and shape out of each image, and resize it."""
 
     key = "crop"
@@ -106,7 +106,7 @@ class RandomResizedCrop(Window):
         return plan["box"]
 
 
-class RandomCrop(Window):
+class RandomCrop(CropTransform):
     """Cut a box of one size out of each image, anywhere in it or its padding."""
 
     key = "window"
@@ -135,19 +135,19 @@ class RandomCrop(Window):
     def boxes(self, plan: Plan, sizes: Array) -> Array:
         return box_at(plan["corner"].astype(np.int64), self.size)
 
-    def follow(
+    def warp_objects(
         self, objects: Objects, box: Array, old_size: tuple[int, int], size: tuple[int, int]
     ) -> Objects:
         """Mirrored padding shows objects again."""
         margin = int(max(-box.min(), *(box[2:] - old_size[::-1])))
         if margin <= 0 or self.padding_mode in ("constant", "edge"):
-            return super().follow(objects, box, old_size, size)
+            return super().warp_objects(objects, box, old_size, size)
         left, top, right, bottom = box + margin
         places = np.pad(pixel_places(old_size), [(margin, margin)] * 2 + [(0, 0)], self.padding_mode)
-        return Remap(places[top:bottom, left:right], old_size).follow(objects)
+        return Remap(places[top:bottom, left:right], old_size).warp_objects(objects)
 
 
-class CenterCrop(Window):
+class CenterCrop(CropTransform):
     """Cut a box of one size out of the middle of each image, padding with black where it is too small."""
 
     key = "centre"
@@ -160,7 +160,7 @@ class CenterCrop(Window):
         return box_at(np.where(half < 0, np.trunc(half), np.rint(half)), self.size)
 
 
-class Fit(Window):
+class Fit(CropTransform):
     """Resize each image to cover a size without distortion, and cut off what sticks out at both ends."""
 
     key = "fit"
@@ -175,7 +175,7 @@ class Fit(Window):
         return central(sizes, (ratio, ratio))
 
 
-class Resize(Window):
+class Resize(CropTransform):
     """Resize each image."""
 
     key = "resize"
@@ -185,7 +185,7 @@ class Resize(Window):
     interpolation: Resampling = "bilinear"
     """How it is resized."""
     max_size: Pixels | None = None
-    """The most that the longer side may be, when the shorter is given."""
+    """The most pixels that the longer side may have, when the shorter is given."""
     antialias: bool = True
     """Average over all the pixels that one new pixel covers."""
 

@@ -98,7 +98,7 @@ class Cutout(Eraser):
     plans_by_size = True
 
     length: Pixels | None = None
-    """The square's side. By default, half of the image's shorter side."""
+    """The square's side, in pixels. By default, half of the image's shorter side."""
     p: Share = 1
     """The chance for each image."""
     value: Value = (0,)

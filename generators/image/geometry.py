@@ -15,25 +15,25 @@ MIN_SIDE = 1
 """An object whose box is cut to less than this many pixels is gone."""
 
 
-def follow_steps(
+def warp_by_steps(
     objects: Objects, steps: Array, size: tuple[int, int], mirrored: Callable[[Objects], Objects]
 ) -> Objects:
     for step in steps[steps[:, 0] == WARP]:
         backward = step[1:7].reshape(2, 3).astype(np.float64)
-        objects = follow(objects, backward, size)
+        objects = warp_objects(objects, backward, size)
         if objects.keypoints is not None and np.linalg.det(backward[:, :2]) < 0:
             objects = mirrored(objects)
     return objects
 
 
-def follow_window(objects: Objects, box: Array, size: tuple[int, int]) -> Objects:
+def warp_by_crop(objects: Objects, box: Array, size: tuple[int, int]) -> Objects:
     """After the box (left, top, right, bottom) is cut out and resized."""
     across, down = (box[2] - box[0]) / size[1], (box[3] - box[1]) / size[0]
     backward = [[across, 0, box[0] + (across - 1) / 2], [0, down, box[1] + (down - 1) / 2]]
-    return follow(objects, np.array(backward), size)
+    return warp_objects(objects, np.array(backward), size)
 
 
-def follow(objects: Objects, backward: Array, size: tuple[int, int]) -> Objects:
+def warp_objects(objects: Objects, backward: Array, size: tuple[int, int]) -> Objects:
     """`backward` takes the index of an output pixel to that of its source."""
     import cv2
 
@@ -57,10 +57,10 @@ def follow(objects: Objects, backward: Array, size: tuple[int, int]) -> Objects:
         changes["class_mask"] = warp(classes.astype(np.float32), objects.ignore_index).astype(classes.dtype)
     if objects.masks is not None:
         changes["masks"] = np.array([warp(mask) for mask in objects.masks], np.uint8).reshape(-1, *size)
-    return settle(replace(objects, **changes), objects, size, slack=abs(forward).max())
+    return clip_objects(replace(objects, **changes), objects, size, slack=abs(forward).max())
 
 
-def settle(objects: Objects, before: Objects, size: tuple[int, int], slack: float = 1) -> Objects:
+def clip_objects(objects: Objects, before: Objects, size: tuple[int, int], slack: float = 1) -> Objects:
     """Cut boxes to the image and to what is left of their masks, and drop the objects that are gone."""
     import cv2
 
@@ -119,7 +119,7 @@ def _showing(objects: Objects, shown: Array) -> Objects:
         )
         points = points * shown[down, across, None]
     masks = None if objects.masks is None else objects.masks * shown
-    return settle(replace(objects, boxes=boxes, masks=masks, keypoints=points), objects, shown.shape)
+    return clip_objects(replace(objects, boxes=boxes, masks=masks, keypoints=points), objects, shown.shape)
 
 
 def join(first: Objects, second: Objects, size: tuple[int, int]) -> Objects:

@@ -64,7 +64,7 @@ class RandomAffine(Pixelwise):
     plans_by_size = True
 
     degrees: Annotated[tuple[float, float], around(0), ORDERED]
-    """The range of clockwise rotation, or the most in either direction."""
+    """The range of clockwise rotation in degrees, or the most in either direction."""
     translate: Annotated[tuple[Share, Share], PAIR] | None = None
     """The greatest shifts, as shares of the width and of the height."""
     scale: Range | None = None
@@ -76,7 +76,7 @@ class RandomAffine(Pixelwise):
     fill: Colour | None = (0, 0, 0)
     """The colour of uncovered pixels: one level from 0 to 255, or three."""
     center: Annotated[tuple[float, float], LISTED] | None = None
-    """The x and y that stay in place. By default, the middle."""
+    """The x and y, in pixels, that stay in place. By default, the middle."""
 
     def plan(self, draws: Draws, sizes: Array) -> Plan:
         reach, shear = sizes[:, ::-1] * (self.translate or 0), self.shear or (0, 0, 0, 0)

@@ -38,7 +38,7 @@ def _spaced(first: float, last: float, count: int) -> Array:
 
 
 @lru_cache(64)
-def _catalogue(size: tuple[int, int], bins: int, wide: bool, interpolation: str, fill: steps.Fill) -> Array:
+def _step_table(size: tuple[int, int], bins: int, wide: bool, interpolation: str, fill: steps.Fill) -> Array:
     """The step for every operation at every signed level, so that lowering a batch is one look-up."""
     levels = np.r_[:bins, 1 - bins : 0]
 
@@ -79,19 +79,15 @@ class Policy(Pixelwise):
     def choose(self, draws: Draws) -> tuple[Array, Array | int]:
         """Each image's operations and their levels, before signs are drawn."""
 
-    @abstractmethod
-    def settings(self) -> tuple[int, str, steps.Fill]:
-        """The number of bins, the interpolation and the fill."""
-
     def plan(self, draws: Draws, sizes: Array) -> Plan:
         ops, levels = self.choose(draws)
         negative = draws.chance("negative", 0.5, ops.shape[1]) & SIGNED[ops]
         return {"ops": ops.astype(np.uint8), "levels": np.where(negative, -levels, levels).astype(np.int8)}
 
     def lower(self, plan: Plan, height: int, width: int) -> Array:
-        bins, interpolation, fill = self.settings()
-        catalogue = _catalogue((height, width), bins, self.wide, interpolation, fill)
-        return np.asarray(catalogue[plan["ops"], plan["levels"]])
+        own: Any = self  # subclasses declare these options, each in torchvision's order
+        table = _step_table((height, width), own.num_magnitude_bins, self.wide, own.interpolation, own.fill)
+        return np.asarray(table[plan["ops"], plan["levels"]])
 
     def describe(self, plan: Plan) -> list[str]:
         def words(op: int, level: int) -> str:
@@ -125,9 +121,6 @@ class RandAugment(Policy):
     def choose(self, draws: Draws) -> tuple[Array, int]:
         return draws.integers("ops", DRAWN, self.num_ops), self.magnitude
 
-    def settings(self) -> tuple[int, str, steps.Fill]:
-        return self.num_magnitude_bins, self.interpolation, self.fill
-
 
 class TrivialAugmentWide(Policy):
     """Apply one of fourteen operations to each image, at a random magnitude from a wide range."""
@@ -145,9 +138,6 @@ class TrivialAugmentWide(Policy):
     def choose(self, draws: Draws) -> tuple[Array, Array]:
         return draws.integers("ops", DRAWN, 1), draws.integers("levels", self.num_magnitude_bins, 1)
 
-    def settings(self) -> tuple[int, str, steps.Fill]:
-        return self.num_magnitude_bins, self.interpolation, self.fill
-
 
 @cache
 def _learned(policy: str) -> Array:
@@ -163,6 +153,7 @@ class AutoAugment(Policy):
     """Apply to each image one of the 25 pairs of operations that were learned on a dataset."""
 
     key = "autoaugment"
+    num_magnitude_bins: ClassVar[int] = 10
 
     policy: Annotated[
         Literal["imagenet", "cifar10", "svhn"], BeforeValidator(lambda p: str(getattr(p, "value", p)).lower())
@@ -177,6 +168,3 @@ class AutoAugment(Policy):
         table = _learned(self.policy)
         ops, chances, levels = table[:, draws.integers("pair", table.shape[1])]
         return ops.astype(np.int64) * draws.chance("applied", chances, 2), levels
-
-    def settings(self) -> tuple[int, str, steps.Fill]:
-        return 10, self.interpolation, self.fill

@@ -69,7 +69,7 @@ class Remap:
         x, y = np.rint(self.places).astype(np.int64).clip(0, np.subtract(plane.shape[::-1], 1)).T
         return np.where(self.covered, plane[y.T, x.T], np.array(fill, plane.dtype))
 
-    def follow(self, objects: Objects) -> Objects:
+    def warp_objects(self, objects: Objects) -> Objects:
         """Each copy of an object becomes an object, with the mask and the keypoints of that copy."""
         from scipy.ndimage import distance_transform_edt
 

@@ -19,7 +19,7 @@ from synth.errors import SynthError, some
 from synth.loading.examples import Examples
 from synth.loading.transform import Plan
 
-from .compose import ImageChain, Paired
+from .compose import ImageChain, PairedChain
 
 DESCRIPTION = "operations"
 MAX_BATCH_PIXELS = 32_000_000
@@ -43,8 +43,8 @@ class ImageStage(Augmenter):
         return ImageChain(transforms=tuple(self.members()))
 
     @cached_property
-    def paired(self) -> Paired | None:
-        return Paired(self.chain) if self.chain.mixes else None
+    def paired(self) -> PairedChain | None:
+        return PairedChain(self.chain) if self.chain.mixes else None
 
     @cached_property
     def _planned(self) -> list[str]:
@@ -117,10 +117,12 @@ class ImageStage(Augmenter):
 
         ids = rows["id"].to_pylist()
         distinct = rows.take(np.unique(ids, return_index=True)[1])
-        marked = [name for name in ("id", "height", "width", *COLUMNS) if name in rows.column_names]
+        annotated = [name for name in ("id", "height", "width", *COLUMNS) if name in rows.column_names]
         loaded = {
             row["id"]: (decode_image(data).to(device), Objects.from_row(row))
-            for row, data in zip(distinct.select(marked).to_pylist(), self.source.read(distinct), strict=True)
+            for row, data in zip(
+                distinct.select(annotated).to_pylist(), self.source.read(distinct), strict=True
+            )
         }
         images, objects = zip(*(loaded[i] for i in ids), strict=True)
         return Examples(None, objects=objects if any(objects) else None).with_media(list(images))

@@ -1,15 +1,18 @@
 """The scene generator."""
 
+from array import array
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
+from itertools import chain
 from typing import Annotated, Any, Literal
 
 import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from synth.data.columns import Array, Columns, equals
+from synth.data.columns import Array, Columns, to_numpy
 from synth.data.objects import COLUMNS, SOFT_COLUMNS
+from synth.data.parts import PLACE
 from synth.data.positions import position_columns
 from synth.data.rows import Rows
 from synth.engine.draws import Draws
@@ -66,50 +69,43 @@ class Scenes(Augmenter):
         )
 
     @cached_property
-    def _cutouts(self) -> dict[str, list[int]]:
-        """For each training image that has any, the numbers of its objects."""
+    def _cutouts(self) -> Array:
+        """`[2, objects]`: each one's image, as a position in the source's training rows, and its number."""
         from . import cutouts
 
-        rows, found = self.all_training_rows(self.media), {}
+        rows, found = self.all_training_rows(self.media), array("i")
         for position in range(len(rows)):
-            [row] = rows.slice(position, 1).to_pylist()
+            own = rows.slice(position, 1, ["extension", "boxes", "masks", "crowd", *PLACE])
+            [row] = own.to_pylist()
             numbers = cutouts.masked_objects(row)
             if not numbers and row["extension"] in cutouts.MAY_BE_TRANSPARENT:
-                numbers = [cutouts.WHOLE] * cutouts.is_cutout(self.source.read(rows.slice(position, 1))[0])
-            found[row["id"]] = numbers
-        return found
+                numbers = [cutouts.WHOLE] * cutouts.is_cutout(self.source.read(own)[0])
+            for number in numbers:
+                found.extend([position, number])
+        if not found:
+            raise SynthError("No training image is a cut-out. Give PNGs with transparency, or COCO masks.")
+        return np.ascontiguousarray(np.reshape(found, (-1, 2)).T)
 
     @cached_property
     def training_rows(self) -> Rows:
-        usable = [bool(numbers) for numbers in self._cutouts.values()]
-        if not any(usable):
-            raise SynthError("No training image is a cut-out. Give PNGs with transparency, or COCO masks.")
-        return self.all_training_rows(self.media).subset(np.array(usable))
+        return self.source.training_rows.subset(np.unique(self._cutouts[0]))
 
     @cached_property
-    def _catalogue(self) -> list[tuple[str, int]]:
-        return [(source, number) for source, numbers in self._cutouts.items() for number in numbers]
-
-    @cached_property
-    def _background_ids(self) -> list[str]:
-        if self.backgrounds is None:
-            return []
-        rows = self.backgrounds.table
-        ids: list[str] = (
-            rows["id"].filter(equals(rows["split"], "train") & equals(rows["media"], "image")).to_pylist()
-        )
-        if not ids:
+    def _background_rows(self) -> Rows:
+        assert self.backgrounds is not None
+        rows = self.backgrounds.training_rows
+        if not (is_image := rows.equals("media", "image")).any():
             raise SynthError("The backgrounds hold no training images.")
-        return ids
+        return rows.subset(is_image)
 
     def prepare(self) -> Prepared:
-        unused = len(self._cutouts) - len(self.training_rows)
+        unused = len(self.source.training_rows) - len(self.training_rows)
         note = (
             f"{unused:,} images give no object: they have no transparency, and no mask that is large enough."
         )
         notes = [note] if unused else []
-        marked = {name for dataset in self.inputs() for name in dataset.table.column_names}
-        if marked & {"keypoints", "class_mask"}:
+        columns = {name for dataset in self.inputs() for name in dataset.rows.column_names}
+        if columns & {"keypoints", "class_mask"}:
             notes.append("Scenes have boxes and object masks, and no keypoints or class masks.")
         return Prepared(notes=notes)
 
@@ -123,7 +119,6 @@ class Scenes(Augmenter):
         }
 
     def plan(self, draws: Draws, bases: pa.Table) -> Columns:
-        """The first parent's own object lies on top of the other objects."""
         most, pasting, hiding = max(*self.objects, 1), draws.child("pasted"), draws.child("occluders")
         brightness = pasting.uniform("brightness", 1 - self.light, 1 + self.light, (most, 1))
         pasted = self._poses(pasting, most, self.scale, self.degrees) | {
@@ -142,17 +137,15 @@ class Scenes(Augmenter):
             "pasted": _some(pasted, pasting, self.objects),
             "occluders": _some(occluders, hiding, self.occluders),
         }
-        columns["parents"] = []
-        for first, objects in zip(bases["id"].to_pylist(), columns["pasted"], strict=True):
-            for drawn in objects:
-                own = [(first, number) for number in self._cutouts[first]]
-                choices = own if drawn is objects[-1] else self._catalogue
-                drawn["source"], drawn["object"] = choices[int(drawn.pop("pick") * len(choices))]
-            columns["parents"].append([first, *(drawn["source"] for drawn in objects)])
-        if ids := self._background_ids:
-            behind = draws.child("background")
+        self._pick_objects(bases, columns["pasted"])
+        columns["parents"] = [
+            [first, *(drawn["source"] for drawn in objects)]
+            for first, objects in zip(bases["id"].to_pylist(), columns["pasted"], strict=True)
+        ]
+        if self.backgrounds is not None:
+            behind, rows = draws.child("background"), self._background_rows
             views = {
-                "source": np.array(ids)[behind.integers("source", len(ids), 1)],
+                "source": to_numpy(rows.take(behind.integers("source", len(rows)), ["id"])["id"])[:, None],
                 "zoom": behind.uniform("zoom", 1, 1.5, 1),
                 "offset": behind.uniform("offset", shape=(1, 2)),
                 "flip": behind.chance("flip", 0.5 * self.flip, 1),
@@ -164,6 +157,18 @@ class Scenes(Augmenter):
         return columns | {
             "corner_light": draws.uniform("corner_light", 1 - self.light, 1 + self.light / 2, 4)
         }
+
+    def _pick_objects(self, bases: pa.Table, pasted: list[list[dict[str, Any]]]) -> None:
+        """Turn each drawn `pick` into a `source` and an `object`. The topmost is the first parent's own."""
+        rows, (images, numbers), picks = self.source.training_rows, self._cutouts, []
+        for first, objects in zip(rows.find(bases["id"]), pasted, strict=True):
+            own = range(*images.searchsorted([first, first + 1]))
+            for drawn in objects:
+                choices = own if drawn is objects[-1] else range(len(images))
+                picks.append(choices[int(drawn.pop("pick") * len(choices))])
+        sources = rows.take(images[picks], ["id"])["id"].to_pylist()
+        for drawn, source, number in zip(chain(*pasted), sources, numbers[picks].tolist(), strict=True):
+            drawn["source"], drawn["object"] = source, number
 
     @cached_property
     def _cut_out(self) -> Any:
@@ -201,7 +206,7 @@ class Scenes(Augmenter):
 
 def _some(values: dict[str, Array], draws: Draws, counts: tuple[int, int]) -> list[list[dict[str, Any]]]:
     """For each row, a drawn number of items. `values` are `[rows, most items, ...]`."""
-    listed = {name: array.tolist() for name, array in values.items()}
+    listed = {name: each.tolist() for name, each in values.items()}
     drawn = min(counts) + draws.integers("count", max(counts) - min(counts) + 1)
     return [
         [{name: listed[name][row][i] for name in listed} for i in range(n)] for row, n in enumerate(drawn)

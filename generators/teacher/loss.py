@@ -13,7 +13,7 @@ from synth.errors import SynthError, some
 
 from .storage import LOWEST
 
-LEAST_TAIL = 1e-5
+MIN_TAIL = 1e-5
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Targets:
                 return torch.full_like(log_probs, 1 / log_probs.shape[-1]), log_probs
             log_probs = log_probs.masked_fill(~self._first_of_class(), LOWEST)
             if log_tail is None:
-                log_tail = (1 - log_probs.exp().sum(-1)).clamp_min(LEAST_TAIL).log()
+                log_tail = (1 - log_probs.exp().sum(-1)).clamp_min(MIN_TAIL).log()
             log_probs = torch.cat([log_probs, log_tail.float()[..., None] + (temperature - 1) * others], -1)
         log_probs = (log_probs / temperature).log_softmax(-1)
         return log_probs.exp(), log_probs
@@ -80,6 +80,12 @@ class Distillation:
     """T² times KL(teacher, student) at temperature T, with a share of cross-entropy on the true labels.
 
     The student has one output for each of the teacher's classes. Samples count by their weights.
+
+    Args:
+        loader: The training loader, which knows the data's classes and a cache's.
+        temperature: T, which divides the logits of teacher and student.
+        hard_weight: The share of the loss, from 0 to 1, that is cross-entropy on the true labels.
+        teacher_classes: For hard labels with a teacher in the loop, the names of its outputs.
     """
 
     def __init__(
@@ -98,7 +104,13 @@ class Distillation:
     def __call__(
         self, logits: Tensor, batch: Mapping[str, Any], teacher_logits: Tensor | None = None
     ) -> Tensor:
-        """`teacher_logits` are for a teacher in the loop. Without them, the batch is from a cache."""
+        """The mean loss.
+
+        Args:
+            logits: The student's, `[N, classes]` or `[N, tokens, vocabulary]`.
+            batch: The loader's batch.
+            teacher_logits: Those of a teacher in the loop. Without them, the batch must be from a cache.
+        """
         targets: Targets = batch["teacher"] if teacher_logits is None else Targets.of_logits(teacher_logits)
         per_token = logits.ndim == 3
         if logits.shape[-1] < targets.classes or (logits.shape[-1] > targets.classes and not per_token):

@@ -1,5 +1,6 @@
 """A cache in `synth.loader`: each stored view rendered again, with the teacher's output on it."""
 
+from collections import deque
 from dataclasses import replace
 from typing import Any
 
@@ -10,19 +11,19 @@ import torch
 
 from synth.data.columns import Array, to_numpy
 from synth.data.dataset import Dataset
-from synth.data.parts import pack_path, read_all_media
+from synth.data.parts import PLACE, pack_path, read_all_media
 from synth.data.storage import local_copy
-from synth.engine.draws import Draws
+from synth.engine.draws import Draws, random_keys
 from synth.errors import SynthError
 from synth.loading.examples import Examples
 from synth.loading.loader import chains_for
 from synth.loading.settings import LoaderOptions
 from synth.loading.transform import Call
-from synth.loading.work import BatchRequest, Made, Work
+from synth.loading.work import BatchRequest, Work, WorkerBatch
 
 from .loss import Targets
-from .stage import CacheLoaderOptions, Teacher
-from .teachers import tokenizer_identity
+from .storage import RecordLayout
+from .views import Views
 
 OUTPUT = ("log_probs", "indices", "log_tail")
 
@@ -31,13 +32,13 @@ class Records:
     """The packs as memory-mapped arrays. Each process maps them for itself, on first use."""
 
     def __init__(self, cache: Dataset, record: np.dtype[Any]) -> None:
-        rows = cache.table
-        for _ in read_all_media(cache.home, rows):  # mapped reads skip the hashes, so check them all now
-            pass
-        self._home, self._record, self._packs = cache.home, record, to_numpy(rows["pack"])
+        self._home, self._record, rows = cache.home, record, cache.rows
+        for batch in rows.batches(PLACE):  # mapped reads skip the hashes, so check them all now
+            deque(read_all_media(cache.home, batch), maxlen=0)
+        self._packs, self._pack_names = rows.codes("pack")
         self._first = to_numpy(rows["pack_offset"]) // record.itemsize
         self.counts = to_numpy(rows["pack_bytes"]) // record.itemsize
-        self._mapped: dict[str, Array] = {}
+        self._mapped: dict[int, Array] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_mapped": {}}
@@ -45,32 +46,46 @@ class Records:
     def take(self, rows: Array, numbers: Array) -> Array:
         """Record `numbers[i]` of row `rows[i]`."""
         records, packs = np.empty(len(rows), self._record), self._packs[rows]
-        for pack in set(packs):
+        for pack in set(packs.tolist()):
             if pack not in self._mapped:
-                self._mapped[pack] = np.asarray(
-                    np.memmap(local_copy(pack_path(self._home, pack)), self._record, "r")
-                )
+                path = local_copy(pack_path(self._home, self._pack_names[pack]))
+                self._mapped[pack] = np.asarray(np.memmap(path, self._record, "r"))
             own = packs == pack
             records[own] = self._mapped[pack][self._first[rows[own]] + numbers[own]]
         return records
 
 
 class CachedWork(Work):
+    """The loader's work for a cache.
+
+    Args:
+        cache: The cache, or some of its rows.
+        views: What renders a view of any of the rows that the cache was made from.
+        prepared: The values that the cache's generator settled.
+        settings: The loader's options.
+        all_in_workers: Whether workers also run the transforms that could wait for the device.
+    """
+
     def __init__(
-        self, stage: Teacher, cache: Dataset, settings: CacheLoaderOptions, all_in_workers: bool
+        self,
+        cache: Dataset,
+        views: Views,
+        prepared: dict[str, Any],
+        settings: LoaderOptions,
+        all_in_workers: bool,
     ) -> None:
-        _check(stage, settings)
-        self.views, self.layout = stage.make_views(settings.classes), stage.layout
-        self.loader_attributes = {"teacher_classes": stage.prepared.values["classes"]}
-        self.per_token = "tokenizer" in stage.prepared.values
-        if self.views.chain.mixes and len(cache) != len(stage.training_rows):
+        self.views, self.layout, reader = views, RecordLayout(**prepared["layout"]), views.reader
+        self.loader_attributes = {"teacher_classes": prepared["classes"]}
+        self.per_token = "tokenizer" in prepared
+        if views.chain.mixes and len(cache) != len(reader.rows):
             raise SynthError("This cache's views mix samples, so it cannot be cut down. Select rows first.")
         self.records = Records(cache, self.layout.record)
-        self.parents = stage.training_rows.find(pc.list_element(cache.table["parents"], 0))
-        self.offsets = Draws.of_ids(cache.table["id"]).integers(f"view/{settings.seed}", stage.view_count)
-        reader = self.views.reader
-        rows = reader.rows.take(self.parents)
-        self.reweighted = to_numpy(cache.table["weight"]) / np.maximum(to_numpy(rows["weight"]), 1e-30)
+        self.parents = cache.rows.compute(
+            lambda batch: reader.rows.find(pc.list_element(batch["parents"], 0)), "parents"
+        )
+        self.offsets = (random_keys(cache.rows, f"view/{settings.seed}") * self.records.counts).astype(int)
+        rows = reader.rows.subset(self.parents)
+        self.reweighted = to_numpy(cache.rows["weight"]) / np.maximum(to_numpy(rows["weight"]), 1e-30)
         chains = chains_for(reader.kind, settings, cache)
         any_size = np.full((1, 2) if reader.kind == "image" else 1, 4096)
         for transform in chains[0].transforms:
@@ -95,7 +110,7 @@ class CachedWork(Work):
             examples, weights=examples.weights * torch.from_numpy(self.reweighted[positions]).float()
         ), None
 
-    def further(self, task: BatchRequest) -> dict[str, Array]:
+    def extra_fields(self, task: BatchRequest) -> dict[str, Array]:
         positions = task.positions
         if self.per_token:
             counts = self.records.counts[positions]
@@ -112,27 +127,9 @@ class CachedWork(Work):
             f"teacher_{n}": records[n].astype(kinds[n]) for n in OUTPUT if n in (records.dtype.names or ())
         }
 
-    def finish(self, made: Made, echo: int, device: torch.device) -> dict[str, Any]:
+    def finish(self, made: WorkerBatch, echo: int, device: torch.device) -> dict[str, Any]:
         batch = super().finish(made, echo, device)
         batch["teacher"] = Targets(
             self.layout.classes, *(batch.pop(f"teacher_{name}", None) for name in OUTPUT)
         )
         return batch
-
-
-def _check(stage: Teacher, settings: CacheLoaderOptions) -> None:
-    fixed = {"split", "views", "echo", "channels", "sample_rate", "seconds"}
-    same = {"sample_rate": stage.sample_rate, "seconds": stage.prepared.values.get("duration")}
-    for name in fixed & settings.model_fields_set:
-        if getattr(settings, name) != same.get(name, LoaderOptions.model_fields[name].default):
-            raise SynthError(
-                f"A teacher cache holds the views of training rows as they are, so `{name}` cannot be set."
-            )
-    if "tokenizer" not in stage.prepared.values:
-        return
-    if settings.tokenizer is None:
-        raise SynthError(
-            "Give the student's tokenizer, as tokenizer=, so that it can be checked against the teacher's."
-        )
-    if tokenizer_identity(settings.tokenizer) != stage.prepared.values["tokenizer"]:
-        raise SynthError(f"This tokenizer is not that of the teacher, {stage.prepared.models[0].name}.")

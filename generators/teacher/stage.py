@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 from synth.data.columns import Array, Columns, to_numpy
 from synth.data.dataset import Dataset
 from synth.data.media import OPAQUE, Media
-from synth.data.objects import COLUMNS as MARKS
+from synth.data.objects import COLUMNS as ANNOTATIONS
 from synth.data.positions import position_columns
 from synth.data.record import Model
 from synth.data.rows import Rows
@@ -23,26 +23,25 @@ from synth.engine.options import ONE_OR_MANY, Input, Role
 from synth.engine.processes import current
 from synth.errors import SynthError, some
 from synth.loading.chain import chain_for
-from synth.loading.settings import LoaderOptions
+from synth.loading.transform import index_type
 from synth.models.pins import ModelName, pin, pinned
 from synth.models.pretrained import Pretrained
 from synth.training.labeller import Labeller, fit_probe
 
 from ..audio.named import NamedEffect
 from ..audio.stage import default_effects, with_sounds
+from ..image.stored import sizes_of
 from .modules import PROBE, Module, TeacherName
-from .storage import Form, RecordLayout
+from .settings import CacheLoaderOptions
+from .storage import Form, RecordLayout, fields_of
 
 if TYPE_CHECKING:
-    from .teachers import Teacher as Network
+    from synth.loading.work import Work
+    from synth.models.classifiers import Predictor
+
     from .views import Views
 
-USUAL_VIEWS, USUAL_SIZE, LONGEST_CLIP_S = 16, 224, 10
-
-
-class CacheLoaderOptions(LoaderOptions):
-    tokenizer: Any = None
-    """For a language model's cache: the student's tokenizer, which must be the teacher's."""
+DEFAULT_VIEWS, DEFAULT_SIZE, LONGEST_CLIP_S = 16, 224, 10
 
 
 class Teacher(Augmenter):
@@ -102,7 +101,7 @@ class Teacher(Augmenter):
 
     @property
     def not_inherited(self) -> tuple[str, ...]:  # type: ignore[override]
-        return (*MARKS, *(position_columns(self.source) if self.kind == "image" else ()))
+        return (*ANNOTATIONS, *(position_columns(self.source) if self.kind == "image" else ()))
 
     @cached_property
     def training_rows(self) -> Rows:
@@ -122,7 +121,7 @@ class Teacher(Augmenter):
 
     @property
     def view_count(self) -> int:
-        return self.views or (1 if self.kind == "text" else USUAL_VIEWS)
+        return self.views or (1 if self.kind == "text" else DEFAULT_VIEWS)
 
     def rows_in_part(self) -> int:
         return max(16, 8192 // self.view_count)
@@ -131,8 +130,6 @@ class Teacher(Augmenter):
         return max(1, (128 if device == "cpu" else 1024) // self.view_count)
 
     def prepare(self) -> Prepared:
-        from .sizing import layout_for
-
         prepared, device = Prepared(), current().device(self.device)
         for number, model in enumerate(self.model):
             if isinstance(model, Module):
@@ -143,40 +140,58 @@ class Teacher(Augmenter):
                 raise SynthError("A probe needs real training rows of two classes or more.")
         rows = self.training_rows
         if self.kind == "image":
-            shorter = np.minimum(to_numpy(rows["height"]), to_numpy(rows["width"]))
-            prepared.values["size"] = self.size or int(min(USUAL_SIZE, np.median(shorter)))
+            shorter = rows.compute(lambda batch: sizes_of(batch).min(1), "height", "width")
+            prepared.values["size"] = self.size or int(min(DEFAULT_SIZE, np.median(shorter)))
         if self.kind == "audio":
             prepared.values["duration"] = self.duration or min(
                 LONGEST_CLIP_S, to_numpy(rows["duration"]).max()
             )
         self.restore(prepared)
-        layout = layout_for(self, self.teacher(device), prepared)
-        prepared.values["layout"] = asdict(layout)
+        self._prepare_layout(prepared, self.teacher(device))
         return prepared
+
+    def _prepare_layout(self, prepared: Prepared, teacher: "Predictor") -> None:
+        """Settle the cache's record, and say how much room the cache will need."""
+        from .teachers import language_models
+        from .tokens import prepare_tokens
+
+        if models := language_models(teacher):
+            count, unit = prepare_tokens(prepared, models, self.training_rows, self.max_tokens), "tokens"
+            drawn = {"token": np.zeros(1, index_type(teacher.width))}
+        else:
+            count, unit = len(self.training_rows) * self.view_count, "views"
+            drawn = self._views_of_rows.draw(Draws([0]), np.zeros(1, int))
+        layout = RecordLayout.choose(self.storage, teacher.width, self.top_k, fields_of(drawn))
+        prepared.values |= {"classes": teacher.classes, "layout": asdict(layout)}
+        size, form = layout.record.itemsize, layout.form
+        prepared.notes.append(
+            f"The cache needs {count * size / 1e6:,.2f} MB: {count:,} {unit} of {size:,} bytes ({form})."
+        )
 
     @cached_property
     def layout(self) -> RecordLayout:
         return RecordLayout(**self.prepared.values["layout"])
 
-    def teacher(self, device: str) -> "Network":
+    def teacher(self, device: str) -> "Predictor":
         return self.once("teacher", device, self._load)
 
-    def _load(self, device: str) -> "Network":
+    def _load(self, device: str) -> "Predictor":
         from synth.loading.classes import class_names
+        from synth.models.classifiers import classifier_for
 
         from . import teachers
 
-        members: list[Network] = []
+        members: list[Predictor] = []
         for number, model in enumerate(self.model):
             if isinstance(model, Module):
-                classes = self.classes or class_names(self.source.table, "label")
+                classes = self.classes or class_names(self.source.rows, "label")
                 members.append(teachers.ModuleTeacher(model.get(), classes, device))
             elif model == PROBE:
                 members.append(teachers.ProbeTeacher(Labeller(self.prepared, device)))
             else:
                 pretrained = pinned(self.prepared.values[f"model/{number}"], Pretrained)
-                members.append(teachers.pretrained_teacher(pretrained, self.kind, device))
-            members[-1].rate = self.sample_rate
+                members.append(classifier_for(self.kind, pretrained, device))
+            members[-1].sample_rate = self.sample_rate
         return members[0] if len(members) == 1 else teachers.Ensemble(members)
 
     def make_views(self, classes: list[str] | None = None) -> "Views":
@@ -185,10 +200,10 @@ class Teacher(Augmenter):
 
         from .views import Views, image_chain
 
-        rows, values = self.training_rows.load(), self.prepared.values
-        rows = rows.drop_columns([name for name in MARKS if name in rows.column_names]).combine_chunks()
+        rows, values = self.training_rows, self.prepared.values
+        rows = rows.select(name for name in rows.column_names if name not in ANNOTATIONS)
         samples = round(values["duration"] * self.sample_rate) if self.kind == "audio" else None
-        classes = classes or class_names(self.source.table, "label", "soft_labels")
+        classes = classes or class_names(self.source.rows, "label", "soft_labels")
         reader = Reader(self.source, rows, self.kind, classes, [], 3, self.sample_rate, samples)
         if self.kind == "image":
             return Views(reader, image_chain(self.transforms, values["size"]))
@@ -203,14 +218,14 @@ class Teacher(Augmenter):
         return {}
 
     def render(self, batch: Batch) -> Sequence[Rendered]:
-        from .scoring import score_tokens, score_views
+        from .scoring import Scorer
 
-        teacher = self.teacher(batch.device)
-        positions = self.training_rows.find(pc.list_element(batch.rows["parents"], 0))
+        scorer = Scorer(self.teacher(batch.device), self.layout, batch, self.workers)
         if "tokenizer" in self.prepared.values:
-            records = score_tokens(self, teacher, batch)
+            records = scorer.tokens(self.prepared.values["longest"])
         else:
-            records = score_views(self, teacher, self._views_of_rows, positions, batch)
+            positions = self.training_rows.find(pc.list_element(batch.rows["parents"], 0))
+            records = scorer.views(self._views_of_rows, positions, self.view_count, self.batch_size)
         return [
             Rendered(Media(own.tobytes(), OPAQUE))
             if np.isfinite(own["log_probs"]).all()
@@ -235,8 +250,10 @@ class Teacher(Augmenter):
             listed.append([(names[n] if names else f"token {n}", found[n]) for n in best])
         return listed
 
-    def loader_work(self, cache: Dataset, settings: Any, all_in_workers: bool) -> Any:
+    def loader_work(self, cache: Dataset, settings: CacheLoaderOptions, all_in_workers: bool) -> "Work":
         """What `synth.loader` does for a dataset of views."""
         from .reading import CachedWork
 
-        return CachedWork(self, cache, settings, all_in_workers)
+        settings.check_against(self.prepared, self.sample_rate)
+        views = self.make_views(settings.classes)
+        return CachedWork(cache, views, self.prepared.values, settings, all_in_workers)

@@ -30,6 +30,14 @@ class RecordLayout:
     kept: int
     """Entries in each record."""
     drawn: list[Field]
+    """The fields that come before the teacher's output: a view's drawn values, or a token."""
+
+    @classmethod
+    def choose(cls, form: Form, classes: int, kept: int, drawn: list[Field]) -> "RecordLayout":
+        """The layout asked for, except that `top-k` becomes `dense` where that takes no more room."""
+        layout, dense = cls(form, classes, kept, drawn), cls("dense", classes, classes, drawn)
+        is_small = form == "top-k" and dense.record.itemsize <= layout.record.itemsize
+        return dense if form == "dense" or is_small else layout
 
     @cached_property
     def record(self) -> np.dtype[Any]:

@@ -9,16 +9,17 @@ import torch
 
 from synth.data import audio
 from synth.data.columns import Array
+from synth.data.spill import for_random_access
 from synth.engine.draws import Draws
 from synth.errors import SynthError
 from synth.loading.chain import Chain, chain_for
 from synth.loading.examples import Examples
 from synth.loading.named import name_and_options
-from synth.loading.reading import Reader
+from synth.loading.reading import BATCH_COLUMNS, Reader
 from synth.loading.transform import Plan, index_type
 
 from ..audio.stage import centred
-from ..image.compose import PARTNER, Paired
+from ..image.compose import PARTNER, PairedChain
 from ..image.stored import sizes_of
 
 TAKE_A_SIZE = ("crop", "randomresizedcrop", "randomcrop", "centercrop", "fit")
@@ -43,17 +44,22 @@ class Views:
 
     def __init__(self, reader: Reader, chain: Chain) -> None:
         self.reader, self.chain = reader, chain
-        self._paired = Paired(chain) if chain.mixes else None
-        # Clips are planned as if they were endless, so their draws do not depend on the views' duration.
-        self._sizes = sizes_of(reader.rows) if reader.kind == "image" else np.full(len(reader.rows), np.inf)
+        self._paired = PairedChain(chain) if chain.mixes else None
+        self._rows = for_random_access(reader.rows.select(BATCH_COLUMNS))
+
+    def _sizes(self, positions: Array) -> Array:
+        """Clips are planned as if endless, so that their draws do not depend on the views' duration."""
+        if self.reader.kind != "image":
+            return np.full(len(positions), np.inf)
+        return sizes_of(self._rows.take(positions, ["height", "width"]))
 
     def draw(self, draws: Draws, positions: Array) -> Plan:
         """The fields of each view's record."""
         if not self._paired:
-            return self.chain.pack(self.chain.plan(draws, self._sizes[positions]))
-        count = len(self._sizes)
+            return self.chain.pack(self.chain.plan(draws, self._sizes(positions)))
+        count = len(self._rows)
         partners = self._paired.partners(draws, positions, count)
-        plan = self._paired.plan(draws, self._sizes[positions], self._sizes[partners])
+        plan = self._paired.plan(draws, self._sizes(positions), self._sizes(partners))
         return plan | {PARTNER: partners.astype(index_type(count))}
 
     def render(self, positions: Array, records: Array, device: str) -> Examples:
@@ -67,8 +73,8 @@ class Views:
         """A sample is decoded once, however many of its views are wanted."""
         distinct, which = np.unique(positions, return_inverse=True)
         if len(distinct) == len(positions):
-            return self._decode(self.reader.rows.take(positions)).to(device)
-        examples = self._decode(self.reader.rows.take(distinct)).to(device)
+            return self._decode(self._rows.take(positions)).to(device)
+        examples = self._decode(self._rows.take(distinct)).to(device)
         media = [examples.media[i] for i in which] if examples.is_ragged else examples.media[which]
         return replace(examples, media=None).map_tensors(lambda values: values[which]).with_media(media)
 

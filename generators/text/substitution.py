@@ -49,8 +49,8 @@ class Substitute(WordChoice):
             "masked_words": pa.array([[word for word, _ in pairs] for pairs in chosen], pa.list_(pa.int32()))
         }
 
-    def _load(self, device: str) -> "_Filler":
-        return _Filler(pinned(self.prepared.values["model"], Pretrained), device, self.keep)
+    def _load(self, device: str) -> "_MaskFiller":
+        return _MaskFiller(pinned(self.prepared.values["model"], Pretrained), device, self.keep)
 
     def rewrite(self, batch: Batch, texts: list[str]) -> Sequence[str]:
         """Each word is masked alone, in the original text."""
@@ -82,7 +82,7 @@ def _is_word(token: str) -> bool:
     return token.isalpha() or bool(PIECE.fullmatch(token) and not any(map(str.isnumeric, token)))
 
 
-class _Filler:
+class _MaskFiller:
     def __init__(self, pretrained: Pretrained, device: str, keep: list[str]) -> None:
         import torch
 

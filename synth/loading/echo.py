@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from statistics import median
 
-MOST_ECHOES = 4
+MAX_ECHOES = 4
 """Beyond this, repeated samples teach much less than fresh ones."""
 
 
@@ -36,4 +36,4 @@ class Timings:
         spare = step * workers - transform if workers else step + transform
         if spare <= 0:  # the transforms alone keep the workers busy, and an echo saves only the decoding
             spare = transform
-        return max(1, min(MOST_ECHOES, round(decode / max(spare, 1e-9))))
+        return max(1, min(MAX_ECHOES, round(decode / max(spare, 1e-9))))

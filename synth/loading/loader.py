@@ -7,7 +7,6 @@ import pyarrow as pa
 import torch
 from torch.utils.data import DataLoader
 
-from synth.data.columns import among
 from synth.data.dataset import Dataset
 from synth.data.digest import digest
 from synth.data.labels import CLASS_COLUMNS, labels_in, respelled, respellings
@@ -41,7 +40,8 @@ class Loader(DataLoader[dict[str, Any]]):
 
     dataset: BatchStream
 
-    # Accelerate keeps a loader so marked as it is. Its own sharding would repeat samples to fill a batch.
+    # Accelerate has no public way to say that a DataLoader shards itself. Without this mark, `prepare`
+    # would shard it a second time, and `save_state` would leave it out. pyproject.toml bounds the version.
     _is_accelerate_prepared = True
     use_stateful_dataloader = True
 
@@ -72,7 +72,12 @@ class Loader(DataLoader[dict[str, Any]]):
         return sum(map(self.dataset.steps_in, range(epochs)))
 
     def record(self, batch: Mapping[str, Any], losses: torch.Tensor) -> None:
-        """Tell the sampler each sample's loss. One that does not follow losses ignores them."""
+        """Tell the sampler each sample's loss. One that does not follow losses ignores them.
+
+        Args:
+            batch: The batch as the loader gave it.
+            losses: `[N]`, as `reduction="none"` gives them.
+        """
         if losses.shape != batch["index"].shape:
             raise SynthError(
                 f"Expected one loss for each of {len(batch['index'])} samples, not a tensor of shape "
@@ -165,8 +170,8 @@ def _refuse_positions(dataset: Dataset, columns: list[str]) -> None:
 def _opaque_source(dataset: Dataset) -> OpaqueSource | None:
     if not dataset.rows.equals("media", OPAQUE).any():
         return None
-    maker = find(dataset, dataset.table["id"][0].as_py())[0]
-    if not among(dataset.table["id"], maker.table["id"]).all():
+    maker = find(dataset, dataset.rows.slice(0, 1, ["id"])["id"][0].as_py())[0]
+    if any((maker.rows.find(batch["id"]) < 0).any() for batch in dataset.rows.batches(["id"])):
         raise SynthError(
             "Some of these rows can be read only by the generator that wrote them, so a loader takes its "
             "output alone. Mix the data first, then run that generator."

@@ -39,7 +39,7 @@ def _names(rows: pa.Table, column: str) -> pa.ChunkedArray:
 @dataclass(frozen=True)
 class Reader:
     dataset: Dataset
-    rows: Rows | pa.Table
+    rows: Rows
     kind: str
     classes: list[str]
     box_classes: list[str]
@@ -105,8 +105,8 @@ class Reader:
         if not self.has_objects:
             return None
         numbers = {name: number for number, name in enumerate(self.box_classes)}
-        marked = rows.select([name for name in ("height", "width", *COLUMNS) if name in rows.column_names])
+        annotated = rows.select([name for name in ("height", "width", *COLUMNS) if name in rows.column_names])
         return [
             found and replace(found, labels=np.array([numbers[name] for name in found.labels], np.int64))
-            for found in map(Objects.from_row, marked.to_pylist())
+            for found in map(Objects.from_row, annotated.to_pylist())
         ]

@@ -21,7 +21,7 @@ class LoaderOptions(Options):
     channels: Literal[1, 3] = 3
     """Grey or RGB."""
     sample_rate: PositiveInt = 16_000
-    """The rate that audio is brought to."""
+    """The rate, in hertz, that audio is resampled to."""
     seconds: PositiveFloat | None = None
     """The length that audio is cut or padded to. By default, that of the longest clip in the batch."""
     classes: list[str] | None = None

@@ -25,12 +25,12 @@ from synth.loading.settings import LoaderOptions
 from synth.loading.work import BatchRequest, Work
 from synth.parallel import usable_cores
 
-MOST_WORKERS = 16
+MAX_WORKERS = 16
 ROWS_AT_ONCE = 1 << 16
 """Read together, so that a shuffle buffer's runs of rows are each read once or twice."""
 
 
-class Tasks:
+class RequestSampler:
     """The sampler of the workers' loader, which outlives an epoch."""
 
     upcoming: Iterator[BatchRequest] = iter(())
@@ -53,9 +53,9 @@ def unchanged(made: Any) -> Any:
 class BatchStream(IterableDataset[dict[str, Any]]):
     def __init__(self, work: Work, settings: LoaderOptions, sampler: Any, device: torch.device) -> None:
         self.work, self.settings, self.sampler, self.device = work, settings, sampler, device
-        self.rows = Rows.of(work.reader.rows)
+        self.rows = work.reader.rows
         cores = usable_cores()
-        self.workers = min(max(cores, 1), MOST_WORKERS) if settings.workers is None else settings.workers
+        self.workers = min(max(cores, 1), MAX_WORKERS) if settings.workers is None else settings.workers
         self.echo = 1 if settings.echo == "auto" else settings.echo
         self.epoch = self.step = 0
         """The next batch to yield."""
@@ -65,7 +65,7 @@ class BatchStream(IterableDataset[dict[str, Any]]):
         self.timings = Timings()
         """Those of the latest pass."""
         self._draws = Draws.of_names([f"loader/{settings.seed}"])
-        self._tasks = Tasks()
+        self._tasks = RequestSampler()
 
     @property
     def shard(self) -> tuple[int, int]:

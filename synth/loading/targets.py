@@ -1,4 +1,4 @@
-"""An image's marks as the dict of tensors that torchvision's detection models take."""
+"""An image's annotations as the dict of tensors that torchvision's detection models take."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -4,7 +4,7 @@ import inspect
 import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import ValidationError, model_validator
@@ -52,8 +52,12 @@ class Transform(Options):
         except ValidationError as error:
             raise SynthError(self._explain(error)) from None
 
-    # Otherwise `build` would go through `__init__`, and lose the scope in which paths are resolved.
-    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+    @classmethod
+    def model_validate(cls, obj: Any, *, context: Any = None, **options: Any) -> Self:
+        """pydantic's own would go through `__init__`, and lose the scope in which paths are resolved."""
+        built = cls.__new__(cls)
+        cls.__pydantic_validator__.validate_python(obj, self_instance=built, context=context, **options)
+        return built
 
     @classmethod
     def _explain(cls, error: ValidationError) -> str:

@@ -11,7 +11,6 @@ import torch
 from torch.utils.data import Dataset
 
 from synth.data.columns import Array, to_numpy
-from synth.data.rows import Rows
 from synth.engine.draws import Draws
 from synth.errors import SynthError
 from synth.loading.chain import Chain
@@ -19,8 +18,8 @@ from synth.loading.examples import Examples
 from synth.loading.reading import Reader
 from synth.loading.targets import to_dict
 
-MOST_PIXELS_DECODED = 32_000_000
-MOST_PIXELS_TO_DEVICE = 512 * 512
+MAX_PIXELS_DECODED = 32_000_000
+MAX_PIXELS_TO_DEVICE = 512 * 512
 """Larger images are cropped in a worker, as images of mixed sizes are."""
 
 
@@ -36,7 +35,7 @@ class BatchRequest:
 
 
 @dataclass(frozen=True)
-class Made:
+class WorkerBatch:
     task: BatchRequest
     echoes: list[list[Examples]]
     """For each echo, each view."""
@@ -46,7 +45,7 @@ class Made:
     """Seconds spent."""
     transforming: float
 
-    def pin_memory(self) -> "Made":
+    def pin_memory(self) -> "WorkerBatch":
         distinct = {id(view): view for views in self.echoes for view in views}
         pinned = {key: view.pin_memory() for key, view in distinct.items()}
         return replace(self, echoes=[[pinned[id(view)] for view in views] for views in self.echoes])
@@ -58,24 +57,24 @@ class Work(Dataset[Any]):
 
     def __init__(self, reader: Reader, chains: list[Chain], columns: list[str], all_in_workers: bool) -> None:
         self.reader, self.columns, self.all_in_workers = reader, columns, all_in_workers
-        rows, ragged, largest = Rows.of(reader.rows), False, 1
+        ragged, largest = False, 1
         if reader.kind == "image":
-            sizes = rows.count_by("height", "width")
+            sizes = reader.rows.count_by("height", "width")
             ragged, largest = len(sizes) > 1, max(size["height"] * size["width"] for size in sizes)
-        halves = [chain.split(ragged or largest > MOST_PIXELS_TO_DEVICE) for chain in chains]
+        halves = [chain.split(ragged or largest > MAX_PIXELS_TO_DEVICE) for chain in chains]
         self.early, self.late = ([pair[half] for pair in halves] for half in (0, 1))
         whole = any(chain.mixes for chain in self.early)
-        self.at_once = sys.maxsize if whole else max(1, MOST_PIXELS_DECODED // largest)
+        self.at_once = sys.maxsize if whole else max(1, MAX_PIXELS_DECODED // largest)
         """Large photos are cropped a few at a time, before the next are decoded."""
 
-    def __getitem__(self, task: BatchRequest) -> Made | SynthError:
+    def __getitem__(self, task: BatchRequest) -> WorkerBatch | SynthError:
         """An error is handed back, since torch would bury its one line in a traceback."""
         try:
             return self._make(task)
         except SynthError as error:
             return error
 
-    def _make(self, task: BatchRequest) -> Made:
+    def _make(self, task: BatchRequest) -> WorkerBatch:
         start, decoding, pieces = time.perf_counter(), 0.0, []
         rows = task.rows
         for first in range(0, len(rows), self.at_once):
@@ -90,19 +89,19 @@ class Work(Dataset[Any]):
         fixed = {name: _plain(rows[name]) for name in ("id", *self.columns)}
         fixed |= {"index": task.positions, "label": self.reader.numbers(rows["label"])}
         fixed |= {} if lengths is None else {"length": lengths.numpy()}
-        return Made(
-            task, echoes, fixed | self.further(task), decoding, time.perf_counter() - start - decoding
+        return WorkerBatch(
+            task, echoes, fixed | self.extra_fields(task), decoding, time.perf_counter() - start - decoding
         )
 
     def read(self, task: BatchRequest, span: slice, rows: pa.Table) -> tuple[Examples, torch.Tensor | None]:
         """Some of a task's rows, decoded."""
         return self.reader.read(rows)
 
-    def further(self, task: BatchRequest) -> dict[str, Array]:
+    def extra_fields(self, task: BatchRequest) -> dict[str, Array]:
         """What a batch holds beside its rows' own columns."""
         return {}
 
-    def finish(self, made: Made, echo: int, device: torch.device) -> dict[str, Any]:
+    def finish(self, made: WorkerBatch, echo: int, device: torch.device) -> dict[str, Any]:
         views = made.echoes[echo - made.task.echoes.start]
         if not self.all_in_workers:
             views = _apply(self.late, [view.to(device) for view in views], made.task.draws, echo)

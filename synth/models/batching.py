@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from synth.data.columns import Array
 
-MOST_ITEMS = 2048
+MAX_ITEMS = 2048
 
 
 def of_like_size(sizes: ArrayLike, room: float, batch_size: int | None = None) -> Iterator[Array]:
@@ -15,6 +15,6 @@ def of_like_size(sizes: ArrayLike, room: float, batch_size: int | None = None) -
     sizes = np.asarray(sizes)
     order, start = np.argsort(-sizes, kind="stable"), 0
     while start < len(order):
-        count = batch_size or max(1, int(room / max(sizes[order[start]], room / MOST_ITEMS)))
+        count = batch_size or max(1, int(room / max(sizes[order[start]], room / MAX_ITEMS)))
         yield order[start : start + count]
         start += count

@@ -1,53 +1,54 @@
 """Networks that turn decoded images, clips or texts into one vector each."""
 
-import threading
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
-from torch.nn.functional import gelu, normalize
+from torch.nn.functional import normalize
 
 from synth.data import audio
 from synth.data.columns import Array
 from synth.data.media import codec
 from synth.errors import SynthError, some
+from synth.models.network import Network
 from synth.models.pretrained import Pretrained
+from synth.models.whisper import UnpaddedWhisper
 
-MAX_ASPECT, MAX_TOKENS = 4, 512
+MAX_ASPECT = 4
 PIECE_SECONDS, STEP_SECONDS = 30, 0.2
 
 
-class Encoder(ABC):
-    """It may be called from several threads at once."""
+class Encoder(Network, ABC):
+    """A network that embeds one kind of media."""
 
-    kind: ClassVar[str]
-    processor_class: ClassVar[str]
     main_inputs: ClassVar[tuple[str, ...]]
 
     def __init__(self, pretrained: Pretrained, device: str) -> None:
-        self.device, name = device, pretrained.model.name
-        self.network, missing = pretrained.network(device)
-        self.dtype = self.network.dtype
-        self.paired = getattr(self.network, f"get_{self.kind}_features", None)
-        """A model of two kinds of input, such as CLIP, projects both into one space."""
-        if not self.paired and self.network.main_input_name not in self.main_inputs:
-            raise SynthError(f"{name} is not a model for {self.kind}.")
-        self.pooled = not any("pooler" in key for key in missing)
-        if lacking := sorted(key for key in missing if "pooler" not in key and "mask" not in key):
-            raise SynthError(f"{name} lacks weights that its network needs: {some(lacking, 3)}.")
+        super().__init__(pretrained, device)
         if device == "cpu" and self.dtype == torch.bfloat16 and self.kind != "text":
             self.network.set_attn_implementation("eager")  # up to a tenth faster than the fused kernel there
         if self.network.config.is_encoder_decoder:
             self.network = self.network.get_encoder()
-        self.processor = pretrained.processor(self.processor_class)
+
+    @cached_property
+    def projection(self) -> Any:
+        """For a multimodal model such as CLIP, its method that embeds this kind into the shared space."""
+        return getattr(self.network, f"get_{self.kind}_features", None)
+
+    def check(self) -> None:
+        if not self.projection and self.network.main_input_name not in self.main_inputs:
+            raise SynthError(f"{self.name} is not a model for {self.kind}.")
+        if lacking := [key for key in self.missing if "pooler" not in key]:
+            raise SynthError(f"{self.name} lacks weights that its network needs: {some(lacking, 3)}.")
 
     def __call__(self, items: Sequence[Any]) -> Array:
-        """float32 `[items, width]`"""
+        """The embeddings of decoded items: float32 `[items, width]`."""
         with torch.inference_mode():
             return np.asarray(self._encode(items).float().cpu().numpy())
 
@@ -58,23 +59,18 @@ class Encoder(ABC):
     @abstractmethod
     def _encode(self, items: Sequence[Any]) -> Tensor: ...
 
-    def _placed(self, inputs: Any) -> dict[str, Tensor]:
-        return {
-            k: v.to(self.device, self.dtype if v.is_floating_point() else None) for k, v in inputs.items()
-        }
-
 
 class ImageEncoder(Encoder):
     """Items are uint8 `[H, W, 3]` or `[H, W]`. Resizing is the model's own, with antialiasing."""
 
-    kind, processor_class, main_inputs = "image", "AutoImageProcessor", ("pixel_values",)
+    kind, main_inputs = "image", ("pixel_values",)
 
     def __init__(self, pretrained: Pretrained, device: str, side: int | None = None) -> None:
         super().__init__(pretrained, device)
         self.sizes: dict[str, dict[str, int]] = {}
         self.is_timm = self.network.config.model_type == "timm_wrapper"
         if side and self.is_timm:
-            raise SynthError(f"{pretrained.model.name} sees images at its own size. Leave out --image-size.")
+            raise SynthError(f"{self.name} sees images at its own size. Leave out --image-size.")
         if side:
             sizes = {name: dict(getattr(self.processor, name, None) or {}) for name in ("size", "crop_size")}
             own = min(value for size in sizes.values() for value in size.values() if value)
@@ -86,7 +82,7 @@ class ImageEncoder(Encoder):
             try:
                 self([np.zeros((side, side), np.uint8)])
             except (ValueError, RuntimeError) as error:
-                raise SynthError(f"{pretrained.model.name} does not take images of {side} pixels.") from error
+                raise SynthError(f"{self.name} does not take images of {side} pixels.") from error
 
     def decode(self, stored: bytes) -> Array:
         return codec("image").decode(stored)
@@ -98,14 +94,14 @@ class ImageEncoder(Encoder):
         else:
             settings = {"return_tensors": "pt", "input_data_format": "channels_first"}
             inputs = self.processor(images, **settings, **self.sizes)
-        output = (self.paired or self.network)(**self._placed(inputs))
-        pooled = output.get("pooler_output") if self.pooled else None
+        output = self.run(inputs, self.projection)
+        pooled = None if self.missing else output.get("pooler_output")  # only the pooler may be missing
         vectors: Tensor = output.last_hidden_state[:, 0] if pooled is None else pooled.flatten(1)
         return vectors
 
 
 def _channels_first(pixels: Array) -> Tensor:
-    """A sliver is cut to its middle first: scaled up by its short side, it would fill the memory."""
+    """A very thin image is cropped to its middle first: resized by its short side, it would fill memory."""
     height, width = pixels.shape[:2]
     top, left = (max(long - MAX_ASPECT * short, 0) // 2 for long, short in ((height, width), (width, height)))
     middle = torch.from_numpy(np.atleast_3d(pixels[top : height - top, left : width - left]))
@@ -115,13 +111,17 @@ def _channels_first(pixels: Array) -> Tensor:
 class AudioEncoder(Encoder):
     """Items are float waves at `processor.sampling_rate`. A vector is the mean over the clip's own frames."""
 
-    kind, processor_class, main_inputs = "audio", "AutoFeatureExtractor", ("input_features", "input_values")
+    kind, main_inputs = "audio", ("input_features", "input_values")
+
+    def __init__(self, pretrained: Pretrained, device: str) -> None:
+        super().__init__(pretrained, device)
+        self._whisper = UnpaddedWhisper(self.network) if self.network.config.model_type == "whisper" else None
 
     def decode(self, stored: bytes) -> Array:
         return audio.decode(stored, self.processor.sampling_rate)
 
     def _encode(self, items: Sequence[Array]) -> Tensor:
-        """Pieces are padded to a fifth of a second, not to their batch, so a batch makes no difference."""
+        """Pieces are padded to a multiple of 0.2 s, so a vector does not depend on the rest of the batch."""
         longest, step = (round(s * self.processor.sampling_rate) for s in (PIECE_SECONDS, STEP_SECONDS))
         by_length = defaultdict(list)
         for item, wave in enumerate(items):
@@ -136,59 +136,41 @@ class AudioEncoder(Encoder):
         return torch.stack([torch.stack(p).sum(0) / len(wave) for p, wave in zip(parts, items, strict=True)])
 
     def _frames(self, waves: list[Array]) -> Tensor:
-        network, whisper = self.network, self.network.config.model_type == "whisper"
-        unpadded = {"padding": "longest"} if whisper else {}
-        inputs = self.processor(
-            waves, sampling_rate=self.processor.sampling_rate, return_tensors="pt", **unpadded
-        )
-        placed = self._placed(inputs)
-        if self.paired:
-            frames = self.paired(**placed).pooler_output[:, None]
-        elif not whisper:
-            frames = network(**placed).last_hidden_state
-        else:  # Whisper's own `forward` insists on 30 seconds
-            frames = gelu(network.conv2(gelu(network.conv1(placed["input_features"])))).transpose(1, 2)
-            frames = frames.contiguous() + network.embed_positions.weight[: frames.shape[1]]
-            for layer in network.layers:
-                frames = layer(frames, None)
-            frames = network.layer_norm(frames)
-        return torch.as_tensor(frames)
+        inputs = self.audio_inputs(waves, **({"padding": "longest"} if self._whisper else {}))
+        output = self.run(inputs, self.projection or self._whisper)
+        frames: Tensor = output.pooler_output[:, None] if self.projection else output.last_hidden_state
+        return frames
 
 
 class TextEncoder(Encoder):
     """Items are strings. A vector is the mean over tokens, scaled to a mean square of one."""
 
-    kind, processor_class, main_inputs = "text", "AutoTokenizer", ("input_ids",)
-
-    def __init__(self, pretrained: Pretrained, device: str) -> None:
-        super().__init__(pretrained, device)
-        self.processor.pad_token = self.processor.pad_token or self.processor.eos_token
-        self._tokenising = threading.Lock()
+    kind, main_inputs = "text", ("input_ids",)
 
     def decode(self, stored: str) -> str:
         return stored
 
     def _encode(self, items: Sequence[str]) -> Tensor:
-        with self._tokenising:
-            tokens = self.processor(
-                list(items),
-                padding="max_length" if self.paired else True,
-                pad_to_multiple_of=None if self.paired else 4,
-                truncation=True,
-                max_length=min(self.processor.model_max_length, MAX_TOKENS),
-            )
-        inputs = self._placed({name: torch.from_numpy(np.array(ids)) for name, ids in tokens.items()})
-        if self.paired:
-            vectors = self.paired(**inputs).pooler_output.float()
+        if self.projection:
+            inputs = self.text_inputs(items, padding="max_length")
+            vectors = self.run(inputs, self.projection).pooler_output.float()
         else:
-            vectors = (
-                self.network(**inputs).last_hidden_state.float() * inputs["attention_mask"][..., None]
-            ).sum(1)
+            inputs = self.text_inputs(items, padding=True, pad_to_multiple_of=4)
+            mask = inputs["attention_mask"].to(self.device)[..., None]
+            vectors = (self.run(inputs).last_hidden_state.float() * mask).sum(1)
         scaled: Tensor = normalize(vectors, dim=1) * vectors.shape[1] ** 0.5
         return scaled
 
 
 def encoder_for(kind: str, pretrained: Pretrained, device: str, side: int | None = None) -> Encoder:
+    """Load an encoder.
+
+    Args:
+        kind: `image`, `audio` or `text`.
+        pretrained: The model's files.
+        device: Where it runs.
+        side: For images, the size in pixels that the model sees. By default, its own.
+    """
     if kind == "image":
         return ImageEncoder(pretrained, device, side)
     return (AudioEncoder if kind == "audio" else TextEncoder)(pretrained, device)

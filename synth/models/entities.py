@@ -8,7 +8,7 @@ from torch import Tensor
 
 from synth import progress
 from synth.errors import SynthError
-from synth.models.encoders import MAX_TOKENS
+from synth.models.network import MAX_TOKENS
 from synth.models.pretrained import Pretrained
 from synth.models.token_batches import TEXTS_AT_ONCE, over_batches
 

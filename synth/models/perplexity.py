@@ -1,4 +1,4 @@
-"""How surprising texts are to a causal language model."""
+"""The perplexity of texts under a causal language model."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,8 @@ from torch.nn.functional import cross_entropy
 from synth import progress
 from synth.data.columns import Array
 from synth.errors import SynthError
-from synth.models.encoders import MAX_TOKENS
+from synth.models.classifiers import LanguageModel
+from synth.models.network import MAX_TOKENS
 from synth.models.pretrained import Pretrained
 from synth.models.token_batches import TEXTS_AT_ONCE, over_batches
 
@@ -17,17 +18,16 @@ from synth.models.token_batches import TEXTS_AT_ONCE, over_batches
 def perplexities(
     pretrained: Pretrained, texts: Sequence[str], device: str, batch_size: int | None, workers: int | None
 ) -> Array:
-    """Per token, over each text's first 512. It runs in float32: GPT-2's logits are too large for less."""
-    network, missing = pretrained.network(device, "AutoModelForCausalLM", exact=True)
-    tokenizer = pretrained.processor("AutoTokenizer")
+    """Each text's perplexity per token, over its first 512 tokens."""
+    model = LanguageModel(pretrained, device)
+    tokenizer, longest = model.processor, model.max_tokens(MAX_TOKENS) - 1
     start = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
-    masked = any("MaskedLM" in name for name in network.config.architectures or ())
-    if missing or masked or start is None:
-        raise SynthError(f"{pretrained.model.name} is not a causal language model, as GPT-2 is.")
-    longest = min(MAX_TOKENS, getattr(network.config, "max_position_embeddings", MAX_TOKENS)) - 1
+    masked = any("MaskedLM" in name for name in model.network.config.architectures or ())
+    if model.missing or masked or start is None:
+        raise SynthError(f"{model.name} is not a causal language model, as GPT-2 is.")
 
     def mean_losses(ids: Tensor, mask: Tensor) -> list[float]:
-        logits = network(input_ids=ids[:, :-1], use_cache=False).logits  # padding comes after what counts
+        logits = model.next_token_logits(ids[:, :-1])
         losses = cross_entropy(logits.flatten(0, 1), ids[:, 1:].flatten(), reduction="none")
         advance(len(ids))
         means: list[float] = ((losses.view(len(ids), -1) * mask[:, 1:]).sum(1) / mask[:, 1:].sum(1)).tolist()

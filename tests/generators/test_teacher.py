@@ -13,6 +13,7 @@ from PIL import Image
 from torch import nn
 
 import synth
+from synth.data.dataset import Dataset
 from synth.engine.draws import Draws
 from synth.generators.image import Normalize
 from synth.generators.teacher import Distillation, Targets, load_teacher
@@ -294,3 +295,14 @@ def test_a_language_model_is_cached_by_token_for_its_own_tokenizer(texts, tmp_pa
     ):
         with pytest.raises(synth.SynthError, match=message):
             synth.loader(made, 3, tokenizer=wrong, **HERE)
+
+
+def test_a_cache_too_large_for_memory_is_built_and_read_alike(photos, tmp_path, monkeypatch):
+    teacher, options = module(2), {"transforms": ["crop", "cutmix"]}
+    held = by_id([synth.loader(cache(photos, tmp_path / "held", teacher, **options), 4, **HERE)], "image")
+    monkeypatch.setattr("synth.data.spill.MOST_BYTES_HELD", 0)
+    monkeypatch.setattr(Dataset, "table", property(lambda _: pytest.fail("A whole table was loaded.")))
+    made = cache(photos, tmp_path / "spilled", teacher, **options)
+    spilled = by_id([synth.loader(made, 4, workers=1, device="cpu")], "image")
+    assert held.keys() == spilled.keys()
+    assert all(torch.equal(held[i], spilled[i]) for i in held)

@@ -24,8 +24,9 @@ from synth.generators.image import (
     RandomResizedCrop,
     TrivialAugmentWide,
 )
-from synth.generators.image.compose import Paired
+from synth.generators.image.compose import PairedChain
 from synth.loading.examples import Examples
+from synth.loading.named import transforms_of
 from synth.loading.transform import rows_of
 
 RANDOM = [
@@ -102,7 +103,7 @@ def test_alpha_and_p_shape_the_shares():
 
 
 def test_a_paired_view_depends_on_its_own_two_images_alone():
-    paired = Paired(Compose([RandomResizedCrop(16), RandAugment(), CutMix(), RandomHorizontalFlip()]))
+    paired = PairedChain(Compose([RandomResizedCrop(16), RandAugment(), CutMix(), RandomHorizontalFlip()]))
     own, others = Examples(batch(6)), Examples(batch(6, height=30).flip(0))
     plan = paired.plan(Draws(np.arange(6)), own.sizes, others.sizes)
     views = paired.render(own, plan, others).media
@@ -161,3 +162,12 @@ def test_mistakes_are_named_in_one_line(mistake, message):
 def test_a_name_that_is_not_ours_is_the_librarys():
     named = Compose(["albumentations.Blur", {"name": "Blur"}, Albumentations("Blur")])
     assert named.transforms == (Albumentations("Blur"),) * 3
+
+
+@pytest.mark.parametrize("kind", ["image", "audio"])
+def test_every_parameter_is_documented(kind):
+    for transform in transforms_of(kind).values():
+        fields = transform.model_fields
+        for name, field in fields.items():
+            ends_a_range = name.startswith("max_") and name.replace("max_", "min_", 1) in fields
+            assert field.description or ends_a_range, f"{transform.__name__}.{name}"

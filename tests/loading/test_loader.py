@@ -127,7 +127,7 @@ def test_two_views(photos):
 def test_where_and_in_what_pieces_transforms_run_changes_nothing(photos, monkeypatch):
     chain = [*CHAIN, CutMix(), "erase"]
     expected = list(load(photos, transform=chain))
-    monkeypatch.setattr(work, "MOST_PIXELS_DECODED", 4000)
+    monkeypatch.setattr(work, "MAX_PIXELS_DECODED", 4000)
     as_for_a_gpu = load(photos, transform=chain)
     as_for_a_gpu.dataset.work.all_in_workers = False
     assert as_for_a_gpu.dataset.work.early[0].names == ("crop",)

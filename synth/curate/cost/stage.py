@@ -13,7 +13,7 @@ from synth.curate.selection.select import Method, Select
 from synth.data.dataset import Dataset
 from synth.engine.options import COMMAS, Input, Role
 from synth.errors import SynthError
-from synth.loading.echo import MOST_ECHOES, busy_share
+from synth.loading.echo import MAX_ECHOES, busy_share
 from synth.measure.trial import Trial
 from synth.report.schema import Report
 
@@ -85,7 +85,7 @@ class Cost(Prices, Judging, Trial):
                 "step_rate": rates[1],
                 "echo": self.echo,
                 "busy": busy_share(*rates, self.echo),
-                "echo_to_try": min(math.ceil(rates[1] / rates[0]), MOST_ECHOES),
+                "echo_to_try": min(math.ceil(rates[1] / rates[0]), MAX_ECHOES),
             }
         data["constraint"] = binding_constraint(
             data.get("pipeline"), data.get("doubling"), data.get("unlabelled_rows", 0)

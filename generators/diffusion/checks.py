@@ -1,4 +1,4 @@
-"""Second opinions on generated images: a probe, and a search for copies."""
+"""Checks on generated images: a linear probe on their labels, and a search for copies of real ones."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,24 +14,24 @@ from synth.data.dataset import Dataset
 from synth.engine.generator import Batch, Rendered
 from synth.training.labeller import Labeller
 
-LEAST_SKETCH_COSINE = 0.6
+MIN_SKETCH_COSINE = 0.6
 """Pictures whose sketches are further apart are not worth comparing."""
 
 
-def opinions(
+def probe_predictions(
     labeller: Labeller, images: Sequence[Array], labels: Sequence[str | None]
 ) -> list[dict[str, Any]]:
     """The probe's label, and the odds that it gives each image's own label against the best other."""
     found = []
     for logits, label in zip(labeller.logits(images), labels, strict=True):
         best = labeller.labels[logits.argmax()]
-        opinion: dict[str, Any] = {"probe_label": best}
+        prediction: dict[str, Any] = {"probe_label": best}
         if label is None:
-            opinion |= {"label": best, "labelled_by": "probe"}
+            prediction |= {"label": best, "labelled_by": "probe"}
         if (label or best) in labeller.labels:
             own = labeller.labels.index(label or best)
-            opinion["label_confidence"] = float(expit(logits[own] - np.delete(logits, own).max()))
-        found.append(opinion)
+            prediction["label_confidence"] = float(expit(logits[own] - np.delete(logits, own).max()))
+        found.append(prediction)
     return found
 
 
@@ -41,11 +41,13 @@ class CopyCheck:
     def __init__(
         self, rule: CopyRule, source: Dataset | None, real: Dataset | None, workers: int | None
     ) -> None:
-        from synth.curate.duplicates.originals import Originals
+        from synth.curate.duplicates.originals import COLUMNS, Originals
 
-        parts = [] if source is None else [(source, source.table)]
-        parts += [] if real is None else [(real, real.table.filter(equals(real.table["origin"], "real")))]
-        images = [(dataset, rows.filter(equals(rows["media"], "image"))) for dataset, rows in parts]
+        parts = [] if source is None else [(source, source.rows)]
+        parts += [] if real is None else [(real, real.rows.subset(real.rows.equals("origin", "real")))]
+        images = [
+            (dataset, rows.subset(rows.equals("media", "image")).load(COLUMNS)) for dataset, rows in parts
+        ]
         self._rule, self._originals = rule, Originals(images, workers)
         self._held_out = ~equals(self._originals.rows["split"], "train")
 
@@ -60,7 +62,7 @@ class CopyCheck:
         if not files or not len(ids):
             return results
         places, samples = [*files], [*map(pictures.decode, files.values())]
-        pairs = originals.candidates(samples, batch.device).at_least(LEAST_SKETCH_COSINE)
+        pairs = originals.candidates(samples, batch.device).at_least(MIN_SKETCH_COSINE)
         parents = np.full(len(samples), -1)
         if batch.source is not None:
             parents = to_numpy(pc.index_in(batch.parents()["id"].take(places), ids)).astype(np.int64)
