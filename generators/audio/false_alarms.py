@@ -19,10 +19,10 @@ from synth.engine.draws import Draws
 from synth.engine.generator import Augmenter, Batch, Prepared, Rendered, Slots
 from synth.engine.options import LocalPath, Role
 from synth.errors import SynthError
-from synth.spotting.detector import KeywordDetector
+from synth.spotting.detector import KeywordDetector, model_file
 from synth.spotting.mine import MIN_SCORE, MOST_CLIPS, MinScore
 from synth.spotting.recordings import excerpt
-from synth.spotting.scanning import model_file, revision_of, saying, scan, unread
+from synth.spotting.scanning import revision_of, saying, scan, unread
 from synth.training.spectrograms import RATE
 
 FOUND = ("start_s", "alarm_score", "alarm_keyword")

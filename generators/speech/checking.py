@@ -7,7 +7,7 @@ import numpy as np
 
 from synth.models.recogniser import Heard, letters_of
 
-DOUBT = -12.0
+LOWEST_SCORE = -12.0
 """The lowest score for a text of one letter. It rises with the root of the length, as a long phrase would
 otherwise hide a wrong word. About 2% of real people's words fall below it."""
 CLEARLY_BETTER, AS_GOOD = 2.0, -0.5
@@ -15,7 +15,7 @@ CLEARLY_BETTER, AS_GOOD = 2.0, -0.5
 
 def margin(heard: Heard, texts: Sequence[str]) -> float:
     """How well the best of these texts fits, as a share of the way from perfect (0) to doubtful (1)."""
-    return min(heard.score(text) * math.sqrt(len(letters_of(text))) / DOUBT for text in texts)
+    return min(heard.score(text) * math.sqrt(len(letters_of(text))) / LOWEST_SCORE for text in texts)
 
 
 def written_forms(texts: Sequence[str], takes: Sequence[Heard]) -> list[str]:

@@ -1,4 +1,4 @@
-"""What a speech engine is."""
+"""The interface of a text-to-speech engine."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ Pin = dict[str, Any]
 
 @dataclass(frozen=True)
 class FoundVoices:
-    """A voice that could be had."""
+    """A voice that is available, with the models behind it."""
 
     pin: Pin
     models: list[Model]
@@ -24,8 +24,8 @@ class FoundVoices:
 
 
 @dataclass(frozen=True)
-class Cue:
-    """What a voice is to draw settings for."""
+class Utterances:
+    """The utterances that a voice draws settings for."""
 
     texts: list[str]
     draws: Draws
@@ -52,7 +52,7 @@ class Voice(ABC):
         self.once = Once()
 
     @abstractmethod
-    def draw(self, cue: Cue) -> Columns:
+    def draw(self, utterances: Utterances) -> Columns:
         """Each utterance's settings. `voice` names its speaker; other keys go into the column `delivery`."""
 
     @abstractmethod

@@ -12,7 +12,7 @@ from synth.data.record import Model
 from synth.engine.draws import Draws
 from synth.errors import SynthError
 
-from .engine import Cue, FoundVoices, Spoken, Voice
+from .engine import FoundVoices, Spoken, Utterances, Voice
 from .phonemes import espeak_name, ipa
 
 PROGRAM = "espeak-ng"
@@ -51,8 +51,8 @@ def find(language: str) -> FoundVoices:
 class Espeak(Voice):
     reads_phonemes = False
 
-    def draw(self, cue: Cue) -> Columns:
-        draws = cue.speakers
+    def draw(self, utterances: Utterances) -> Columns:
+        draws = utterances.speakers
         accents = [self.pin["accents"][i] for i in draws.integers("accent", len(self.pin["accents"]))]
         variants = [VARIANTS[i] for i in draws.integers("variant", len(VARIANTS))]
         return {

@@ -14,7 +14,7 @@ from synth.models.hub import fetch
 
 from . import kokoro_voices
 from .accents import ACCENTS, MOST_CHANGES
-from .engine import Cue, Spoken, Voice
+from .engine import Spoken, Utterances, Voice
 from .kokoro_network import RATE, SAMPLES_A_FRAME, KokoroNetwork
 from .kokoro_voices import MODEL, REPOSITORY, TOKENIZER
 from .phonemes import ipa
@@ -50,27 +50,29 @@ class Kokoro(Voice):
         found = kokoro_voices.styles(self.pin)
         return {name: by_length[: SENTENCE_TOKENS + 1][-1] for name, by_length in found.items()}
 
-    def draw(self, cue: Cue) -> Columns:
+    def draw(self, utterances: Utterances) -> Columns:
         """A blend of two voices, scattered as all the voices are. Replay finds the style in the row."""
         names, styles = list(self._styles), np.stack([*self._styles.values()]).astype(np.float64)
         weights = np.array([1.0 if name[0] in "ab" else FOREIGN_WEIGHT for name in names])
         weights /= weights.sum()
-        speakers, draws = cue.speakers, cue.draws
+        speakers, draws = utterances.speakers, utterances.draws
         pairs, blends = speakers.choice("voices", weights, 2), speakers.uniform("blend", -0.2, 0.5)
         shares = SCATTER * speakers.normal("scatter", len(names)) * np.sqrt(weights)
         scatter = (shares[..., None] * (styles - weights @ styles)).sum(1)
         first, second = styles[pairs.T]
-        accents = draws.choice("accent", [ACCENTS[accent].share for accent in cue.accents])
+        accents = draws.choice("accent", [ACCENTS[accent].share for accent in utterances.accents])
         return {
             "voice": [f"kokoro:{names[one]}+{names[other]}" for one, other in pairs],
             "blend": blends,
             "style": np.float32(first + blends[:, None] * (second - first) + scatter).tolist(),
-            "accent": [cue.accents[accent] for accent in accents],
+            "accent": [utterances.accents[accent] for accent in accents],
             "changes": draws.chance("changes", CHANGE_SHARE, MOST_CHANGES).tolist(),
             "hard_t": draws.chance("hard_t", HARD_T_SHARE).tolist(),
             "carrier": [
                 CARRIERS[carrier] if len(ipa(text, "en-us")) < SENTENCE_TOKENS else None
-                for carrier, text in zip(draws.integers("carrier", len(CARRIERS)), cue.texts, strict=True)
+                for carrier, text in zip(
+                    draws.integers("carrier", len(CARRIERS)), utterances.texts, strict=True
+                )
             ],
         }
 
@@ -108,7 +110,7 @@ class Kokoro(Voice):
         lengths = np.rint(durations / speeds).clip(1).astype(np.int64)
         if pause is not None:
             lengths[pause] = max(lengths[pause], PAUSE)
-        contours = network.intone(prosody.repeat(lengths, -1), style)
+        contours = network.contours(prosody.repeat(lengths, -1), style)
         return text.repeat(lengths, -1), contours, np.r_[0, np.cumsum(lengths)]
 
     def _moments(self, network: KokoroNetwork, style: Array, device: str) -> list[Array]:

@@ -41,7 +41,7 @@ class KokoroNetwork:
         prosody, text, durations = self._reader.run(None, {"input_ids": np.array([ids]), "style": style})
         return prosody, text, durations[0]
 
-    def intone(self, prosody: Array, style: Array) -> Array:
+    def contours(self, prosody: Array, style: Array) -> Array:
         """Pitch and loudness, `[2, frames, 2]`: each has two values a frame."""
         contours = self._prosody.run(None, {PROSODY_FRAMES: prosody, "style": style})
         return np.stack(contours).reshape(2, -1, 2)

@@ -16,7 +16,7 @@ from synth.engine.recipe import Preset, Recipe
 
 from ..audio.stage import default_effects
 from .phonemes import usual_seconds
-from .script import Script
+from .speech_options import SpeechOptions
 from .words import Words
 
 RATE = 16_000
@@ -41,7 +41,7 @@ GENTLER: dict[str, dict[str, float]] = {
 Steps = list[dict[str, Any]]
 
 
-class Kws(Script, Preset):
+class Kws(SpeechOptions, Preset):
     """Turn typed words into a balanced 16 kHz keyword data set."""
 
     name = "kws"
@@ -100,7 +100,7 @@ class Kws(Script, Preset):
             "per_class": utterances,
         }
         speech |= {"max_duration": round(SPEECH_SHARE * self._seconds(), 3)}
-        speech |= self.model_dump(mode="json", include=set(Script.model_fields), exclude_defaults=True)
+        speech |= self.model_dump(mode="json", include=set(SpeechOptions.model_fields), exclude_defaults=True)
         return [
             {"name": "speech", "stage": "tts"} | speech,
             {"stage": "silence", "count": utterances},

@@ -15,7 +15,7 @@ from synth.errors import SynthError
 from synth.models.pins import pinned
 from synth.models.pretrained import Pretrained
 
-from .engine import Cue, FoundVoices, Pin, Spoken, Voice, draw_speakers
+from .engine import FoundVoices, Pin, Spoken, Utterances, Voice, draw_speakers
 
 _global_generator = threading.Lock()
 """These models draw from torch's global generator, so they speak one at a time."""
@@ -46,8 +46,8 @@ def find(name: str, vocoder: str | None, speakers: Path | None) -> FoundVoices:
 class Neural(Voice):
     reads_phonemes = False
 
-    def draw(self, cue: Cue) -> Columns:
-        return draw_speakers(self.pin, cue.speakers)
+    def draw(self, utterances: Utterances) -> Columns:
+        return draw_speakers(self.pin, utterances.speakers)
 
     def speak(self, text: str, delivery: dict[str, Any], draws: Draws, device: str) -> Spoken:
         import torch

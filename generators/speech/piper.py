@@ -15,7 +15,7 @@ from synth.errors import SynthError, unknown
 from synth.models.hub import NotOffered, fetch
 from synth.models.onnx_session import onnx_session
 
-from .engine import Cue, FoundVoices, Pin, Spoken, Voice, draw_speakers
+from .engine import FoundVoices, Pin, Spoken, Utterances, Voice, draw_speakers
 from .piper_graph import NOISE_POOL, REACH, skip_lead_in, take_noise_as_input
 
 REPOSITORY = "rhasspy/piper-voices"
@@ -100,15 +100,15 @@ def _model_file(pin: Pin) -> Path:
 
 
 class Piper(Voice):
-    def draw(self, cue: Cue) -> Columns:
-        draws = cue.draws
+    def draw(self, utterances: Utterances) -> Columns:
+        draws = utterances.draws
         led = draws.chance("led", LEAD_IN_SHARE)
         choices = LEAD_INS if self.pin["language"] == "en" else OTHER_LEAD_INS
         lead_ins = [
             choices[i] if is_led else None
             for i, is_led in zip(draws.integers("lead_in", len(choices)), led, strict=True)
         ]
-        return draw_speakers(self.pin, cue.speakers) | {
+        return draw_speakers(self.pin, utterances.speakers) | {
             "noise_scale": draws.uniform("noise_scale", 0.4, 1.0),
             "duration_noise": draws.uniform("duration_noise", 0.4, 1.0),
             "lead_in": lead_ins,

@@ -22,18 +22,18 @@ from synth.models.recogniser import RATE, Heard, Recogniser
 
 from . import checking
 from .accents import safe_accents
-from .engine import Cue, Voice
+from .engine import Utterances, Voice
 from .negatives import negatives
 from .phonemes import has_phonemes, usual_seconds
 from .screening import screen
-from .script import Script
+from .speech_options import SpeechOptions
 from .voice_selection import ENGINES
 from .words import Words
 
 ENDINGS = {".": 0.5, "!": 0.2, "?": 0.15, ",": 0.15}
 """Punctuation sets the intonation: falling, emphatic, rising or level."""
 NEGATIVE_SHARES = {"own": 0.4, "near": 0.4, "part": 0.15, "other": 0.3, "talk": 0.2}
-RAMBLING = 2.2
+MOST_LENGTH_RATIO = 2.2
 """Speech that takes this many times its usual length has gone wrong."""
 SPEAKERS, ROUND = 64, 512
 """Each round of a label's utterances has its own speakers. A Kokoro speaker costs as much as three words."""
@@ -41,7 +41,7 @@ TRIALS = 4
 Tempo = Annotated[float, Field(ge=0.4, le=2.5)]
 
 
-class Tts(Script, Generator):
+class Tts(SpeechOptions, Generator):
     """Speak words and phrases in many voices."""
 
     name = "tts"
@@ -76,7 +76,7 @@ class Tts(Script, Generator):
 
     def prepare(self) -> Prepared:
         ways = self.ways_to_say(self.words)
-        prepared = self.cast(any(has_phonemes(text) for texts in ways.values() for text in texts))
+        prepared = self.find_voices(any(has_phonemes(text) for texts in ways.values() for text in texts))
         prepared.values |= {"ways": ways} | ({"accents": safe_accents(ways)} if self.language == "en" else {})
         if UNKNOWN in self.labels():
             spellings = [text for texts in ways.values() for text in texts]
@@ -142,8 +142,8 @@ class Tts(Script, Generator):
         accents = self.prepared.values.get("accents", ["en-us"])
         for model in sorted({*models}):
             rows = np.flatnonzero(np.equal(models, model))
-            cue = Cue([texts[i] for i in rows], draws[rows], speakers[rows], accents)
-            for name, values in self._voices[model].draw(cue).items():
+            utterances = Utterances([texts[i] for i in rows], draws[rows], speakers[rows], accents)
+            for name, values in self._voices[model].draw(utterances).items():
                 for row, value in zip(rows, values, strict=True):
                     deliveries[row][name] = value
         return deliveries
@@ -186,7 +186,8 @@ class Tts(Script, Generator):
         written = f"{text[:-2]}{ending}]]" if has_phonemes(text) else text.replace("_", " ") + ending
         spoken = self._voices[delivery["model"]].speak(written, delivery, draws, device)
         longest = min(
-            RAMBLING * usual_seconds(text, self.language) / delivery["tempo"], self.max_duration or np.inf
+            MOST_LENGTH_RATIO * usual_seconds(text, self.language) / delivery["tempo"],
+            self.max_duration or np.inf,
         )
         wave, fault = screen(
             audio.resample(spoken.wave, spoken.rate, self.sample_rate), self.sample_rate, longest

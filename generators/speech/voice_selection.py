@@ -1,4 +1,4 @@
-"""Settling which voices speak, and how often."""
+"""Choosing the voices, and the share of the utterances that each speaks."""
 
 from collections.abc import Callable
 from functools import partial
@@ -22,8 +22,8 @@ SHARES = {"piper": 0.35, "kokoro": 0.5, "espeak": 0.15, "transformers": 0.5}
 class VoiceSelection(VoiceOptions):
     """Finds and pins the voices that the options name."""
 
-    def cast(self, phonemes: bool = False) -> Prepared:
-        """Pin every voice that can be had. Only a default may be left out, and a note says so."""
+    def find_voices(self, phonemes: bool = False) -> Prepared:
+        """Pin every available voice. Only a default may be left out, and a note says so."""
         named = {"piper": self.voices, "kokoro": self.kokoro_voices, "transformers": self.tts_models}
         usual = ["piper", "kokoro", *["espeak"] * (not phonemes)] if self.language == "en" else ["piper"]
         engines = [
@@ -32,8 +32,8 @@ class VoiceSelection(VoiceOptions):
         ]
         if unused := [engine for engine in named if named[engine] and engine not in engines]:
             raise SynthError(f"Voices are given for {unused[0]}, but --engines leaves it out.")
-        if deaf := [engine for engine in engines if phonemes and not ENGINES[engine].reads_phonemes]:
-            raise SynthError(f"The engine {deaf[0]} cannot speak a string of phonemes. Give a spelling.")
+        if text_only := [engine for engine in engines if phonemes and not ENGINES[engine].reads_phonemes]:
+            raise SynthError(f"The engine {text_only[0]} cannot speak a string of phonemes. Give a spelling.")
         prepared, errors = Prepared({"voices": []}, notes=[f"Language: {self.language}"]), []
         for engine in (engine for engine in ENGINES if engine in engines):
             found: list[FoundVoices] = []

@@ -2,30 +2,31 @@
 
 import os
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-import pyarrow as pa
 from pydantic import PlainSerializer, PlainValidator, PositiveInt, SerializationInfo, ValidationInfo
 
-from synth.data.columns import equals, to_numpy
+from synth.data.columns import to_numpy
 from synth.data.dataset import Dataset
 from synth.data.digest import file_sha256
+from synth.data.rows import Rows
 from synth.engine.measure import Measure
-from synth.engine.options import COMMAS, Role, pin, scope_of
+from synth.engine.options import COMMAS, Role, open_dataset, pin, scope_of
 from synth.errors import SynthError
 from synth.formats.tables import TABLE_SUFFIXES
 from synth.formats.text_columns import read_text_columns
 from synth.measure.audit_report import audit_report
-from synth.measure.audit_shifts import Shifts, Tally
+from synth.measure.audit_shifts import Shifts, TermCounts
 from synth.measure.weights import effective_size
-from synth.measure.words import ORIGINAL_TEXT, Words
+from synth.measure.words import ORIGINAL_TEXT
 from synth.parallel import thread_map
 from synth.report.schema import Report
 
 PEOPLE = ["woman", "man", "women", "men", "girl", "boy", "child", "person", "people"]
-USUAL_MIN_COUNT = 20
+USUAL_MIN_COUNT, BATCHES_AT_ONCE = 20, 4
 
 
 def _table_or_dataset(reference: Any, info: ValidationInfo) -> Any:
@@ -45,24 +46,22 @@ Source = Annotated[Dataset | Path, PlainValidator(_table_or_dataset), PlainSeria
 
 
 @dataclass(frozen=True)
-class Side:
+class AuditedRows:
     name: str
-    rows: pa.Table
+    rows: Rows
 
     @classmethod
-    def of(cls, source: Dataset | Path) -> "Side":
-        from synth.engine.options import open_dataset
-
+    def of(cls, source: Dataset | Path) -> "AuditedRows":
         name = source.name if isinstance(source, Dataset) else str(source)
-        rows = read_text_columns(source) if isinstance(source, Path) else None
-        rows = open_dataset(source).table if rows is None else rows
-        rows = rows.select({"text", ORIGINAL_TEXT, "label", "split", "weight"} & {*rows.column_names})
-        if not (training := equals(rows["split"], "train")).any():
+        table = read_text_columns(source) if isinstance(source, Path) else None
+        rows = open_dataset(source).rows if table is None else Rows.of(table)
+        if not (training := rows.equals("split", "train")).any():
             raise SynthError(f"{name} has no training rows to audit.")
-        return cls(name, rows if training.all() else rows.filter(training))
+        return cls(name, rows.subset(training))
 
     def has(self, column: str) -> bool:
-        return column in self.rows.column_names and self.rows[column].null_count < len(self.rows)
+        batches = self.rows.batches([column]) if column in self.rows.column_names else ()
+        return any(batch[column].null_count < len(batch) for batch in batches)
 
 
 class Audit(Measure):
@@ -85,7 +84,7 @@ class Audit(Measure):
     """Read captions as the filter rewrote them. By default, the shift is that of dropping rows alone."""
 
     def measure(self, device: str) -> Report:
-        sides = before, after = Side.of(self.before), Side.of(self.after)
+        sides = before, after = AuditedRows.of(self.before), AuditedRows.of(self.after)
         weights = [to_numpy(side.rows["weight"]) for side in sides]
         weighted = any(np.ptp(each) > 0 for each in weights)
         data: dict[str, Any] = {"rows": {"before": len(before.rows), "after": len(after.rows)}}
@@ -93,12 +92,11 @@ class Audit(Measure):
         data |= {"keywords": {}, "labels": {}, "words": {}, "words_weighted": {}}
         notes = []
         if before.has("label"):
-            tallies = (Tally.of_labels(s.rows["label"], w) for s, w in zip(sides, weights, strict=True))
+            tallies = (TermCounts.of_labels(s.rows, w) for s, w in zip(sides, weights, strict=True))
             data["labels"] = Shifts(*tallies).listed()
         if before.has("text") and after.has("text"):
             original = after.has(ORIGINAL_TEXT) and not before.has(ORIGINAL_TEXT) and not self.rewritten
-            texts = before.rows["text"], after.rows[ORIGINAL_TEXT if original else "text"]
-            data |= self._of_words(texts, weights, weighted)
+            data |= self._of_words(before.rows, after.rows, ORIGINAL_TEXT if original else "text", weighted)
             notes += ["Captions are read as they were before rewriting; see --rewritten."] * original
         elif self.keywords or not data["labels"]:
             wanted = "text" if self.keywords else "text or labels"
@@ -107,17 +105,20 @@ class Audit(Measure):
             notes.append(f"{after.name} has more rows than {before.name}. The unfiltered set goes first.")
         return audit_report(f"{before.name} to {after.name}", data, notes)
 
-    def _of_words(self, texts: tuple[Any, Any], weights: list[Any], weighted: bool) -> dict[str, Any]:
+    def _count_words(self, rows: Rows, column: str) -> tuple[TermCounts, TermCounts]:
+        """The keywords' counts and those of all words, summed over batches."""
         keywords = [*dict.fromkeys(self.keywords or PEOPLE)]
+        counted = thread_map(
+            lambda batch: TermCounts.of_texts(batch[column], to_numpy(batch["weight"]), keywords),
+            rows.batches([column, "weight"], BATCHES_AT_ONCE * rows.batch_rows),
+            self.workers,
+        )
+        return reduce(lambda total, more: (total[0] + more[0], total[1] + more[1]), counted)
 
-        def tally(texts: pa.ChunkedArray, weights: Any) -> tuple[Tally, Tally]:
-            words = Words.of(texts)
-            of_all = Tally.of_words(words, weights)
-            return of_all.of_keywords(words, weights, keywords), of_all
-
-        tallies = thread_map(lambda side: tally(*side), zip(texts, weights, strict=True), self.workers)
-        asked, words = (Shifts(*pair) for pair in zip(*tallies, strict=True))
-        least = self.min_count or int(np.clip(len(texts[0]) // 50, 3, USUAL_MIN_COUNT))
+    def _of_words(self, before: Rows, after: Rows, column: str, weighted: bool) -> dict[str, Any]:
+        counted = self._count_words(before, "text"), self._count_words(after, column)
+        asked, words = (Shifts(*pair) for pair in zip(*counted, strict=True))
+        least = self.min_count or int(np.clip(len(before) // 50, 3, USUAL_MIN_COUNT))
         return {
             "keywords": asked.listed(None if self.keywords else np.flatnonzero(asked.count_before)),
             "words": words.listed(words.moved_most(self.top, least)),

@@ -1,6 +1,6 @@
 """How often each word or label occurs before and after a filter."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from synth.data.columns import Array, to_numpy
-from synth.measure.words import Words
+from synth.data.rows import Rows
+from synth.measure.words import Texts, Words
 
 BY_CHANCE = 1.96
 LEAST_CHANGE = 0.01
@@ -26,7 +27,7 @@ FIGURES = (
 
 
 @dataclass(frozen=True)
-class Tally:
+class TermCounts:
     """For each term, the rows that have it: their number, and their weight."""
 
     terms: pa.Array
@@ -36,26 +37,34 @@ class Tally:
     total_weight: float
 
     @classmethod
-    def of_words(cls, words: Words, weights: Array) -> "Tally":
+    def of_texts(cls, texts: Texts, weights: Array, keywords: list[str]) -> tuple["TermCounts", "TermCounts"]:
+        """The counts of the keywords and of all words. Only a phrase or another spelling takes a search."""
+        words, terms = Words.of(texts), pa.array(keywords, pa.string())
         present = words.presence()
         counts = np.bincount(present.indices, minlength=len(words.vocabulary))
-        return cls(words.vocabulary, counts, weights @ present, len(weights), weights.sum())
-
-    @classmethod
-    def of_labels(cls, labels: pa.ChunkedArray, weights: Array) -> "Tally":
-        terms = pc.unique(labels).drop_null().sort()
-        places = to_numpy(pc.index_in(labels, terms).fill_null(len(terms)))
-        counts, sums = (np.bincount(places, each, len(terms) + 1)[:-1] for each in (None, weights))
-        return cls(terms, counts, sums, len(weights), weights.sum())
-
-    def of_keywords(self, words: Words, weights: Array, keywords: list[str]) -> "Tally":
-        """From this tally of all words. Only a phrase, or a word spelled otherwise, takes a search."""
-        terms = pa.array(keywords, pa.string())
-        counts, sums = self._of(pc.utf8_lower(terms))
+        of_all = cls(words.vocabulary, counts, weights @ present, len(weights), weights.sum())
+        counts, sums = of_all._of(pc.utf8_lower(terms))
         for place in np.flatnonzero(counts == 0):
             found = weights[words.containing([keywords[place]])]
             counts[place], sums[place] = len(found), found.sum()
-        return Tally(terms, counts, sums, self.rows, self.total_weight)
+        return replace(of_all, terms=terms, counts=counts, weights=sums), of_all
+
+    @classmethod
+    def of_labels(cls, rows: Rows, weights: Array) -> "TermCounts":
+        which, labels = rows.codes("label")
+        terms = pa.array(labels, pa.string())
+        order = to_numpy(pc.sort_indices(terms))[: len(terms) - terms.null_count]
+        counts, sums = (np.bincount(which, each)[order] for each in (None, weights))
+        return cls(terms.take(order), counts, sums, len(weights), weights.sum())
+
+    def __add__(self, other: "TermCounts") -> "TermCounts":
+        terms = pa.concat_arrays([self.terms, other.terms]).dictionary_encode()
+        counts, weights = (
+            np.bincount(to_numpy(terms.indices), np.concatenate(pair))
+            for pair in ((self.counts, other.counts), (self.weights, other.weights))
+        )
+        rows, total_weight = self.rows + other.rows, self.total_weight + other.total_weight
+        return TermCounts(terms.dictionary, counts.astype(int), weights, rows, total_weight)
 
     def _of(self, terms: pa.Array) -> tuple[Array, Array]:
         places = to_numpy(pc.index_in(terms, self.terms).fill_null(len(self.terms)))
@@ -70,7 +79,7 @@ class Tally:
 class Shifts:
     """A change is relative: from 10% of the rows to 9% is -0.1."""
 
-    def __init__(self, before: Tally, after: Tally) -> None:
+    def __init__(self, before: TermCounts, after: TermCounts) -> None:
         self.terms = pc.unique(pa.concat_arrays([before.terms, after.terms]))
         self.count_before, self.before, weighted_before = before.shares(self.terms)
         self.count_after, self.after, self.weighted = after.shares(self.terms)

@@ -20,9 +20,9 @@ from synth.data.columns import Array, codes, equals, to_numpy
 from synth.data.digest import digest
 from synth.engine.executor import torch_map
 from synth.errors import some
-from synth.measure.features import Features
 from synth.measure.scores import MIN_GROUPS, Predictions
 from synth.training.coral import recoloured
+from synth.training.features import Features
 from synth.training.networks import Classifier
 from synth.training.supervised import BATCH, TrainingPlan, TrainingSet, predict, train
 

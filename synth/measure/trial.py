@@ -21,7 +21,7 @@ from synth.models.embedding import Embedding, Part, are_small, kind_of
 
 if TYPE_CHECKING:
     from synth.measure.experiment import Experiment
-    from synth.measure.features import Features
+    from synth.training.features import Features
 
 
 class Trial(Embedding, Measure):
@@ -47,7 +47,7 @@ class Trial(Embedding, Measure):
         )
 
     def _features(self, rows: pa.Table, parts: Sequence[Part], device: str) -> "Features":
-        from synth.measure.features import audio_features, embedding_features, image_features
+        from synth.training.features import audio_features, embedding_features, image_features
 
         kind, training = kind_of([rows]), equals(rows["split"], "train")
         embedded = self.embedder or self.embeddings

@@ -17,9 +17,36 @@ STEP, AVERAGED = 1280, 3
 SPECTROGRAM = "mel_power"
 """The tensor between the model's two halves. Windows overlap, so the first half runs once for all."""
 WINDOWS_AT_ONCE = 256
+MODEL, INT8 = "model.onnx", "model-int8.onnx"
+
+
+def model_file(path: Path) -> Path:
+    """The file itself, or the model in a folder of `synth spotter` or of a recipe that ran it."""
+    for file in (path, path / MODEL, path / "stages" / "spotter" / MODEL):
+        if file.is_file():
+            return file
+    raise SynthError(f"There is no keyword model at {path}. `synth spotter` makes one.")
 
 
 class KeywordDetector:
+    """A streaming keyword detector. It keeps no state between calls, so threads can share one.
+
+        detector = KeywordDetector.open("models/wake")
+        heard = detector.best(samples)[detector.columns] >= detector.threshold
+
+    Args:
+        model: The bytes of an ONNX file that `synth spotter` wrote. `open` takes a path.
+        name: What to call the file in an error.
+
+    Attributes:
+        labels: The classes, in the order of the scores' columns.
+        keywords: The labels that are keywords.
+        columns: Each keyword's position among the labels.
+        threshold: The score at which `synth spotter` suggests firing.
+        window: The samples that the model takes at once.
+        step: The samples from one score to the next.
+    """
+
     def __init__(self, model: bytes, name: object = "The file") -> None:
         import onnx
         from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
@@ -45,7 +72,13 @@ class KeywordDetector:
             raise SynthError(f"{name} is not a keyword model that `synth spotter` made.") from error
 
     @classmethod
-    def open(cls, path: Path) -> "KeywordDetector":
+    def open(cls, path: str | Path) -> "KeywordDetector":
+        """Load a model, and check that it is as it was written.
+
+        Args:
+            path: The folder that `synth spotter` wrote, or one of its ONNX files.
+        """
+        path = model_file(Path(path).expanduser())
         if path.name in changed_files(path.parent):
             raise SynthError(
                 f"{path} is not as `synth spotter` wrote it. Run that command again or, if you edited the "
@@ -54,9 +87,13 @@ class KeywordDetector:
         return cls(path.read_bytes(), path)
 
     def scores(self, blocks: Iterable[Array]) -> Iterator[Array]:
-        """`[steps, labels]`, piece by piece, for one recording that comes in blocks of 16 kHz samples.
+        """Score one recording, and yield the scores in pieces `[steps, labels]`.
 
         Silence goes before and after it, so that a word at either end is heard in mid-window too.
+
+        Args:
+            blocks: Mono samples at 16 kHz and any level, in blocks of any size. A block is scored when the
+                next arrives or the recording ends.
         """
         margin = np.zeros(self._margin, np.float32)
         waiting, recent = margin, np.zeros((0, len(self.labels)), np.float32)
@@ -70,11 +107,19 @@ class KeywordDetector:
                     recent = recent[len(recent) - self.averaged + 1 :]
 
     def best(self, wave: Array) -> Array:
-        """Each label's highest score in a clip."""
+        """Each label's highest score in a clip.
+
+        Args:
+            wave: Mono samples at 16 kHz.
+        """
         return np.asarray(np.max([scores.max(0) for scores in self.scores([wave])], 0))
 
     def start(self, steps: Array) -> Array:
-        """The first sample that each of these scores heard. It is negative in the silence before."""
+        """The first sample that each score covers. It is negative in the silence before the recording.
+
+        Args:
+            steps: Positions among a recording's scores, counted across the pieces.
+        """
         return np.asarray(steps * self.step - self._margin)
 
     @property
@@ -103,6 +148,8 @@ def _ending_with(blocks: Iterable[Array], end: Array) -> Iterator[Array]:
     """The last block carries the end with it, so that a short clip takes one run of the model."""
     last = end[:0]
     for block in blocks:
+        if np.ndim(block) != 1:
+            raise SynthError(f"Give blocks of mono samples, each of one dimension, not {np.shape(block)}.")
         if len(last):
             yield last
         last = block

@@ -12,9 +12,9 @@ from synth.data.dataset import Dataset
 from synth.engine.draws import Draws
 from synth.errors import some
 from synth.report.schema import Report, Table
-from synth.spotting.detector import KeywordDetector
+from synth.spotting.detector import INT8, MODEL, KeywordDetector
 from synth.spotting.int8 import BUDGET
-from synth.spotting.scanning import INT8, MODEL, highest, scan
+from synth.spotting.scanning import highest, scan
 from synth.training.spectrograms import RATE
 
 MOST_CLIPS = 600
@@ -81,9 +81,8 @@ class Evaluation:
 
     @property
     def _can_calibrate(self) -> bool:
-        return bool(len(self.held_out)) and 0 < len(self._float_and_int8[0].negatives) < len(
-            self._float_and_int8[0].scores
-        )
+        scored = self._float_and_int8[0]
+        return bool(len(self.held_out)) and 0 < len(scored.negatives) < len(scored.scores)
 
     def report(self, metadata: dict[str, Any], memory: dict[str, int]) -> Report:
         full, small = self._float_and_int8

@@ -23,7 +23,6 @@ from synth.data.storage import local_copy
 from synth.training.spectrograms import RATE
 
 BLOCK_SECONDS = 20
-PLACE = ["pack", "pack_offset", "pack_bytes", "sha256"]
 Row = dict[str, Any]
 
 
@@ -56,14 +55,14 @@ def _opened(dataset: Dataset, row: Row) -> Iterator[soundfile.SoundFile]:
         with soundfile.SoundFile(copy.name) as file:
             yield file
         return
-    with _Stretch(path, *place) as stretch, soundfile.SoundFile(stretch) as file:
+    with _FileSlice(path, *place) as stored, soundfile.SoundFile(stored) as file:
         yield file
 
 
 @lru_cache(1024)
 def _is_plain(path: Path, offset: int, size: int) -> bool:
-    with io.BufferedReader(_Stretch(path, offset, size)) as stretch:
-        return audio.is_plain(stretch)
+    with io.BufferedReader(_FileSlice(path, offset, size)) as stored:
+        return audio.is_plain(stored)
 
 
 @lru_cache(4)
@@ -72,21 +71,21 @@ def _decoded(path: Path, offset: int, size: int) -> IO[bytes]:
     with NamedTemporaryFile(delete=False) as copy:  # closed at once, since Windows opens it only then
         weakref.finalize(copy, discard, Path(copy.name))
     with (
-        io.BufferedReader(_Stretch(path, offset, size)) as stretch,
+        io.BufferedReader(_FileSlice(path, offset, size)) as stored,
         soundfile.SoundFile(copy.name, "w", RATE, 1, "FLOAT", format="WAV") as file,
     ):
-        for block in audio.stream(stretch, RATE):
+        for block in audio.stream(stored, RATE):
             file.write(block)
     return copy
 
 
 @lru_cache(1024)
 def _hash(path: Path, offset: int, size: int, changed: int) -> str:
-    with _Stretch(path, offset, size) as stretch:
-        return hashlib.file_digest(stretch, "sha256").hexdigest()
+    with _FileSlice(path, offset, size) as stored:
+        return hashlib.file_digest(stored, "sha256").hexdigest()
 
 
-class _Stretch(io.RawIOBase):
+class _FileSlice(io.RawIOBase):
     """A part of a pack, as a file of its own."""
 
     def __init__(self, path: Path, offset: int, size: int) -> None:

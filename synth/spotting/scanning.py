@@ -9,28 +9,18 @@ import pyarrow as pa
 from pydantic import AfterValidator
 
 from synth import progress
-from synth.data.columns import Array, codes, equals
+from synth.data.columns import Array, codes
 from synth.data.dataset import Dataset
 from synth.data.digest import sha256
+from synth.data.parts import PLACE
 from synth.data.words import holds
 from synth.engine.options import LocalPath
 from synth.errors import SynthError, some
 from synth.parallel import thread_map
-from synth.spotting.detector import KeywordDetector
-from synth.spotting.recordings import PLACE, Row, blocks
+from synth.spotting.detector import KeywordDetector, model_file
+from synth.spotting.recordings import Row, blocks
 
-MODEL, INT8 = "model.onnx", "model-int8.onnx"
 Found = TypeVar("Found")
-
-
-def model_file(path: Path) -> Path:
-    """The file itself, or the model in a folder of `synth spotter` or of a recipe that ran it."""
-    for file in (path, path / MODEL, path / "stages" / "spotter" / MODEL):
-        if file.is_file():
-            return file
-    raise SynthError(f"There is no keyword model at {path}. `synth spotter` makes one.")
-
-
 ModelFile = Annotated[LocalPath, AfterValidator(model_file)]
 
 
@@ -39,10 +29,9 @@ def revision_of(model: Path) -> str:
 
 
 def audio_rows(dataset: Dataset) -> pa.Table:
-    rows = dataset.table.filter(equals(dataset.table["media"], "audio"))
-    if not len(rows):
+    if not (audio := dataset.rows.equals("media", "audio")).any():
         raise SynthError(f"{dataset.name} holds no audio.")
-    return rows
+    return dataset.rows.subset(audio).load()
 
 
 def unread(dataset: Dataset) -> list[str]:
@@ -67,14 +56,14 @@ def scan(
     detector: KeywordDetector,
     dataset: Dataset,
     rows: pa.Table,
-    digest: Callable[[Iterator[Array]], Found],
+    summarise: Callable[[Iterator[Array]], Found],
     workers: int | None,
     title: str,
 ) -> Iterator[Found]:
-    """What `digest` makes of each recording's keyword scores, which it gets in pieces `[steps, keywords]`."""
+    """Summarise each recording's keyword scores, which come in pieces `[steps, keywords]`."""
 
     def hear(row: Row) -> Found:
-        return digest(scores[:, detector.columns] for scores in detector.scores(blocks(dataset, row)))
+        return summarise(scores[:, detector.columns] for scores in detector.scores(blocks(dataset, row)))
 
     with progress.bar(title, len(rows)) as advance:
         for found in thread_map(hear, rows.select(PLACE).to_pylist(), workers):

@@ -18,8 +18,8 @@ from synth.errors import SynthError
 from synth.measure.trial import training_rows
 from synth.report.schema import Report
 from synth.spotting import trained_on
-from synth.spotting.detector import AVERAGED, STEP
-from synth.spotting.scanning import INT8, MODEL, audio_rows
+from synth.spotting.detector import AVERAGED, INT8, MODEL, STEP
+from synth.spotting.scanning import audio_rows
 from synth.training.spectrograms import HOP, RATE, frames_in
 
 PASSES, FEWEST_STEPS, MOST_STEPS = 400, 100, 3000
@@ -81,18 +81,20 @@ class Spotter(Measure):
         model, int8 = train_models(
             self.source, training, labels, keywords, window, steps, self.seed % 2**32, device, self.workers
         )
-        metadata: dict[str, Any] = {"labels": labels, "keywords": keywords}
-        metadata |= {
+        metadata: dict[str, Any] = {
+            "labels": labels,
+            "keywords": keywords,
             "language": self._speech_option("language"),
             "spellings": self._speech_option("spellings") or [],
-        }
-        metadata |= {"threshold": 0.5, "sample_rate": RATE, "window_samples": window, "step_samples": STEP}
-        metadata |= {
+            "threshold": 0.5,
+            "sample_rate": RATE,
+            "window_samples": window,
+            "step_samples": STEP,
             "averaged_windows": AVERAGED,
             "frame_hop_samples": HOP,
             "window_frames": frames_in(window),
+            "dataset": self.source.fingerprint,
         }
-        metadata |= {"dataset": self.source.fingerprint}
         test = rows.filter(equals(rows["split"], "test"))
         drafts = with_metadata(model, metadata), with_metadata(int8, metadata)
         evaluation = Evaluation(self.source, *drafts, training, held_out, test, self.workers)

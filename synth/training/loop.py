@@ -40,14 +40,11 @@ def fit(
     with _setting_up, torch.random.fork_rng([]):
         torch.default_generator.manual_seed(seed)
         network = build().to(device)
-        optimiser = torch.optim.AdamW(
-            network.parameters(), network.learning_rate, weight_decay=WEIGHT_DECAY, fused=True
-        )
-    scheduler = torch.optim.lr_scheduler.LambdaLR(optimiser, [*schedule.tolist(), 0].__getitem__)
-    for batch in batches:
+        optimiser = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+    for batch, share in zip(batches, schedule.tolist(), strict=True):
+        optimiser.param_groups[0]["lr"] = network.learning_rate * share
         loss(network, batch).backward()
         optimiser.step()
-        scheduler.step()
         network.zero_grad()
         advance(1)
     return network.eval()

@@ -15,7 +15,7 @@ from .words import MAX_WORDS, tidy_text
 Phrase = Annotated[str, AfterValidator(tidy_text)]
 
 
-class Script(VoiceSelection):
+class SpeechOptions(VoiceSelection):
     spellings: Annotated[list[str], ONE_OR_MANY, Field(max_length=MAX_WORDS)] = []
     """Ways to say a keyword, in place of its own spelling: `KEYWORD=SPELLING` or `KEYWORD=/IPA/`."""
     negatives: Annotated[list[Phrase], COMMAS, Field(max_length=MAX_WORDS)] = []

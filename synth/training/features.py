@@ -1,4 +1,4 @@
-"""What a measure's network is given for each row: embeddings, thumbnails or spectrograms."""
+"""What a network is given for each row: embeddings, thumbnails or spectrograms."""
 
 import tempfile
 from collections.abc import Callable, Sequence
@@ -45,7 +45,7 @@ def image_features(
     from synth.training.thumbnails import SIDE, thumbnails
 
     side = side or SIDE
-    inputs = _decoded(parts, partial(thumbnails, side=side), batch_size, workers)
+    inputs = decode_to_disk(parts, partial(thumbnails, side=side), batch_size, workers)
     return Features(inputs, partial(networks.small_cnn, 3), {"name": "a small CNN", "image_size": side})
 
 
@@ -54,11 +54,11 @@ def audio_features(
 ) -> Features:
     """Clips get the length that three quarters of the `durations` fit in."""
     seconds = float(np.clip(np.quantile(durations, 0.75, method="higher"), *CLIP_SECONDS))
-    inputs = _decoded(parts, partial(int8_log_mel, length=round(seconds * RATE)), batch_size, workers)
+    inputs = decode_to_disk(parts, partial(int8_log_mel, length=round(seconds * RATE)), batch_size, workers)
     return Features(inputs, networks.keyword_network, {"name": "a TC-ResNet8", "seconds": seconds})
 
 
-def _decoded(
+def decode_to_disk(
     parts: Sequence[Part], decode: Callable[[list[bytes]], Array], batch_size: int | None, workers: int | None
 ) -> Array:
     """The parts' rows end to end, as a memory map of a temporary file."""
