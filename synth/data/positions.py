@@ -1,7 +1,9 @@
 """A user's own columns that hold positions in an image, and so are untrue of a moved copy."""
 
+import ast
 import json
 import re
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -18,6 +20,7 @@ SHAPES = re.compile(
     r"(b|bnd|bounding)?box(es)?|(key|land)?(point|mark)s?|kpts?|kps|pts|joints|pose|poly(gon|line)?s?|segments?"
     r"|segmentations?|masks?|rle|pixels|contours?|outlines?|quads?|rois?|rect(angle)?s?|corners|vertices"
     r"|coord(inate)?s?|positions?|locations?|cent(er|re|roid)s?|regions?|objects|annotations?|xy[a-z]*|[xy]s?"
+    r"|geom(etry)?|wk[tb]|kp|lms?|skeletons?"
 )
 """Words for several numbers that make a shape."""
 MEASURES = re.compile(
@@ -25,6 +28,16 @@ MEASURES = re.compile(
     r"|w|h|width|height|area|radius|angle|rotation|yaw|roll"
 )
 """Words for one number."""
+POINTS = re.compile(
+    r"(key|land)?(point|mark)s?|kps?|k?pts?|lms?|lmk|joints?|corners?|vertex|coord(inate)?s?|poly(gon)?|roi"
+    r"|rect|quad|contour|pose|cent(er|re|roid)"
+)
+"""Words that name one number when a number follows them, as in `landmark_0`."""
+WELL_KNOWN_TEXT = re.compile(
+    r"(SRID=\d+;)?(GEOMETRYCOLLECTION ?\()?(MULTI)?(POINT|LINESTRING|POLYGON)[ ZM]*\([(\s]*-?\d",
+    re.IGNORECASE,
+)
+SVG_PATH = re.compile(r"[Mm] ?-?[\d.]+[ ,]-?[\d.]+ ?[A-Za-z][-\d.,\sA-Za-z]+")
 NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
 NUMBERS = re.compile(r"[-+\d.,;:e\s()\[\]]+")
 ROWS_SEEN = 20
@@ -51,11 +64,12 @@ def _filled(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _is_position(name: str, cell: Any) -> bool:
     words = [word.lower() for word in WORD.findall(name)]
-    is_shape, is_measure = (any(map(kind.fullmatch, words)) for kind in (SHAPES, MEASURES))
+    is_shape, is_measure, is_point = (any(map(kind.fullmatch, words)) for kind in (SHAPES, MEASURES, POINTS))
+    is_measure = is_measure or (is_point and any(map(str.isdecimal, words)))
     cell = _parsed(cell)
     if isinstance(cell, dict):
         return any(_is_position(f"{name} {key}", value) for key, value in cell.items())
-    if isinstance(cell, list):
+    if isinstance(cell, list | tuple):
         inner = cell[:ROWS_SEEN]
         if inner and all(map(_is_number, inner)):
             return is_shape or is_measure
@@ -63,17 +77,21 @@ def _is_position(name: str, cell: Any) -> bool:
     if isinstance(cell, bytes):
         return is_shape
     if isinstance(cell, str):
+        if WELL_KNOWN_TEXT.match(cell) or SVG_PATH.fullmatch(cell):
+            return True
         is_file = cell.lower().endswith((".png", ".npy", ".tif", ".tiff", ".bmp"))
-        count = len(NUMBER.findall(cell)) if NUMBERS.fullmatch(cell) else 0
+        count = len(NUMBER.findall(cell))
+        count = count if NUMBERS.fullmatch(cell) or (is_shape and count >= 4) else 0
         return (is_shape and (is_file or count > 1 or "counts" in words)) or (is_measure and count > 0)
     return is_measure and _is_number(cell)
 
 
 def _parsed(cell: Any) -> Any:
-    try:
-        return json.loads(cell.replace("'", '"')) if isinstance(cell, str) and cell[:1] in "[{" else cell
-    except (ValueError, RecursionError):
-        return cell
+    """JSON, or what Python prints for a list, a tuple or a dictionary."""
+    for parse in (json.loads, ast.literal_eval) if isinstance(cell, str) and cell[:1] in "[{(" else ():
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return parse(cell)
+    return cell
 
 
 def _is_number(value: Any) -> bool:
@@ -82,4 +100,4 @@ def _is_number(value: Any) -> bool:
 
 def _is_point(value: Any) -> bool:
     """A list of points or boxes needs no usual heading."""
-    return isinstance(value, list) and 2 <= len(value) <= 4 and all(map(_is_number, value))
+    return isinstance(value, list | tuple) and 2 <= len(value) <= 4 and all(map(_is_number, value))

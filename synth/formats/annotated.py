@@ -1,22 +1,24 @@
 """The choice of reader for images with boxes, masks or keypoints."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from synth.errors import SynthError
 from synth.formats import labelling_tools as tools
 from synth.formats.box_tables import BOX_TABLE_SUFFIXES, is_box_table, read_box_table
-from synth.formats.class_masks import add_masks, find_masks, settle_ignore_index
+from synth.formats.class_folders import label_annotated
+from synth.formats.class_masks import ClassMasks
 from synth.formats.coco import read_coco
 from synth.formats.coco_file import is_coco
-from synth.formats.files import list_files
+from synth.formats.files import FileIndex, list_files
 from synth.formats.image_files import ImageFiles, ending_in, file_of
-from synth.formats.listing import Listing, entry_for, split_named_in
+from synth.formats.label_studio import is_label_studio
+from synth.formats.listing import ChosenColumns, Listing, entry_for, split_named_in
+from synth.formats.lists import open_table, read_list
+from synth.formats.reading import Reading
 from synth.formats.split_lists import StatedSplits
-from synth.formats.tables import read_json
+from synth.formats.tables import Row, read_json
 from synth.formats.voc import read_voc, read_xml
 from synth.formats.yolo import find_labels, read_yolo
 
@@ -25,11 +27,19 @@ JSON_KEYS = re.compile(rb'"(images|shapes|coordinates)"')
 FILES_SEEN = 20
 
 
-def read_annotated(root: Path, names: list[str]) -> Listing | None:
-    """None unless the folder is in an annotation format. `names` are the files below `root`."""
-    images = ImageFiles(root, names)
-    if not images.names:
-        return None
+def read_annotated(names: list[str], reading: Reading) -> Listing | None:
+    """None unless the folder is in an annotation format. `names` are the files below it."""
+    images = ImageFiles(reading.root, names)
+    masks = ClassMasks(images)
+    if images.names and (listing := _read_format(images, masks, names)):
+        _add_metadata(listing, names, reading)
+        label_annotated(listing, masks.photos, reading.root)
+        return listing
+    return None
+
+
+def _read_format(images: ImageFiles, masks: ClassMasks, names: list[str]) -> Listing | None:
+    root = images.root
     own = images.partners(ending_in(names, ".json"), ("annotations", "labels"))
     shared = sorted({*ending_in(names, ".json")} - {*own.values()})
     documents = _documents(root, shared)
@@ -37,19 +47,17 @@ def read_annotated(root: Path, names: list[str]) -> Listing | None:
         documents |= _documents(root, [*own.values()])
     if coco := {name: document for name, document in documents.items() if is_coco(document)}:
         return read_coco(images, coco, names)
-    masks = find_masks(images)
-    not_images = {*masks.values(), *find_masks(images, ("segmentationobject",)).values()}
     if labels := find_labels(images, names):
-        return _with_masks(read_yolo(images, labels, names, not_images), root, masks, names)
+        return masks.add_to(read_yolo(images, labels, names, masks.files), names)
     if listing := read_voc(images, ending_in(names, ".xml"), names, masks):
-        return _with_masks(listing, root, masks, names)
+        return masks.add_to(listing, names)
     if listing := _read_drawn(images, names, documents, own, names):
-        return _with_masks(listing, root, masks, names)
-    if masks:
-        entries = [entry_for(root, name) for name in images.like(masks) if name not in not_images]
+        return masks.add_to(listing, names)
+    if masks.apart:
+        entries = [entry_for(root, name) for name in images.like(masks.apart) if name not in masks.files]
         stated = StatedSplits(images)
         stated.find_lists(names)
-        return _with_masks(stated.apply(Listing(entries, "images")), root, masks, names)
+        return masks.add_to(stated.apply(Listing(entries, "images")), names)
     _refuse_unread(root, [*shared, *[*own.values()][:FILES_SEEN]], names)
     return None
 
@@ -58,29 +66,15 @@ def is_annotation_file(path: Path) -> bool:
     return path.suffix.lower() in ANNOTATION_SUFFIXES or is_box_table(path)
 
 
-def read_annotation_file(path: Path) -> Listing:
+def read_annotation_file(path: Path, chosen: ChosenColumns) -> Listing:
     """Its images lie below its folder, or beside that if it is `annotations`. Its name gives no split."""
+    path = path.parent.resolve() / path.name
     root = path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
     name, names = path.relative_to(root).as_posix(), list_files(root)
-    images = ImageFiles(root, names)
-    if path.suffix.lower() in (".yaml", ".yml"):
-        names = [*({*names} - {*ending_in(names, ".yaml", ".yml", ".data")} | {name})]
-        if not (labels := find_labels(images, names)):
-            raise SynthError(
-                f"There are no images with YOLO labels in {root}. Name the folder that has them."
-            )
-        return read_yolo(images, labels, sorted(names), set())
-    documents = {name: read_json(path)} if path.suffix.lower() == ".json" else {}
-    if is_coco(documents.get(name)):
-        listing = read_coco(images, documents, [], splits=False)
-    elif found := _read_drawn(images, [name], documents, {}, None):
-        listing = found
-    else:
-        _refuse_unread(root, [*documents], [])
-        raise SynthError(
-            f"{path} is not a COCO file. Name a folder for Pascal VOC, and use JSON Lines (.jsonl) or CSV "
-            "for a list of files."
-        )
+    masks, reading = ClassMasks(ImageFiles(root, names)), Reading(root, FileIndex(root, names), chosen)
+    listing = _read_named(name, masks, names)
+    _add_metadata(listing, names, reading)
+    label_annotated(listing, masks.photos, None)
     held_out = split_named_in(name) not in (None, "train")
     if held_out and not any(entry.columns.get("split") for entry in listing.entries):
         listing.notes.append(
@@ -89,19 +83,46 @@ def read_annotation_file(path: Path) -> Listing:
     return listing
 
 
+def _read_named(name: str, masks: ClassMasks, names: list[str]) -> Listing:
+    images, root, path = masks.images, masks.images.root, masks.images.root / name
+    if path.suffix.lower() in (".yaml", ".yml"):
+        names = [*({*names} - {*ending_in(names, ".yaml", ".yml", ".data")} | {name})]
+        if not (labels := find_labels(images, names)):
+            raise SynthError(
+                f"There are no images with YOLO labels in {root}. Name the folder that has them."
+            )
+        return masks.add_to(read_yolo(images, labels, sorted(names), masks.files), names)
+    documents = {name: read_json(path)} if path.suffix.lower() == ".json" else {}
+    if is_coco(documents.get(name)):
+        return read_coco(images, documents, [], splits=False)
+    if listing := _read_drawn(images, [name], documents, {}, None):
+        return listing
+    _refuse_unread(root, [*documents], [])
+    raise SynthError(
+        f"{path} is not a COCO file. Name a folder for Pascal VOC, and use JSON Lines (.jsonl) or CSV "
+        "for a list of files."
+    )
+
+
+def _add_metadata(listing: Listing, names: list[str], reading: Reading) -> None:
+    """Our COCO and YOLO exports keep each image's lineage, group and weight in metadata beside it."""
+    listed: dict[str, Row] = {}
+    for name in ending_in(names, "/metadata.jsonl"):
+        rows = read_list(open_table(reading.root / name, reading), reading)
+        listed |= {entry.name: entry.columns for entry in rows}
+        listing.used.add(name)
+    for entry in listing.entries:
+        entry.columns |= listed.get(entry.name, {})
+    described = reading.listing([], "")
+    listing.grouped_by = described.grouped_by or listing.grouped_by
+    listing.headings |= described.headings
+    listing.refusals += described.refusals
+
+
 def _documents(root: Path, names: list[str]) -> dict[str, Any]:
     """Those of the JSON files that may hold annotations."""
     marked = (name for name in names if JSON_KEYS.search((root / name).read_bytes()))
     return {name: read_json(root / name) for name in marked}
-
-
-def _with_masks(listing: Listing, root: Path, masks: dict[str, str], names: list[str]) -> Listing:
-    if masks:
-        add_masks(listing, root, masks, names)
-        kind, comma, splits = listing.layout.partition(", with")
-        listing.layout = f"{kind} and class masks{comma}{splits}"
-        listing.notes += settle_ignore_index(listing.entries)
-    return listing
 
 
 def _read_drawn(
@@ -117,10 +138,10 @@ def _read_drawn(
     unused: set[str] = set()
     for name in ending_in(files, ".xml"):
         if (tree := read_xml(root / name)) is not None and tools.is_cvat(tree):
-            with _naming(root / name):
+            with tools.naming(root / name):
                 found["CVAT's XML"] += tools.read_cvat(name, tree, unused)
     for name, document in documents.items():
-        with _naming(root / name):
+        with tools.naming(root / name):
             if tools.is_labelme(document):
                 found["LabelMe's JSON"].append(tools.read_labelme(name, document, image_of.get(name), unused))
             elif tools.is_create_ml(document):
@@ -133,23 +154,12 @@ def _read_drawn(
     return None
 
 
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except SynthError:
-        raise
-    except (KeyError, IndexError, TypeError, AttributeError, ValueError) as error:
-        cause = f"an item lacks {error}" if isinstance(error, KeyError) else error
-        raise SynthError(f"{path} holds a damaged annotation: {cause}.") from error
-
-
 def _refuse_unread(root: Path, documents: list[str], names: list[str]) -> None:
     """Images must not be read as plain ones when their annotations lie beside them."""
     for name in documents:
         data = (root / name).read_bytes()
         for tool, keys in tools.UNREAD.items():
-            if all(key in data for key in keys):
+            if all(key in data for key in keys) and not is_label_studio(root / name):
                 raise SynthError(
                     f"{root / name} is in the own format of {tool}, which Synth does not read. "
                     "Export the project as COCO, or as CSV if it labels whole images."

@@ -31,6 +31,8 @@ class Annotations:
     """An image that numbers the pixels of each object. An object gives its number as `segment`."""
     colours: dict[str, tuple[int, ...]] | None = None
     """The classes of `mask` in order, each with its colour."""
+    further_masks: tuple[SourceFile, ...] = ()
+    """They are laid over `mask`, as that of a second lesion is."""
 
     def stated(self) -> Any:
         """All that bears on the row, as JSON values, but for the bytes of `files`."""
@@ -45,7 +47,7 @@ class Annotations:
 
     def files(self) -> list[SourceFile]:
         """The files that are read along with the image."""
-        return [file for file in (self.mask, self.segments) if file]
+        return [file for file in (self.mask, self.segments, *self.further_masks) if file]
 
 
 def box_item(left: float, top: float, width: float, height: float, degrees: float = 0) -> Item:

@@ -9,7 +9,7 @@ from synth.formats.files import FileIndex, as_written
 from synth.formats.headings import HEADINGS
 from synth.formats.implied_columns import plain_value, squeezed
 from synth.formats.listing import has_media_ending, media_extension
-from synth.formats.split_names import split_called, split_mentioned
+from synth.formats.split_names import split_called, split_of_table
 from synth.formats.tables import Row, plain_name
 
 FILE_COLUMNS = ("file_name", "path", "file", "filename", "file_path", "filepath")
@@ -39,7 +39,7 @@ class FileColumn:
     @cached_property
     def split(self) -> str | None:
         """The one that the table's name tells."""
-        return "test" if is_submission(self.table) else split_mentioned(self.table.name)
+        return split_of_table(self.table.name)
 
     def written(self, row: Row) -> str | None:
         cell = row.get(self.heading)
@@ -75,10 +75,6 @@ class FileColumn:
             if found and (self.searches or 2 * len(found) >= len(rows)):
                 return found
         return found
-
-
-def is_submission(table: Path) -> bool:
-    return "submission" in table.name.lower()
 
 
 def find_file_column(path: Path, rows: list[Row], files: FileIndex) -> FileColumn | None:

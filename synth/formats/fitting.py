@@ -27,9 +27,11 @@ def fit_annotations(annotations: Annotations, media: Media) -> dict[str, Any]:
     columns, objects, class_mask = {}, annotations.objects, None
     try:
         if annotations.mask:
-            class_mask = class_numbers(annotations.mask.read(), annotations.colours)
-            if class_mask.shape != size[::-1]:
+            files = (annotations.mask, *annotations.further_masks)
+            layers = [class_numbers(file.read(), annotations.colours) for file in files]
+            if any(layer.shape != size[::-1] for layer in layers):
                 raise SynthError("it is not the size of its image")
+            class_mask = np.max(layers, 0)
         if annotations.segments and objects is not None:
             objects = with_segments(objects, annotations.segments.read())
     except SynthError as error:

@@ -1,7 +1,7 @@
 """Which folders are splits, which are classes, and which only wrap others."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import PurePosixPath
 
 from synth.formats.folder_tree import (
@@ -19,10 +19,7 @@ from synth.formats.folder_tree import (
     wraps_classes,
 )
 from synth.formats.reading import joined
-from synth.formats.split_names import (
-    strictest,
-    words_in,
-)
+from synth.formats.split_names import is_generic, strictest, words_in
 
 MANY_CLASSES = 8
 OUTSIDE = "outside the folders that hold the data"
@@ -33,6 +30,8 @@ class FolderLayout:
         """`names` are those of the media files."""
         self.root = Folder("")
         self.split_folders: dict[str, str] = {}
+        self.wrapper: str | None = None
+        """The name of a lone folder around the classes, which could be a class itself."""
         self.doubt: str | None = None
         """Why the folders might also be read in another way. They are then taken for classes."""
         for path, count in Counter(name.rpartition("/")[0] for name in names).items():
@@ -47,6 +46,9 @@ class FolderLayout:
     @property
     def classes(self) -> set[str]:
         return {folder.place.label for folder in self.root.walk() if folder.own_files and folder.place.label}
+
+    def files_in(self, classes: Container[str | None]) -> int:
+        return sum(folder.own_files for folder in self.root.walk() if folder.place.label in classes)
 
     def place_of(self, name: str) -> Place:
         folder = self.root
@@ -68,6 +70,8 @@ class FolderLayout:
             for inner in folder.folders:
                 inner.settle(Place() if inner is wrapper else Place(problem=OUTSIDE))
             self._read(wrapper)
+            if not is_generic(wrapper.name) and all(f.place == Place(f.name) for f in wrapper.folders):
+                self.wrapper = wrapper.name
         elif are_parts(folder.folders):
             for inner in folder.folders:
                 self._read(inner)

@@ -1,5 +1,6 @@
 """A tree of folders, and the signs in it of splits and of folders that only wrap others."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -17,6 +18,11 @@ STRAY_FILES = 5
 ABOUT_THE_DATA = {"docs", "doc", "assets", "figures", "plots", "preview", "examples", "samples", "misc"}
 MORE_TRAINING = {"extra", "additional", "more", "aug", "augmented", "synthetic", "seed"}
 UNLABELLED = {"unknown", "unlabeled", "unlabelled"}
+KEYWORD = re.compile(
+    r"yes|no|on|off|go|stop|up|down|left|right|alexa|positives?|(hey|hi|hello|ok|okay)([ _-].+)?",
+    re.IGNORECASE,
+)
+"""Alone, such a folder is a class with a folder for each speaker, and no wrapper of classes."""
 
 
 @dataclass(frozen=True)
@@ -118,7 +124,7 @@ def find_wrapper(parent: Folder) -> Folder | None:
     is_plain = is_generic(largest.name)
     holds_folders = not largest.own_files or (len(largest.inner) > 1 and largest.own_files <= STRAY_FILES)
     if not others:
-        return largest if is_plain or holds_folders else None
+        return largest if is_plain or (holds_folders and not KEYWORD.fullmatch(largest.name)) else None
     are_about = all(folder.name.lower() in ABOUT_THE_DATA for folder in others)
     if are_about and is_plain:
         return largest

@@ -5,9 +5,20 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 
+from synth.data.media import KINDS
+from synth.formats.class_folders import (
+    CLASS_FOLDERS,
+    are_cases,
+    folders_are_classes,
+    group_by_inner_folders,
+    group_cases,
+    overrule_sidecars,
+)
+from synth.formats.class_masks import ClassMasks
 from synth.formats.files import is_clutter
 from synth.formats.folder_layout import OUTSIDE, FolderLayout
 from synth.formats.folder_tables import Listed, read_tables
+from synth.formats.image_files import ImageFiles
 from synth.formats.listing import Entry, Listing, entry_for, media_extension
 from synth.formats.reading import Reading, joined
 from synth.formats.segments import MARK, group_segments
@@ -25,8 +36,8 @@ DOCUMENTS = (*TABLE_SUFFIXES, ".txt", ".json", ".xml", ".yaml", ".yml", ".mat", 
 
 def read_folder(names: list[str], reading: Reading) -> Listing:
     """One entry a file, or a row of a table that lists it."""
-    sidecars = find_sidecars(names)
-    beside = {name for own in sidecars.values() for name in own.values()}
+    sidecars, class_masks = find_sidecars(names), ClassMasks(ImageFiles(reading.root, names))
+    beside = {name for own in sidecars.values() for name in own.values()} | class_masks.files
     names = [name for name in names if name not in beside and not is_clutter(name)]
     own = {name: entry_for(reading.root, name) for name in names if not name.lower().endswith(DOCUMENTS)}
     layout = FolderLayout(entry.name for entry in own.values() if entry.extension)
@@ -41,17 +52,30 @@ def read_folder(names: list[str], reading: Reading) -> Listing:
     own = {name: entry for name, entry in own.items() if name not in reading.used and entry.path not in masks}
     if layout.doubt and not listed.values("split"):
         reading.refusals.append(f"In {reading.root}, {layout.doubt}")
+    holds_cases = bool(class_masks.of_image) and are_cases(layout)
+    are_classes = not holds_cases and folders_are_classes(layout, listed, reading)
     read_sidecars(own, sidecars, reading)
-    ignored = () if _folders_are_classes(layout, listed, reading) else ("label",)
-    place_entries([*own.values()], layout, reading, ignored)
+    if are_classes:
+        overrule_sidecars([*own.values()], layout, reading)
+    place_entries([*own.values()], layout, reading, () if are_classes else ("label",))
     entries = _with_rows([*own.values()], listed, reading)
+    if are_classes:
+        group_by_inner_folders(entries, layout, reading)
+    if are_classes and layout.wrapper and any(KINDS.get(e.extension or "") == "audio" for e in entries):
+        reading.note(
+            f"The folders in {layout.wrapper} are read as classes. If they are its speakers, move it into a "
+            "folder named train."
+        )
     group_segments(entries, reading)
     kind = f"the files listed in {joined(listed.tables)}" if listed.tables else "a folder of files"
-    if not any(
+    if not class_masks.of_image and not any(
         entry.columns.get("label") or entry.columns.get("text") or entry.annotations for entry in entries
     ):
         kind += " (no labels)"
-    return reading.listing(entries, kind)
+    listing = class_masks.add_to(reading.listing(entries, kind), names)
+    if holds_cases:
+        group_cases(listing, layout)
+    return listing
 
 
 def place_entries(
@@ -62,7 +86,7 @@ def place_entries(
     named_splits = {} if layout.split_folders else _splits_in_file_names(names)
     split_origin = "the files' names" if named_splits else layout.describe_splits()
     origins = {
-        "label": "the class folders",
+        "label": CLASS_FOLDERS,
         "split": split_origin,
         "group": "the speaker in each file's name",
     }
@@ -73,6 +97,8 @@ def place_entries(
             "label": None if NUMBERED_SHARD.fullmatch(name) else place.label,
             "group": speaker[1] if speaker else None,
         }
+        if told["split"] and "split" not in ignored and entry.columns.get("split"):
+            entry.columns["split"] = strictest([told["split"], entry.columns["split"]])
         for column, value in told.items():
             if value and column not in ignored and entry.columns.get(column) is None:
                 entry.columns[column] = value
@@ -91,33 +117,6 @@ def _splits_in_file_names(names: list[str]) -> dict[str, str]:
         splits[name] = split
         words[tuple(other_words(stem))].add(split)
     return splits if any(len(found) > 1 for found in words.values()) else {}
-
-
-def _folders_are_classes(layout: FolderLayout, listed: Listed, reading: Reading) -> bool:
-    """Beside a table, folders may stand for sites, speakers or batches."""
-    rows = [(layout.place_of(entry.name).label, entry.columns) for entry in listed.entries]
-    folders = {folder for folder, _ in rows if folder}
-    pairs = {(columns["label"], folder) for folder, columns in rows if columns.get("label") is not None}
-    labels = {label for label, _ in pairs}
-    refines = len(pairs) == len(labels) and all(folder for _, folder in pairs)
-    are_named = len({re.sub(r"\d", "", folder) for folder in folders}) > 1
-    if reading.label_is_guessed and are_named and (listed.is_metadata or refines):
-        for _, columns in rows:
-            columns.pop("label", None)
-        del reading.origins["label"]
-        return True
-    if labels:
-        moved = sum(
-            folder in labels and columns.get("label") not in (None, folder) for folder, columns in rows
-        )
-        if moved and not listed.is_metadata:
-            reading.note(f"The table's label stands for {moved:,} files that lie in another class's folder.")
-        labelled = sum(own[0].columns.get("label") is not None for own in listed.rows.values())
-        return labelled < layout.root.files and (not folders or not labels.isdisjoint(layout.classes))
-    if listed.is_metadata:
-        return True
-    are_speakers = all(entry.columns.get("group") in entry.name.split("/")[:-1] for entry in listed.entries)
-    return not are_speakers and (len(folders) != 1 or not listed.values("text"))
 
 
 def _with_rows(own: list[Entry], listed: Listed, reading: Reading) -> list[Entry]:

@@ -12,7 +12,7 @@ from synth.formats.reading import Reading
 from synth.formats.split_names import split_mentioned
 from synth.formats.tables import Row, plain_name, read_lines, read_text, tidy
 
-LIST_SUFFIXES = (".txt", ".lst", ".list")
+LIST_SUFFIXES = (".txt", ".lst", ".list", ".token")
 LIBRISPEECH = re.compile(r"(\d+)-\d+\.trans\.txt")
 NUMBERS = re.compile(r"[-+]?\.?\d[-+\d.eE]*([\s,]+[-+]?\.?\d[-+\d.eE]*)+")
 MAX_LABEL_WORDS = 3

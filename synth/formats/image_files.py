@@ -13,7 +13,7 @@ from urllib.parse import unquote
 from synth.data.media import KINDS
 from synth.formats.listing import media_extension, split_named_in, tidy_name
 
-IMAGE_FOLDERS = ("images", "jpegimages", "image", "imgs", "img")
+IMAGE_FOLDERS = ("images", "jpegimages", "image", "imgs", "img", "bmp")
 IMAGES = re.compile(rf"(?<![^\W_])({'|'.join(IMAGE_FOLDERS)})(?![^\W_])", re.IGNORECASE)
 PLAIN_WORDS = {*IMAGE_FOLDERS, "annotations", "labels", "data"}
 

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
 
@@ -16,8 +18,7 @@ from synth.formats.split_names import strictest
 from synth.formats.tables import tidy_cell
 
 UNREAD = {
-    "Label Studio": (b'"from_name"', b'"to_name"'),
-    "Label Studio, in its short form": (b'"annotation_id"', b'"original_width"'),
+    "Label Studio's storage, a file for each task": (b'"from_name"', b'"to_name"'),
     "VGG Image Annotator": (b'"regions"', b'"shape_attributes"'),
     "Datumaro": (b'"items"', b'"label_id"'),
     "Supervisely": (b'"geometryType"', b'"classTitle"'),
@@ -34,6 +35,18 @@ class Drawn:
     annotations: Annotations
     columns: dict[str, Any] = field(default_factory=dict)
     problem: str | None = None
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Turn a fault in reading the file's annotations into an error that names it."""
+    try:
+        yield
+    except SynthError:
+        raise
+    except (KeyError, IndexError, TypeError, AttributeError, ValueError) as error:
+        cause = f"an item lacks {error}" if isinstance(error, KeyError) else error
+        raise SynthError(f"{path} holds a damaged annotation: {cause}.") from error
 
 
 def to_listing(
@@ -77,7 +90,7 @@ def read_cvat(source: str, tree: Element, unused: set[str]) -> Iterator[Drawn]:
     for image in tree.findall("image"):
         objects = [_cvat_shape(shape) for shape in image if shape.tag != "tag"]
         annotations = Annotations(objects, frame_of(image.get("width"), image.get("height")))
-        columns = _labels([tag.attrib["label"] for tag in image.findall("tag")])
+        columns = label_columns([tag.attrib["label"] for tag in image.findall("tag")])
         subset = image.get("subset", "")
         claim = Claim(source, f"{subset}/{image.attrib['name']}".lstrip("/"))
         yield Drawn(claim, annotations, columns | {"split": split_named_in(subset)})
@@ -90,20 +103,20 @@ def _cvat_shape(shape: Element) -> Item:
         found = box_item(left, top, right - left, bottom - top, degrees)
     elif shape.tag == "ellipse":
         x, y, across, down = (float(given[key]) for key in ("cx", "cy", "rx", "ry"))
-        found = _ellipse(x, y, across, down, degrees)
+        found = ellipse(x, y, across, down, degrees)
     else:
         found = {"segmentation": [[*map(float, given["points"].replace(";", ",").split(","))]]}
     return found | {"label": tidy_cell(given["label"])}
 
 
-def _ellipse(x: float, y: float, across: float, down: float, degrees: float = 0) -> Item:
+def ellipse(x: float, y: float, across: float, down: float, degrees: float = 0) -> Item:
     turn = complex(math.cos(math.radians(degrees)), math.sin(math.radians(degrees)))
     angles = (math.tau * i / CIRCLE_POINTS for i in range(CIRCLE_POINTS))
     points = [complex(x, y) + turn * complex(across * math.cos(a), down * math.sin(a)) for a in angles]
     return {"segmentation": [[value for point in points for value in (point.real, point.imag)]]}
 
 
-def _labels(names: list[str]) -> dict[str, Any]:
+def label_columns(names: list[str]) -> dict[str, Any]:
     return {"label": names[0]} if len(names) == 1 else {"labels": names} if names else {}
 
 
@@ -124,7 +137,7 @@ def read_labelme(source: str, document: Item, image: str | None, unused: set[str
             found = box_item(min(across), min(down), max(across) - min(across), max(down) - min(down))
         elif kind == "circle":
             radius = math.dist(*points)
-            found = _ellipse(points[0][0], points[0][1], radius, radius)
+            found = ellipse(points[0][0], points[0][1], radius, radius)
         elif kind in ("polygon", "rotation", "oriented_rectangle"):
             found = {"segmentation": [[value for point in points for value in point]]}
         else:
@@ -140,7 +153,7 @@ def read_labelme(source: str, document: Item, image: str | None, unused: set[str
         [*objects.values()], frame_of(document.get("imageWidth"), document.get("imageHeight"))
     )
     flags = [name for name, is_set in (document.get("flags") or {}).items() if is_set]
-    return Drawn(Claim(source, written), annotations, _labels(flags), problem)
+    return Drawn(Claim(source, written), annotations, label_columns(flags), problem)
 
 
 def is_create_ml(document: Any) -> bool:

@@ -11,6 +11,7 @@ from synth.formats.annotations import Annotations
 from synth.formats.file_column import FILE_COLUMNS as FILE_COLUMNS
 from synth.formats.file_column import KEY_COLUMNS, MANIFEST_COLUMN, MASK_COLUMNS, FileColumn, find_file_column
 from synth.formats.files import ABSOLUTE
+from synth.formats.flickr import read_flickr
 from synth.formats.headerless import read_headerless
 from synth.formats.headings import HEADINGS, to_columns
 from synth.formats.listing import Entry, has_media_ending, media_extension, settle_repeats, tidy_name
@@ -52,7 +53,11 @@ class SourceTable:
 
 def open_table(path: Path, reading: Reading, files_only: bool = False) -> SourceTable:
     """With `files_only`, a large table whose start names no files is not read to its end."""
-    rest = iter(read_headerless(path, reading) or read_table(path, KEY_COLUMNS, True, reading.note))
+    rest = iter(
+        read_flickr(path)
+        or read_headerless(path, reading)
+        or read_table(path, KEY_COLUMNS, True, reading.note)
+    )
     rows = [*islice(rest, 1)]
     if files_only and rows:
         rows += islice(rest, PEEKED_CELLS // len(rows[0][1]))

@@ -1,5 +1,7 @@
 """Masks that come as pictures: of classes by colour, and of objects by number."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import cv2
@@ -10,12 +12,24 @@ from synth.data.columns import Array
 from synth.data.objects import IGNORE_INDEX, to_runs
 from synth.errors import SynthError
 from synth.formats.annotations import Item
+from synth.formats.source_file import SourceFile
 
 VOC_VOID = (224, 224, 192)
 PACKED = np.array([1, 256, 65536])
 """COCO's panoptic number of a colour."""
 JPEG_NOISE = 32
 MIN_OVERLAP = 0.3
+FEW_LEVELS, FLAT_SHARE = 32, 0.8
+
+
+def are_photos(files: Sequence[SourceFile]) -> bool:
+    """Whether most are. A mask has few levels, or else is flat but for its edges."""
+    votes = []
+    for file in files:
+        with suppress(SynthError):
+            levels = np.atleast_3d(image.decode(file.read()))[..., 0]
+            votes.append(len(np.unique(levels)) > FEW_LEVELS and (np.diff(levels) == 0).mean() < FLAT_SHARE)
+    return 2 * sum(votes) > len(votes)
 
 
 def class_numbers(data: bytes, colours: dict[str, tuple[int, ...]] | None) -> Array:

@@ -10,15 +10,17 @@ from synth.errors import SynthError, some, unknown
 from synth.formats.annotated import is_annotation_file, read_annotated, read_annotation_file
 from synth.formats.archives import ARCHIVE_SUFFIXES, unpack
 from synth.formats.cells import read_annotation_cells
+from synth.formats.competitions import add_solutions, drop_placeholders, is_solution
 from synth.formats.files import FileIndex, is_clutter, list_files
-from synth.formats.folder_tables import is_metadata, is_table
+from synth.formats.folder_tables import is_table
 from synth.formats.folder_tree import STRAY_FILES
 from synth.formats.folders import read_folder
 from synth.formats.headerless import LIST_SUFFIXES
 from synth.formats.headings import as_text, settle_types
 from synth.formats.implied_columns import group_in, squeezed
+from synth.formats.label_studio import is_label_studio, read_label_studio
 from synth.formats.listing import ChosenColumns, Entry, Listing, entry_for, split_named_in
-from synth.formats.lists import open_table, read_list
+from synth.formats.lists import open_table
 from synth.formats.reading import Reading, joined
 from synth.formats.shards import (
     CONCEPTUAL,
@@ -30,7 +32,7 @@ from synth.formats.shards import (
 )
 from synth.formats.source_file import stamp
 from synth.formats.split_names import split_called
-from synth.formats.tables import TABLE_SUFFIXES, Row
+from synth.formats.tables import TABLE_SUFFIXES
 from synth.formats.tars import is_packed_folder, list_samples, read_tar
 
 ROBOFLOW_COPY = re.compile(r"(.+)\.rf\.[0-9a-zA-Z]{20,32}\.\w+")
@@ -89,9 +91,11 @@ def survey_source(source: Path, chosen: ChosenColumns) -> Listing:
         if is_packed_folder(samples := list_samples(source)):
             return _read_archive(source, chosen)
         return reading.listing(read_tar(source, samples, reading), "WebDataset")
+    if is_label_studio(source):
+        return reading.listing(read_label_studio(source, reading), "a Label Studio export")
     is_rows = is_table(source.name, reading) or name.endswith(LIST_SUFFIXES)
     if is_annotation_file(source) and not (is_rows and name.endswith(".json")):
-        return read_annotation_file(source)
+        return read_annotation_file(source, chosen)
     return read_one(source, reading) if is_rows else Listing([Entry(source.name, source)], "one file")
 
 
@@ -106,6 +110,9 @@ def _read_directory(root: Path, chosen: ChosenColumns, is_unpacked: bool = False
         if not any(open_table(root / name, reading).is_text for name in tables):
             raise SynthError(f"The data in {root} is packed in {joined(archives)}. Unpack that first.")
     listing = _read_files(names, reading)
+    solutions = [n for n in names if is_solution(n) and n not in listing.used and is_table(n, reading)]
+    drop_placeholders(listing)
+    add_solutions(listing, solutions, reading)
     read = {file.path for entry in listing.entries for file in entry.files()}
     for name in reading.files.media:
         if root / name not in read and name not in listing.used:
@@ -116,8 +123,8 @@ def _read_directory(root: Path, chosen: ChosenColumns, is_unpacked: bool = False
 
 def _read_files(names: list[str], reading: Reading) -> Listing:
     root, media = reading.root, reading.files.media
-    if listing := read_annotated(root, names):
-        return _with_metadata(listing, names, reading)
+    if listing := read_annotated(names, reading):
+        return listing
     if captioned := read_conceptual_folder(names, reading):
         return reading.listing(captioned, CONCEPTUAL)
     if len(media) > STRAY_FILES:
@@ -128,24 +135,11 @@ def _read_files(names: list[str], reading: Reading) -> Listing:
     of_splits = [name for name in tables if split_named_in(name.rpartition("/")[2])]
     if media and not (of_splits and all(open_table(root / name, reading).is_text for name in of_splits)):
         return read_folder(names, reading)
+    if not tables and (exports := [name for name in names if is_label_studio(root / name)]):
+        return read_folder(exports, reading)
+    if any(split_named_in(name) == "test" and not is_solution(name) for name in tables):
+        tables = [name for name in tables if not is_solution(name)]
     return read_tables_alone(tables, names, reading)
-
-
-def _with_metadata(listing: Listing, names: list[str], reading: Reading) -> Listing:
-    """Our COCO and YOLO exports keep each image's origin, group and weight in metadata beside it."""
-    listed: dict[str, Row] = {}
-    for name in filter(is_metadata, names):
-        if name.endswith("/metadata.jsonl"):
-            rows = read_list(open_table(reading.root / name, reading), reading)
-            listed |= {entry.name: entry.columns for entry in rows}
-            listing.used.add(name)
-    for entry in listing.entries:
-        entry.columns |= listed.get(entry.name, {})
-    described = reading.listing([], "")
-    listing.grouped_by = described.grouped_by or listing.grouped_by
-    listing.headings |= described.headings
-    listing.refusals += described.refusals
-    return listing
 
 
 def _read_archive(archive: Path, chosen: ChosenColumns, is_alone: bool = True) -> Listing:

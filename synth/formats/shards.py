@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from synth.errors import SynthError, some
+from synth.formats.competitions import MADE_UP
 from synth.formats.conceptual import describes_its_folder, is_conceptual, read_conceptual
 from synth.formats.embedded import media_column, read_embedded
 from synth.formats.files import list_files
-from synth.formats.folder_tables import MADE_UP
 from synth.formats.hub import card_split, read_card
 from synth.formats.listing import Entry, Listing, split_named_in
 from synth.formats.lists import open_table, read_list

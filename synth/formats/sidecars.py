@@ -3,25 +3,22 @@
 from pathlib import Path
 
 from synth.errors import SynthError, some
-from synth.formats.annotations import Annotations
 from synth.formats.headerless import NUMBERS
 from synth.formats.headings import to_columns
 from synth.formats.listing import Entry, media_extension
 from synth.formats.reading import Reading
-from synth.formats.source_file import SourceFile
 from synth.formats.tables import Row, read_json, read_text, tidy, tidy_cell
 
 SIDECARS = {"txt": "text", "caption": "text", "lab": "text", "normalized.txt": "text", "cls": "label"}
 """Endings, and the column that each fills. `.json` fills any."""
-MASK = "mask.png"
 
 
 def find_sidecars(names: list[str]) -> dict[str, dict[str, str]]:
     """For each media file that has any, its sidecars by their endings: `a.txt` or `a.jpg.txt` for `a.jpg`."""
-    others = {name.lower(): name for name in names if not media_extension(name) or name.endswith(MASK)}
+    others = {name.lower(): name for name in names if not media_extension(name)}
     found: dict[str, dict[str, str]] = {}
     for name in filter(media_extension, names if others else ()):
-        for ending in (*SIDECARS, "json", MASK):
+        for ending in (*SIDECARS, "json"):
             for start in (name.lower(), name.lower().rpartition(".")[0]):
                 if sidecar := others.get(f"{start}.{ending}"):
                     found.setdefault(name, {})[ending] = sidecar
@@ -50,8 +47,6 @@ def read_sidecars(entries: dict[str, Entry], sidecars: dict[str, dict[str, str]]
 
 def _use(entry: Entry, ending: str, name: str, reading: Reading) -> bool:
     """False if it holds coordinates, or another text than the entry has already."""
-    if ending == MASK:
-        entry.annotations = Annotations(mask=SourceFile(name, reading.root / name))
     if not (column := SIDECARS.get(ending)):
         return True
     try:
@@ -60,6 +55,7 @@ def _use(entry: Entry, ending: str, name: str, reading: Reading) -> bool:
         stated, entry.problem = None, f"its .{ending} file is not UTF-8 text"
     if stated and column not in entry.columns and not _are_coordinates(stated):
         entry.columns[column] = stated
+        reading.headings.update({column} & {"label"})
         reading.credit(column, f"the .{ending} file beside each")
     return column == "label" or stated in (None, entry.columns.get(column))
 

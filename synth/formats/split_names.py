@@ -13,13 +13,18 @@ SPLIT_NAMES = {
 }
 CONTAINERS = {
     *("data", "dataset", "set", "split", "subset", "file", "folder", "dir", "list", "sample", "archive"),
-    *("image", "img", "photo", "picture", "pic", "jpg", "jpeg", "png", "audio", "clip", "wav", "recording"),
-    *("part", "fold", "batch", "shard"),
+    *("image", "img", "photo", "picture", "pic", "jpg", "jpeg", "png", "bmp", "audio", "clip", "wav"),
+    *("recording", "part", "fold", "batch", "shard"),
 }
 """Words that say nothing of what a folder's files show. Their plurals count too."""
 QUALIFIERS = {"seg", "public", "private", "final", "new", "full", "all", "my", "stage", "stg", "v"}
 WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\da-zA-Z_]+")
 HELD_OUT = re.compile(r"(hold|held)[ _-]?(out)", re.IGNORECASE)
+NUMBERED_SAMPLE = re.compile(r"sample[ _-]?\d+", re.IGNORECASE)
+"""Chars74K's classes."""
+SUBMISSION = re.compile(r"submission|submit(?!t)", re.IGNORECASE)
+SOLUTION = re.compile(r"solutions?|answer[ _-]?key|test[ _-]?(solution|answer|label)s?", re.IGNORECASE)
+"""The name of a competition's table of true test labels."""
 JOINED = re.compile(f"({'|'.join(SPLIT_NAMES)})((?:{'|'.join(sorted(CONTAINERS))})s?)")
 
 
@@ -39,7 +44,7 @@ def is_container(word: str) -> bool:
 def is_generic(name: str) -> bool:
     """Whether a folder's name, such as `images` or `part_2`, could not be that of a class."""
     words = [word for word in words_in(name) if word not in QUALIFIERS]
-    return bool(words) and all(map(is_container, words))
+    return bool(words) and all(map(is_container, words)) and not NUMBERED_SAMPLE.fullmatch(name)
 
 
 def split_mentioned(name: str) -> str | None:
@@ -48,6 +53,12 @@ def split_mentioned(name: str) -> str | None:
     if "train" in named:
         return None if "test" in named else "train"
     return strictest(named)
+
+
+def split_of_table(file: str) -> str | None:
+    """A competition's solution and submissions list its test rows."""
+    is_test = SOLUTION.fullmatch(file.rpartition(".")[0]) or SUBMISSION.search(file)
+    return "test" if is_test else split_mentioned(file)
 
 
 def other_words(name: str) -> list[str]:

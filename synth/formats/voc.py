@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, parse
 
 from synth.formats.annotations import Annotations, Item, box_item, frame_of, unused_note
-from synth.formats.class_masks import find_masks
+from synth.formats.class_masks import ClassMasks
 from synth.formats.image_files import Claim, ImageFiles, folder_of, stem_of
 from synth.formats.listing import Entry, Listing, entry_for
 from synth.formats.split_lists import StatedSplits
@@ -23,12 +23,11 @@ def read_xml(path: Path) -> Element | None:
         return None
 
 
-def read_voc(images: ImageFiles, files: list[str], names: list[str], masks: dict[str, str]) -> Listing | None:
-    """None unless one of the XML `files` is VOC's. `masks` are the images' class masks."""
-    root, segments = images.root, find_masks(images, ("segmentationobject",))
-    not_images = {*masks.values(), *segments.values()}
+def read_voc(images: ImageFiles, files: list[str], names: list[str], masks: ClassMasks) -> Listing | None:
+    """None unless one of the XML `files` is VOC's."""
+    root, segments = images.root, masks.of_objects
     partners = images.partners(files, ("annotations", "labels", "xmls"))
-    image_of = {file: image for image, file in partners.items() if image not in not_images}
+    image_of = {file: image for image, file in partners.items() if image not in masks.files}
     listing = Listing([], "Pascal VOC annotations")
     entries: dict[str, Entry] = {}
     unused: set[str] = set()
@@ -54,14 +53,17 @@ def read_voc(images: ImageFiles, files: list[str], names: list[str], masks: dict
             )
         if entry.annotations and entry.annotations.objects != annotations.objects:
             entry.problem = "annotated in two ways, by two XML files"
-        annotations.segments = entry_for(root, segments[name]) if name in segments else None
+        annotations.segments = entry_for(root, segments[name][0]) if name in segments else None
         entry.annotations = annotations
     if not any(entry.annotations for entry in entries.values()):
         return None
     listing.layout += _to_edges(
         [item for e in entries.values() if e.annotations for item in e.annotations.objects or ()]
     )
-    listing.entries = [*entries.values(), *(entry_for(root, name) for name in masks if name not in entries)]
+    listing.entries = [
+        *entries.values(),
+        *(entry_for(root, name) for name in masks.of_image if name not in entries),
+    ]
     listing.notes += unused_note("VOC's objects", unused)
     stated = StatedSplits(images)
     stated.find_lists(names)

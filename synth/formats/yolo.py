@@ -15,7 +15,7 @@ from synth.formats.image_files import ImageFiles, ending_in, file_of, folder_of,
 from synth.formats.listing import Listing, entry_for, split_named_in
 from synth.formats.split_lists import StatedSplits
 from synth.formats.tables import read_lines
-from synth.formats.yolo_settings import MAX_CLASSES, NAME_LISTS, YoloSettings, find_settings
+from synth.formats.yolo_settings import MAX_CLASSES, NAME_LISTS, YoloSettings, find_settings, settings_above
 
 LINE = re.compile(rb"(\xef\xbb\xbf)?\s*\d+(\.0*)?([ \t,]+[-+\d.,eE]+){4}")
 FILES_SEEN = 50
@@ -50,6 +50,8 @@ def read_yolo(images: ImageFiles, labels: dict[str, str], names: list[str], mask
     names = [name for name in names if name not in own]
     wanted = [name for name in images.like(labels) if name not in masks]
     found = find_settings(root, names)
+    if not any(settings.names for settings in found):
+        found += settings_above(root)
     nearest = cache(lambda folder: _nearest(found, folder, root))
     listing = Listing([], "YOLO labels", own | {name for settings in found for name in settings.files})
     numbers: dict[int, str] = {}
@@ -77,6 +79,8 @@ def read_yolo(images: ImageFiles, labels: dict[str, str], names: list[str], mask
     for entry in listing.entries:
         assert entry.annotations
         entry.annotations.classes, entry.annotations.skeletons = classes, skeletons
+    if outside := [name for settings in found for name in settings.files if name.startswith("../")]:
+        listing.notes.append(f"The names of the classes come from {some(outside)}.")
     listing.notes += unused_note("YOLO's settings", {key for settings in found for key in settings.unused})
     listing.notes += unused_note("YOLO's labels", extras)
     if bare := sum(name not in labels for name in wanted):

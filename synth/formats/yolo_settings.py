@@ -1,7 +1,8 @@
 """The files that describe a YOLO set: Ultralytics' YAML, Darknet's `obj.data`, and lists of class names."""
 
 import posixpath
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +71,20 @@ def find_settings(root: Path, names: list[str]) -> list[YoloSettings]:
             settings.names = settings.names or listed
             settings.files.append(name)
     return [*found.values()]
+
+
+def settings_above(root: Path) -> list[YoloSettings]:
+    """For one split's folder that is given alone: the classes and keypoints of the set that it lies in."""
+    root = root.resolve()
+    for steps, folder in enumerate(root.parents[:2], 1):
+        with suppress(OSError):
+            files = sorted(path.name for path in folder.iterdir() if path.is_file())
+            for each in find_settings(folder, files):
+                is_named = any(root.name in written.split("/") for _, written in each.splits)
+                if each.names and (is_named or (steps == 1 and split_called(root.name))):
+                    files = ["../" * steps + name for name in each.files]
+                    return [replace(each, files=files, splits=[], unused=set())]
+    return []
 
 
 def _read_yaml(root: Path, name: str) -> YoloSettings | None:

@@ -1,56 +1,21 @@
 """What the main writers of COCO, YOLO and Pascal VOC produce, and the formats of labelling tools."""
 
 import json
-from itertools import count
 
 import numpy as np
 import pytest
 import yaml
-from pictures import picture, write
 from PIL import Image
+from sources import BOX, PETS, box, coco, notes, put, read, voc, voc_object
 
 import synth
 from synth import SynthError
 from synth.data.objects import Objects
 from synth.formats.readers import list_source
 
-BOX = "0 0.5 0.5 0.5 0.25\n"
-PETS = [{"id": 1, "name": "cat"}, {"id": 2, "name": "dog"}]
-seeds = count()
-
-
-def put(folder, files):
-    """None stands for a picture of 52 by 40."""
-    for name, content in files.items():
-        write(folder / name, picture(next(seeds)) if content is None else content)
-    return folder
-
-
-def coco(*images, categories=PETS):
-    """Each image is its file name, or its fields, and then its annotations."""
-    listed, items = [], []
-    for number, (image, *own) in enumerate(images, 1):
-        listed.append({"id": number} | ({"file_name": image} if isinstance(image, str) else image))
-        items += [{"image_id": number, "category_id": 1} | item for item in own]
-    return {"images": listed, "annotations": items, "categories": categories}
-
-
-def box(left, **more):
-    return {"bbox": [left, 5, 10, 10]} | more
-
-
-def read(source, column="boxes"):
-    """Each file's value in the column, or why it was rejected."""
-    rows = synth.open(source).all_rows.to_pylist()
-    return {row["file"]: row["rejected"] or row.get(column) for row in rows}
-
 
 def lefts(source):
     return {file: got if isinstance(got, str) else [b[0] for b in got] for file, got in read(source).items()}
-
-
-def notes(source):
-    return " ".join(list_source(source).notes)
 
 
 @pytest.mark.parametrize("wrapper", ["", "export/v2/"])
@@ -252,15 +217,6 @@ def test_captions_beside_images_are_no_labels(tmp_path):
     assert not any(entry.annotations for entry in list_source(tmp_path).entries)
 
 
-def voc(*objects):
-    return f"<annotation><size><width>52</width><height>40</height></size>{''.join(objects)}</annotation>"
-
-
-def voc_object(name, corners, more=""):
-    tags = "".join(f"<{t}>{v}</{t}>" for t, v in zip(("xmin", "ymin", "xmax", "ymax"), corners, strict=True))
-    return f"<object><name>{name}</name>{more}<bndbox>{tags}</bndbox></object>"
-
-
 def test_pascal_voc(tmp_path):
     part = voc_object("head", (3, 3, 4, 4)).replace("object", "part")
     numbers = np.zeros((40, 52), np.uint8)
@@ -353,7 +309,7 @@ def test_a_table_has_a_row_for_each_box(tmp_path):
     "files",
     [
         {"annotations.xml": CVAT.format('<polyline label="lane" points="1,1;5,5"/>')},
-        {"tasks.json": [{"annotations": [{"result": [{"from_name": "label", "to_name": "image"}]}]}]},
+        {"7.json": {"task": {}, "result": [{"from_name": "label", "to_name": "image"}]}},
     ],
 )
 def test_other_formats_are_refused_with_the_export_to_choose(files, tmp_path):

@@ -4,27 +4,12 @@ import json
 
 import pytest
 from pictures import picture, write
+from sources import make, told
 
 import synth
 from synth import SynthError
-from synth.formats.listing import ChosenColumns, split_named_in
+from synth.formats.listing import split_named_in
 from synth.formats.readers import list_source
-
-
-def make(root, names, **texts):
-    """Listing reads no media, so the files may be empty."""
-    for name in names.split():
-        write(root / name.replace("+", " "), b"")
-    for name, text in texts.items():
-        write(root / name, text)
-    return root
-
-
-def told(source, *columns, **chosen):
-    """For each entry in order of name, its columns joined by slashes, or ! if it is rejected."""
-    entries = sorted(list_source(source, ChosenColumns(**chosen)).entries, key=lambda entry: entry.name)
-    shown = ["/".join(str(e.columns.get(c) or "-") for c in columns or ("label", "split")) for e in entries]
-    return " ".join("!" if entry.problem else text for entry, text in zip(entries, shown, strict=True))
 
 
 @pytest.mark.parametrize(

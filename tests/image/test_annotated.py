@@ -112,6 +112,13 @@ def test_a_users_positions_are_not_inherited_by_a_moved_image(tmp_path):
     write(tmp_path / "in/a.png", picture())
     stale = {"nose_x": "12", "y": 3, "landmarks": [1, 2, 3, 4], "bbox": "1 2 3 4", "hull": [[1, 2], [3, 4]]}
     stale |= {"faces": [{"xmin": 1, "name": "Ann"}], "box_area": 12.5}
+    stale |= {
+        "landmark_0": 4.5,
+        "kp0": "7",
+        "roof": "POLYGON ((1 2, 3 4, 1 4, 1 2))",
+        "edge": "[(1, 2), (3, 4)]",
+    }
+    stale |= {"lane": "M 1 2 L 3 4", "regions": "cat 1 2 3 4"}
     true = {"area": "kitchen", "age": 31, "tags": [0, 1, 1, 0], "mask": "yes", "taken": "2020-01-02"}
     write(tmp_path / "in/metadata.jsonl", json.dumps({"file_name": "a.png"} | stale | true))
     flipped = synth.generate("flip", tmp_path / "in", out=tmp_path / "flipped")[0].row
