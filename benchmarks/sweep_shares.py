@@ -11,12 +11,12 @@ import argparse
 from pathlib import Path
 
 import synth
-from synth.cli.command import show
 from synth.data.columns import codes, equals, rank_within, reject
 from synth.engine.draws import Draws
 from synth.engine.options import Input
 from synth.engine.selector import Selection, Selector
 from synth.engine.stage import Run
+from synth.report.terminal import show
 
 WORDS = ["yes", "no", "up", "down", "left", "right", "on", "off", "stop", "go"]
 

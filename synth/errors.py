@@ -1,11 +1,22 @@
 """The error that Synth raises for anything a user can fix."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+RESUME = "Run the same command again to resume."
 
 
 class SynthError(ValueError):
     """Its message is one line that names the cause and, where there is one, the fix."""
+
+
+def one_line(error: SynthError | OSError) -> str:
+    """A failure as the command line and the app state it."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"The disk is full ({error.strerror}). Free some space. {RESUME}"
+    named = isinstance(error, OSError) and error.filename and f"{error.strerror}: {error.filename}"
+    return " ".join((named or str(error)).splitlines())
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> SynthError:

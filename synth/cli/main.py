@@ -1,6 +1,5 @@
 """`synth`: choose the stage, run it, and turn every failure that a user can fix into one line."""
 
-import errno
 import io
 import logging
 import os
@@ -11,10 +10,9 @@ from importlib.metadata import version
 from synth import api
 from synth.engine import registry
 from synth.engine.startup import tune_process
-from synth.errors import SynthError, unknown
+from synth.errors import RESUME, SynthError, one_line, unknown
 
 HELP = ("-h", "--help", "help")
-RESUME = "Run the same command again to resume."
 DEBUG = "--debug"
 log = logging.getLogger(__name__)
 
@@ -42,18 +40,14 @@ def _run(arguments: list[str], own_process: bool) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except SynthError as error:
-        return _fail(str(error), 2)
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            return _fail(f"The disk is full ({error.strerror}). Free some space. {RESUME}", 1)
-        return _fail(f"{error.strerror}: {error.filename}" if error.filename else str(error), 1)
+    except (SynthError, OSError) as error:
+        return _fail(one_line(error), 2 if isinstance(error, SynthError) else 1)
 
 
 def _fail(message: str, status: int) -> int:
     log.debug("The command failed.", exc_info=True)
     if os.environ.get("RANK", "0") == "0":
-        print(f"synth: {' '.join(message.splitlines())}", file=sys.stderr)
+        print(f"synth: {message}", file=sys.stderr)
     return status
 
 

@@ -5,7 +5,6 @@ import ctypes
 import gc
 import platform
 import sys
-import warnings
 
 MALLOC_LIMITS = {-1: 256 << 20, -3: 32 << 20}
 """M_TRIM_THRESHOLD and M_MMAP_THRESHOLD."""
@@ -23,8 +22,6 @@ def tune_process() -> None:
     keep_freed_memory()
     _collect_less()
     _keep_pandas_unloaded()
-    # Pillow warns of a huge image just before Synth, whose limit is lower, refuses it.
-    warnings.filterwarnings("ignore", "Image size .* could be decompression bomb")
 
 
 def keep_freed_memory() -> None:

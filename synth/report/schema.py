@@ -86,6 +86,12 @@ class Report(BaseModel):
     def __getitem__(self, key: str) -> Any:
         return self.data[key]
 
+    @property
+    def unpictured_tables(self) -> list[Table]:
+        """The tables, less those that a gallery of the same title replaces where pictures can be shown."""
+        pictured = {gallery.title for gallery in self.galleries}
+        return [table for table in self.tables if table.title not in pictured]
+
 
 def joined(title: str, reports: dict[str, Report]) -> Report:
     """Several stages' reports as one, each part under its stage's name. A pictured list is left out."""
@@ -93,8 +99,7 @@ def joined(title: str, reports: dict[str, Report]) -> Report:
         return next(iter(reports.values()))
     whole = Report(title=title, data={})
     for stage, report in reports.items():
-        pictured = {gallery.title for gallery in report.galleries}
-        whole.tables += [_under(stage, table) for table in report.tables if table.title not in pictured]
+        whole.tables += [_under(stage, table) for table in report.unpictured_tables]
         whole.charts += [_under(stage, chart) for chart in report.charts]
         whole.galleries += [_under(stage, gallery) for gallery in report.galleries]
         whole.notes += [f"{stage}: {note}" for note in report.notes]

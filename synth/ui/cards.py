@@ -5,7 +5,6 @@ from typing import Any
 from urllib.parse import urlencode
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from synth.data.columns import MEASURED
 from synth.data.dataset import Dataset, Sample
@@ -58,8 +57,8 @@ def cards(dataset: Dataset, rows: pa.Table) -> list[Card]:
 
 def row_of(dataset: Dataset, sample_id: str) -> pa.Table:
     """The sample as this dataset has it or, if it is an ancestor, as it was made."""
-    place = pc.index(dataset.all_rows["id"], sample_id).as_py()
-    return dataset.all_rows.slice(place, 1) if place >= 0 else find(dataset, sample_id)[1]
+    [place] = dataset.stored_rows.find([sample_id])
+    return dataset.stored_rows.slice(place, 1) if place >= 0 else find(dataset, sample_id)[1]
 
 
 def card_of(dataset: Dataset, sample_id: str, large: bool = False) -> Card:

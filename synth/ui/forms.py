@@ -16,6 +16,7 @@ from synth.engine.recipe_file import parse_inline
 from synth.engine.stage import Stage
 from synth.errors import SynthError
 from synth.ui.jobs import Task
+from synth.ui.markup import html
 
 
 def read(option: Option, typed: Any) -> Any:
@@ -82,10 +83,9 @@ def _arguments(option: Option, value: Any) -> list[str]:
     return [f"{flag}={item}" for item in items] if any(i.startswith("-") for i in items) else [flag, *items]
 
 
-def recipe(task: Task, folder: Path) -> str:
-    written = {
-        "folder": str(folder),
-        "out": str(folder / task.out),
-        "stages": [{"stage": task.stage} | task.options],
-    }
-    return yaml.safe_dump(written, sort_keys=False, allow_unicode=True)
+def equivalent(task: Task, folder: Path) -> str:
+    """HTML that shows the task as a command and as a recipe."""
+    stages = [{"stage": task.stage} | task.options]
+    written = {"folder": str(folder), "out": str(folder / task.out), "stages": stages}
+    recipe = yaml.safe_dump(written, sort_keys=False, allow_unicode=True)
+    return html("equivalent", command=command(task, folder), recipe=recipe)

@@ -1,24 +1,24 @@
 """HTML from templates. Jinja escapes every value, so a user's text is never markup."""
 
+import logging
+import traceback
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, ParamSpec
 
-from jinja2 import Environment, PackageLoader
-from markupsafe import Markup
+from jinja2 import ChoiceLoader, PackageLoader
 
-from synth.report.page import with_code
+from synth.errors import SynthError, one_line
+from synth.report.page import environment
 from synth.report.schema import brief
-from synth.ui.failures import in_words
 from synth.ui.pictures import COLOURS
 
 P = ParamSpec("P")
-
-
-templates = Environment(loader=PackageLoader("synth.ui"), autoescape=True, trim_blocks=True)
+log = logging.getLogger(__name__)
+templates = environment().overlay(
+    loader=ChoiceLoader([PackageLoader("synth.ui"), PackageLoader("synth.report")])
+)
 templates.filters |= {"brief": brief, "commas": "{:,}".format, "percent": "{:.0%}".format}
-templates.filters["bracketed"] = lambda cell: cell.partition(" (")
-templates.filters["with_code"] = lambda note: Markup(with_code(note))
 templates.globals |= {"colours": COLOURS}
 
 
@@ -28,6 +28,15 @@ def html(template: str, /, **values: Any) -> str:
 
 def notice(text: str, kind: str = "hint") -> str:
     return html("notice", text=text, kind=kind)
+
+
+def in_words(error: Exception) -> str:
+    """A failure that the user cannot fix also leaves its traceback in the terminal."""
+    if isinstance(error, SynthError | OSError):
+        log.debug("A step failed.", exc_info=error)
+        return one_line(error)
+    traceback.print_exception(error)
+    return f"Synth failed, and the terminal has the details. {type(error).__name__}: {error}"
 
 
 def failure(error: Exception) -> str:

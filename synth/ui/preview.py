@@ -70,7 +70,7 @@ def soft_targets(sample: Sample, maker: Callable[[], Any]) -> list[dict[str, flo
 
 
 def _parent(inputs: list[Dataset], sample_id: str) -> Card:
-    return card_of(next(d for d in inputs if d.table["id"].index(sample_id).as_py() >= 0), sample_id)
+    return card_of(next(d for d in inputs if d.rows.find([sample_id])[0] >= 0), sample_id)
 
 
 def as_sample(row: dict[str, Any], result: Rendered) -> Sample:

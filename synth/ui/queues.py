@@ -10,10 +10,12 @@ import pyarrow as pa
 
 from synth.curate.review import Decision, read_decisions
 from synth.curate.selection.columns import CONFIDENCE, ERROR_SCORE, QUERY_RANK, SUSPECT
-from synth.data.columns import Array, codes, equals, to_numpy
+from synth.data.columns import Array
 from synth.data.dataset import Dataset
-from synth.measure.held_out import model_labelled, person_labelled
-from synth.ui.rows import RowQuery, score_columns, values_of
+from synth.data.keys import hash_keys
+from synth.data.rows import Rows
+from synth.measure.held_out import model_labelled
+from synth.ui.rows import RowQuery, commonest_reasons, score_columns
 from synth.ui.workspace import Workspace
 
 MOST_REASONS = 20
@@ -35,8 +37,8 @@ def queues(dataset: Dataset) -> dict[str, str]:
     for key, title in TITLES.items():
         if count := len(queue(dataset, key)):
             found[key] = f"{title} ({count:,})"
-    reasons = sorted(values_of(dataset.all_rows, "rejected").items(), key=lambda pair: -pair[1])
-    found |= {f"rejected:{why}": f"Rejected: {why} ({count:,})" for why, count in reasons[:MOST_REASONS]}
+    for reason, count in commonest_reasons(dataset, MOST_REASONS):
+        found[f"rejected:{reason}"] = f"Rejected: {reason} ({count:,})"
     found["all:"] = f"Every sample ({len(dataset):,})"
     for name in score_columns(dataset):
         found |= {f"{end}:{name}": f"{name}, {end} first" for end in ("highest", "lowest")}
@@ -44,13 +46,14 @@ def queues(dataset: Dataset) -> dict[str, str]:
 
 
 def queue(dataset: Dataset, key: str) -> Array:
-    """Positions in `all_rows`."""
-    rows, (kind, _, subject) = dataset.all_rows, key.partition(":")
+    """Positions in `stored_rows`."""
+    rows, (kind, _, subject) = dataset.stored_rows, key.partition(":")
     if kind == "rejected":
-        return np.flatnonzero(equals(rows["rejected"], subject))
-    kept = to_numpy(rows["rejected"].is_null())
+        return np.flatnonzero(rows.equals("rejected", subject))
+    kept = rows.is_null("rejected")
     if kind in ("conflicts", "copies"):
-        return _twins(rows, np.flatnonzero(kept & to_numpy(rows["sha256"].is_valid())), kind == "conflicts")
+        hashed = np.flatnonzero(kept & ~rows.is_null("sha256"))
+        return np.asarray(hashed[_twins(rows.subset(hashed), kind == "conflicts")])
     column, descending = ORDERS.get(kind, (subject or None, kind == "highest"))
     if kind in ORDERS and not (kept := kept & _waiting(rows, kind)).any():
         return np.flatnonzero(kept)
@@ -58,27 +61,28 @@ def queue(dataset: Dataset, key: str) -> Array:
     return np.asarray(found[kept[found]])
 
 
-def _waiting(rows: pa.Table, kind: str) -> Array:
+def _waiting(rows: Rows, kind: str) -> Array:
     """The rows that a stage put up for review, less those that a person has dealt with since."""
     names = rows.column_names
     if kind == "guesses":
         return model_labelled(rows)
     if kind == "query" and QUERY_RANK in names:
-        return ~person_labelled(rows)
-    if kind == "suspects" and SUSPECT in names and pa.types.is_boolean(rows[SUSPECT].type):
-        return equals(rows[SUSPECT], True)
+        return np.asarray(rows.is_null("label") | model_labelled(rows))
+    if kind == "suspects" and SUSPECT in names and pa.types.is_boolean(rows.schema.field(SUSPECT).type):
+        return rows.equals(SUSPECT, True)
     return np.zeros(len(rows), bool)
 
 
-def _twins(rows: pa.Table, among: Array, conflicting: bool) -> Array:
+def _twins(rows: Rows, conflicting: bool) -> Array:
     """Rows whose content another has too, side by side."""
-    contents = to_numpy(rows["sha256"].take(among).combine_chunks().dictionary_encode().indices)
+    keys = rows.compute(lambda batch: hash_keys(batch["sha256"]), "sha256")
+    firsts, contents = np.unique(keys, return_index=True, return_inverse=True)[1:]
     counted = contents
     if conflicting:
-        labels, names = codes(rows["label"].take(among))
-        counted = np.unique(contents.astype(np.int64) * len(names) + labels) // max(len(names), 1)
+        labels, names = rows.codes("label")
+        counted = np.unique(contents * len(names) + labels) // max(len(names), 1)
     found = np.flatnonzero(np.bincount(counted)[contents] > 1)
-    return np.asarray(among[found[np.argsort(contents[found], kind="stable")]])
+    return found[np.argsort(firsts[contents[found]], kind="stable")]
 
 
 def decisions_file(workspace: Workspace, dataset: Dataset) -> Path:

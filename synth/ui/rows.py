@@ -8,37 +8,65 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synth.data.columns import STORAGE, Array, among, codes, concatenate, rank_within, to_numpy
+from synth.data.columns import STORAGE, Array, among, rank_within, to_numpy
 from synth.data.dataset import Dataset
+from synth.data.lineage import id_keys
+from synth.data.rows import Rows
 
 NOT_SCORES = {*STORAGE.names, "seed", "index"}
 
 
 def score_columns(dataset: Dataset) -> list[str]:
     """The columns of numbers that differ between rows. Any stage adds one by writing it."""
-    rows = dataset.all_rows
+    rows = dataset.stored_rows
     numeric = [f.name for f in rows.schema if pa.types.is_floating(f.type) or pa.types.is_integer(f.type)]
-    ranges = {name: pc.min_max(rows[name]).as_py() for name in numeric if name not in NOT_SCORES}
-    scores = [name for name, ends in ranges.items() if ends["min"] != ends["max"]]
+    scores = [name for name in numeric if name not in NOT_SCORES and _varies(rows, name)]
     return sorted(scores, key=lambda name: name in dataset.record.drawn)
 
 
-def rejected_rows(dataset: Dataset) -> pa.Table:
+def _varies(rows: Rows, column: str) -> bool:
+    ends = set()
+    for batch in rows.batches([column]):
+        ends |= {*pc.min_max(batch[column]).as_py().values()} - {None}
+        if len(ends) > 1:
+            return True
+    return False
+
+
+def rejected_rows(dataset: Dataset) -> Rows:
     """What this dataset left out, and what those behind it did, less what came back."""
-    tables = [member.rejected for member in dataset.lineage[::-1] if member.record.rejected]
+    tables = [member.stored_rows for member in dataset.lineage[::-1] if member.record.rejected]
     if not tables:
-        return dataset.all_rows.slice(0, 0)
-    types = {field.name: field.type for field in dataset.all_rows.schema}
-    rows = concatenate(
-        t.select([f.name for f in t.schema if types.get(f.name, f.type) == f.type]) for t in tables
+        return Rows.of(dataset.stored_rows.slice(0, 0))
+    types = {field.name: field.type for field in dataset.stored_rows.schema}
+    rows = Rows.stack(
+        t.subset(~t.is_null("rejected")).select(
+            f.name for f in t.schema if types.get(f.name, f.type) == f.type
+        )
+        for t in tables
     )
-    rows = rows.take(np.sort(np.unique(to_numpy(rows["id"]), return_index=True)[1]))
-    return rows.filter(~among(rows["id"], dataset.table["id"]))
+    keys, firsts = np.unique(id_keys(rows), return_index=True)
+    return rows.subset(np.sort(firsts[~np.isin(keys, id_keys(dataset.rows))]))
 
 
-def values_of(rows: pa.Table, column: str) -> dict[str, int]:
-    counts = pc.value_counts(rows[column].drop_null()).to_pylist()
-    return dict(sorted((count["values"], count["counts"]) for count in counts))
+def values_of(rows: Rows, column: str) -> dict[str, int]:
+    """Each value of a column, in order, with its number of rows."""
+    counted = rows.count_by(column)
+    return dict(sorted((cell[column], cell["count"]) for cell in counted if cell[column] is not None))
+
+
+def commonest_reasons(dataset: Dataset, count: int) -> list[tuple[str, int]]:
+    return Counter(values_of(dataset.stored_rows, "rejected")).most_common(count)
+
+
+def scores_of(rows: Rows, column: str) -> Array:
+    """NaN where a row has none."""
+    return rows.compute(lambda batch: to_numpy(batch[column]).astype(float), column)
+
+
+def having(rows: Rows, column: str, values: Sequence[str]) -> Array:
+    """Whether each row has one of these values."""
+    return rows.compute(lambda batch: among(batch[column], pa.array(values, pa.string())), column)
 
 
 @dataclass(frozen=True)
@@ -50,14 +78,14 @@ class RowQuery:
     high: float | None = None
     descending: bool = True
 
-    def positions(self, rows: pa.Table) -> Array:
+    def positions(self, rows: Rows) -> Array:
         keep = np.ones(len(rows), bool)
         for column, values in self.wanted.items():
             if values:
-                keep &= among(rows[column], pa.array(values, pa.string()))
-        if self.score not in rows.column_names:
+                keep &= having(rows, column, values)
+        if not self.score or self.score not in rows.column_names:
             return np.flatnonzero(keep)
-        scores = to_numpy(rows[self.score]).astype(float)
+        scores = scores_of(rows, self.score)
         low, high = -np.inf if self.low is None else self.low, np.inf if self.high is None else self.high
         found = np.flatnonzero(keep & (low <= scores) & (scores <= high))
         return found[np.argsort(-scores[found] if self.descending else scores[found], kind="stable")]
@@ -69,10 +97,10 @@ class Composition:
     """Each label's rows by origin."""
 
     @classmethod
-    def of(cls, rows: pa.Table) -> "Composition":
+    def of(cls, rows: Rows) -> "Composition":
         labels: dict[str, Counter[str]] = defaultdict(Counter)
-        for cell in rows.group_by(["label", "origin"]).aggregate([([], "count_all")]).to_pylist():
-            labels[cell["label"] or ""][cell["origin"]] += cell["count_all"]
+        for cell in rows.count_by("label", "origin"):
+            labels[cell["label"] or ""][cell["origin"]] += cell["count"]
         return cls(dict(sorted(labels.items())))
 
     @property
@@ -84,8 +112,8 @@ class Composition:
         return max((counts.total() for counts in self.labels.values()), default=0)
 
 
-def one_of_each(rows: pa.Table, count: int) -> pa.Table:
+def one_of_each(rows: Rows, count: int) -> pa.Table:
     """A few rows that take the labels in turn."""
-    classes = codes(rows["label"])[0]
+    classes = rows.codes("label")[0]
     ranks = rank_within(classes, np.random.default_rng(0).permutation(len(rows)))
     return rows.take(np.lexsort((classes, ranks))[:count])

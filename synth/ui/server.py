@@ -4,10 +4,11 @@ import io
 import os
 import socket
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, chdir, contextmanager, redirect_stderr, suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, chdir, redirect_stderr, suppress
 from pathlib import Path
 from types import FrameType
+from unittest.mock import patch
 
 from synth import progress
 from synth.data.record import holds_record
@@ -35,8 +36,10 @@ def serve(root: Path, allowed: Sequence[Path], host: str, port: int | None) -> N
         _listening(host, port) as listener,
         tempfile.TemporaryDirectory(dir=cache_folder("uploads"), ignore_cleanup_errors=True) as files,
         # Gradio serves and accepts files from this one folder, whatever the environment said.
-        _environment(GRADIO_TEMP_DIR=files, GRADIO_ALLOWED_PATHS="", GRADIO_ANALYTICS_ENABLED="False"),
-        _environment(SYNTH_CACHE=str(cache_root())),
+        patch.dict(
+            os.environ, GRADIO_TEMP_DIR=files, GRADIO_ALLOWED_PATHS="", GRADIO_ANALYTICS_ENABLED="False"
+        ),
+        patch.dict(os.environ, SYNTH_CACHE=str(cache_root())),
     ):
         from synth.ui.studio import make_app
 
@@ -49,18 +52,6 @@ def serve(root: Path, allowed: Sequence[Path], host: str, port: int | None) -> N
                 _run(app, listener)
         finally:
             jobs.stop()
-
-
-@contextmanager
-def _environment(**variables: str) -> Iterator[None]:
-    before = {name: os.environ[name] for name in variables if name in os.environ}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name in variables:
-            os.environ.pop(name, None)
-        os.environ.update(before)
 
 
 def _run(app: Guard, listener: socket.socket) -> None:

@@ -1,4 +1,4 @@
-"""One line about each of the workspace's datasets, without loading them."""
+"""One line about each of the workspace's datasets."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -6,11 +6,8 @@ from functools import lru_cache
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from synth.data.columns import concatenate
 from synth.data.dataset import Dataset
-from synth.data.parts import rows_path
 from synth.errors import SynthError
 from synth.ui.rows import values_of
 from synth.ui.workspace import Workspace
@@ -37,9 +34,7 @@ def summaries(workspace: Workspace) -> dict[str, Summary]:
 
 @lru_cache(1024)
 def _summary(path: Path, fingerprint: str) -> Summary:
-    record = Dataset(path).record
-    parts = (pq.ParquetFile(rows_path(path, part)) for part in record.parts)
-    rows = concatenate(part.read(["origin", "media", "rejected"]) for part in parts)
-    rows = rows.filter(rows["rejected"].is_null())
+    dataset = Dataset(path)
+    record, rows = dataset.record, dataset.rows
     maker = record.recipe["name"] if record.recipe else record.stage
     return Summary(", ".join(values_of(rows, "media")), maker, Counter(values_of(rows, "origin")))

@@ -16,7 +16,7 @@ from synth import progress
 from synth.data.dataset import Dataset
 from synth.engine.stage import Run, Stage
 from synth.engine.startup import tune_process
-from synth.ui.failures import in_words
+from synth.ui.markup import in_words
 from synth.ui.workspace import Workspace
 
 TELL_EVERY_S = 0.2

@@ -84,7 +84,7 @@ class Workspace:
         return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
 
     def open(self, reference: Any) -> Dataset:
-        """A dataset, folder or list. Its rows stay loaded for the next request."""
+        """A dataset, folder or list. It stays open for the next request."""
         if not reference or not isinstance(reference, str | os.PathLike):
             raise SynthError("Choose a dataset.")
         dataset = open_dataset(self.scope.locate(reference))

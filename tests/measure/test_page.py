@@ -37,7 +37,7 @@ def test_a_page_stands_alone_and_shows_text_as_text():
     )
     parsed = Parsed(page(report))
     assert "script" not in parsed.tags
-    assert parsed.texts.count(TEXT) == 11
+    assert parsed.texts.count(TEXT) == 12
     (source,) = parsed.sources
     plot = ElementTree.fromstring(
         base64.b64decode(re.fullmatch(r"data:image/svg\+xml;base64,(.*)", source)[1])

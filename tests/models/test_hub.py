@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -25,6 +26,8 @@ class Hub(BaseHTTPRequestHandler):
         parts = self.path.partition("?")[0].strip("/").split("/")
         listing = parts[0] == "api"
         name = parts[3 if listing else 1]
+        if name == "unreachable":
+            return  # hangs up
         status, code = (200, "") if listing and name == "gated" else REFUSALS.get(name, (200, ""))
         if not listing:
             body = FILES[parts[-1]]
@@ -101,6 +104,13 @@ def test_only_a_large_download_shows_its_progress(download, monkeypatch):
 def test_a_refusal_says_what_to_do(download, name, said):
     with pytest.raises(hub.NotOffered, match=said):
         download(name)
+
+
+def test_a_lost_connection_is_not_taken_for_a_refusal(download, monkeypatch, capfd):
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)  # between the client's retries
+    with pytest.raises(SynthError, match="Check the connection") as failure:
+        download("owner/unreachable")
+    assert not isinstance(failure.value, hub.NotOffered) and not capfd.readouterr().err
 
 
 def test_a_cache_that_cannot_be_written_is_no_connection_fault(download, monkeypatch):

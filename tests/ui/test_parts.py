@@ -10,12 +10,16 @@ import synth
 from synth.cli.flags import parse
 from synth.curate.review import Decision
 from synth.data import image
+from synth.data.rows import Rows
 from synth.engine import registry
 from synth.ui import pictures, queues
 from synth.ui.fields import field_for
 from synth.ui.forms import command, options_of, read
 from synth.ui.jobs import Task
 from synth.ui.preview import preview
+from synth.ui.rows import RowQuery
+from synth.ui.shelf import summaries
+from synth.ui.views import browse, review
 from synth.ui.workspace import Workspace
 
 
@@ -70,6 +74,15 @@ def test_queues_come_from_columns_and_decisions_survive_a_restart(workspace):
     assert queues.decided(queues.decisions_file(restarted, restarted.open("others"))) == {
         decision.id: decision
     }
+
+
+def test_browsing_and_reviewing_load_no_table_whole(workspace, monkeypatch):
+    studio = Workspace(workspace)
+    mixed, others = studio.open("mixed"), studio.open("others")
+    monkeypatch.setattr(Rows, "load", None)
+    assert "1 rejected" in browse._about("mixed", mixed) and summaries(studio)["mixed"].origins.total() == 12
+    assert RowQuery({"label": ["plain"]}, "doubt", high=4).positions(others.rows).tolist() == [4, 2, 0]
+    assert all("0 of" in review._desk(others, key, {}) for key in queues.queues(others))
 
 
 def test_the_function_still_works_once_the_package_of_its_name_is_imported(workspace):

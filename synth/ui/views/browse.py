@@ -50,11 +50,11 @@ def build(view: View) -> None:
         number: int, name: str, show: str, column: str, first: str, low: str, high: str, *wanted: Any
     ) -> str:
         dataset = workspace.open(name)
-        rows = dataset.table if show == "kept" else rejected_rows(dataset)
-        facet_values = dict(zip(FACETS, wanted, strict=True))
-        found = RowQuery(facet_values, column, _number(low), _number(high), first == "highest").positions(
-            rows
+        rows = dataset.rows if show == "kept" else rejected_rows(dataset)
+        query = RowQuery(
+            dict(zip(FACETS, wanted, strict=True)), column, _number(low), _number(high), first == "highest"
         )
+        found = query.positions(rows)
         pages = max(-(-len(found) // PAGE), 1)
         number = min(max(number, 0), pages - 1)
         shown = cards(dataset, rows.take(found[number * PAGE : (number + 1) * PAGE]))
@@ -71,7 +71,7 @@ def build(view: View) -> None:
             dataset = workspace.open(name)
             shown |= {about: _about(name, dataset), filters: gr.update(visible=True)}
             for facet, column in zip(facets, FACETS, strict=True):
-                choices = [*values_of(dataset.all_rows, column)][:MOST_CHOICES]
+                choices = [*values_of(dataset.stored_rows, column)][:MOST_CHOICES]
                 shown[facet] = gr.update(choices=choices, value=[])
         except (SynthError, OSError) as error:
             return blank | {about: failure(error)}
@@ -115,8 +115,8 @@ def _about(name: str, dataset: Dataset) -> str:
         "about",
         name=name,
         stages=[member.record.stage for member in dataset.lineage],
-        composition=Composition.of(dataset.table),
-        splits=values_of(dataset.table, "split"),
+        composition=Composition.of(dataset.rows),
+        splits=values_of(dataset.rows, "split"),
         reasons=values_of(rejected_rows(dataset), "rejected"),
         notes=dataset.notes,
     )

@@ -13,7 +13,7 @@ from synth.errors import unknown
 from synth.report.schema import Report
 from synth.ui import outcome
 from synth.ui.fields import StageForm
-from synth.ui.forms import command, missing, options_of, recipe
+from synth.ui.forms import equivalent, missing, options_of
 from synth.ui.jobs import Task
 from synth.ui.markup import explained, html, notice
 from synth.ui.widgets import View, on, pane, picker
@@ -71,21 +71,18 @@ def build(view: View) -> None:
         if blank := missing(step, options):
             return notice(f"Fill in: {', '.join(blank)}.")
         wanted, job = task(step, dataset, held, saved_as)
-        written = html(
-            "equivalent", command=command(wanted, workspace.root), recipe=recipe(wanted, workspace.root)
-        )
-        return made_by(wanted, job) + written
+        return made_by(wanted, job) + equivalent(wanted, workspace.root)
 
     def made_by(wanted: Task, job: str) -> str:
         if report := workspace.saved_report(workspace.root / wanted.out):
-            return html("outcome", reports=[report], notes=[])
+            return html("outcome", found=[report], notes=[])
         if job_in(wanted.out) != job or not read_record(workspace.root / wanted.out).fingerprint:
             return notice(f"Press Run. The result goes to {wanted.out}.")
         made = workspace.open(wanted.out)
         reports = [*map(Report.model_validate, made.record.reports.values())]
         examples = outcome.dropped(made) | outcome.extremes(made) if made.record.kind == "selector" else {}
         notes = [*made.record.notes, *made.record.summary]
-        return html("outcome", name=wanted.out, made=made, reports=reports, examples=examples, notes=notes)
+        return html("outcome", name=wanted.out, made=made, found=reports, examples=examples, notes=notes)
 
     @explained
     def start(*form_values: Any) -> str:

@@ -29,7 +29,7 @@ def build(view: View) -> None:
         if not all(names := [values[real], values[other]]):
             return notice("Choose real data and the data to judge, to see how far apart they lie.")
         sides = [view.workspace.open(name) for name in names]
-        glances = [cards(side, one_of_each(side.table, GLANCE)) for side in sides]
+        glances = [cards(side, one_of_each(side.rows, GLANCE)) for side in sides]
         return html(
             "gap", report=saved(values)[0], sides=sides, names=names, glances=glances, card_of=card_of
         )

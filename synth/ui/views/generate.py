@@ -9,7 +9,7 @@ from synth.engine import registry
 from synth.engine.generator import Generator
 from synth.engine.stage import Stage
 from synth.ui.fields import StageForm
-from synth.ui.forms import command, missing, recipe
+from synth.ui.forms import equivalent, missing
 from synth.ui.jobs import Task
 from synth.ui.markup import explained, html, notice
 from synth.ui.preview import preview
@@ -37,7 +37,7 @@ def build(view: View) -> None:
                 run = gr.Button("Run in full", variant="primary", scale=0)
             problem = pane("generate-problem")
             changes = pane("preview", value=notice("Rendering a few samples…", "busy"))
-            equivalent = pane("equivalent")
+            same = pane("equivalent")
     typed = form.typed
 
     def task(generator: str, dataset: str | None, held: str, saved_as: str | None) -> Task:
@@ -64,12 +64,9 @@ def build(view: View) -> None:
 
     def written(*form_values: Any) -> str:
         try:
-            wanted = task(*form_values)
+            return equivalent(task(*form_values), workspace.root)
         except ValueError:
             return ""
-        return html(
-            "equivalent", command=command(wanted, workspace.root), recipe=recipe(wanted, workspace.root)
-        )
 
     @explained
     def start(*form_values: Any) -> str:
@@ -88,7 +85,7 @@ def build(view: View) -> None:
     # One listener for all, so that a slow preview cannot arrive after the one that should replace it.
     on([view.shown[0], name.change, source.change, typed.change], show_if_quick, state, changes)
     slowly([look.click], show, state, changes, "Rendering a few samples…")
-    on([name.change, source.change, typed.change, out.change], written, state, equivalent)
+    on([name.change, source.change, typed.change, out.change], written, state, same)
     on([run.click], start, state, problem)
 
 

@@ -4,11 +4,9 @@ from pathlib import Path
 from typing import Any
 
 import gradio as gr
-import pyarrow as pa
 import regex
 
 from synth.data import audio
-from synth.data.columns import among
 from synth.data.dataset import Dataset
 from synth.engine import registry
 from synth.errors import SynthError
@@ -22,7 +20,7 @@ from synth.ui.forms import given
 from synth.ui.jobs import Task
 from synth.ui.markup import explained, failure, html, notice
 from synth.ui.preview import preview
-from synth.ui.rows import Composition, one_of_each
+from synth.ui.rows import Composition, having, one_of_each
 from synth.ui.shelf import summaries
 from synth.ui.widgets import Values, View, heading, on, pane, picker, slowly
 from synth.ui.worker import BY_JOB, settled
@@ -107,8 +105,8 @@ def _recorder(view: View, words: gr.Textbox) -> gr.Dropdown:
         if not (names := recordings.latest(view.workspace, LATEST)):
             return ""
         clips = view.workspace.open(recordings.FOLDER)
-        shown = cards(clips, clips.table.filter(among(clips.table["file"], pa.array(names))))
-        return html("recordings", composition=Composition.of(clips.table), cards=shown)
+        shown = cards(clips, clips.rows.subset(having(clips.rows, "file", names)).load())
+        return html("recordings", composition=Composition.of(clips.rows), cards=shown)
 
     def add(said: str, who: str, files: Any) -> Any:
         try:
@@ -208,8 +206,8 @@ def _result(view: View) -> gr.Dropdown:
 def _described(dataset: Dataset) -> str:
     return html(
         "keyword",
-        composition=Composition.of(dataset.table),
-        cards=cards(dataset, one_of_each(dataset.table, EXAMPLES)),
+        composition=Composition.of(dataset.rows),
+        cards=cards(dataset, one_of_each(dataset.rows, EXAMPLES)),
         notes=dataset.notes,
-        reports=[Report.model_validate(report) for report in dataset.record.reports.values()],
+        found=[Report.model_validate(report) for report in dataset.record.reports.values()],
     )

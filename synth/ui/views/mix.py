@@ -5,7 +5,6 @@ from typing import Any
 import gradio as gr
 
 from synth.commands.export import WRITERS
-from synth.data.columns import equals, to_numpy
 from synth.data.rows import Rows
 from synth.engine.selector import Selector
 from synth.ui.fields import MoreOptions
@@ -66,8 +65,8 @@ def build(view: View) -> None:
         stage = view.workspace.stage("mix", options(values))
         assert isinstance(stage, Selector)
         selection = stage.select()
-        rows = Rows.of(selection.rows).load(["label", "origin", "split", "rejected"])
-        training = rows.filter(equals(rows["split"], "train") & to_numpy(rows["rejected"].is_null()))
+        rows = Rows.of(selection.rows)
+        training = rows.subset(rows.equals("split", "train") & rows.is_null("rejected"))
         line = command(Task("mix", options(values), values[name] or "mix"), view.workspace.root)
         return html("mix", composition=Composition.of(training), notes=selection.notes, command=line)
 

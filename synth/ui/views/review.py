@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import gradio as gr
-import pyarrow as pa
+import numpy as np
 
 from synth.curate.review import Decision
 from synth.curate.selection.columns import SUGGESTED, SUSPECT
-from synth.data.columns import OWN, among, equals
+from synth.data.columns import OWN
 from synth.data.dataset import Dataset
 from synth.errors import SynthError
 from synth.ui.cards import Card, card_of, cards
@@ -77,19 +77,13 @@ def build(view: View) -> None:
 
 
 def _desk(dataset: Dataset, key: str, decisions: dict[str, Decision]) -> str:
-    rows, positions = dataset.all_rows, queue(dataset, key)
-    waiting = positions[~among(rows["id"], pa.array([*decisions], pa.string()))[positions]]
+    rows, positions = dataset.stored_rows, queue(dataset, key)
+    waiting = positions[~np.isin(positions, rows.find([*decisions]))]
     upcoming = rows.take(waiting[: UPCOMING + 1]).to_pylist()
     current = upcoming[0] if upcoming else {}
-    twins = rows.filter(
-        equals(rows["sha256"], current.get("sha256")) & ~equals(rows["id"], current.get("id"))
-    )
-    hidden = {*OWN, SUGGESTED, SUSPECT, *dataset.record.drawn} - {
-        "file",
-        "group",
-        "split",
-        key.partition(":")[2],
-    }
+    twins = np.setdiff1d(np.flatnonzero(rows.equals("sha256", current.get("sha256"))), waiting[:1])
+    shown = {"file", "group", "split", key.partition(":")[2]}
+    hidden = {*OWN, SUGGESTED, SUSPECT, *dataset.record.drawn} - shown
     return html(
         "desk",
         dataset=dataset,
@@ -97,7 +91,7 @@ def _desk(dataset: Dataset, key: str, decisions: dict[str, Decision]) -> str:
         facts={n: v for n, v in current.items() if n not in hidden and isinstance(v, str | int | float)},
         suggested=current.get(SUGGESTED) if current.get(SUGGESTED) != current.get("label") else None,
         needs_label=key == TO_LABEL and not current.get("label"),
-        twins=cards(dataset, twins.slice(0, TWINS)),
+        twins=cards(dataset, rows.take(twins[:TWINS])),
         upcoming=[Card.stored(dataset, row, large=True) for row in upcoming[1:]],  # and so ready in time
         recent=[(card_of(dataset, d.id), d) for d in [*decisions.values()][: -RECENT - 1 : -1]],
         labels=[*values_of(rows, "label")][:MOST_LABELS],
