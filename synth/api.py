@@ -60,7 +60,13 @@ Data: TypeAlias = "Dataset | PathLike"
 
 
 def stage(name: str, /, out: PathLike | None = None, **options: Any) -> Dataset | Report:
-    """Run any registered stage by name."""
+    """Run any registered stage by name.
+
+    Args:
+        name: A command or a generator, a plug-in's included.
+        out: The folder or address for the result.
+        options: The stage's options. None leaves an option at its default.
+    """
     from synth.data.storage import locate
     from synth.engine import registry
     from synth.engine.stage import Run
@@ -81,7 +87,11 @@ def _report(name: str, /, **options: Any) -> Report:
 
 
 def open(source: Data) -> Dataset:
-    """Open a dataset, a plain folder or a list of files."""
+    """Open a dataset, a plain folder or a list of files.
+
+    Args:
+        source: A path or an address. Plain files are read into the cache first.
+    """
     from synth.engine.options import open_dataset
     from synth.progress import begin_command
 
@@ -90,17 +100,38 @@ def open(source: Data) -> Dataset:
 
 
 def kws(words: Sequence[str], *, out: PathLike, per_word: int | None = None, **options: Any) -> Dataset:
-    """Turn typed words into a balanced keyword data set."""
+    """Turn typed words into a balanced keyword data set.
+
+    Args:
+        words: The keywords.
+        out: The folder or address for the new dataset.
+        per_word: Training clips in each class: each word, `_unknown_` and `_silence_`.
+        options: The other flags of `synth kws`.
+    """
     return _dataset("kws", words=words, out=out, per_word=per_word, **options)
 
 
 def ingest(source: PathLike, *, out: PathLike, label_column: str | None = None, **options: Any) -> Dataset:
-    """Read a folder or a list of files into a dataset."""
+    """Read a folder or a list of files into a dataset.
+
+    Args:
+        source: A folder, an archive, a table or an annotation file.
+        out: The folder or address for the new dataset.
+        label_column: The table's column of labels. By default, one with a usual heading.
+        options: The other flags of `synth ingest`.
+    """
     return _dataset("ingest", source=source, out=out, label_column=label_column, **options)
 
 
 def split(source: Data, *, out: PathLike, test: float | None = None, **options: Any) -> Dataset:
-    """Hold out real rows by group, balanced by class."""
+    """Hold out real rows by group, balanced by class.
+
+    Args:
+        source: The dataset to divide. Rows that are held out already stay so.
+        out: The folder or address for the new dataset.
+        test: The share of the real training rows to move to the test split.
+        options: The other flags of `synth split`.
+    """
     return _dataset("split", source=source, out=out, test=test, **options)
 
 
@@ -113,7 +144,16 @@ def generate(
     count: int | None = None,
     **options: Any,
 ) -> Dataset:
-    """Run a generator."""
+    """Run a generator.
+
+    Args:
+        name: The generator. `synth generate --help` lists them.
+        source: The dataset whose training rows are the parents, for a generator that takes any.
+        out: The folder or address for the new dataset.
+        views: Children of each parent.
+        count: Samples in all.
+        options: The other flags of `synth generate NAME`.
+    """
     from synth.engine import registry
 
     registry.load(name, registry.GENERATORS)
@@ -128,159 +168,355 @@ def mix(
     fraction: float | None = None,
     **options: Any,
 ) -> Dataset:
-    """Combine real and generated rows at a chosen share."""
+    """Combine real and generated rows at a chosen share.
+
+    Args:
+        real: Datasets of real rows. Their held-out rows come along.
+        synthetic: Datasets of augmented or synthetic rows.
+        out: The folder or address for the new dataset.
+        fraction: The share of the training rows that is not real. By default, every row is kept.
+        options: The other flags of `synth mix`.
+    """
     return _dataset("mix", real=real, synthetic=synthetic, out=out, fraction=fraction, **options)
 
 
 def gap(real: Data, other: Data, **options: Any) -> Report:
-    """Measure how far one set lies from real data."""
+    """Measure how far one set lies from real data.
+
+    Args:
+        real: The real rows.
+        other: The rows to judge. Of a mix, the generated ones.
+        options: The other flags of `synth gap`.
+    """
     return _report("gap", real=real, other=other, **options)
 
 
 def realism(source: Data, *, real: Data, out: PathLike, **options: Any) -> Dataset:
-    """Keep or weight generated rows by how real they look."""
+    """Keep or weight generated rows by how real they look.
+
+    Args:
+        source: The generated rows. Real ones among them pass through.
+        real: Its real training rows are the standard.
+        out: The folder or address for the new dataset.
+        options: The other flags of `synth realism`.
+    """
     return _dataset("realism", source=source, real=real, out=out, **options)
 
 
 def validate(source: Data, *, test: Data | None = None, **options: Any) -> Report:
-    """Train small models with and without the generated rows, and test them on real ones."""
+    """Train small models with and without the generated rows, and test them on real ones.
+
+    Args:
+        source: The dataset whose training rows are judged.
+        test: Real rows to test on. By default, the source's own test split.
+        options: The other flags of `synth validate`.
+    """
     return _report("validate", source=source, test=test, **options)
 
 
 def sweep(*, real: Data, synthetic: Data, test: Data | None = None, **options: Any) -> Report:
-    """Find the synthetic share that helps most."""
+    """Find the synthetic share that helps most.
+
+    Args:
+        real: The real rows. Every mix has all their training rows.
+        synthetic: The generated rows.
+        test: Real rows on which to test the chosen share. By default, the test split of `real`.
+        options: The other flags of `synth sweep`.
+    """
     return _report("sweep", real=real, synthetic=synthetic, test=test, **options)
 
 
 def loader(source: Data, batch_size: int = 64, **options: Any) -> DataLoader[Any]:
-    """Stream a dataset as augmented training batches."""
+    """Stream a dataset as augmented training batches.
+
+    Args:
+        source: A dataset, or a folder or list that `ingest` can read.
+        batch_size: Samples in each batch.
+        options: Such as `transform`, `split` and `workers`. docs/loader.md lists them.
+    """
     from synth.loading.loader import make_loader
 
     return make_loader(open(source), batch_size, **options)
 
 
 def dedup(source: Data, *, out: PathLike, against: Data | None = None, **options: Any) -> Dataset:
-    """Drop exact and near copies, or rows that match another set."""
+    """Drop exact and near copies, or rows that match another set.
+
+    Args:
+        source: Images, clips or texts.
+        out: The folder or address for the new dataset.
+        against: Also drop the rows that match this set, such as a test set, and their descendants.
+        options: The other flags of `synth dedup`.
+    """
     return _dataset("dedup", source=source, out=out, against=against, **options)
 
 
 def regurgitation(source: Data, *, real: Data | None = None, out: PathLike, **options: Any) -> Dataset:
-    """Find and drop generated samples that copy training samples."""
+    """Find and drop generated samples that copy training samples.
+
+    Args:
+        source: The generated rows. Real and augmented ones among them pass through.
+        real: What the generator was trained on. By default, the real rows in and behind the source.
+        out: The folder or address for the new dataset.
+        options: The other flags of `synth regurgitation`.
+    """
     return _dataset("regurgitation", source=source, real=real, out=out, **options)
 
 
 def filter(source: Data, *, out: PathLike, **options: Any) -> Dataset:
-    """Drop rows by rule, by concept, or for a poor caption."""
+    """Drop rows by rule, by concept, or for a poor caption.
+
+    Args:
+        source: The rows to filter.
+        out: The folder or address for the new dataset.
+        options: The other flags of `synth filter`.
+    """
     return _dataset("filter", source=source, out=out, **options)
 
 
 def audit(before: Data, after: Data, **options: Any) -> Report:
-    """Show how a filter shifted words and labels."""
+    """Show how a filter shifted words and labels.
+
+    Args:
+        before: The unfiltered rows.
+        after: The filtered rows, reweighted or not.
+        options: The other flags of `synth audit`.
+    """
     return _report("audit", before=before, after=after, **options)
 
 
 def reweight(source: Data, *, out: PathLike, **options: Any) -> Dataset:
-    """Weight the rows that a filter kept, to undo its bias."""
+    """Weight the rows that a filter kept, to undo its bias.
+
+    Args:
+        source: The filtered rows.
+        out: The folder or address for the new dataset.
+        options: The other flags of `synth reweight`.
+    """
     return _dataset("reweight", source=source, out=out, **options)
 
 
 def select(
     source: Data, *, out: PathLike, method: str | None = None, keep: float | None = None, **options: Any
 ) -> Dataset:
-    """Keep the part of a set that is most worth training on."""
+    """Keep the part of a set that is most worth training on.
+
+    Args:
+        source: The dataset. Held-out rows pass through.
+        out: The folder or address for the new dataset.
+        method: herding, k-center, prototypes, el2n, grand, forgetting or random.
+        keep: The share of the training rows to keep.
+        options: The other flags of `synth select`.
+    """
     return _dataset("select", source=source, out=out, method=method, keep=keep, **options)
 
 
 def label_errors(source: Data, *, out: PathLike, **options: Any) -> Dataset:
-    """Rank suspect labels and outliers for review."""
+    """Rank suspect labels and outliers for review.
+
+    Args:
+        source: The dataset. The probe is fitted on training rows only, and then scores held-out rows too.
+        out: The folder or address for the new dataset.
+        options: The other flags of `synth label-errors`.
+    """
     return _dataset("label-errors", source=source, out=out, **options)
 
 
 def query(source: Data, *, out: PathLike, **options: Any) -> Dataset:
-    """Pick the next rows to label."""
+    """Active learning: pick the next rows to label.
+
+    Args:
+        source: Rows with no label, and any that have one.
+        out: The folder or address for the new dataset.
+        options: The other flags of `synth query`.
+    """
     return _dataset("query", source=source, out=out, **options)
 
 
 def pseudo_label(source: Data, *, out: PathLike, **options: Any) -> Dataset:
-    """Label rows by a model, where it is confident."""
+    """Label rows by a model, where it is confident.
+
+    Args:
+        source: Rows with a label, and rows with none.
+        out: The folder or address for the new dataset.
+        options: The other flags of `synth pseudo-label`.
+    """
     return _dataset("pseudo-label", source=source, out=out, **options)
 
 
 def cost(source: Data | None = None, **options: Any) -> Report:
-    """Say whether selection paid off, and what binds."""
+    """Compare selection's cost with the training time that it saves.
+
+    Args:
+        source: A dataset to select from, or one that `select` made. Without one, only the arithmetic is done.
+        options: The other flags of `synth cost`.
+    """
     return _report("cost", source=source, **options)
 
 
 def spotter(source: Data, *, out: PathLike, **options: Any) -> Report:
-    """Train a small keyword model, and export it as ONNX."""
+    """Train a small keyword model, and export it as ONNX.
+
+    Args:
+        source: Labelled clips, as `kws` makes them.
+        out: The folder for the model and its report.
+        options: The other flags of `synth spotter`.
+    """
     return _report("spotter", source=source, out=out, **options)
 
 
 def stream(model: PathLike, **options: Any) -> Report:
-    """Measure missed keywords against false alarms an hour."""
+    """Measure missed keywords against false alarms an hour.
+
+    Args:
+        model: The folder that `spotter` wrote, or one of its ONNX files.
+        options: The other flags of `synth stream`.
+    """
     return _report("stream", model=model, **options)
 
 
 def mine(model: PathLike, *, out: PathLike, **options: Any) -> Dataset:
-    """Collect what a keyword model wrongly fires on."""
+    """Collect what a keyword model wrongly fires on.
+
+    Args:
+        model: The folder that `spotter` wrote, or one of its ONNX files.
+        out: The folder or address for the new dataset.
+        options: The other flags of `synth mine`.
+    """
     return _dataset("mine", model=model, out=out, **options)
 
 
 def not_keyword(source: Data, *, words: Sequence[str], out: PathLike, **options: Any) -> Dataset:
-    """Drop the clips that may hold a keyword."""
+    """Drop the clips that may hold a keyword.
+
+    Args:
+        source: Short clips.
+        words: The keywords.
+        out: The folder or address for the new dataset.
+        options: The other flags of `synth not-keyword`.
+    """
     return _dataset("not-keyword", source=source, words=words, out=out, **options)
 
 
 def balance(source: Data, *, out: PathLike, per_class: int | None = None, **options: Any) -> Dataset:
-    """Cut every class down to one size."""
+    """Cut every class down to one size.
+
+    Args:
+        source: A dataset, or a folder or list that `ingest` can read.
+        out: The folder or address for the new dataset.
+        per_class: Training rows to keep in each class. By default, as many as the smallest class has.
+        options: The other flags of `synth balance`.
+    """
     return _dataset("balance", source=source, out=out, per_class=per_class, **options)
 
 
 def keywords(source: Data, *, words: Sequence[str], out: PathLike, **options: Any) -> Dataset:
-    """Relabel recordings as keywords or `_unknown_`."""
+    """Relabel recordings as keywords or `_unknown_`.
+
+    Args:
+        source: Labelled recordings. With one keyword, they need no labels.
+        words: The keywords.
+        out: The folder or address for the new dataset.
+        options: The other flags of `synth keywords`.
+    """
     return _dataset("keywords", source=source, words=words, out=out, **options)
 
 
 def run(recipe: PathLike, *, out: PathLike | None = None, **options: Any) -> Dataset:
-    """Run a YAML recipe."""
+    """Run a YAML recipe.
+
+    Args:
+        recipe: A YAML file, or the name of a ready recipe.
+        out: The folder or address for the result. By default, the recipe's own `out`.
+        options: The other flags of `synth run`.
+    """
     return _dataset("run", recipe=recipe, out=out, **options)
 
 
 def recipe(name: PathLike, *, out: PathLike | None = None, **options: Any) -> Report:
-    """Print a ready recipe, or copy it to change it."""
+    """Print a ready recipe, or copy it to change it.
+
+    Args:
+        name: The ready recipe.
+        out: The file to copy it to.
+        options: The other flags of `synth recipe`.
+    """
     return _report("recipe", recipe=name, out=out, **options)
 
 
 def review(source: Data, *, out: PathLike, **options: Any) -> Dataset:
-    """Apply a reviewer's decisions: accept, reject or relabel."""
+    """Apply a reviewer's decisions: accept, reject or relabel.
+
+    Args:
+        source: The dataset that was reviewed.
+        out: The folder or address for the new dataset.
+        options: The other flags of `synth review`.
+    """
     return _dataset("review", source=source, out=out, **options)
 
 
 def ui(workspace: PathLike | None = None, *, port: int | None = None, **options: Any) -> Report:
-    """Open the studio in a browser."""
+    """Open the studio in a browser.
+
+    Args:
+        workspace: The folder that holds the datasets. By default, `data`.
+        port: By default, the first free one from 7860. With 0, the system picks one.
+        options: The other flags of `synth ui`.
+    """
     return _report("ui", workspace=workspace, port=port, **options)
 
 
 def info(source: Data, **options: Any) -> Report:
-    """Show what a dataset holds and what made it."""
+    """Show what a dataset holds and what made it.
+
+    Args:
+        source: A dataset, or a folder or list that `ingest` can read.
+        options: The other flags of `synth info`.
+    """
     return _report("info", source=source, **options)
 
 
 def trace(source: Data, id: str, **options: Any) -> Report:
-    """Show a sample's ancestry."""
+    """Show a sample's ancestry.
+
+    Args:
+        source: A dataset, or a folder or list that `ingest` can read.
+        id: A sample's id, or the start of it.
+        options: The other flags of `synth trace`.
+    """
     return _report("trace", source=source, id=id, **options)
 
 
 def replay(source: Data, id: str, *, out: PathLike, **options: Any) -> Report:
-    """Make one sample again."""
+    """Make one sample again.
+
+    Args:
+        source: A dataset, or a folder or list that `ingest` can read.
+        id: A sample's id, or the start of it.
+        out: The file to write the sample to.
+        options: The other flags of `synth replay`.
+    """
     return _report("replay", source=source, id=id, out=out, **options)
 
 
 def verify(source: Data, *, sample: int | None = None, **options: Any) -> Report:
-    """Check every hash, and render some rows again."""
+    """Check every hash, and render some rows again.
+
+    Args:
+        source: A dataset, or a folder or list that `ingest` can read.
+        sample: Rows to render again for each generator behind the dataset.
+        options: The other flags of `synth verify`.
+    """
     return _report("verify", source=source, sample=sample, **options)
 
 
 def export(source: Data, *, out: PathLike, format: str | None = None, **options: Any) -> Report:
-    """Write a dataset in a layout that other tools read."""
+    """Write a dataset in a layout that other tools read.
+
+    Args:
+        source: A dataset, or a folder or list that `ingest` can read.
+        out: The folder or address for the files.
+        format: The layout, such as folder, parquet, webdataset, coco or yolo.
+        options: The other flags of `synth export`.
+    """
     return _report("export", source=source, out=out, format=format, **options)

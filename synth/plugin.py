@@ -1,5 +1,6 @@
 """The one import that a plug-in needs."""
 
+from synth.data import audio, image
 from synth.data.columns import Array, Columns
 from synth.data.dataset import Dataset, Sample
 from synth.data.digest import file_sha256
@@ -37,5 +38,7 @@ __all__ = [
     "Selector",
     "SynthError",
     "Table",
+    "audio",
     "file_sha256",
+    "image",
 ]

@@ -3,13 +3,19 @@
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from synth.data import image
-from synth.data.columns import Columns
-from synth.data.digest import file_sha256
-from synth.data.record import Model
-from synth.engine.draws import Draws
-from synth.engine.generator import Batch, Generator, Prepared, Rendered
-from synth.engine.options import LocalPath, Role
+from synth.plugin import (
+    Batch,
+    Columns,
+    Draws,
+    Generator,
+    LocalPath,
+    Model,
+    Prepared,
+    Rendered,
+    Role,
+    file_sha256,
+    image,
+)
 
 
 def network() -> Any:
