@@ -6,6 +6,7 @@ from typing import Any
 
 from synth.errors import SynthError
 from synth.formats import labelling_tools as tools
+from synth.formats.annotations import naming
 from synth.formats.box_tables import BOX_TABLE_SUFFIXES, is_box_table, read_box_table
 from synth.formats.class_folders import label_annotated
 from synth.formats.class_masks import ClassMasks
@@ -17,7 +18,7 @@ from synth.formats.label_studio import is_label_studio
 from synth.formats.listing import ChosenColumns, Listing, entry_for, split_named_in
 from synth.formats.lists import open_table, read_list
 from synth.formats.reading import Reading
-from synth.formats.split_lists import StatedSplits
+from synth.formats.split_lists import with_splits
 from synth.formats.tables import Row, read_json
 from synth.formats.voc import read_voc, read_xml
 from synth.formats.yolo import find_labels, read_yolo
@@ -55,9 +56,7 @@ def _read_format(images: ImageFiles, masks: ClassMasks, names: list[str]) -> Lis
         return masks.add_to(listing, names)
     if masks.apart:
         entries = [entry_for(root, name) for name in images.like(masks.apart) if name not in masks.files]
-        stated = StatedSplits(images)
-        stated.find_lists(names)
-        return masks.add_to(stated.apply(Listing(entries, "images")), names)
+        return masks.add_to(with_splits(Listing(entries, "images"), images, names), names)
     _refuse_unread(root, [*shared, *[*own.values()][:FILES_SEEN]], names)
     return None
 
@@ -138,10 +137,10 @@ def _read_drawn(
     unused: set[str] = set()
     for name in ending_in(files, ".xml"):
         if (tree := read_xml(root / name)) is not None and tools.is_cvat(tree):
-            with tools.naming(root / name):
+            with naming(root / name):
                 found["CVAT's XML"] += tools.read_cvat(name, tree, unused)
     for name, document in documents.items():
-        with tools.naming(root / name):
+        with naming(root / name):
             if tools.is_labelme(document):
                 found["LabelMe's JSON"].append(tools.read_labelme(name, document, image_of.get(name), unused))
             elif tools.is_create_ml(document):

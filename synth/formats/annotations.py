@@ -1,16 +1,20 @@
 """An image's annotations as a source gives them, before the image is read."""
 
+import cmath
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from synth.data.skeletons import Skeleton
-from synth.errors import some
+from synth.errors import SynthError, some
 from synth.formats.source_file import SourceFile
 
 SHARES = (1, 1)
 """The frame of coordinates that run from 0 to 1."""
+CIRCLE_POINTS = 64
 Item = dict[str, Any]
 
 
@@ -54,11 +58,37 @@ def box_item(left: float, top: float, width: float, height: float, degrees: floa
     """A box that is turned clockwise about its middle becomes a polygon."""
     if not degrees % 360:
         return {"bbox": [left, top, width, height]}
-    middle = complex(left + width / 2, top + height / 2)
-    turn = complex(math.cos(math.radians(degrees)), math.sin(math.radians(degrees)))
-    signs = ((-1, -1), (1, -1), (1, 1), (-1, 1))
-    corners = [middle + turn * complex(x * width / 2, y * height / 2) for x, y in signs]
-    return {"segmentation": [[value for corner in corners for value in (corner.real, corner.imag)]]}
+    corners = (complex(x * width / 2, y * height / 2) for x, y in ((-1, -1), (1, -1), (1, 1), (-1, 1)))
+    return _turned(corners, complex(left + width / 2, top + height / 2), degrees)
+
+
+def ellipse_item(x: float, y: float, across: float, down: float, degrees: float = 0) -> Item:
+    """From its middle and its two radii."""
+    angles = (math.tau * i / CIRCLE_POINTS for i in range(CIRCLE_POINTS))
+    return _turned(
+        (complex(across * math.cos(a), down * math.sin(a)) for a in angles), complex(x, y), degrees
+    )
+
+
+def _turned(offsets: Iterable[complex], middle: complex, degrees: float) -> Item:
+    points = (middle + cmath.rect(1, math.radians(degrees)) * offset for offset in offsets)
+    return {"segmentation": [[value for point in points for value in (point.real, point.imag)]]}
+
+
+def label_columns(names: list[str]) -> dict[str, Any]:
+    return {"label": names[0]} if len(names) == 1 else {"labels": names} if names else {}
+
+
+@contextmanager
+def naming(path: Path, fault: str = "holds a damaged annotation") -> Iterator[None]:
+    """Turn a fault in reading the file's annotations into an error that names it."""
+    try:
+        yield
+    except SynthError:
+        raise
+    except (KeyError, IndexError, TypeError, AttributeError, ValueError) as error:
+        cause = f"an item lacks {error}" if isinstance(error, KeyError) else error
+        raise SynthError(f"{path} {fault}: {cause}.") from error
 
 
 def frame_of(width: Any, height: Any) -> tuple[float, float] | None:

@@ -50,7 +50,10 @@ class ClassMasks:
     @cached_property
     def _beside(self) -> Masks:
         """`a_mask.png` beside `a.png`, unless it is a photo, as of a face with a mask on."""
-        if not any(MASK_NAME.fullmatch(file_of(name).rpartition(".")[0]) for name in self.images.names):
+        names = " ".join(self.images.names).lower()
+        if not any(word in names for word in MASK_WORDS.split("|")) or not any(
+            map(_kind_of, self.images.names)
+        ):
             return {}
         from synth.formats.mask_pictures import are_photos
 

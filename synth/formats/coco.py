@@ -6,7 +6,7 @@ from typing import Any
 
 from synth.data.skeletons import Skeleton
 from synth.errors import SynthError, some
-from synth.formats.annotations import Annotations, Item, unused_note
+from synth.formats.annotations import Annotations, Item, label_columns, naming, unused_note
 from synth.formats.box_classes import merged
 from synth.formats.coco_file import CocoFile, CocoImage
 from synth.formats.image_files import Claim, ImageFiles
@@ -14,7 +14,7 @@ from synth.formats.implied_columns import HeadedRows, implied_groups
 from synth.formats.listing import Entry, Listing, split_named_in
 from synth.formats.namesakes import entries_for
 from synth.formats.source_file import SourceFile
-from synth.formats.split_lists import StatedSplits
+from synth.formats.split_lists import with_splits
 from synth.formats.split_names import strictest
 
 SAME_BOX = 0.51
@@ -42,12 +42,8 @@ def read_coco(
     listing.layout = f"COCO annotations ({some(documents)})"
     listing.notes = _notes(files, described)
     _group(listing)
-    if not splits:
-        return listing
-    stated = StatedSplits(images)
-    if not any(entry.columns["split"] for entry in listing.entries):
-        stated.find_lists(names)
-    return stated.apply(listing)
+    has_splits = any(entry.columns["split"] for entry in listing.entries)
+    return with_splits(listing, images, () if has_splits else names) if splits else listing
 
 
 def _group(listing: Listing) -> None:
@@ -60,13 +56,8 @@ def _group(listing: Listing) -> None:
 
 
 def _parsed(root: Path, source: str, document: Any) -> CocoFile:
-    try:
+    with naming(root / source, "is not valid COCO"):
         return CocoFile(root, source, document)
-    except SynthError:
-        raise
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
-        cause = f"an item lacks {error}" if isinstance(error, KeyError) else error
-        raise SynthError(f"{root / source} is not valid COCO: {cause}.") from error
 
 
 def _skeletons(files: list[CocoFile], root: Path) -> dict[str, Skeleton]:
@@ -100,8 +91,9 @@ def _describe(entry: Entry, described: Described, images: ImageFiles, splits: bo
         entry.columns |= {"captions": captions, "text": captions[0]}
     if len({frozenset(image.labels) for _, image in described if image.labels}) > 1:
         entry.problem = entry.problem or _conflict(described)
-    if labels := [*dict.fromkeys(label for _, image in described for label in image.labels)]:
-        entry.columns |= {"label": labels[0]} if len(labels) == 1 else {"labels": labels}
+    entry.columns |= label_columns(
+        [*dict.fromkeys(label for _, image in described for label in image.labels)]
+    )
     marked = [(file, image) for file, image in described if file.marks_objects]
     marked = [(file, image) for file, image in marked if not image.segments] or marked
     if not marked:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 import yaml
 
 from synth.data.objects import COLUMNS
@@ -140,24 +139,16 @@ def _write_images(export: ExportRows, split: str, folder: Path) -> Iterator[tupl
     """Annotations are on the image as it is shown, so one with an EXIF rotation is written upright."""
     from synth.data import image
 
-    lines, folder = _provenance(export), folder / "images" / FOLDERS[split]
+    lines, folder = JsonRows(export, COLUMNS), folder / "images" / FOLDERS[split]
     folder.mkdir(parents=True)
     with (folder / "metadata.jsonl").open("w", encoding="utf-8") as metadata:
-        for batch, media in export.batches(export.splits[split]):
-            for row, file in zip(batch.to_pylist(), media, strict=True):
-                assert file is not None
-                upright = file if image.orientation(file.data) == 1 else image.encode(image.decode(file.data))
-                name = f"{row['id']}.{upright.extension}"
-                (folder / name).write_bytes(upright.data)
-                metadata.write(lines.line(row, {"file_name": name}) + "\n")
-                yield name, row
-
-
-def _provenance(export: ExportRows) -> JsonRows:
-    lines = JsonRows(export)
-    lines.schema = pa.schema(field for field in lines.schema if field.name not in COLUMNS)
-    lines.texts, lines.encoded = lines.texts - {*COLUMNS}, lines.encoded - {*COLUMNS}
-    return lines
+        for row, file in export.samples(export.splits[split]):
+            assert file is not None
+            upright = file if image.orientation(file.data) == 1 else image.encode(image.decode(file.data))
+            name = f"{row['id']}.{upright.extension}"
+            (folder / name).write_bytes(upright.data)
+            metadata.write(lines.line(row, {"file_name": name}) + "\n")
+            yield name, row
 
 
 def _layout(name: str, export: ExportRows, classes: Classes, usage: str) -> ExportLayout:
@@ -166,4 +157,4 @@ def _layout(name: str, export: ExportRows, classes: Classes, usage: str) -> Expo
     notes = []
     if "class_mask" in export.rows.column_names:
         notes.append("Class masks are left out. --format folder, parquet and webdataset keep them.")
-    return ExportLayout(name, _provenance(export).schema, patterns, tables, notes, usage, classes)
+    return ExportLayout(name, JsonRows(export, COLUMNS).schema, patterns, tables, notes, usage, classes)

@@ -133,6 +133,11 @@ class ExportRows:
                     yield self._with_media(batch, one_format)
                     self.advance(len(batch))
 
+    def samples(self, rows: Rows, one_format: bool = False) -> Iterator[tuple[dict[str, Any], Media | None]]:
+        """As `batches`, a row at a time."""
+        for batch, media in self.batches(rows, one_format):
+            yield from zip(batch.to_pylist(), media, strict=True)
+
     def _with_media(self, batch: pa.Table, one_format: bool) -> Batch:
         stored = zip(self.dataset.read(batch), batch["extension"].to_pylist(), strict=True)
         media = [self._converted(Media(*file), one_format) if file[0] else None for file in stored]

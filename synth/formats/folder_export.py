@@ -17,17 +17,14 @@ def write_folder(export: ExportRows, folder: Path) -> ExportLayout:
     for split, rows in export.splits.items():
         (folder / split).mkdir()
         with (folder / tables[split]).open("w", encoding="utf-8") as metadata:
-            for batch, media in export.batches(rows):
-                for row, file in zip(batch.to_pylist(), media, strict=True):
-                    stem, files = f"{folders.get(row['label'], '')}/{row['id']}".lstrip("/"), {}
-                    if file:
-                        files["file_name"] = write_file(folder / split, f"{stem}.{file.extension}", file.data)
-                    if masked:
-                        mask = row["class_mask"]
-                        files[mask_column] = (
-                            write_file(folder / split, f"{stem}.mask.png", mask) if mask else ""
-                        )
-                    metadata.write(lines.line(row, files) + "\n")
+            for row, file in export.samples(rows):
+                stem, files = f"{folders.get(row['label'], '')}/{row['id']}".lstrip("/"), {}
+                if file:
+                    files["file_name"] = write_file(folder / split, f"{stem}.{file.extension}", file.data)
+                if masked:
+                    mask = row["class_mask"]
+                    files[mask_column] = write_file(folder / split, f"{stem}.mask.png", mask) if mask else ""
+                metadata.write(lines.line(row, files) + "\n")
     patterns = tables if text else {split: f"{split}/**" for split in tables}
     return ExportLayout("folder", lines.schema, patterns, {split: [name] for split, name in tables.items()})
 

@@ -9,7 +9,7 @@ from synth.errors import SynthError, some
 from synth.formats.competitions import MADE_UP, answers, is_made_up, is_solution
 from synth.formats.file_column import KEY_COLUMNS, SAMPLE_ROWS
 from synth.formats.headerless import LIST_SUFFIXES
-from synth.formats.label_studio import is_label_studio, read_label_studio
+from synth.formats.label_studio import EXPORT_SUFFIXES, is_label_studio, read_label_studio
 from synth.formats.listing import Entry, has_media_ending, settle_repeats
 from synth.formats.lists import SourceTable, open_table, read_list
 from synth.formats.reading import Reading, joined
@@ -61,7 +61,7 @@ class Listed:
 def read_tables(names: list[str], reading: Reading, has_classes: bool) -> Listed:
     """The training table goes first, since it settles which column is the label."""
     listed, has_metadata = Listed(), any(map(is_metadata, names))
-    exports = {name for name in names if is_label_studio(reading.root / name)}
+    exports = {n for n in names if n.lower().endswith(EXPORT_SUFFIXES) and is_label_studio(reading.root / n)}
     candidates = [
         n for n in names if n.lower().endswith(LIST_SUFFIXES) or n in exports or is_table(n, reading)
     ]

@@ -1,5 +1,6 @@
 """Rows as JSON from which a reader infers the same types in every split."""
 
+from collections.abc import Collection
 from typing import Any
 
 import pyarrow as pa
@@ -15,9 +16,9 @@ class JsonRows:
     So missing text is written as "", and a column whose type those rows do not show, as JSON text.
     """
 
-    def __init__(self, export: ExportRows) -> None:
+    def __init__(self, export: ExportRows, without: Collection[str] = ("class_mask",)) -> None:
         heads = [export.described(rows.slice(0, FIRST_ROWS)) for rows in export.splits.values()]
-        fields = [field for field in heads[0].schema if field.name != "class_mask"]
+        fields = [field for field in heads[0].schema if field.name not in without]
         self.texts = {field.name for field in fields if field.type == pa.string()} | {"parents"}
         self.encoded = {
             field.name

@@ -137,10 +137,8 @@ def _with_validation(export: ExportRows, kinds: Array, notes: list[str]) -> Arra
 
 def _write(export: ExportRows, folder: Path, name: Callable[[int, Row], str]) -> ExportLayout:
     lines = JsonRows(export)
-    batches = export.batches(export.rows)
-    clips = (pair for rows, media in batches for pair in zip(rows.to_pylist(), media, strict=True))
     with (folder / METADATA).open("w", encoding="utf-8") as metadata:
-        for position, (row, clip) in enumerate(clips):
+        for position, (row, clip) in enumerate(export.samples(export.rows)):
             assert clip is not None
             file = write_file(folder, name(position, row), clip.data)
             metadata.write(lines.line(row, {"file_name": file}) + "\n")

@@ -12,15 +12,25 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from synth.formats.annotations import SHARES, Annotations, Item, box_item, frame_of, unused_note
+from synth.formats.annotations import (
+    SHARES,
+    Annotations,
+    Item,
+    box_item,
+    ellipse_item,
+    frame_of,
+    label_columns,
+    naming,
+    unused_note,
+)
 from synth.formats.headings import HEADINGS, to_columns
 from synth.formats.image_files import file_of, shared_end
 from synth.formats.implied_columns import GROUPS, MAX_LABEL_WORDS, squeezed
-from synth.formats.labelling_tools import ellipse, label_columns, naming
 from synth.formats.listing import Entry, entry_for, has_media_ending, tidy_name
 from synth.formats.reading import Reading
 from synth.formats.tables import Row, read_json, read_table, tidy
 
+EXPORT_SUFFIXES = (".json", ".csv", ".tsv")
 SIGNS = ((b'"from_name"', b'"to_name"'), (b"annotation_id", b"lead_time"), (b'labels"', b'"original_width"'))
 BOOKKEEPING = {"id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement"}
 UPLOADED = re.compile(r"[0-9a-f]{8}-(.+)")
@@ -40,7 +50,7 @@ class _Task:
 
 def is_label_studio(path: Path) -> bool:
     """A short form that names no media is an ordinary table of text."""
-    if path.suffix.lower() not in (".json", ".csv", ".tsv") or not path.is_file():
+    if path.suffix.lower() not in EXPORT_SUFFIXES or not path.is_file():
         return False
     with path.open("rb") as file:
         data = file.read(HEAD_BYTES)
@@ -160,7 +170,7 @@ def _shape(value: Item, width: float, height: float) -> Item | None:
         return {"segmentation": [[each for x, y in value["points"] for each in (x * across, y * down)]]}
     if "radiusX" in value:
         radii = value["radiusX"] * across, value["radiusY"] * down
-        return ellipse(value["x"] * across, value["y"] * down, *radii, degrees)
+        return ellipse_item(value["x"] * across, value["y"] * down, *radii, degrees)
     if "height" not in value:
         return None
     size = complex(value["width"] * across, value["height"] * down)

@@ -2,18 +2,24 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
 
 from synth.errors import SynthError
-from synth.formats.annotations import Annotations, Item, box_item, frame_of, unused_note
+from synth.formats.annotations import (
+    Annotations,
+    Item,
+    box_item,
+    ellipse_item,
+    frame_of,
+    label_columns,
+    unused_note,
+)
 from synth.formats.image_files import Claim, ImageFiles, stem_of
 from synth.formats.listing import Listing, split_named_in
 from synth.formats.namesakes import entries_for
-from synth.formats.split_lists import StatedSplits
+from synth.formats.split_lists import with_splits
 from synth.formats.split_names import strictest
 from synth.formats.tables import tidy_cell
 
@@ -24,7 +30,6 @@ UNREAD = {
     "Supervisely": (b'"geometryType"', b'"classTitle"'),
 }
 """Tools, and the keys that show a JSON file to be theirs."""
-CIRCLE_POINTS = 64
 
 
 @dataclass
@@ -35,18 +40,6 @@ class Drawn:
     annotations: Annotations
     columns: dict[str, Any] = field(default_factory=dict)
     problem: str | None = None
-
-
-@contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """Turn a fault in reading the file's annotations into an error that names it."""
-    try:
-        yield
-    except SynthError:
-        raise
-    except (KeyError, IndexError, TypeError, AttributeError, ValueError) as error:
-        cause = f"an item lacks {error}" if isinstance(error, KeyError) else error
-        raise SynthError(f"{path} holds a damaged annotation: {cause}.") from error
 
 
 def to_listing(
@@ -64,11 +57,7 @@ def to_listing(
         entry.annotations, entry.problem = each.annotations, entry.problem or each.problem
     distinct = [*{entry.name: entry for entry in entries.values()}.values()]
     listing = Listing(distinct, tool, {each.claim.source for each in drawn}, unused_note(tool, unused))
-    if names is None:
-        return listing
-    stated = StatedSplits(images)
-    stated.find_lists(names)
-    return stated.apply(listing)
+    return listing if names is None else with_splits(listing, images, names)
 
 
 def is_cvat(tree: Element | None) -> bool:
@@ -103,21 +92,10 @@ def _cvat_shape(shape: Element) -> Item:
         found = box_item(left, top, right - left, bottom - top, degrees)
     elif shape.tag == "ellipse":
         x, y, across, down = (float(given[key]) for key in ("cx", "cy", "rx", "ry"))
-        found = ellipse(x, y, across, down, degrees)
+        found = ellipse_item(x, y, across, down, degrees)
     else:
         found = {"segmentation": [[*map(float, given["points"].replace(";", ",").split(","))]]}
     return found | {"label": tidy_cell(given["label"])}
-
-
-def ellipse(x: float, y: float, across: float, down: float, degrees: float = 0) -> Item:
-    turn = complex(math.cos(math.radians(degrees)), math.sin(math.radians(degrees)))
-    angles = (math.tau * i / CIRCLE_POINTS for i in range(CIRCLE_POINTS))
-    points = [complex(x, y) + turn * complex(across * math.cos(a), down * math.sin(a)) for a in angles]
-    return {"segmentation": [[value for point in points for value in (point.real, point.imag)]]}
-
-
-def label_columns(names: list[str]) -> dict[str, Any]:
-    return {"label": names[0]} if len(names) == 1 else {"labels": names} if names else {}
 
 
 def is_labelme(document: Any) -> bool:
@@ -137,7 +115,7 @@ def read_labelme(source: str, document: Item, image: str | None, unused: set[str
             found = box_item(min(across), min(down), max(across) - min(across), max(down) - min(down))
         elif kind == "circle":
             radius = math.dist(*points)
-            found = ellipse(points[0][0], points[0][1], radius, radius)
+            found = ellipse_item(points[0][0], points[0][1], radius, radius)
         elif kind in ("polygon", "rotation", "oriented_rectangle"):
             found = {"segmentation": [[value for point in points for value in point]]}
         else:

@@ -15,6 +15,13 @@ from synth.formats.tables import read_lines
 FOLLOWED = re.compile(r"(\S+)(\s+(-?\d+|\S+\.[A-Za-z]+))+")
 
 
+def with_splits(listing: Listing, images: ImageFiles, names: Iterable[str]) -> Listing:
+    """From the lists among the files with these `names`, or else from the folders."""
+    stated = StatedSplits(images)
+    stated.find_lists(names)
+    return stated.apply(listing)
+
+
 @dataclass
 class StatedSplits:
     images: ImageFiles

@@ -8,7 +8,7 @@ from synth.formats.annotations import Annotations, Item, box_item, frame_of, unu
 from synth.formats.class_masks import ClassMasks
 from synth.formats.image_files import Claim, ImageFiles, folder_of, stem_of
 from synth.formats.listing import Entry, Listing, entry_for
-from synth.formats.split_lists import StatedSplits
+from synth.formats.split_lists import with_splits
 from synth.formats.tables import tidy_cell
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -65,9 +65,7 @@ def read_voc(images: ImageFiles, files: list[str], names: list[str], masks: Clas
         *(entry_for(root, name) for name in masks.of_image if name not in entries),
     ]
     listing.notes += unused_note("VOC's objects", unused)
-    stated = StatedSplits(images)
-    stated.find_lists(names)
-    return stated.apply(listing)
+    return with_splits(listing, images, names)
 
 
 def _named_image(images: ImageFiles, file: str, tree: Element | None, partners: dict[str, str]) -> str:

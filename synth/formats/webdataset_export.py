@@ -32,10 +32,9 @@ def write_webdataset(export: ExportRows, folder: Path) -> ExportLayout:
             for number, shard in enumerate(export.shards(_in_order_of_ids(rows))):
                 files[split].append(name := f"{split}/{split}-{number:05}.tar")
                 with tarfile.open(folder / name, "w", format=tarfile.USTAR_FORMAT) as tar:
-                    for batch, media in export.batches(shard, one_format=mixed):
-                        for row, file in zip(batch.to_pylist(), media, strict=True):
-                            _add(tar, row, file, lines.line(row, {}), classes.get(row["label"]), captioned)
-                            index.write(lines.line(row, {"shard": name}) + "\n")
+                    for row, file in export.samples(shard, one_format=mixed):
+                        _add(tar, row, file, lines.line(row, {}), classes.get(row["label"]), captioned)
+                        index.write(lines.line(row, {"shard": name}) + "\n")
     notes = (
         [f"The files were of several formats, so all are now {LOSSLESS[export.kind].upper()}."]
         if mixed
