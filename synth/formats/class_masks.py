@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from synth.errors import SynthError
 from synth.formats.annotations import Annotations
 from synth.formats.image_files import ImageFiles, file_of, folder_of, parallel_folders, stem_of
 from synth.formats.listing import Entry, Listing, entry_for, tidy_name
+from synth.formats.source_file import SourceFile
 from synth.formats.tables import read_lines
 
 FOLDERS = ("segmentationclass", "labels", "annotations", "masks", "mask", "msk", "ground_truth", "gt")
@@ -86,12 +87,19 @@ class ClassMasks:
         colours, own = self._colours(listing, names), {tidy_name(n): m for n, m in self.of_image.items()}
         for entry in listing.entries:
             if entry.name in own and not (entry.annotations and entry.annotations.mask):
-                first, *further = (entry_for(self.images.root, name) for name in own[entry.name])
+                first, *further = (self._file(name, entry) for name in own[entry.name])
                 entry.annotations = found = entry.annotations or Annotations()
                 found.mask, found.further_masks, found.colours = first, tuple(further), colours
         kind, comma, rest = listing.layout.partition(", with")
         listing.layout = f"{kind} and class masks{comma}{rest}"
         return listing
+
+    def _file(self, name: str, image: Entry) -> SourceFile:
+        from synth.formats.mask_pictures import read_as_grey
+
+        file = entry_for(self.images.root, name)
+        is_beside = file.path.parent == image.path.parent
+        return SourceFile(file.name, file.path, extract=partial(read_as_grey, file)) if is_beside else file
 
     def _colours(self, listing: Listing, names: list[str]) -> dict[str, tuple[int, ...]] | None:
         root, colours = self.images.root, None

@@ -18,7 +18,7 @@ NO_ANSWER = {"-1", "?", "-", "unknown", "none", "nan", "tbd"}
 
 
 def is_solution(name: str) -> bool:
-    return bool(SOLUTION.fullmatch(PurePosixPath(name).stem))
+    return bool(SOLUTION.fullmatch(name.rpartition("/")[2].rpartition(".")[0]))
 
 
 def is_made_up(name: str, rows: list[Row]) -> bool:

@@ -32,6 +32,13 @@ def are_photos(files: Sequence[SourceFile]) -> bool:
     return 2 * sum(votes) > len(votes)
 
 
+def read_as_grey(file: SourceFile) -> bytes:
+    """BUSI saves some masks with one bit and others with eight. White is 255 in both."""
+    data = file.read()
+    is_one_bit = data.startswith(b"\x89PNG") and data[24:26] == b"\x01\x00"
+    return image.encode(image.decode_mask(data) * np.uint8(255)).data if is_one_bit else data
+
+
 def class_numbers(data: bytes, colours: dict[str, tuple[int, ...]] | None) -> Array:
     """A label map says which class each colour is."""
     if data.startswith(image.JPEG_START):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from pictures import picture, write
+from PIL import Image
 from sources import BOX, box, coco, make, notes, put, read, told, voc, voc_object
 
 import synth
@@ -115,7 +116,8 @@ def test_a_mask_beside_its_image(image, name, tmp_path):
 
 
 def test_two_lesions_make_one_mask(tmp_path):
-    put(tmp_path, {"a.png": None, "a_mask.png": mask(1), "a_mask_1.png": mask(30), "b_mask.png": mask(2)})
+    one_bit = Image.fromarray(mask(1) > 0)
+    put(tmp_path, {"a.png": None, "a_mask.png": one_bit, "a_mask_1.png": mask(30), "b_mask.png": mask(2)})
     assert np.array_equal(masks(tmp_path)["a.png"], mask(1) | mask(30))
     assert told(tmp_path, "label") == "- !"
 
