@@ -16,13 +16,10 @@ import pyarrow as pa
 from sklearn.metrics import roc_auc_score
 
 import synth
-from synth.curate.selection.graph import propagated
 from synth.curate.selection.pool import Pool
 from synth.curate.selection.query import Query, Strategy
 from synth.curate.selection.select import Method, Select
-from synth.curate.selection.strategies import ask
-from synth.curate.selection.suspects import judged
-from synth.curate.selection.teaching import taught
+from synth.curate.selection.strategies import query_batch
 from synth.data.columns import to_numpy, with_columns
 from synth.models.embedder import Embedder
 from synth.models.embedding import PROBE_SIDE
@@ -85,7 +82,7 @@ def errors(bench):
         return figures(-get_label_quality_scores(bench.noisy, odds), flagged)
 
     print(f"\n{wrong.mean():.1%} of labels are wrong: AUROC, precision and recall of the flags")
-    verdicts = [judged(bench.pool(seed, "noisy_label")) for seed in bench.seeds]
+    verdicts = [find_label_issues(bench.pool(seed, "noisy_label")) for seed in bench.seeds]
     show("Synth", [figures(verdict.scores, verdict.suspects) for verdict in verdicts], 3)
     for penalty in (300, 1000):
         show(f"cleanlab, penalty {penalty}", [cleanlab(seed, penalty) for seed in bench.seeds], 3)
@@ -110,7 +107,9 @@ def queried(bench, seed, strategy):
     known, similarity = np.empty(0, int), Query.model_fields["similarity"].default
     for _ in range(ROUNDS):
         pool = bench.pool(seed, known=known)
-        known = np.r_[known, ask(pool, np.flatnonzero(pool.classes < 0), ROUND, strategy, similarity).rows]
+        known = np.r_[
+            known, query_batch(pool, np.flatnonzero(pool.classes < 0), ROUND, strategy, similarity).rows
+        ]
     return known
 
 
@@ -128,10 +127,12 @@ def pseudo(bench):
     def figures(seed, method):
         known = bench.random(seed, ROUND)
         pool = bench.pool(seed, known=known)
-        odds = propagated(pool) if method == "propagation" else taught(pool).probabilities(pool.vectors)
+        stage = PseudoLabel(source=bench.source, method=method)
         blank, classes = np.flatnonzero(pool.classes < 0), bench.truth.copy()
-        guessed = blank[PseudoLabel(source=bench.source).chosen(odds[blank])]
-        classes[guessed] = odds[guessed].argmax(1)
+        predicted, confidence, _ = stage.predict(pool, blank)
+        chosen = stage.chosen(predicted, confidence)
+        guessed = blank[chosen]
+        classes[guessed] = predicted[chosen]
         right = 100 * np.mean(classes[guessed] == bench.truth[guessed])
         return len(guessed), right, *(bench.accuracy(r, classes) for r in (known, np.r_[known, guessed]))
 

@@ -6,14 +6,15 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field, model_validator
 
-from synth.data.columns import Array, equals, reject, to_numpy, with_columns
+from synth.curate.numbering import own_group_keys
+from synth.data.columns import Array, to_numpy
 from synth.data.labels import with_one_spelling
-from synth.engine.draws import Draws
+from synth.data.rows import Rows
+from synth.engine.draws import random_keys
 from synth.engine.options import Input, Role
 from synth.engine.processes import current
 from synth.engine.selector import Selection, Selector
 from synth.errors import SynthError, some
-from synth.measure.halves import numbered
 from synth.measure.held_out import as_generated
 from synth.measure.slices import slices
 from synth.measure.weights import effective_size
@@ -32,7 +33,7 @@ class Realism(Embedding, Selector):
     source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
     """The generated rows. Real ones among them pass through."""
     real: Input
-    """Its real training rows are the standard. Held-out rows are never looked at."""
+    """Its real training rows are the reference. Held-out rows are never looked at."""
     keep: float | None = Field(None, gt=0, le=1)
     """The share of each class to keep: half, or all with --reweight."""
     reweight: bool = False
@@ -44,23 +45,24 @@ class Realism(Embedding, Selector):
         return self
 
     def select(self) -> Selection:
-        generated, notes = as_generated(self.source)
-        rows = generated.load()
-        judged = np.flatnonzero(~equals(rows["origin"], "real"))
+        rows, notes = as_generated(self.source)
+        judged = np.flatnonzero(~rows.equals("origin", "real"))
         if not len(judged):
             raise SynthError(f"{self.source.name} has no generated rows to judge.")
-        tables, remarks = with_one_spelling([rows.take(judged), self._standard()])
+        sides, remarks = with_one_spelling([rows.subset(judged), self._reference()])
+        tables = [self.rows_to_embed(side, "label") for side in sides]
         notes += remarks
         (ours, theirs), embedder = self.embed(
             [*zip((self.source, self.real), tables, strict=True)], current().device(self.device)
         )
-        groups, standards = numbered(tables, "group"), slices(tables[1], "label")
+        groups = [side.compute(own_group_keys, "group", "id").view(np.int64) for side in sides]
+        references = slices(tables[1], "label")
         if tables[1]["label"].null_count == len(theirs):
-            standards = dict.fromkeys(slices(tables[0], "label"), np.arange(len(theirs)))
+            references = dict.fromkeys(slices(tables[0], "label"), np.arange(len(theirs)))
         scores, dropped = np.full(len(rows), np.nan), np.zeros(len(rows), bool)
         weights, unjudged, spared = to_numpy(rows["weight"]).copy(), [], 0
         for label, members in slices(tables[0], "label").items():
-            if len(real := standards.get(label, judged[:0])) < 2:
+            if len(real := references.get(label, judged[:0])) < 2:
                 unjudged.append(label)
                 continue
             score, order, needed = self._rank(
@@ -85,22 +87,22 @@ class Realism(Embedding, Selector):
             left = weights[judged[~dropped[judged]]]
             notes.append(f"As weighted, they count as {effective_size(left):,.0f} rows.")
         notes.append(f"Realism was judged by {embedder['name']} {embedder.get('revision', '')}".strip() + ".")
-        rows = with_columns(rows, {"realism": pa.array(scores, from_pandas=True), "weight": weights})
-        return Selection(reject(rows, dropped, "looks less real than the rest of its class"), notes)
+        rows = rows.with_columns({"realism": pa.array(scores, from_pandas=True), "weight": weights})
+        return Selection(rows.reject(dropped, "looks less real than the rest of its class"), notes)
 
-    def _standard(self) -> pa.Table:
-        rows = self.real.table
-        rows = rows.filter(equals(rows["origin"], "real") & equals(rows["split"], "train"))
+    def _reference(self) -> Rows:
+        rows = self.real.training_rows
+        rows = rows.subset(rows.equals("origin", "real"))
         if not len(rows):
             raise SynthError(f"{self.real.name} has no real training rows to compare with.")
-        return rows.take(np.argsort(Draws.of_ids(rows["id"]).uniform(f"realism/{self.seed}"))[:MOST_REAL])
+        return rows.subset(np.argsort(random_keys(rows, f"realism/{self.seed}"))[:MOST_REAL])
 
     def _rank(
         self, ours: Array, real: Array, our_groups: Array, real_groups: Array
     ) -> tuple[Array, Array, int]:
         """A class's scores, its rows from best to worst, and how many of the first its coverage needs.
 
-        A row is not compared with its own group: a near copy of its parent would win, and teach nothing.
+        A row is not compared with its own group: a near copy of its parent would win, and add nothing.
         """
         from synth.search.neighbours import nearest
 

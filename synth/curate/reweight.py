@@ -1,4 +1,4 @@
-"""Weighting the rows that a filter kept, so that together they resemble the rows that it was given."""
+"""Importance weighting: make the rows that a filter kept resemble the rows that it was given."""
 
 import shlex
 from typing import Annotated, Any, Literal, Self
@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, PositiveFloat, model_validator
 
-from synth.data.columns import Array, codes, equals, to_numpy, with_columns
+from synth.data.columns import Array, codes, to_numpy
 from synth.data.dataset import Dataset
 from synth.data.record import Model
 from synth.data.storage import Location
@@ -16,7 +16,6 @@ from synth.engine.options import COMMAS, Input, Role
 from synth.engine.processes import current
 from synth.engine.selector import Selection, Selector
 from synth.errors import SynthError
-from synth.measure.trial import training_rows
 from synth.measure.weights import capped, effective_size
 from synth.measure.words import Words
 from synth.models.embedding import Embedding, Part, kind_of, models_in
@@ -44,7 +43,7 @@ class Reweight(Embedding, Selector):
     cap: float = Field(10, ge=1)
     """No weight grows to more than so many times what it was."""
     penalty: PositiveFloat = 50
-    """How strongly the probe is held back. More gives evener weights, which undo less."""
+    """The probe's L2 penalty. More gives evener weights, which undo less."""
 
     @model_validator(mode="after")
     def _has_a_before(self) -> Self:
@@ -64,7 +63,9 @@ class Reweight(Embedding, Selector):
         from synth.training.density_ratio import log_ratios
 
         assert self.before is not None
-        rows, (kept, before) = self.source.table, map(_training, (self.source, self.before))
+        rows, which = self.source.rows, _weighted_training(self.source)
+        sides = rows.subset(which), self.before.rows.subset(_weighted_training(self.before))
+        kept, before = (self.rows_to_embed(side, "text", "label", "weight") for side in sides)
         places = pc.index_in(kept["id"], before["id"])
         # A kept row is judged as it was, so the probe does not learn from a rewritten caption.
         parts = [(self.before, before), *[(self.source, kept)] * bool(places.null_count)]
@@ -77,7 +78,7 @@ class Reweight(Embedding, Selector):
         blocks, models = self._features(parts, source > 0)
         logits = log_ratios([*blocks.values()], target, source, self.penalty)[places]
         factors = capped(np.exp(logits - logits.max()), old, self.cap)
-        which, column = equals(rows["split"], "train") & (weights > 0), np.ones(len(rows))
+        column = np.ones(len(rows))
         weights[which], column[which] = old * factors, factors
 
         data: dict[str, Any] = {"by": [*blocks], "rows_before": len(before), "rows": len(kept)}
@@ -90,7 +91,7 @@ class Reweight(Embedding, Selector):
         ]
         if len(kept) > len(before):
             summary.append("The input has more rows than --before, which should be the unfiltered set.")
-        rows = with_columns(rows, {"weight": weights, FACTOR: column})
+        rows = rows.with_columns({"weight": weights, FACTOR: column})
         return Selection(rows, models=models, report=Report(title="Reweight", data=data, notes=summary))
 
     def _features(self, parts: list[Part], kept: Array) -> tuple[dict[str, Any], list[Model]]:
@@ -130,11 +131,12 @@ def _common(presence: Any, kept: Array, fewest: int) -> Any:
     return presence[:, commonest[counts[commonest] >= fewest]]
 
 
-def _training(dataset: Dataset) -> pa.Table:
-    rows = training_rows(dataset.table)
-    if not len(rows):
+def _weighted_training(dataset: Dataset) -> Array:
+    """A mask of the training rows that have any weight."""
+    which = dataset.rows.equals("split", "train") & (to_numpy(dataset.rows["weight"]) > 0)
+    if not which.any():
         raise SynthError(f"{dataset.name} has no training rows with any weight.")
-    return rows
+    return np.asarray(which)
 
 
 def _unfiltered(dataset: Dataset) -> Dataset:

@@ -11,9 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo
 
-from synth.data.columns import Array, to_numpy
+from synth.data.columns import MEASURED, Array, to_numpy
 from synth.data.dataset import Dataset
+from synth.data.parts import PLACE
 from synth.data.record import Model
+from synth.data.rows import Rows
 from synth.engine.options import scope_of
 from synth.engine.processes import Processes
 from synth.engine.stage import Stage
@@ -97,7 +99,18 @@ class Embedding(Stage):
 
     @property
     def has_vectors(self) -> bool:
-        return bool(self.embeddings) or (self.embedder or "").startswith(COLUMN)
+        return bool(self.embeddings or self.vector_columns)
+
+    @property
+    def vector_columns(self) -> list[str]:
+        """The column of ready vectors that `--embedder column:NAME` names, if it does."""
+        name = self.embedder or ""
+        return [name.removeprefix(COLUMN)] if name.startswith(COLUMN) else []
+
+    def rows_to_embed(self, rows: Rows, *others: str) -> pa.Table:
+        """Load the columns that `embed` reads, and those of `others` that the rows have."""
+        content = self.vector_columns if self.has_vectors else ["text", *PLACE, *MEASURED]
+        return rows.load([*dict.fromkeys(["id", "media", *content, *others])])
 
     def embed(
         self, parts: Sequence[Part], device: str, processes: Processes | None = None
@@ -129,10 +142,10 @@ class Embedding(Stage):
                 f"got {some(sizes)}."
             )
         vectors: Array = self.embeddings[datasets.index(dataset)]
-        return vectors[to_numpy(pc.index_in(rows["id"], dataset.table["id"]))]
+        return vectors[dataset.rows.find(rows["id"])]
 
     def _column(self, rows: pa.Table) -> Array:
-        name = (self.embedder or "").removeprefix(COLUMN)
+        [name] = self.vector_columns
         if name not in rows.column_names:
             raise unknown("column", name, rows.column_names)
         column = rows[name]

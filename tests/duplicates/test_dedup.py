@@ -10,6 +10,7 @@ from pictures import encoded, write
 from samples import RATE, write_audio
 
 import synth
+from synth.curate.duplicates.fingerprints import MediaComparer
 from synth.curate.duplicates.matching import Matcher
 
 WORDS = [f"word{number}" for number in range(100)]
@@ -62,6 +63,20 @@ def test_copies_of_a_photo_go_and_the_best_stays(tmp_path, cli):
     assert json.loads(printed)["reports"]["dedup"]["reasons"]["exact"] == 1
     assert (tmp_path / "out" / "report.html").read_text().count('<div class="pair">') >= 4
     assert dropped(synth.dedup(source, method="exact", out=tmp_path / "exact")).keys() == {"x/z_same.png"}
+
+
+def test_a_second_run_decodes_new_rows_and_their_matches_and_equals_a_fresh_one(tmp_path, monkeypatch):
+    monkeypatch.setenv("SYNTH_CACHE", str(tmp_path / "cache"))
+    files = {f"x/{seed}.png": photo(seed) for seed in range(30)} | {"x/small.png": shrunk(photo(0))}
+    synth.dedup(folder(tmp_path / "photos", files), method="hash", out=tmp_path / "first")
+    source, decoded = folder(tmp_path / "photos", {"x/new.png": shrunk(photo(1))}), set()
+    decode = MediaComparer._decoded
+    monkeypatch.setattr(MediaComparer, "_decoded", lambda self, n: decoded.add(n) or decode(self, n))
+    second = synth.dedup(source, method="hash", out=tmp_path / "second")
+    assert 2 <= len(decoded) <= 9 and dropped(second) == {"x/small.png": "x/0.png", "x/new.png": "x/1.png"}
+    monkeypatch.setenv("SYNTH_CACHE", str(tmp_path / "empty"))
+    fresh = synth.dedup(source, method="hash", out=tmp_path / "fresh")
+    assert fresh.fingerprint == second.fingerprint and report(fresh) == report(second)
 
 
 def test_pictures_that_only_look_alike_stay(tmp_path):

@@ -42,6 +42,16 @@ def test_redrawn_mirrored_and_cut_copies_are_dropped(tmp_path):
     assert (tmp_path / "out" / "report.html").read_text().count('<div class="pair">') == 4
 
 
+def test_a_set_of_nothing_but_copies_is_reported(tmp_path):
+    real, made = (
+        write(tmp_path / f"{name}.csv", "text\n" + "".join(f"{name} {n}\n" for n in range(40)))
+        for name in "ab"
+    )
+    vectors = np.random.default_rng(0).normal(size=(40, 16))
+    result = synth.regurgitation(made, real=real, embeddings=[vectors, vectors], out=tmp_path / "out")
+    assert synth.info(result)["reports"]["regurgitation"]["rate"] == 1
+
+
 def test_texts_by_words_or_by_ready_embeddings(tmp_path):
     real = write(tmp_path / "real.csv", "text\nthe cat sat down\nit rains in the hills\n")
     made = write(tmp_path / "made.csv", "text\nThe cat sat down.\nit rains in the town\nunrelated\n")

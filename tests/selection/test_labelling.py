@@ -64,18 +64,18 @@ def test_hybrid_takes_the_row_that_leaves_the_least_variance_each_time():
     random = np.random.default_rng(0)
     vectors, doubt = random.normal(size=(45, 6)).astype(np.float32), random.random(45)
     sample, known = np.arange(40), np.arange(40, 45)
-    worth = doubt[sample] + strategies.LEAST_DOUBT
+    worth = doubt[sample] + strategies.LEAST_WEIGHT
 
     def variance(chosen):
         rows = vectors[[*known, *chosen]]
-        lessons = np.r_[np.maximum(doubt[known], strategies.LEAST_LESSON), worth[chosen]]
+        lessons = np.r_[np.maximum(doubt[known], strategies.LEAST_KNOWN_WEIGHT), worth[chosen]]
         covariance = np.linalg.inv((rows.T * lessons) @ rows + strategies.RIDGE * 6 * np.eye(6))
         return worth @ np.vecdot(vectors[sample] @ covariance, vectors[sample])
 
     expected = []
     for _ in range(12):
         expected.append(min({*sample} - {*expected}, key=lambda row: variance([*expected, row])))
-    assert strategies._informative(vectors, doubt, sample, known, 12) == expected
+    assert strategies._a_optimal(vectors, doubt, sample, known, 12) == expected
 
 
 def test_answers_come_back_from_a_spreadsheet_and_the_next_round_asks_for_others(pool, tmp_path):
@@ -136,6 +136,25 @@ def test_a_models_label_is_no_test_label_until_a_person_accepts_it(tmp_path):
     least_sure = out.all_rows["id"][queues.queue(out, "guesses:")[0]].as_py()
     queues.record(tmp_path / "d.jsonl", Decision(least_sure, "accept"))
     assert len(as_held_out(synth.review(out, decisions=tmp_path / "d.jsonl", out=tmp_path / "seen"))) == 9
+
+
+@pytest.mark.parametrize(
+    ("stage", "options"),
+    [
+        ("label_errors", {}),
+        ("pseudo_label", {"method": "probe"}),
+        ("pseudo_label", {"method": "propagation"}),
+        ("query", {"method": "committee"}),
+    ],
+)
+def test_small_blocks_of_rows_and_classes_give_the_same_result(pool, tmp_path, monkeypatch, stage, options):
+    whole = getattr(synth, stage)(pool, out=tmp_path / "whole", **READY, **options).table.to_pydict()
+    monkeypatch.setenv("SYNTH_CACHE", str(tmp_path / "cache"))
+    for name in ("pool.BLOCK_CELLS", "graph.BLOCK_CELLS", "graph.FEWEST_CLASSES_AT_ONCE"):
+        monkeypatch.setattr(f"synth.curate.selection.{name}", 2)
+    blocks = getattr(synth, stage)(pool, out=tmp_path / "blocks", **READY, **options).table.to_pydict()
+    for name in whole.keys() - {"vector", "parents"}:
+        assert blocks[name] == pytest.approx(whole[name], abs=1e-5)
 
 
 def test_a_set_with_nothing_to_ask_or_to_learn_from_is_refused(tmp_path):

@@ -9,7 +9,7 @@ from measure.made_up import READY, points, tally, write_rows
 
 import synth
 from synth import SynthError
-from synth.curate.selection import geometry, ranking
+from synth.curate.selection import coresets, ranking
 from synth.curate.selection.select import Select
 from synth.engine import processes
 
@@ -49,8 +49,8 @@ def test_without_the_screen_hard_scores_fall_for_wrong_labels(noisy, tmp_path):
 
 def test_a_larger_share_adds_rows_and_scores_nothing_again(noisy, tmp_path, monkeypatch, cli):
     small = synth.select(noisy, keep=0.1, out=tmp_path / "small", **READY)
-    monkeypatch.setattr(ranking, "_lateness", None)
-    monkeypatch.setattr("synth.curate.selection.suspects._odds", None)
+    monkeypatch.setattr(ranking, "_sort_keys", None)
+    monkeypatch.setattr("synth.curate.selection.confident_learning._scored", None)
     status, said, _ = cli(
         "select", noisy.path, "--embedder", "column:vector", "--out", tmp_path / "half", "--json"
     )
@@ -62,11 +62,11 @@ def test_a_larger_share_adds_rows_and_scores_nothing_again(noisy, tmp_path, monk
 
 def test_k_center_spreads_and_herding_keeps_each_mode_in_proportion():
     line = np.float32([[0], [1], [2], [3], [4], [20]])
-    assert geometry.k_center(line)[:3].tolist() == [4, 5, 0]
+    assert coresets.k_center(line)[:3].tolist() == [4, 5, 0]
     modes = np.repeat(np.float32([[0, 0], [9, 0], [0, 9]]), [60, 30, 10], axis=0)
-    chosen = geometry.herding(modes + np.random.default_rng(0).normal(0, 0.1, modes.shape).astype("f"))[:10]
+    chosen = coresets.herding(modes + np.random.default_rng(0).normal(0, 0.1, modes.shape).astype("f"))[:10]
     assert np.histogram(chosen, [0, 60, 90, 100])[0].tolist() == [6, 3, 1]
-    cells = geometry.cells(modes, np.arange(100), most=30)
+    cells = coresets.cells(modes, np.arange(100), most=30)
     assert sorted(np.concatenate(cells)) == [*range(100)] and max(map(len, cells)) == 25
 
 
@@ -92,7 +92,12 @@ def test_three_processes_choose_as_one_does(noisy, tmp_path, monkeypatch, method
     """Threads stand in for processes, and meet where processes would."""
     monkeypatch.setenv("SYNTH_CACHE", str(tmp_path / "cache"))
     stage = Select.build({"from": noisy, "method": method, "keep": 0.2, "workers": 1} | READY)
-    alone, own, meeting, board = stage.select().rows, threading.local(), threading.Barrier(3, timeout=60), {}
+    alone, own, meeting, board = (
+        stage.select().rows.load(),
+        threading.local(),
+        threading.Barrier(3, timeout=60),
+        {},
+    )
     shutil.rmtree(tmp_path / "cache")
 
     class Three(processes.Processes):
@@ -107,11 +112,10 @@ def test_three_processes_choose_as_one_does(noisy, tmp_path, monkeypatch, method
 
     def launch(rank):
         own.rank = rank
-        return stage.select().rows
+        return stage.select().rows.load()
 
     for module in (
         "curate.selection.select",
-        "curate.selection.judging",
         "curate.selection.pool",
         "engine.executor",
     ):

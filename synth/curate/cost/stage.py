@@ -8,7 +8,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from synth.curate.cost.constraint import binding_constraint
 from synth.curate.cost.money import Prices, Usage
 from synth.curate.cost.report import report_of
-from synth.curate.selection.judging import Judging
+from synth.curate.selection.pool import PoolStage
 from synth.curate.selection.select import Method, Select
 from synth.data.dataset import Dataset
 from synth.engine.options import COMMAS, Input, Role
@@ -21,7 +21,7 @@ ProperShare = Annotated[float, Field(gt=0, lt=1)]
 SHARED_OPTIONS = ("method", "keep", "embedder", "image_size", "seed", "device", "batch_size", "workers")
 
 
-class Cost(Prices, Judging, Trial):
+class Cost(Prices, PoolStage, Trial):
     """Measure whether selecting data pays off, price it, and name what holds the model back."""
 
     name = "cost"

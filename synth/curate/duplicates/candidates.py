@@ -7,13 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synth.curate.duplicates.numbering import number_keys, value_keys
 from synth.curate.duplicates.relatives import Relatives
+from synth.curate.numbering import number_keys, value_keys
 from synth.data.columns import MEASURED, STORAGE, Array, equals, to_numpy
 from synth.data.dataset import Dataset, Sample
 from synth.data.keys import KeySet, hash_keys
 from synth.data.lineage import id_keys, makers
-from synth.data.parts import PLACE
 from synth.data.rows import Rows
 from synth.models.embedding import kind_of
 
@@ -106,14 +105,6 @@ class Candidates:
 
     def dataset_of(self, row: int) -> Dataset:
         return self.source if self.against is None or self.member[row] >= 0 else self.against
-
-    @cached_property
-    def _places(self) -> pa.Table:
-        """Media is read in any order, so where each content's lies is kept in memory."""
-        return self.rows.take(self.firsts, PLACE).combine_chunks()
-
-    def read(self, content: int) -> bytes:
-        return self.dataset_of(self.firsts[content]).read(self._places.slice(content, 1))[0]
 
     def sample(self, row: int) -> Sample:
         return self.dataset_of(row).samples(self.rows.slice(row, 1))[0]

@@ -8,7 +8,6 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from synth.curate.duplicates.candidates import Candidates
 from synth.curate.duplicates.comparing import THRESHOLDS, CopyFinder, with_matches
-from synth.curate.embedding_rows import vector_columns
 from synth.curate.overlay import overlay
 from synth.data.columns import Array
 from synth.data.digest import digest
@@ -76,7 +75,7 @@ class Dedup(CopyFinder):
             raise unknown("column", name, self.source.rows.column_names)
         by_text = self.method == "minhash"
         pool = Candidates(
-            self.source, self.against, by_text, not self.has_vectors, self.must_agree + vector_columns(self)
+            self.source, self.against, by_text, not self.has_vectors, self.must_agree + self.vector_columns
         )
         matcher, threshold = self._matcher(pool)
         columns = [name for name in self.must_agree if (name, pool.kind) != ("text", "text")]

@@ -10,6 +10,8 @@ from synth.measure.exhibits import exhibit
 from synth.report.schema import Chart, Gallery, Series
 
 SHOWN, BINS = 12, 20
+LEAST_SPREAD = 1e-5
+"""Similarities that differ by less, as those of exact copies do, cannot be cut into bins in float32."""
 
 
 def gallery(title: str, pairs: Iterable[tuple[Sample, Sample, float]], role: str) -> list[Gallery]:
@@ -23,7 +25,7 @@ def gallery(title: str, pairs: Iterable[tuple[Sample, Sample, float]], role: str
 
 
 def histogram(title: str, similarity: Array) -> list[Chart]:
-    if len(np.unique(similarity)) < 2:
+    if not len(similarity) or np.ptp(similarity) < LEAST_SPREAD:
         return []
     counts, edges = np.histogram(similarity, BINS)
     series = Series(name="rows", x=((edges[1:] + edges[:-1]) / 2).tolist(), y=counts.tolist())

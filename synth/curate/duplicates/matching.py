@@ -1,37 +1,34 @@
 """Finding the contents of a pool that match: proposed by a search, confirmed by comparison, and cached."""
 
 from dataclasses import astuple, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from synth.curate.duplicates import pictures, sounds
 from synth.curate.duplicates.candidates import Candidates, Tier
 from synth.curate.duplicates.comparing import CopyFinder
-from synth.curate.embedding_rows import rows_to_embed
+from synth.curate.duplicates.fingerprints import MediaComparer
 from synth.data.cache import disk_cache, key_of
 from synth.data.columns import Array
 from synth.data.digest import digest
-from synth.engine.executor import distributed_ranges
+from synth.data.parts import PLACE
 from synth.engine.processes import current
 from synth.search.minhash import NEIGHBOURS, Shingles
 from synth.search.pair_search import PairSearch, SearchResult
 from synth.search.pairs import Pairs
 
 PROPOSING_COSINES = {"phash": 1 - 12 / 32, "layout": 0.8, "spectrum": 0.6, "embedding": 0.75}
-HASHES = {"phash": pictures.perceptual_hash, "layout": pictures.layout, "spectrum": sounds.fingerprint}
 PROPOSALS = 4
 """For each content, by each means."""
 CROWD = min(PROPOSALS, NEIGHBOURS)
 """A content with this many matches may have more."""
-ROWS_AT_ONCE, PAIRS_AT_ONCE = 64, 32
 VERSION = 3
 """Raise it when the same options would give other pairs."""
 
 
 class Matcher:
-    """`means` are names of `HASHES`, embedding or minhash. Unless `semantic`, they only propose pairs."""
+    """`means` are keys of `PROPOSING_COSINES`, or minhash. Unless `semantic`, they only propose pairs."""
 
     def __init__(
         self,
@@ -89,37 +86,27 @@ class Matcher:
         """The contents of --against come first, as their tier does."""
         pool, stage = self.pool, self.stage
         sides = np.split(pool.firsts, [np.count_nonzero(pool.member[pool.firsts] < 0)])
-        parts = [(pool.dataset_of(s[0]), rows_to_embed(stage, pool.rows.subset(s))) for s in sides if len(s)]
+        parts = [(pool.dataset_of(s[0]), stage.rows_to_embed(pool.rows.subset(s))) for s in sides if len(s)]
         return stage.vectors(parts, proposing=not self.semantic)
 
     @cached_property
+    def _media(self) -> MediaComparer:
+        """Media is read in any order, so where each content's lies is kept in memory."""
+        pool, places = self.pool, self.pool.rows.subset(self.pool.firsts).load(PLACE)
+
+        def read(content: int) -> bytes:
+            return pool.dataset_of(pool.firsts[content]).read(places.slice(content, 1))[0]
+
+        return MediaComparer(pool.kind, places["sha256"], read, self.stage.workers)
+
+    @cached_property
     def _hashes(self) -> dict[str, Array]:
-        names = [means for means in self.means if means in HASHES]
-
-        def work(run: range) -> list[Array]:
-            hashed = [[HASHES[name](media) for name in names] for media in map(self._decoded, run)]
-            return [*map(np.stack, zip(*hashed, strict=True))]
-
-        runs = distributed_ranges(work, len(self.pool.firsts), ROWS_AT_ONCE, self.stage.workers, "hashing")
-        return dict(zip(names, map(np.concatenate, zip(*runs, strict=True)), strict=True))
-
-    def _decoded(self, content: int) -> Array:
-        decode = pictures.decode if self.pool.kind == "image" else sounds.decode
-        return decode(self.pool.read(content))
+        return self._media.fingerprints()
 
     def _confirmed(self, proposed: Pairs, sample: Pairs) -> tuple[Pairs, Pairs]:
         """Both with the likeness of their media. Views of one sample are not compared."""
         pairs = Pairs.joined([proposed, sample])
         pairs = pairs[~self.pool.are_views(self.pool.firsts[pairs.later], self.pool.firsts[pairs.earlier])]
-
-        def work(run: range) -> list[float]:
-            decoded = lru_cache(2)(self._decoded)
-            media = ((decoded(pairs.later[i]), decoded(pairs.earlier[i])) for i in run)
-            if self.pool.kind == "image":
-                return [pictures.likeness(*pair).worst for pair in media]
-            return [sounds.likeness(*pair) for pair in media]
-
-        scores = distributed_ranges(work, len(pairs), PAIRS_AT_ONCE, self.stage.workers, "comparing")
-        pairs = replace(pairs, similarity=np.concatenate([[], *scores]).astype(np.float32))
+        pairs = replace(pairs, similarity=self._media.likeness(pairs.later, pairs.earlier))
         pairs = pairs[pairs.similarity > 0]
         return pairs[np.isin(pairs.keys, proposed.keys)], pairs[np.isin(pairs.keys, sample.keys)]

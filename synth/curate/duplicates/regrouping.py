@@ -7,8 +7,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from synth.curate.duplicates.candidates import Candidates
-from synth.curate.duplicates.numbering import number_keys, value_keys
 from synth.curate.duplicates.verdicts import Verdicts
+from synth.curate.numbering import number_keys, own_group_keys, value_keys
 from synth.data.columns import Array
 from synth.data.digest import ID_LENGTH
 from synth.data.keys import KeySet
@@ -20,10 +20,10 @@ def joined_groups(pool: Candidates, verdicts: Verdicts) -> tuple[Array, pa.Chunk
     A row that stays brings its whole group along. One that is dropped brings only its own children, or a
     stock phrase that every speaker says would join all the speakers.
     """
-    rows = pool.source.rows.map(_own_group, "group", "id")
+    rows = pool.source.rows
     if not len(verdicts.copies):
         return np.zeros(0, int), rows.slice(0, 0)["group"]
-    keys = rows.compute(lambda batch: value_keys(batch["group"]), "group")
+    keys = rows.compute(own_group_keys, "group", "id")
     unnamed = KeySet(map(_hash_names, rows.batches(["sha256"]))).contains(keys)
     groups = number_keys(keys)[0]
     del keys
@@ -34,9 +34,9 @@ def joined_groups(pool: Candidates, verdicts: Verdicts) -> tuple[Array, pa.Chunk
     best = np.full(component.max() + 1, ranks.max())
     np.minimum.at(best, component, ranks)
     del ranks
-    lenders = pool.member[best[component] & 0xFFFFFFFF]
-    moved = np.flatnonzero(groups[lenders] != groups)
-    return moved, rows.take(lenders[moved], ["group"])["group"]
+    representatives = pool.member[best[component] & 0xFFFFFFFF]
+    moved = np.flatnonzero(groups[representatives] != groups)
+    return moved, pc.coalesce(*rows.take(representatives[moved], ["group", "id"]).columns)
 
 
 def _components(pool: Candidates, verdicts: Verdicts, groups: Array) -> tuple[Array, Array]:
@@ -55,10 +55,6 @@ def _components(pool: Candidates, verdicts: Verdicts, groups: Array) -> tuple[Ar
     second = nodes[np.r_[pool.member[verdicts.copies.earlier], ancestors]]
     links = sparse.coo_array((np.ones(len(first), bool), (first, second)), shape=(nodes.max() + 1,) * 2)
     return connected_components(links, directed=False)[1][nodes], apart
-
-
-def _own_group(batch: pa.Table) -> pa.Table:
-    return pa.table({"group": pc.coalesce(*batch.columns)})
 
 
 def _hash_names(batch: pa.Table) -> Array:

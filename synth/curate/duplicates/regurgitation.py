@@ -1,31 +1,27 @@
 """Finding the generated samples that copy real ones."""
 
-from collections import Counter
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import Field
 
-from synth.curate.duplicates.candidates import COLUMNS
+from synth.curate.duplicates.candidates import COLUMNS, kind_of_rows
 from synth.curate.duplicates.comparing import MEASURES, THRESHOLDS, CopyFinder, with_matches
 from synth.curate.duplicates.copy_rule import REASONS, CopyRule
 from synth.curate.duplicates.galleries import SHOWN, gallery, histogram
-from synth.curate.duplicates.numbering import number_keys
 from synth.curate.duplicates.relatives import Relatives
-from synth.curate.embedding_rows import vector_columns
+from synth.curate.numbering import number_keys
 from synth.curate.overlay import overlay
 from synth.data.columns import Array, among, concatenate, equals, with_columns
-from synth.data.dataset import Sample
+from synth.data.dataset import Dataset, Sample
 from synth.data.lineage import id_keys, makers
 from synth.data.rows import Rows
 from synth.engine.options import Input, Role
 from synth.engine.selector import Selection
 from synth.errors import SynthError
 from synth.measure.held_out import as_generated
-from synth.models.embedding import Part, kind_of
 from synth.report.schema import Gallery, Report
 
 if TYPE_CHECKING:
@@ -64,21 +60,20 @@ class Regurgitation(CopyFinder):
                 "If another tool made them, name their plain folder, and give its training data with --real."
             )
             raise SynthError(f"{self.source.name} has no synthetic rows. {hint}")
-        made = rows.take(judged, [*COLUMNS, *vector_columns(self)]).combine_chunks()
-        kind, relatives = kind_of([made]), Relatives(self.source)
+        made, relatives = rows.subset(judged), Relatives(self.source)
+        kind = kind_of_rows(made)
         real, method = self._real(kind), "embedding" if self.is_semantic(self.method, kind) else self.method
-        self.check_comparable(kind, [Rows.of(made), Rows.of(real[1])], method)
-        ids = real[1]["id"].combine_chunks()
-        ancestors = _ancestors(relatives, judged, ids)
+        self.check_comparable(kind, [made, real[1]], method)
+        ancestors = _ancestors(relatives, judged, real[1])
         pairs, scores = NearestReal(self, (self.source, made), real, kind, method)(ancestors)
-        rule, held_out = self._rule(kind, method), ~equals(real[1]["split"], "train")
+        rule, held_out = self._rule(kind, method), ~real[1].equals("split", "train")
         copies, reasons = rule(pairs, scores, np.isin(pairs.keys, ancestors.keys), held_out[pairs.earlier])
         nearest = replace(pairs, similarity=scores[:, 0]).closest(1)
-        rows = _marked(rows, relatives, judged, ids, nearest, copies, reasons)
+        rows = _marked(rows, relatives, judged, real[1], nearest, copies, reasons)
 
         measure = "cosine" if method == "embedding" else MEASURES[kind]
-        dropped = rows.subset(~rows.is_null("rejected"))["rejected"].to_pylist()
-        report = self._report(made, real, nearest, copies, Counter(dropped))
+        counts = rows.subset(~rows.is_null("rejected")).count_by("rejected")
+        report = self._report(made, real, nearest, copies, {c["rejected"]: c["count"] for c in counts})
         report.data |= {"measure": measure, "threshold": rule.threshold}
         report.notes.insert(0, f"A copy has a {measure} of {rule.threshold:g} or more.")
         models = self.models(kind, method == "embedding" or (method, kind) == ("auto", "image"))
@@ -89,7 +84,7 @@ class Regurgitation(CopyFinder):
         usual = CopyRule() if kind == "image" and method != "embedding" else usual
         return CopyRule(self.threshold or usual.threshold, self.parent_threshold or usual.parent_threshold)
 
-    def _real(self, kind: str) -> Part:
+    def _real(self, kind: str) -> tuple[Dataset, Rows]:
         """A row of the lineage is taken as the last stage left it, so with its present split and origin."""
         home = self.source if self.real is None else self.real
         behind = self.source.lineage[::-1] if self.real is None and not self.embeddings else [home]
@@ -97,16 +92,21 @@ class Regurgitation(CopyFinder):
             each.stored_rows if len(behind) > 1 and each.record.kind == "selector" else each.rows
             for each in behind
         ]
-        rows = Rows.stack(table.select([*COLUMNS, *vector_columns(self)]) for table in tables)
+        rows = Rows.stack(table.select([*COLUMNS, *self.vector_columns]) for table in tables)
         rows = rows.subset(number_keys(id_keys(rows))[1]) if len(rows) else rows
         of_kind = rows.compute(lambda batch: equals(batch["media"].fill_null("text"), kind), "media")
         rows = rows.subset(rows.equals("origin", "real") & of_kind)
         if not len(rows):
             raise SynthError(f"{home.name} has no real {kind} rows. Give the training data with --real.")
-        return home, rows.load()
+        return home, rows
 
     def _report(
-        self, made: pa.Table, real: Part, nearest: "Pairs", copies: "Pairs", reasons: Counter[str]
+        self,
+        made: Rows,
+        real: tuple[Dataset, Rows],
+        nearest: "Pairs",
+        copies: "Pairs",
+        reasons: dict[str, int],
     ) -> Report:
         def original(row: int) -> Sample:
             return real[0].samples(real[1].slice(row, 1))[0]
@@ -119,17 +119,16 @@ class Regurgitation(CopyFinder):
             )
 
         earlier = self._rejected_by_generators()
-        known = earlier.filter(among(earlier["duplicate_of"], real[1]["id"])).sort_by(
-            [("similarity", "descending")]
-        )[:SHOWN]
-        matches = map(original, pc.index_in(known["duplicate_of"], real[1]["id"]).to_pylist())
+        known = earlier.filter(real[1].find(earlier["duplicate_of"]) >= 0)
+        known = known.sort_by([("similarity", "descending")])[:SHOWN]
+        matches = map(original, real[1].find(known["duplicate_of"]))
         rate = len(copies) / len(made)
         data = {"generated": len(made), "real": len(real[1]), "copies": len(copies), "rate": rate}
         notes = [f"The generator had already rejected {len(earlier):,} copies."] * bool(len(earlier))
         notes.append(f"{len(copies):,} of {len(made):,} generated samples ({rate:.1%}) copy a real one.")
         return Report(
             title="Regurgitation",
-            data=data | {"reasons": dict(reasons), "rejected_by_generator": len(earlier)},
+            data=data | {"reasons": reasons, "rejected_by_generator": len(earlier)},
             notes=notes,
             charts=histogram("Each sample's nearest real sample", nearest.similarity),
             galleries=[
@@ -156,12 +155,11 @@ class Regurgitation(CopyFinder):
         return concatenate(tables)
 
 
-def _ancestors(relatives: Relatives, judged: Array, ids: pa.Array) -> "Pairs":
-    """Pairs positions in `judged` with the positions of their ancestors in `ids`."""
+def _ancestors(relatives: Relatives, judged: Array, real: Rows) -> "Pairs":
+    """Pairs positions in `judged` with the positions of their ancestors in `real`."""
     from synth.search.pairs import Pairs
 
     rows, members = np.hstack([*relatives.ancestors(judged)])
-    real = Rows.of(pa.table({"id": ids}))
     ancestors = relatives.members.compute(lambda batch: real.find(batch["id"]), "id")[members]
     pairs = Pairs(rows, ancestors, np.zeros(len(rows)))
     return Pairs.joined([pairs[(ancestors >= 0) & (members != judged[rows])]])
@@ -171,14 +169,14 @@ def _marked(
     rows: Rows,
     relatives: Relatives,
     judged: Array,
-    ids: pa.Array,
+    real: Rows,
     nearest: "Pairs",
     copies: "Pairs",
     reasons: list[str],
 ) -> Rows:
     """The rows with their nearest real rows, and with the copies and their descendants rejected."""
     columns = {
-        "nearest_real": ids.take(nearest.earlier),
+        "nearest_real": real.take(nearest.earlier, ["id"])["id"],
         "nearest_similarity": pa.array(nearest.similarity, pa.float64()),
     }
     rows, copied = overlay(rows, judged[nearest.later], columns), judged[copies.later]
@@ -186,6 +184,5 @@ def _marked(
     others = (children < len(rows)) & ~np.isin(children, copied)
     causes = copies[np.r_[np.arange(len(copies)), which[others]]]
     why = pa.array([*reasons, *[DESCENDANT] * others.sum()], pa.string())
-    return with_matches(
-        rows, np.r_[copied, children[others]], why, ids.take(causes.earlier), causes.similarity
-    )
+    ids = real.take(causes.earlier, ["id"])["id"]
+    return with_matches(rows, np.r_[copied, children[others]], why, ids, causes.similarity)

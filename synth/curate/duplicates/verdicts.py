@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from synth.curate.duplicates.candidates import Candidates, Tier
-from synth.curate.duplicates.numbering import number_keys
+from synth.curate.numbering import number_keys
 from synth.data.columns import Array
 from synth.search.pairs import Pairs
 

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from synth.curate.embedding_rows import rows_to_embed
 from synth.curate.filters.answers import answers_by_row
 from synth.curate.filters.concept_options import ConceptOptions
 from synth.curate.filters.funnel import Funnel
-from synth.curate.filters.threshold import FEWEST, LabelledScores, missed, neighbours, quality, threshold_for
+from synth.curate.filters.threshold import FEWEST, LabelledVectors, missed, neighbours, quality, threshold_for
 from synth.data.columns import Array, among, codes, concatenate
 from synth.data.dataset import Dataset
 from synth.engine.draws import random_keys
@@ -50,19 +49,19 @@ class Concept:
             return
         usable = np.where(rows.equals("split", "train"), self.answers, -1)
         seen = np.flatnonzero(funnel.left | (usable >= 0))
-        parts, answers = [(self.dataset, rows_to_embed(options, rows.subset(seen), *RELATED))], usable[seen]
+        parts, answers = [(self.dataset, options.rows_to_embed(rows.subset(seen), *RELATED))], usable[seen]
         for dataset, answer in ((options.like, 1), (options.unlike, 0)):
             if dataset is not None:
-                parts.append((dataset, rows_to_embed(options, dataset.training_rows, *RELATED)))
+                parts.append((dataset, options.rows_to_embed(dataset.training_rows, *RELATED)))
                 answers = np.r_[answers, np.full(len(parts[-1][1]), answer)]
         vectors, scores = self._embedded([part for part in parts if len(part[1])])
         related = concatenate(table.select(RELATED) for _, table in parts)
         labelled = self._examples(answers, seen, related)
-        examples = LabelledScores(
+        examples = LabelledVectors(
             vectors[labelled], answers[labelled] == 1, codes(related["group"].take(labelled))[0]
         )
-        if examples.suffice:
-            held_out, learned = examples.learned(vectors, options.seed)
+        if examples.can_fit_probe:
+            held_out, learned = examples.cross_validated(vectors, options.seed)
             learned[labelled] = held_out
             scores = scores + learned
         elif not options.unwanted:

@@ -13,16 +13,16 @@ MISSED_SHARE = 0.1
 
 
 @dataclass(frozen=True)
-class LabelledScores:
+class LabelledVectors:
     vectors: Array
     unwanted: Array
     groups: Array
 
     @property
-    def suffice(self) -> bool:
+    def can_fit_probe(self) -> bool:
         return all(len(np.unique(self.groups[side])) >= FEWEST for side in (self.unwanted, ~self.unwanted))
 
-    def learned(self, vectors: Array, seed: int) -> tuple[Array, Array]:
+    def cross_validated(self, vectors: Array, seed: int) -> tuple[Array, Array]:
         """Log-odds for the examples, each from the fold's probe that did not see its group, and for other
         vectors, from the mean of those probes, so that both are on one scale.
         """

@@ -13,13 +13,13 @@ from synth.report.schema import Report, Table
 MEASURED_ROWS, MOST_LINES = 1000, 30
 
 
-def coverage(pool: Pool, ranking: Ranking, count: int, divisions: dict[str, dict[str, Array]]) -> Report:
+def coverage(pool: Pool, ranking: Ranking, count: int, slices: dict[str, dict[str, Array]]) -> Report:
     kept = np.zeros(len(pool), bool)
     kept[ranking.order[:count]] = True
     cells: list[dict[str, Any]] = [
         {"column": column, "value": value, "rows": len(members), "kept": int(kept[members].sum())}
-        for column, division in divisions.items()
-        for value, members in division.items()
+        for column, by_value in slices.items()
+        for value, members in by_value.items()
     ]
     data: dict[str, Any] = {"rows": len(pool), "kept": count, "slices": cells}
     notes = []
@@ -35,9 +35,9 @@ def coverage(pool: Pool, ranking: Ranking, count: int, divisions: dict[str, dict
             f"{suspects:,} labels are suspect, and {data['suspects_kept']:,} of those rows are kept."
         )
     if pool.vectors.size and count < len(pool):
-        by_chance = np.argsort(np.argsort(pool.random_keys("coverage"))) < count
+        at_random = np.argsort(np.argsort(pool.random_keys("coverage"))) < count
         data["distance"], data["random_distance"] = pool.distributed_map(
-            lambda rows: _distance(pool, rows), [kept, by_chance]
+            lambda rows: _distance(pool, rows), [kept, at_random]
         )
         notes.append(
             f"A dropped row lies {data['distance']:.2f} from the nearest kept one, and "

@@ -1,19 +1,21 @@
-"""Each row's nearest neighbours outside its own group, and what follows from them."""
+"""The nearest-neighbour graph, without links within a group: outlier scores and label propagation."""
 
 from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
 
-from synth.curate.selection.pool import Pool
+from synth.curate.selection.pool import BLOCK_CELLS, Pool
 from synth.data.columns import Array
+from synth.engine.executor import ranges
 from synth.models.vectors import unit
 from synth.search.neighbours import nearest
 
 MOST_PAIRS, FEWEST_KEYS, JOB_ROWS = 5e8, 5000, 4096
 TEMPERATURE = 0.07
-"""The cosine distance over which a neighbour's say falls to 1/e."""
+"""The cosine distance over which a neighbour's weight falls to 1/e."""
 OUTLIER_NEIGHBOURS, LINKS, SPREAD, ROUNDS = 5, 10, 0.8, 25
+FEWEST_CLASSES_AT_ONCE = 16
 
 
 def key_count(pool: Pool) -> int:
@@ -49,9 +51,8 @@ def outlier_scores(pool: Pool) -> Array:
     return pool.disk_cache("outliers", compute)
 
 
-def propagated(pool: Pool) -> Array:
-    """`[rows, classes]`: each class's share of what reaches a row along the graph. Zeros if nothing does."""
-    labelled = np.flatnonzero(pool.classes >= 0)
+def propagate_labels(pool: Pool) -> tuple[Array, Array]:
+    """Each row's likeliest class, and that class's share of what reaches the row: zero if nothing does."""
     keys = np.lexsort((pool.random_keys("graph"), pool.classes < 0))[: key_count(pool)]
     distances, places = neighbours(pool, keys, LINKS)
     starts = np.repeat(np.arange(len(pool)), places.shape[1])
@@ -61,9 +62,13 @@ def propagated(pool: Pool) -> Array:
     links = links + links.T
     scale = sparse.diags_array(np.maximum(links.sum(1), 1e-30) ** -0.5)
     links = scale @ links @ scale * SPREAD
-    seeds = np.zeros((len(pool), len(pool.labels)), np.float32)
-    seeds[labelled, pool.classes[labelled]] = 1
-    reached = seeds = seeds / seeds.sum(0)  # a class with few labels spreads as far as one with many
-    for _ in range(ROUNDS):
-        reached = links @ reached + seeds
-    return np.asarray(reached / np.maximum(reached.sum(1, keepdims=True), 1e-30))
+    classes, (best, total) = np.zeros(len(pool), int), np.zeros((2, len(pool)), np.float32)
+    size = max(BLOCK_CELLS // len(pool), FEWEST_CLASSES_AT_ONCE)
+    for block in ranges(len(pool.labels), size):
+        seeds = (pool.classes[:, None] == block).astype(np.float32)
+        reached = seeds = seeds / seeds.sum(0)  # a class with few labels spreads as far as one with many
+        for _ in range(ROUNDS):
+            reached = links @ reached + seeds
+        classes = np.where(reached.max(1) > best, block.start + reached.argmax(1), classes)
+        best, total = np.maximum(best, reached.max(1)), total + reached.sum(1)
+    return classes, best / np.maximum(total, 1e-30)

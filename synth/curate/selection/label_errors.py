@@ -7,17 +7,18 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
+from synth.curate.overlay import overlay
 from synth.curate.selection.columns import (
     ERROR_SCORE,
     OUTLIER_SCORE,
     SUGGESTED,
     SUSPECT,
     difficulty_of,
-    marked,
 )
-from synth.curate.selection.judging import Judging
-from synth.data.columns import equals
+from synth.curate.selection.pool import PoolStage
+from synth.data.columns import Array
 from synth.data.dataset import Dataset
+from synth.data.rows import Rows
 from synth.data.storage import Location
 from synth.engine.options import Input, Role
 from synth.engine.processes import current
@@ -29,7 +30,7 @@ from synth.report.schema import Gallery, Report, Table
 SHOWN, CONFUSIONS = 24, 10
 
 
-class LabelErrors(Judging, Selector):
+class LabelErrors(PoolStage, Selector):
     """Rank labels by how likely they are wrong, suggest better ones, and score outliers."""
 
     name = "label-errors"
@@ -37,57 +38,64 @@ class LabelErrors(Judging, Selector):
     in_every_process = True
 
     source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
-    """The dataset. Held-out rows are judged too, by what the training rows teach."""
+    """The dataset. The probe is fitted on training rows only, and then scores held-out rows too."""
 
     def select(self) -> Selection:
+        from synth.curate.selection.confident_learning import FEWEST_UNITS, find_label_issues
         from synth.curate.selection.graph import outlier_scores
-        from synth.curate.selection.suspects import FEWEST_UNITS, judged
 
-        rows = self.source.table
-        if len(labels := rows["label"].drop_null().unique()) < 2:
+        rows = self.source.rows
+        if len(labels := {*rows.unique("label")} - {None}) < 2:
             raise SynthError(
                 f"{self.source.name} needs labels of two classes or more, and has {some(labels)}."
             )
         pool = self.pool(self.source, rows, current().device(self.device))
-        verdict = judged(pool)
-        scored = np.flatnonzero(~np.isnan(verdict.scores))
+        issues = find_label_issues(pool)
+        scored = np.flatnonzero(~np.isnan(issues.scores))
         if not len(scored):
             raise SynthError(
-                f"Judging labels takes two classes with {FEWEST_UNITS} distinct training rows each."
+                f"Scoring labels takes two classes with {FEWEST_UNITS} distinct training rows each."
             )
-        suggestions = pa.array(verdict.suggested, mask=verdict.suggested == pool.classes)
+        suggestions = pa.array(issues.suggested, mask=issues.suggested == pool.classes)
         columns = {
-            ERROR_SCORE: verdict.scores[scored],
-            SUSPECT: verdict.suspects[scored],
+            ERROR_SCORE: issues.scores[scored],
+            SUSPECT: issues.suspects[scored],
             SUGGESTED: pa.array(pool.labels).take(suggestions.take(scored)),
-            **difficulty_of(self.source, verdict.scores[scored]),
+            **difficulty_of(self.source, issues.scores[scored]),
         }
-        rows = marked(
-            marked(rows, scored, columns), np.arange(len(rows)), {OUTLIER_SCORE: outlier_scores(pool)}
-        )
-        unjudged = sorted({*pool.labels} - {*rows["label"].take(scored).unique().to_pylist()})
+        outliers = outlier_scores(pool)
+        rows = overlay(rows, scored, columns).with_columns({OUTLIER_SCORE: outliers})
+        unjudged = [
+            pool.labels[number] for number in np.setdiff1d(range(len(pool.labels)), pool.classes[scored])
+        ]
         summary = [f"Too few training rows to judge the labels of: {some(unjudged)}."] if unjudged else []
-        return Selection(rows, summary=summary, models=pool.models, report=_report(self.source, rows))
+        suspects = np.flatnonzero(issues.suspects)
+        suspects = suspects[np.argsort(-issues.scores[suspects], kind="stable")]
+        report = _report(self.source, rows, len(scored), suspects, np.argsort(-outliers, kind="stable"))
+        return Selection(rows, summary=summary, models=pool.models, report=report)
 
     def advice(self, out: Location) -> list[str]:
         return [f"Look at {out / 'report.html'}, and settle the suspects in the Review view of `synth ui`."]
 
 
-def _report(dataset: Dataset, rows: pa.Table) -> Report:
-    suspects = rows.filter(equals(rows[SUSPECT], True)).sort_by([(ERROR_SCORE, "descending")])
-    judged = len(rows) - rows[ERROR_SCORE].null_count
-    pairs = Counter(zip(suspects["label"].to_pylist(), suspects[SUGGESTED].to_pylist(), strict=True))
+def _report(dataset: Dataset, rows: Rows, judged: int, suspects: Array, outliers: Array) -> Report:
+    """`suspects` and `outliers` are positions, the worst first."""
+    pairs: Counter[tuple[str, str]] = Counter()
+    for batch in rows.subset(suspects).batches(["label", SUGGESTED]):
+        pairs.update(zip(*batch.to_pydict().values(), strict=True))
     confusions = [
         {"label": a, "suggested": b, "rows": count} for (a, b), count in pairs.most_common(CONFUSIONS)
     ]
     lines = [[str(cell) for cell in confusion.values()] for confusion in confusions]
-    outliers = rows.take(np.argsort(-rows[OUTLIER_SCORE].to_numpy(), kind="stable")[: SHOWN // 2])
     galleries = {
         "Most suspect": [
             exhibit(sample, f"{sample['label']} → {sample[SUGGESTED]}")
-            for sample in dataset.samples(suspects[:SHOWN])
+            for sample in dataset.samples(rows.take(suspects[:SHOWN]))
         ],
-        "Outliers": [exhibit(sample, f"{sample[OUTLIER_SCORE]:.2f}") for sample in dataset.samples(outliers)],
+        "Outliers": [
+            exhibit(sample, f"{sample[OUTLIER_SCORE]:.2f}")
+            for sample in dataset.samples(rows.take(outliers[: SHOWN // 2]))
+        ],
     }
     return Report(
         title="Suspect labels",

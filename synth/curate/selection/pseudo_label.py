@@ -1,4 +1,4 @@
-"""Labelling rows by a model, where it is confident."""
+"""Pseudo-labelling: give rows a model's label where it is confident."""
 
 from typing import Annotated, Literal
 
@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field, PositiveInt
 
-from synth.curate.selection.columns import CONFIDENCE, marked
-from synth.curate.selection.judging import Judging
-from synth.curate.selection.pool import Pool
-from synth.curate.selection.teaching import description, name_of_probe, taught, teaching_rows
-from synth.data.columns import Array, equals, rank_within, reject, to_numpy
+from synth.curate.overlay import overlay
+from synth.curate.selection.columns import CONFIDENCE
+from synth.curate.selection.pool import Pool, PoolStage, row_blocks
+from synth.curate.selection.probing import description, fit_probe, name_of_probe, partly_labelled
+from synth.data.columns import Array, rank_within
 from synth.engine.options import Input, Role
 from synth.engine.processes import current
 from synth.engine.selector import Selection, Selector
@@ -18,7 +18,7 @@ from synth.errors import SynthError, some
 from synth.measure.held_out import LABELLED_BY
 
 
-class PseudoLabel(Judging, Selector):
+class PseudoLabel(PoolStage, Selector):
     """Give unlabelled training rows a model's label, where it is confident. They can never be held out."""
 
     name = "pseudo-label"
@@ -39,29 +39,26 @@ class PseudoLabel(Judging, Selector):
     """Drop the training rows that still have no label, as `synth validate` needs."""
 
     def select(self) -> Selection:
-        positions, training = teaching_rows(self.source, "to label")
-        if len(labels := training["label"].drop_null().unique()) < 2:
+        positions, training = partly_labelled(self.source, "to label")
+        if len(labels := {*training.unique("label")} - {None}) < 2:
             raise SynthError(
                 f"{self.source.name} needs labelled training rows of two classes or more, and has "
                 f"{some(labels)}. `synth query` chooses the first rows to label."
             )
         pool = self.pool(self.source, training, current().device(self.device))
         blank = np.flatnonzero(pool.classes < 0)
-        odds, model = self._odds(pool)
-        classes, confidence = odds[blank].argmax(1), odds[blank].max(1).astype(float)
-        chosen, sure = self.chosen(odds[blank]), self._sure(odds[blank])
+        classes, confidence, model = self.predict(pool, blank)
+        chosen, sure = self.chosen(classes, confidence), self._sure(confidence)
         counts = np.bincount(classes[chosen], minlength=len(pool.labels))
         model = description(pool, model)
         columns = {
             "label": pa.array(pool.labels).take(pa.array(classes, mask=~chosen)),
             LABELLED_BY: pa.array([model]).take(pa.array(np.zeros_like(classes), mask=~chosen)),
-            CONFIDENCE: confidence,
+            CONFIDENCE: confidence.astype(float),
         }
-        rows = marked(self.source.table, positions[blank], columns, others_stay=True)
+        rows = overlay(self.source.rows, positions[blank], columns, keep_others=True)
         if self.drop_unlabelled:
-            rows = reject(
-                rows, equals(rows["split"], "train") & to_numpy(rows["label"].is_null()), "no label"
-            )
+            rows = rows.reject(rows.equals("split", "train") & rows.is_null("label"), "no label")
         summary = [
             f"Of {len(blank):,} unlabelled rows, {(~sure).sum():,} are less sure than {self.threshold:g}, "
             f"and {(sure & ~chosen).sum():,} would have outweighed the other classes."
@@ -74,22 +71,27 @@ class PseudoLabel(Judging, Selector):
             rows, [f"{chosen.sum():,} rows are model-labelled, by {model}."], summary, pool.models
         )
 
-    def _odds(self, pool: Pool) -> tuple[Array, str]:
-        from synth.curate.selection.graph import propagated
+    def predict(self, pool: Pool, rows: Array) -> tuple[Array, Array, str]:
+        """The likeliest class of each of these rows, its probability, and the model's name."""
+        from synth.curate.selection.graph import propagate_labels
 
         if self.method == "propagation":
-            return propagated(pool), "propagation"
-        probe = current().on_main(lambda: taught(pool))
-        return probe.probabilities(pool.vectors), name_of_probe(probe)
+            classes, confidence = propagate_labels(pool)
+            return classes[rows], confidence[rows], "propagation"
+        probe = current().on_main(lambda: fit_probe(pool))
+        blocks = (probe.probabilities(pool.vectors[block]) for block in row_blocks(rows, len(pool.labels)))
+        found = [(block.argmax(1), block.max(1)) for block in blocks]
+        classes, confidence = map(np.concatenate, zip(*found, strict=True))
+        return classes, confidence, name_of_probe(probe)
 
-    def _sure(self, odds: Array) -> Array:
-        return np.asarray((odds.max(1) >= self.threshold) & odds.any(1))
+    def _sure(self, confidence: Array) -> Array:
+        return np.asarray((confidence >= self.threshold) & (confidence > 0))
 
-    def chosen(self, odds: Array) -> Array:
+    def chosen(self, classes: Array, confidence: Array) -> Array:
         """Which rows get their likeliest class."""
-        classes, sure = odds.argmax(1), self._sure(odds)
+        sure = self._sure(confidence)
         if not sure.any() or not (self.balance or self.per_class):
             return sure
         counts = np.unique(classes[sure], return_counts=True)[1]
         room = self.per_class or np.quantile(counts, 0.5, method="lower")
-        return np.asarray(sure & (rank_within(classes, np.argsort(-odds.max(1), kind="stable")) < room))
+        return np.asarray(sure & (rank_within(classes, np.argsort(-confidence, kind="stable")) < room))

@@ -1,4 +1,4 @@
-"""Choosing the next rows to label."""
+"""Active learning: pick the next rows to label."""
 
 import shlex
 from typing import Annotated, Literal
@@ -8,11 +8,11 @@ import pyarrow as pa
 from pydantic import Field, PositiveInt
 
 from synth import progress
-from synth.curate.selection.columns import QUERY_MODEL, QUERY_POOL, QUERY_RANK, marked
-from synth.curate.selection.judging import Judging
+from synth.curate.overlay import overlay
+from synth.curate.selection.columns import QUERY_MODEL, QUERY_POOL, QUERY_RANK
+from synth.curate.selection.pool import PoolStage
+from synth.curate.selection.probing import description, partly_labelled
 from synth.curate.selection.sheet import FOLDER, SHEET, write_sheet
-from synth.curate.selection.teaching import description, teaching_rows
-from synth.data.columns import equals
 from synth.data.dataset import Dataset
 from synth.data.storage import Location
 from synth.engine.options import Input, Role
@@ -24,8 +24,8 @@ from synth.errors import SynthError
 Strategy = Literal["hybrid", "uncertainty", "committee", "change", "diversity", "random"]
 
 
-class Query(Judging, Selector):
-    """Choose the unlabelled rows that are most worth labelling next."""
+class Query(PoolStage, Selector):
+    """Active learning: choose the unlabelled rows that are most worth labelling next."""
 
     name = "query"
     libraries = ("scikit-learn",)
@@ -38,25 +38,26 @@ class Query(Judging, Selector):
     method: Strategy = "hybrid"
     """uncertainty: the least margin between two classes. committee: the most disagreement among probes.
     change: the largest expected gradient. diversity: typical rows of what the labels do not cover yet.
-    hybrid: the rows that together teach most about the uncertain ones. Or random."""
+    hybrid: the rows that together tell the most about the uncertain ones. Or random."""
     similarity: float = Field(0.9, gt=0, le=1)
     """Rows whose centred embeddings have this cosine are near-duplicates, and a batch gets one of them."""
 
     def select(self) -> Selection:
-        from synth.curate.selection.strategies import ask
+        from synth.curate.selection.strategies import query_batch
 
-        rows = self.source.table
-        positions, training = teaching_rows(self.source, "to ask about")
+        positions, training = partly_labelled(self.source, "to ask about")
         pool = self.pool(self.source, training, current().device(self.device))
         # Labelling a row does not label its views, and a view is not worth a person's time.
-        candidates = np.flatnonzero((pool.classes < 0) & ~equals(training["origin"], "augmented"))
+        candidates = np.flatnonzero((pool.classes < 0) & ~training.equals("origin", "augmented"))
         if not len(candidates):
             raise SynthError(f"Only augmented rows of {self.source.name} lack a label. Query their parents.")
-        batch = current().on_main(lambda: ask(pool, candidates, self.count, self.method, self.similarity))
+        batch = current().on_main(
+            lambda: query_batch(pool, candidates, self.count, self.method, self.similarity)
+        )
         count, model = len(batch.rows), description(pool, batch.model)
-        rows = marked(rows, positions[batch.rows], {QUERY_RANK: np.arange(1, count + 1)})
+        rows = overlay(self.source.rows, positions[batch.rows], {QUERY_RANK: np.arange(1, count + 1)})
         origin = {QUERY_MODEL: pa.repeat(model, count), QUERY_POOL: pa.repeat(self.source.fingerprint, count)}
-        rows = marked(rows, positions[batch.rows], origin, others_stay=True)
+        rows = overlay(rows, positions[batch.rows], origin, keep_others=True)
         summary = [
             f"Chose {count:,} of {len(candidates):,} unlabelled rows (pool {self.source.fingerprint}) by "
             f"'{batch.strategy}', with {model}."
@@ -71,7 +72,7 @@ class Query(Judging, Selector):
 
     def run(self, run: Run) -> Dataset:
         dataset = super().run(run)
-        asked = dataset.table.filter(dataset.table[QUERY_RANK].is_valid()).sort_by(QUERY_RANK)
+        asked = dataset.rows.subset(~dataset.rows.is_null(QUERY_RANK)).load().sort_by(QUERY_RANK)
         run.processes.on_main(lambda: write_sheet(dataset, asked, run.folder / FOLDER))
         if run.step and run.processes.is_main:
             progress.say(f"The sheet to fill in is {run.folder / FOLDER / SHEET}.")

@@ -1,14 +1,15 @@
-"""One order of all the rows, of which any start is a selection."""
+"""One order of all the rows, of which any prefix is a selection."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from synth.curate.selection.confident_learning import find_label_issues
+from synth.curate.selection.coresets import cells, herding, k_center
 from synth.curate.selection.dynamics import KINDS, training_scores
-from synth.curate.selection.geometry import cells, herding, k_center
 from synth.curate.selection.pool import Pool
-from synth.curate.selection.suspects import judged
+from synth.data.cache import key_of
 from synth.data.columns import Array, rank_within
 from synth.errors import SynthError
 
@@ -27,54 +28,49 @@ class Ranking:
 
 def ranked(pool: Pool, method: str, slices: list[Array], floor: int, screen: bool) -> Ranking:
     """After the floors, classes keep their shares, and the method orders the rows within each."""
-    suspects, difficulty, random_keys = (
-        np.zeros(len(pool), bool),
-        np.full(len(pool), np.nan),
-        pool.random_keys("select"),
-    )
+    suspects, difficulty = np.zeros(len(pool), bool), np.full(len(pool), np.nan)
+    random_keys = pool.random_keys("select")
     if method in KINDS and ((pool.classes < 0).any() or len(pool.labels) < 2):
         raise SynthError(
             f"'{method}' needs a label on every row, and two classes or more. Try --method herding."
         )
-    last, lateness = suspects, random_keys
+    last, sort_keys = suspects, random_keys
     if method != "random":
-        verdict = judged(pool)
-        suspects, difficulty = verdict.suspects, verdict.scores
+        issues = find_label_issues(pool)
+        suspects, difficulty = issues.suspects, issues.scores
         # A search for odd rows would find the errors that were not flagged, so it skips any beaten label.
-        last = screen & (suspects if method == "herding" else verdict.suggested != pool.classes)
-        lateness = pool.disk_cache(
-            (method, last.nonzero()[0].tolist()), lambda: _lateness(pool, method, last)
-        )
+        last = screen & (suspects if method == "herding" else issues.suggested != pool.classes)
+        sort_keys = pool.disk_cache((method, key_of(last)), lambda: _sort_keys(pool, method, last))
     classes = pool.classes + 1
-    ranks = rank_within(classes, np.lexsort((random_keys, np.where(last, difficulty, lateness), last)))
+    ranks = rank_within(classes, np.lexsort((random_keys, np.where(last, difficulty, sort_keys), last)))
     order = np.lexsort((random_keys, (ranks + 0.5) / np.bincount(classes)[classes], last))
-    order, floor_rows = _floored(order, slices, floor)
+    order, floor_rows = _floors_first(order, slices, floor)
     return Ranking(order, floor_rows, suspects, difficulty)
 
 
-def _lateness(pool: Pool, method: str, last: Array) -> Array:
+def _sort_keys(pool: Pool, method: str, last: Array) -> Array:
     """Lower for the rows of a class that should be taken sooner."""
     if method in KINDS:
-        return np.asarray(-pool.disk_cache("training", lambda: _trained(pool))[KINDS.index(method)])
+        return np.asarray(-pool.disk_cache("training", lambda: _training_dynamics(pool))[KINDS.index(method)])
     trusted = np.flatnonzero(~last)
     trusted = trusted[np.lexsort((pool.random_keys("cells")[trusted], pool.classes[trusted]))]
     classes = np.split(trusted, np.flatnonzero(np.diff(pool.classes[trusted])) + 1)
-    lateness = np.ones(len(pool))
+    sort_keys = np.ones(len(pool))
     if method == "prototypes":
         for members, distances in zip(
             classes, pool.distributed_map(lambda m: _from_prototype(pool, m), classes), strict=True
         ):
-            lateness[members] = -distances
-        return lateness
+            sort_keys[members] = -distances
+        return sort_keys
     jobs = [cell for members in classes for cell in cells(pool.vectors, members)]
     for cell, order in zip(
         jobs, pool.distributed_map(lambda c: GREEDY[method](pool.vectors[c]), jobs, method), strict=True
     ):
-        lateness[cell[order]] = (np.arange(len(cell)) + 0.5) / len(cell)
-    return lateness
+        sort_keys[cell[order]] = (np.arange(len(cell)) + 0.5) / len(cell)
+    return sort_keys
 
 
-def _trained(pool: Pool) -> Array:
+def _training_dynamics(pool: Pool) -> Array:
     seeds = pool.random("training").integers(1 << 62, size=RUNS).tolist()
     runs = pool.distributed_map(
         lambda seed: training_scores(pool.vectors, pool.classes, seed), seeds, "proxies"
@@ -93,7 +89,7 @@ def _from_prototype(pool: Pool, members: Array) -> Array:
     return kmeans(vectors, count, pool.seed, pool.device)[2]
 
 
-def _floored(order: Array, slices: list[Array], floor: int) -> tuple[Array, int]:
+def _floors_first(order: Array, slices: list[Array], floor: int) -> tuple[Array, int]:
     """Each slice's first few rows move to the front: every slice's first, then every slice's second."""
     places, turns = np.argsort(order), np.full(len(order), floor)
     for members in slices:

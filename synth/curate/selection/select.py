@@ -1,16 +1,16 @@
-"""Keeping the share of a set that is most worth training on."""
+"""Coreset selection: keep the share of a set that is most worth training on."""
 
 import shlex
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import numpy as np
-import pyarrow as pa
 from pydantic import Field, NonNegativeInt
 
-from synth.curate.selection.columns import SELECTION_RANK, difficulty_of, marked
-from synth.curate.selection.judging import Judging
-from synth.curate.selection.pool import Pool
-from synth.data.columns import Array, equals, reject
+from synth.curate.overlay import overlay
+from synth.curate.selection.columns import SELECTION_RANK, difficulty_of
+from synth.curate.selection.pool import Pool, PoolStage
+from synth.data.columns import Array
+from synth.data.rows import Rows
 from synth.data.storage import Location
 from synth.engine.options import COMMAS, Input, Role
 from synth.engine.processes import current
@@ -25,7 +25,7 @@ Method = Literal["herding", "k-center", "prototypes", "el2n", "grand", "forgetti
 FLOOR = 10
 
 
-class Select(Judging, Selector):
+class Select(PoolStage, Selector):
     """Keep the share of the training rows that is most worth training on."""
 
     name = "select"
@@ -50,12 +50,12 @@ class Select(Judging, Selector):
     def select(self) -> Selection:
         from synth.curate.selection.coverage import coverage
 
-        rows = self.source.table
-        positions = np.flatnonzero(equals(rows["split"], "train"))
+        rows = self.source.rows
+        positions = np.flatnonzero(rows.equals("split", "train"))
         if not len(positions):
             raise SynthError(f"{self.source.name} has no training rows to select from.")
-        training, count = rows.take(positions), max(round(len(positions) * self.keep), 1)
-        divisions = self._divisions(training)
+        training, count = rows.subset(positions), max(round(len(positions) * self.keep), 1)
+        by_column = self._slices(training)
         pool = self.pool(
             self.source, training, current().device(self.device), embedded=self.method != "random"
         )
@@ -67,25 +67,25 @@ class Select(Judging, Selector):
             )
         ranks = np.argsort(ranking.order)
         columns = {SELECTION_RANK: ranks + 1, **difficulty_of(self.source, ranking.difficulty)}
-        rows = marked(rows, positions, columns)
+        rows = overlay(rows, positions, columns)
         for reason, which in (("suspect label", ranking.suspects & self.screen), ("not selected", True)):
             dropped = np.zeros(len(rows), bool)
             dropped[positions] = (ranks >= count) & which
-            rows = reject(rows, dropped, reason)
+            rows = rows.reject(dropped, reason)
         notes = [f"Selected {count:,} of {len(pool):,} training rows by '{self.method}'."]
-        return Selection(rows, notes, models=pool.models, report=coverage(pool, ranking, count, divisions))
+        return Selection(rows, notes, models=pool.models, report=coverage(pool, ranking, count, by_column))
 
     def ranking(self, pool: Pool) -> "Ranking":
         """It does not depend on `keep`, so a larger share only ever adds rows to a smaller one."""
         from synth.curate.selection.ranking import ranked
 
-        members = [each for division in self._divisions(pool.rows).values() for each in division.values()]
+        members = [rows for by_value in self._slices(pool.rows).values() for rows in by_value.values()]
         return ranked(pool, self.method, members, FLOOR if self.floor is None else self.floor, self.screen)
 
-    def _divisions(self, rows: pa.Table) -> dict[str, dict[str, Array]]:
+    def _slices(self, rows: Rows) -> dict[str, dict[str, Array]]:
         for column in {*self.by} - {*rows.column_names}:
             raise unknown("column", column, rows.column_names)
-        return {column: slices(rows, column) for column in ("label", *self.by)}
+        return {column: slices(rows.load([column]), column) for column in ("label", *self.by)}
 
     def advice(self, out: Location) -> list[str]:
         return [f"synth cost {shlex.quote(str(out))} --test TEST"]

@@ -1,4 +1,4 @@
-"""Ways to choose a batch of rows to label."""
+"""Query strategies of active learning: ways to choose a batch of rows to label."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,18 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import entr
 
-from synth.curate.selection.pool import Pool
-from synth.curate.selection.teaching import name_of_probe, taught
-from synth.data.columns import Array, codes
+from synth.curate.selection.pool import Pool, row_blocks
+from synth.curate.selection.probing import fit_probe, name_of_probe
+from synth.data.columns import Array
 from synth.models.vectors import unit
 from synth.search.neighbours import nearest
 from synth.training.probe import Probe
 
 AT_ONCE, SAMPLE, COMMITTEE = 256, 3000, 7
-RIDGE, LEAST_DOUBT, LEAST_LESSON = 4, 0.02, 0.3
-"""The ridge is for each dimension. No row counts for nothing, and a label always teaches something."""
+RIDGE, LEAST_WEIGHT, LEAST_KNOWN_WEIGHT = 4, 0.02, 0.3
+"""The ridge is for each dimension. The others are the least weights of a candidate and of a labelled row."""
 NEEDS_LABELS = ("hybrid", "uncertainty", "committee", "change")
-Offer = Callable[[Array, Array, int], Array]
+Proposer = Callable[[Array, Array, int], Array]
 """From the candidates, the rows that are chosen already and a count, to so many candidates, best first."""
 
 
@@ -25,105 +25,115 @@ Offer = Callable[[Array, Array, int], Array]
 class QueryBatch:
     rows: Array
     strategy: str
-    """The one that was used: until two classes have labels, there is no model to ask."""
+    """The one that was used: until two classes have labels, there is no model."""
     model: str | None
 
 
-def ask(pool: Pool, candidates: Array, count: int, strategy: str, similarity: float) -> QueryBatch:
+def query_batch(pool: Pool, candidates: Array, count: int, strategy: str, similarity: float) -> QueryBatch:
     if strategy in NEEDS_LABELS and len(pool.labels) < 2:
         strategy = "diversity"
-    probe, directions = taught(pool) if strategy in NEEDS_LABELS else None, unit(pool.vectors)
-    offer = _offer(pool, strategy, probe, directions)
-    contents = codes(pool.rows["sha256"].fill_null(pool.rows["id"]))[0]
+    probe, directions = fit_probe(pool) if strategy in NEEDS_LABELS else None, unit(pool.vectors)
+    propose = _proposer(pool, strategy, probe, directions)
+    contents = pool.contents
     candidates = candidates[np.sort(np.unique(contents[candidates], return_index=True)[1])]
-    candidates, chosen = (
-        candidates[~np.isin(contents[candidates], contents[pool.classes >= 0])],
-        candidates[:0],
-    )
+    candidates = candidates[~np.isin(contents[candidates], contents[pool.classes >= 0])]
+    chosen = candidates[:0]
     while len(chosen) < count and len(candidates):
-        offered = offer(candidates, chosen, min(count - len(chosen), len(candidates), AT_ONCE))
-        twins, accepted = directions[offered] @ directions[offered].T >= similarity, list[int]()
-        for place in range(len(offered)):
-            if not twins[place][accepted].any():
+        proposed = propose(candidates, chosen, min(count - len(chosen), len(candidates), AT_ONCE))
+        alike, accepted = directions[proposed] @ directions[proposed].T >= similarity, list[int]()
+        for place in range(len(proposed)):
+            if not alike[place][accepted].any():
                 accepted.append(place)
-        chosen = np.r_[chosen, offered[accepted]]
+        chosen = np.r_[chosen, proposed[accepted]]
         if len(chosen) < count:
-            free = (directions @ directions[offered[accepted]].T).max(1) < similarity
-            free[offered] = False
+            free = (directions @ directions[proposed[accepted]].T).max(1) < similarity
+            free[proposed] = False
             candidates = candidates[free[candidates]]
     return QueryBatch(chosen, strategy, name_of_probe(probe) if probe else None)
 
 
-def _offer(pool: Pool, strategy: str, probe: Probe | None, directions: Array) -> Offer:
-    if probe is None:
-        scores = pool.random_keys("query")
-    elif strategy == "committee":
-        scores = _disagreement(pool)
-    else:
-        odds = probe.probabilities(pool.vectors)
-        scores = _expected_gradient(odds, pool.vectors) if strategy == "change" else _margin_uncertainty(odds)
+def _proposer(pool: Pool, strategy: str, probe: Probe | None, directions: Array) -> Proposer:
+    scores = pool.random_keys("query") if probe is None else _scores(pool, strategy, probe)
     if strategy not in ("hybrid", "diversity"):
         return lambda candidates, _, count: candidates[np.argsort(-scores[candidates], kind="stable")[:count]]
     labelled = np.flatnonzero(pool.classes >= 0)
 
-    def offer(candidates: Array, chosen: Array, count: int) -> Array:
+    def propose(candidates: Array, chosen: Array, count: int) -> Array:
         known = np.r_[labelled, chosen]
         sample = candidates[np.argsort(pool.random_keys(f"query/{len(known)}")[candidates])[:SAMPLE]]
         if strategy == "diversity":
-            return np.asarray(sample[_covering(directions[sample], directions[known], count, pool.device)])
-        return np.asarray(sample[_informative(pool.vectors, np.sqrt(scores), sample, known, count)])
+            return np.asarray(
+                sample[_facility_location(directions[sample], directions[known], count, pool.device)]
+            )
+        return np.asarray(sample[_a_optimal(pool.vectors, np.sqrt(scores), sample, known, count)])
 
-    return offer
+    return propose
 
 
-def _margin_uncertainty(odds: Array) -> Array:
+def _scores(pool: Pool, strategy: str, probe: Probe) -> Array:
+    """Higher for the rows that are more worth labelling."""
+    weights = pool.random("committee").exponential(size=(COMMITTEE, int((pool.classes >= 0).sum())))
+    committee = [fit_probe(pool, each) for each in weights] if strategy == "committee" else []
+
+    def score(vectors: Array) -> Array:
+        if committee:
+            return _disagreement([member.probabilities(vectors) for member in committee])
+        probabilities = probe.probabilities(vectors)
+        return (
+            _expected_gradient(probabilities, vectors)
+            if strategy == "change"
+            else _margin_uncertainty(probabilities)
+        )
+
+    blocks = row_blocks(np.arange(len(pool)), len(pool.labels) * max(len(committee), 1))
+    return np.concatenate([score(pool.vectors[block]) for block in blocks])
+
+
+def _margin_uncertainty(probabilities: Array) -> Array:
     """One less the margin between the two likeliest classes."""
-    second, first = np.partition(odds, -2, axis=1)[:, -2:].T
+    second, first = np.partition(probabilities, -2, axis=1)[:, -2:].T
     return np.asarray(1 - first + second)
 
 
-def _expected_gradient(odds: Array, vectors: Array) -> Array:
+def _expected_gradient(probabilities: Array, vectors: Array) -> Array:
     """The length of the probe's gradient, averaged over the labels that the row may turn out to have."""
-    errors = np.sqrt(np.maximum(np.vecdot(odds, odds)[:, None] - 2 * odds + 1, 0))
-    return np.asarray(np.vecdot(odds, errors) * np.sqrt(np.vecdot(vectors, vectors) + 1))
+    errors = np.sqrt(np.maximum(np.vecdot(probabilities, probabilities)[:, None] - 2 * probabilities + 1, 0))
+    return np.asarray(np.vecdot(probabilities, errors) * np.sqrt(np.vecdot(vectors, vectors) + 1))
 
 
-def _disagreement(pool: Pool) -> Array:
+def _disagreement(predictions: list[Array]) -> Array:
     """The Jensen-Shannon divergence among probes that weigh the labelled rows at random."""
-    mean, entropy = np.zeros((len(pool), len(pool.labels))), np.zeros(len(pool))
-    for weights in pool.random("committee").exponential(size=(COMMITTEE, int((pool.classes >= 0).sum()))):
-        odds = taught(pool, weights).probabilities(pool.vectors)
-        mean += odds / COMMITTEE
-        entropy += entr(odds).sum(1) / COMMITTEE
-    return np.asarray(entr(mean).sum(1) - entropy)
+    entropies = [entr(each).sum(1) for each in predictions]
+    return np.asarray(entr(np.mean(predictions, 0, float)).sum(1) - np.mean(entropies, 0, float))
 
 
-def _informative(vectors: Array, doubt: Array, sample: Array, known: Array, count: int) -> list[int]:
-    """Always the row whose label most shrinks a linear model's variance over the sample's doubtful rows.
+def _a_optimal(vectors: Array, uncertainty: Array, sample: Array, known: Array, count: int) -> list[int]:
+    """Always the row whose label most shrinks a linear model's variance over the sample's uncertain rows.
 
     This is a greedy A-optimal design. Each choice changes the model's covariance by rank one.
     """
-    rows, taught_by, width = vectors[sample], vectors[known], vectors.shape[1]
-    worth, lessons = (doubt[sample] + LEAST_DOUBT).astype(np.float32), np.maximum(doubt[known], LEAST_LESSON)
-    precision = (taught_by.T * lessons) @ taught_by + RIDGE * width * np.eye(width)
-    pulls = rows @ np.linalg.inv(precision).astype(np.float32)
-    felt = pulls @ ((rows.T * worth) @ rows / len(rows))
-    gains, variances = np.vecdot(pulls, felt), np.vecdot(pulls, rows) + 1 / worth
+    rows, known_rows, width = vectors[sample], vectors[known], vectors.shape[1]
+    weights = (uncertainty[sample] + LEAST_WEIGHT).astype(np.float32)
+    known_weights = np.maximum(uncertainty[known], LEAST_KNOWN_WEIGHT)
+    precision = (known_rows.T * known_weights) @ known_rows + RIDGE * width * np.eye(width)
+    covariances = rows @ np.linalg.inv(precision).astype(np.float32)
+    weighted = covariances @ ((rows.T * weights) @ rows / len(rows))
+    gains, variances = np.vecdot(covariances, weighted), np.vecdot(covariances, rows) + 1 / weights
     chosen: list[int] = []
     for _ in range(count):
-        offers = gains / variances
-        offers[chosen] = -np.inf
-        chosen.append(best := int(offers.argmax()))
-        shared = pulls @ rows[best]
+        scores = gains / variances
+        scores[chosen] = -np.inf
+        chosen.append(best := int(scores.argmax()))
+        shared = covariances @ rows[best]
         share = shared / variances[best]
-        gains += share * (share * gains[best] - 2 * (pulls @ felt[best]))
+        gains += share * (share * gains[best] - 2 * (covariances @ weighted[best]))
         variances -= share * shared
-        pulls -= np.outer(share, pulls[best])
-        felt -= np.outer(share, felt[best])
+        covariances -= np.outer(share, covariances[best])
+        weighted -= np.outer(share, weighted[best])
     return chosen
 
 
-def _covering(rows: Array, known: Array, count: int, device: str) -> list[int]:
+def _facility_location(rows: Array, known: Array, count: int, device: str) -> list[int]:
     """Always the row that brings the others nearest to a labelled one.
 
     A row's gain only falls as others are chosen, so only the best need be brought up to date.

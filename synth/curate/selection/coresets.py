@@ -1,4 +1,4 @@
-"""Orders in which every start stands for the whole: k-center and herding."""
+"""Greedy coreset orders, k-center and herding. Every prefix of one represents the whole set."""
 
 import numpy as np
 
@@ -25,11 +25,11 @@ def herding(vectors: Array) -> Array:
     kernel /= -(kernel.mean() or 1)
     np.exp(kernel, out=kernel)
     order, density = [], kernel.mean(1, np.float64)
-    wants = density.copy()
+    scores = density.copy()
     for _ in range(len(vectors)):
-        order.append(last := int(wants.argmax()))
-        wants += density - kernel[last]
-        wants[last] = -np.inf
+        order.append(last := int(scores.argmax()))
+        scores += density - kernel[last]
+        scores[last] = -np.inf
     return np.array(order)
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from synth.data.columns import Array, to_numpy
 
@@ -12,6 +13,11 @@ def value_keys(column: pa.ChunkedArray) -> Array:
     is_text = pa.types.is_string(column.type)
     values = to_numpy(column.cast(pa.binary())) if is_text else map(repr, column.to_pylist())
     return np.fromiter(map(hash, values), np.int64, len(column)).view(np.uint64)
+
+
+def own_group_keys(batch: pa.Table) -> Array:
+    """The `value_keys` of the rows' groups. A row that has none is a group of its own."""
+    return value_keys(pc.coalesce(batch["group"], batch["id"]))
 
 
 def number_keys(keys: Array) -> tuple[Array, Array]:

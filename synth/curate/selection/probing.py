@@ -1,17 +1,18 @@
-"""Learning from the labels that people gave, in a set where some rows have none."""
+"""Fitting a probe on the labels that people gave, in a set where some rows have none."""
 
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from synth.curate.overlay import overlay
 from synth.curate.selection.pool import Pool
-from synth.data.columns import Array, equals, with_columns
+from synth.data.columns import Array
 from synth.data.dataset import Dataset
 from synth.data.digest import sha256
+from synth.data.rows import Rows
 from synth.errors import SynthError
-from synth.measure.held_out import person_labelled
+from synth.measure.held_out import model_labelled
 
 if TYPE_CHECKING:
     from synth.training.probe import Probe
@@ -20,20 +21,19 @@ PENALTY = 30 / 384
 """For each dimension."""
 
 
-def teaching_rows(dataset: Dataset, purpose: str) -> tuple[Array, pa.Table]:
+def partly_labelled(dataset: Dataset, purpose: str) -> tuple[Array, Rows]:
     """The training rows' positions, and those rows without the labels that a model gave."""
-    positions = np.flatnonzero(equals(dataset.table["split"], "train"))
-    rows = dataset.table.take(positions)
-    known = person_labelled(rows)
-    if known.all():
+    guessed = np.flatnonzero(model_labelled(dataset.training_rows))
+    rows = overlay(dataset.training_rows, guessed, {"label": pa.nulls(len(guessed))}, keep_others=True)
+    if not rows.is_null("label").any():
         raise SynthError(
             f"{dataset.name} has no unlabelled training rows {purpose}. "
             "Add some with `synth mix --real LABELLED UNLABELLED`."
         )
-    return positions, with_columns(rows, {"label": pc.if_else(pa.array(known), rows["label"], None)})
+    return np.flatnonzero(dataset.rows.equals("split", "train")), rows
 
 
-def taught(pool: Pool, weights: Array | None = None) -> "Probe":
+def fit_probe(pool: Pool, weights: Array | None = None) -> "Probe":
     """A probe on the labelled rows, which `weights` has a value for."""
     from threadpoolctl import threadpool_limits
 
