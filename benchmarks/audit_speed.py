@@ -19,11 +19,11 @@ from mix_speed import rows_of, write
 from sklearn.feature_extraction.text import CountVectorizer
 
 import synth
-from synth.formats.text_columns import read_text_columns
+from synth.formats.text_rows import read_texts
 
 
 def make_captions(source, count, random):
-    real = [text.replace('"', "").split() for text in read_text_columns(source)["text"].to_pylist()]
+    real = [text.replace('"', "").split() for text in read_texts(source)["text"].to_pylist()]
     heads, tails = (
         [" ".join(w[: len(w) // 2 + 1]) for w in real],
         [" ".join(w[len(w) // 2 + 1 :]) for w in real],

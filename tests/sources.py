@@ -62,7 +62,11 @@ def make(root, names, **texts):
 
 
 def told(source, *columns, **chosen):
-    """For each entry in order of name, its columns joined by slashes, or ! if it is rejected."""
+    """For each row in order of name, its columns joined by slashes, or ! if it is rejected."""
     entries = sorted(list_source(source, ChosenColumns(**chosen)).entries, key=lambda entry: entry.name)
-    shown = ["/".join(str(e.columns.get(c) or "-") for c in columns or ("label", "split")) for e in entries]
-    return " ".join("!" if entry.problem else text for entry, text in zip(entries, shown, strict=True))
+    rows = [
+        (e, cells)
+        for e in entries
+        for cells in zip(*map(e.cells, columns or ("label", "split")), strict=True)
+    ]
+    return " ".join("!" if e.problem else "/".join(str(cell or "-") for cell in cells) for e, cells in rows)

@@ -1,29 +1,26 @@
 """The stage that turns a user's files into a dataset."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
 from synth import progress
+from synth.commands.ingest_rows import ListedRows, listing_digest, problems_of, stored_in
 from synth.commands.reingest import Relinker, is_export
-from synth.data.columns import (
-    SPLITS,
-    among,
-    from_rows,
-    reject,
-    with_columns,
-)
+from synth.data.columns import SPLITS, reject
 from synth.data.dataset import Dataset
-from synth.data.digest import ID_LENGTH, digest, sha256
+from synth.data.digest import digest
 from synth.data.file_hashes import file_hashes
+from synth.data.keys import KeySet, hash_keys
 from synth.data.labels import describe_respellings, respellings
 from synth.data.leakage import leaking
-from synth.data.media import Media, inspect
+from synth.data.media import Media
 from synth.data.mirror import mirror
 from synth.data.parts import PartWriter, read_rows, write_rows
 from synth.data.record import (
@@ -39,21 +36,23 @@ from synth.data.rows import Rows
 from synth.data.shards import StoredRows
 from synth.data.storage import Location
 from synth.engine.cached import cached
-from synth.engine.executor import Advance, cut, write_parts
+from synth.engine.executor import Advance, cut, ranges, write_parts
 from synth.engine.options import AnyPath, Role
 from synth.engine.output import claimed, finish, hashed_parts
 from synth.engine.stage import Run, Stage
 from synth.errors import SynthError
 from synth.formats.box_classes import recorded
+from synth.formats.cell_table import Row, keys_of
 from synth.formats.headings import HEADINGS
 from synth.formats.implied_columns import SUBJECTS, is_guessed_group
 from synth.formats.listing import ChosenColumns, Entry, Listing
 from synth.formats.readers import list_source
-from synth.formats.segments import Clip, link_segments
+from synth.formats.segments import link_segments
 from synth.formats.source_file import MAX_FILE_BYTES, stamp
 from synth.formats.tables import TABLE_SUFFIXES
 
 PART_SIZE = 256
+COMPARED_AT_ONCE = 64
 
 
 class Ingest(Stage):
@@ -99,8 +98,8 @@ class Ingest(Stage):
             )
         listing = list_source(self._local, ChosenColumns(self.label_column, self.group_column))
         _join_spellings(listing)
-        for entry in listing.entries if self.ignore_splits else ():
-            entry.columns.pop("split", None)
+        if self.ignore_splits:
+            listing.table.drop("split")
         if not self.group_column:
             _drop_useless_groups(listing)
         link_segments(listing.entries)
@@ -117,7 +116,7 @@ class Ingest(Stage):
     @cached_property
     def _identity(self) -> str:
         """What the listing says, wherever and whenever the files were written."""
-        return digest([(entry.name, entry.columns) for entry in self.entries], *self._prepared.values())
+        return listing_digest(self.entries, *self._prepared.values())
 
     @cached_property
     def _hashes(self) -> dict[Path, str | None]:
@@ -127,7 +126,8 @@ class Ingest(Stage):
     def _job(self) -> str:
         """It follows the files' bytes, and not their times or their place."""
         stated = [
-            (e.problem, e.further_caption, e.annotations and e.annotations.stated()) for e in self.entries
+            (problems_of(e), e.further_caption, e.annotations and e.annotations.stated())
+            for e in self.entries
         ]
         return digest(
             self._identity, stated, [[self._hashes[path] for path in _files_of(e)] for e in self.entries]
@@ -143,43 +143,62 @@ class Ingest(Stage):
             progress.remark(line)
         if processes.on_main(lambda: self._is_in(folder)):
             return Dataset(folder)
-        parts = cut(len(self.entries), PART_SIZE, lambda span: digest(self._job, span.start))
-
-        def write(part: str, span: slice, advance: Advance) -> None:
-            with PartWriter(folder, part) as writer:
-                rows = []
-                for entry in self.entries[span]:
-                    row, media = _read(entry, self._hashes)
-                    writer.add(row.get("text") if entry.text_only else media)
-                    rows.append(row)
-                    advance(1)
-                writer.finish(with_columns(pa.table({}), from_rows(rows)))
-
         with claimed(run, self._job) as earlier:
             prepared = self._prepared | {GROUPED_BY: self.listing.grouped_by}
             record = earlier or self.new_record("ingest", prepared=prepared)
             outdated, record.summary = record.summary != summary, summary
             if outdated:
                 processes.on_main(lambda: record.write(folder))
-            if write_parts(run, self.name, parts, lambda: write, self.workers) or not record.fingerprint:
-                processes.on_main(lambda: self._finish(folder, record, list(parts)))
+            self.write(run, record)
         return Dataset(folder)
+
+    def write(self, run: Run, record: Record, earlier: Dataset | None = None) -> None:
+        """Write the parts that a claimed folder lacks, and finish its record.
+
+        Args:
+            run: Where, and with which processes.
+            record: The one that the folder holds.
+            earlier: An ingest whose packs lie in the same folder. A file that it stores is not read again,
+                unless the record is finished: then this is a repair, and those packs may be the damage.
+        """
+        stored = stored_in(earlier) if earlier is not None and not record.fingerprint else {}
+        listed = ListedRows(self.entries, self._hashes, stored)
+        parts = cut(len(listed), PART_SIZE, lambda span: digest(self._job, span.start))
+
+        def write(part: str, span: slice, advance: Advance) -> None:
+            with PartWriter(run.folder, part) as writer:
+
+                def store(media: Sequence[Media | Row | None]) -> None:
+                    for each in media:
+                        writer.add(each)
+                    advance(len(media))
+
+                writer.finish(listed.read(span, store))
+
+        if write_parts(run, self.name, parts, lambda: write, self.workers) or not record.fingerprint:
+            run.processes.on_main(lambda: self._finish(run.folder, record, list(parts)))
 
     def _is_in(self, folder: Location) -> bool:
         """Whether the folder holds just these rows under another job, as one of Synth 0.2 does."""
         record = read_record(folder) if holds_record(folder) else None
         if not record or record.kind != "ingest" or record.recipe or not record.fingerprint:
             return False
-        if record.job == self._job or record.rows + record.rejected != len(self.entries):
+        listed = ListedRows(self.entries, self._hashes, {})
+        if record.job == self._job or record.rows + record.rejected != len(listed):
             return False
-        batches = Dataset(folder).stored_rows.batches(size=PART_SIZE)
-        stored = (row for batch in batches for row in batch.to_pylist())
-        return all(
-            old.get(name) == value
-            for old, (row, media) in zip(stored, (_read(e, self._hashes) for e in self.entries), strict=True)
-            for name, value in (row | (media.measured if media else {})).items()
-            if name not in ("rejected", "parents")
-        )
+        stored = Dataset(folder).stored_rows
+
+        def is_same(span: range) -> bool:
+            media: list[Media | Row | None] = []
+            rows = listed.read(slice(span.start, span.stop), media.extend).drop_columns(
+                ["rejected", "parents"]
+            )
+            measured = (each.measured if isinstance(each, Media) else {} for each in media)
+            olds = stored.slice(span.start, len(span)).to_pylist()
+            triples = zip(olds, rows.to_pylist(), measured, strict=True)
+            return all(old.get(name) == v for old, row, more in triples for name, v in (row | more).items())
+
+        return all(map(is_same, ranges(len(listed), COMPARED_AT_ONCE)))
 
     def _finish(self, folder: Location, record: Record, parts: list[str]) -> None:
         """Link parents and reject what would leak, which shows only once every file is hashed."""
@@ -198,8 +217,11 @@ class Ingest(Stage):
                 "Run `synth ingest --ignore-splits` on it, then `synth split`."
             )
         if leaks.any():
-            ids, why = kept.subset(leaks)["id"], "leak: its group or content is also held out"
-            self._rewrite(folder, parts, lambda table: reject(table, among(table["id"], ids), why))
+            ids = KeySet(hash_keys(batch["id"]) for batch in kept.subset(leaks).batches(["id"]))
+            why = "leak: its group or content is also held out"
+            self._rewrite(
+                folder, parts, lambda table: reject(table, ids.contains(hash_keys(table["id"])), why)
+            )
         finish(folder, record, hashed_parts(folder, parts), [], self._identity)
 
     @staticmethod
@@ -228,12 +250,20 @@ def _files_of(entry: Entry) -> list[Path]:
 
 def _join_spellings(listing: Listing) -> None:
     """`train/daisy` and `test/Daisy` are one class."""
-    splits = [[e for e in listing.entries if (e.columns.get("split") or "train") == s] for s in SPLITS]
-    changes = respellings([{e.columns["label"] for e in own if e.columns.get("label")} for own in splits])
-    for entries, changed in zip(splits, changes, strict=True):
-        for entry in entries if changed else ():
-            if entry.columns.get("label") in changed:
-                entry.columns["label"] = changed[entry.columns["label"]]
+    table, labels = listing.table, {split: set[str]() for split in SPLITS}
+    if {*table.cells("split")} <= {None, "train"}:
+        return
+    for split, label in {*zip(table.cells("split"), table.cells("label"), strict=True)}:
+        labels[split or "train"].update(filter(None, [label]))
+    changes = respellings([*labels.values()])
+    by_split = dict(zip(SPLITS, changes, strict=True))
+
+    def respell(row: Row) -> None:
+        if row.get("label") in (changed := by_split[row.get("split") or "train"]):
+            row["label"] = changed[row["label"]]
+
+    if any(changes):
+        table.edit(respell)
     listing.notes += describe_respellings(changes)
 
 
@@ -241,49 +271,15 @@ def _drop_useless_groups(listing: Listing) -> None:
     """A guessed column, such as `user` for the annotator, must leave some rows to train on and to test."""
     if not is_guessed_group(origin := listing.grouped_by or "", HEADINGS["group"]):
         return
-    training, held_out = set[object](), set[object]()
-    for entry in listing.entries:
-        group = entry.columns.get("group")
-        is_training = (entry.columns.get("split") or "train") == "train"
-        (training if is_training else held_out).add(group and group.lower())
-    is_constant = len(training) == 1 and not held_out and not SUBJECTS.search(origin)
-    if None in training or not training or not (training <= held_out or is_constant):
+    table = listing.table
+    groups = keys_of(table.map(lambda group: group and group.lower(), "group"))
+    is_training = np.fromiter(table.map(lambda split: split in (None, "train"), "split"), bool)
+    training, held_out = np.unique(groups[is_training]), groups[~is_training]
+    is_constant = len(training) == 1 and not len(held_out) and not SUBJECTS.search(origin)
+    if hash(None) in training or not len(training) or not (is_constant or np.isin(training, held_out).all()):
         return
-    for entry in listing.entries:
-        entry.columns.pop("group", None)
-    why = "every training row shares its value with a held-out row" if held_out else "it has one value"
+    table.drop("group")
+    why = "every training row shares its value with a held-out row" if len(held_out) else "it has one value"
     listing.layout = re.sub(f"(, with|;) groups from {re.escape(origin)}", "", listing.layout)
     listing.notes.append(f"Rows are not grouped by {origin}: {why}. To group by it, use --group-column.")
     listing.grouped_by = None
-
-
-def _read(entry: Entry, hashes: dict[Path, str | None]) -> tuple[dict[str, Any], Media | None]:
-    media, annotations, problem = None, {}, entry.problem
-    if not problem and not entry.is_readable:
-        problem = "not a kind of file that Synth reads"
-    if not problem and not entry.text_only:
-        try:
-            media = inspect(entry.read(), entry.extension)
-            if entry.annotations and media.kind == "image":
-                from synth.formats.fitting import fit_annotations
-
-                annotations = fit_annotations(entry.annotations, media)
-        except SynthError as error:
-            media, problem = None, str(error)
-    content = sha256(media.data) if media else _text_hash(entry.columns) if entry.text_only else None
-    row: dict[str, Any] = {"split": "train", "weight": 1.0, "origin": "real", "depth": 0}
-    row["group"] = content and content[:ID_LENGTH]
-    row |= {name: value for name, value in entry.columns.items() if value is not None or name not in row}
-    sample_id = digest(
-        entry.name, content, *filter(None, [annotations, entry.further_caption and row["text"]])
-    )
-    row |= annotations | {"id": sample_id, "parents": [], "file": entry.name, "rejected": problem}
-    if isinstance(entry.extract, Clip) and media and content and (recording := hashes.get(entry.path)):
-        row |= entry.extract.lineage(row, recording, content, media.measured["duration"])
-    if row["origin"] != "real" and row["split"] != "train":
-        row["rejected"] = problem or "held-out rows must be real"
-    return row, media
-
-
-def _text_hash(row: dict[str, Any]) -> str | None:
-    return sha256(row["text"].encode()) if row.get("text") else None

@@ -142,10 +142,15 @@ class PartWriter:
         finally:
             self._draft.unlink(missing_ok=True)
 
-    def add(self, media: Media | str | None) -> None:
-        """Store the next row's media. Text lies in the row itself."""
+    def add(self, media: Media | str | dict[str, Any] | None) -> None:
+        """Store the next row's media. Text lies in the row itself.
+
+        For media that is stored already, give the row's storage and measured columns.
+        """
+        if isinstance(media, str):
+            media = {"media": "text", "sha256": sha256(media.encode())}
         if not isinstance(media, Media):
-            self._stored.append({} if media is None else {"media": "text", "sha256": sha256(media.encode())})
+            self._stored.append(media or {})
             return
         place = {"pack_offset": self._pack.tell(), "pack_bytes": len(media.data)}
         kind = {"media": media.kind, "extension": media.extension}
@@ -154,11 +159,13 @@ class PartWriter:
 
     def finish(self, rows: pa.Table, order: Any = None) -> None:
         """Write the rows, one for each call of `add`, optionally rearranged."""
-        pack = digest([stored.get("sha256") for stored in self._stored])
-        if any("pack_bytes" in stored for stored in self._stored):
+        if new := [stored for stored in self._stored if "pack_bytes" in stored and "pack" not in stored]:
+            pack = digest([None if "pack" in stored else stored.get("sha256") for stored in self._stored])
             self._pack.close()
             publish(self._draft, pack_path(self._folder, pack))
-        columns = from_rows([s | {"pack": pack} if "pack_bytes" in s else s for s in self._stored])
+            for stored in new:
+                stored["pack"] = pack
+        columns = from_rows(self._stored)
         absent = [None] * len(rows)
         storage = {field.name: to_arrow(columns.pop(field.name, absent), field.type) for field in STORAGE}
         rows = with_columns(rows, columns | storage)

@@ -5,27 +5,38 @@ import math
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from synth.data.objects import SOFT_COLUMNS
 from synth.data.skeletons import from_text
 from synth.formats.annotations import Annotations, unused_note
 from synth.formats.class_masks import settle_ignore_index
-from synth.formats.listing import Entry, Listing
+from synth.formats.listing import PROBLEM, Entry, Listing
 from synth.formats.source_file import SourceFile
 from synth.formats.tables import Row
 
 PER_BOX = {"source_crowd": "iscrowd", "source_masks": "segmentation", "source_keypoints": "keypoints"}
 CATEGORY_KEYS = ("category", "categories", "label", "category_id", "labels", "class", "name")
 CROWD_KEYS = ("iscrowd", "is_crowd", "ignore")
+READ = {"objects", "captions", "source_box_labels", "source_ignore_index", "source_class_mask", *SOFT_COLUMNS}
 
 
 def read_annotation_cells(listing: Listing) -> None:
     """Move such cells from the entries' columns to their marks."""
     unused: set[str] = set()
-    has_objects = any(_has_boxes(entry.columns.get("objects")) for entry in listing.entries)
+    has_objects = any(map(_has_boxes, listing.table.cells("objects")))
+
+    def read_text_row(columns: Row) -> None:
+        row = Entry("", Path(), columns, None if columns.get("text") else "no text")
+        _read_cells(row, has_objects, unused)
+        columns[PROBLEM] = row.problem
+
     for entry in listing.entries:
-        _read_cells(entry, has_objects, unused)
+        if entry.table and not READ.isdisjoint(entry.table.headings):
+            entry.table.edit(read_text_row)
+        elif not READ.isdisjoint(entry.columns):
+            _read_cells(entry, has_objects, unused)
     listing.notes += unused_note("`objects`", unused) + settle_ignore_index(listing.entries)
 
 

@@ -10,7 +10,7 @@ from synth.formats.annotations import Annotations, Item, label_columns, naming, 
 from synth.formats.box_classes import merged
 from synth.formats.coco_file import CocoFile, CocoImage
 from synth.formats.image_files import Claim, ImageFiles
-from synth.formats.implied_columns import HeadedRows, implied_groups
+from synth.formats.implied_columns import implied_groups
 from synth.formats.listing import Entry, Listing, split_named_in
 from synth.formats.namesakes import entries_for
 from synth.formats.source_file import SourceFile
@@ -48,10 +48,9 @@ def read_coco(
 
 def _group(listing: Listing) -> None:
     """By a field of the images, such as `patient_id` or `video_id`."""
-    table = HeadedRows([entry.columns for entry in listing.entries])
+    table = listing.table
     if groups := implied_groups(table, "group" if "group" in table.headings else None, None, table.headings):
-        for entry, group in zip(listing.entries, groups.values, strict=True):
-            entry.columns["group"] = group
+        table.put("group", groups.values)
         listing.grouped_by = groups.origin
 
 

@@ -4,20 +4,20 @@ import csv
 import re
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from urllib.parse import unquote
 
 from synth.errors import SynthError
-from synth.formats.delimited import LINES_ABOVE_HEADER, split_lines
+from synth.formats.cell_table import CellTable, Spill, batches_of, rows_of
+from synth.formats.delimited import LINES_ABOVE_HEADER, Delimited
 from synth.formats.file_column import FILE_COLUMNS, MEDIA_COLUMNS
 from synth.formats.headings import HEADINGS
 from synth.formats.listing import Entry, media_extension, settle_repeats, split_named_in
 from synth.formats.source_file import read_file
-from synth.formats.tables import Row, plain_name, read_text, tidy
+from synth.formats.tables import Row, plain_name, tidy
 
 ADDRESS = re.compile(r'\s*"?https?://\S+\s*', re.IGNORECASE)
 KNOWN_HEADINGS = {*FILE_COLUMNS, *MEDIA_COLUMNS, *HEADINGS["text"]}
@@ -25,16 +25,8 @@ IMG2DATASET_DIGITS = 9
 LONGEST_LINE = 100_000
 
 
-@dataclass(frozen=True)
-class _Layout:
-    header: list[str]
-    delimiter: str = "\t"
-    skipped: int = 0
-    """The lines above the rows."""
-
-    @property
-    def is_as_published(self) -> bool:
-        return self.delimiter == "\t" and len(self.header) == 2
+def _is_as_published(layout: Delimited) -> bool:
+    return layout.delimiter == "\t" and len(layout.header) == 2
 
 
 def is_conceptual(path: Path) -> bool:
@@ -44,10 +36,10 @@ def is_conceptual(path: Path) -> bool:
 def describes_its_folder(path: Path) -> bool:
     """Many tables hold addresses, so one that was saved anew counts only if it is named for a split."""
     layout = _layout(path)
-    return bool(layout and (layout.is_as_published or split_named_in(path.name)))
+    return bool(layout and (_is_as_published(layout) or split_named_in(path.name)))
 
 
-def _layout(path: Path) -> _Layout | None:
+def _layout(path: Path) -> Delimited | None:
     """A file with a header is an ordinary list. Only the published layout may have lines above its rows."""
     if path.suffix.lower() not in (".tsv", ".csv"):
         return None
@@ -56,10 +48,10 @@ def _layout(path: Path) -> _Layout | None:
     for number, readings in enumerate(lines):
         for delimiter, cells in readings.items():
             if header := _header(cells):
-                layout = _Layout(header, delimiter, number)
+                layout = Delimited(path, delimiter, header, number)
                 if media_extension(cells[header.index("text")]):
                     return None  # a list of credits
-                if layout.is_as_published and path.suffix.lower() == ".tsv":
+                if _is_as_published(layout) and path.suffix.lower() == ".tsv":
                     return layout
                 return None if number or any(map(_is_heading, lines)) else layout
         if _is_heading(readings):
@@ -89,17 +81,16 @@ def _header(cells: list[str]) -> list[str] | None:
     return [{url: "url", text: "text"}.get(place, f"column_{place + 1}") for place in range(len(cells))]
 
 
-def read_conceptual(path: Path, names: list[str]) -> list[Entry]:
+def read_conceptual(path: Path, names: list[str], spill: Spill) -> list[Entry]:
     """`names` are the files below the list's folder. Nothing is fetched: with no images, rows are text."""
-    layout = _layout(path) or _Layout(["text", "url"])
-    rows = [*_rows(path, layout)]
-    files = _files_for(path, [row.get("url") or "" for row in rows], names, layout.skipped)
-    entries, pictured = [], any(files)
+    layout = _layout(path) or Delimited(path, "\t", ["text", "url"])
+    table = CellTable.spilled(batches_of(_rows(layout)), spill)
+    if not (files := _files_for(layout, table, names)):
+        return [Entry(path.name, path, text_only=True, table=table)]
+    entries, rows = [], (row for batch in table.slices(0, table.size) for row in rows_of(batch))
     for number, (row, found) in enumerate(zip(rows, files, strict=True)):
-        entry = Entry(f"{path.name}/{number}", path, row, text_only=not pictured)
-        if not pictured:
-            entry.problem = None if row.get("text") else "no text"
-        elif len(found) != 1:
+        entry = Entry(f"{path.name}/{number}", path, row)
+        if len(found) != 1:
             entry.problem = "several files fit its row" if found else "its image was not downloaded"
         else:
             entry.name, entry.path = found[0], path.parent / found[0]
@@ -108,22 +99,23 @@ def read_conceptual(path: Path, names: list[str]) -> list[Entry]:
     return settle_repeats(entries)
 
 
-def _rows(path: Path, layout: _Layout) -> Iterator[Row]:
-    for number, cells in split_lines(path, read_text(path), layout.delimiter, layout.header, layout.skipped):
+def _rows(layout: Delimited) -> Iterator[Row]:
+    for number, cells in layout.lines():
         if not "".join(cells).strip():
             continue
         row = tidy(dict(zip(layout.header, cells, strict=False)))
-        astray = not ADDRESS.fullmatch(row.get("url") or "") and any(map(ADDRESS.fullmatch, cells))
-        if astray and not layout.is_as_published:
+        is_astray = not _is_as_published(layout) and not ADDRESS.fullmatch(row.get("url") or "")
+        if is_astray and any(map(ADDRESS.fullmatch, cells)):
             raise SynthError(
-                f"{path}, line {number} has its address in another column than the first row does. "
+                f"{layout.path}, line {number} has its address in another column than the first row does. "
                 f"Put quotes around text that holds {layout.delimiter!r}."
             )
         yield row
 
 
-def _files_for(path: Path, addresses: list[str], names: list[str], skipped: int) -> list[list[str]]:
-    """Each row's files, under the way of naming them that fits the most rows."""
+def _files_for(layout: Delimited, table: CellTable, names: list[str]) -> list[list[str]] | None:
+    """Each row's files, under the way of naming them that fits the most rows. None if no row has any."""
+    path = layout.path
     split, by_stem, by_number = split_named_in(path.name), defaultdict(list), defaultdict(list)
     for name in names:
         folder, _, file = name.rpartition("/")
@@ -131,27 +123,43 @@ def _files_for(path: Path, addresses: list[str], names: list[str], skipped: int)
             by_stem[stem := _stem(file)].append(name)
             if stem.isdecimal():
                 by_number[int(stem)].append(name)
-    tails = [_stem(unquote(re.split("[?#]", address)[0].rpartition("/")[2])) for address in addresses]
-    owners = Counter(tail for tail, _ in {*zip(tails, addresses, strict=True)})
-    by_address = [by_stem.get(tail, []) if owners[tail] == 1 else [] for tail in tails]
-    by_checksum = [by_stem.get(f"{i}_{zlib.crc32(a.encode())}", []) for i, a in enumerate(addresses)]
-    first = int(0 not in by_number and len(addresses) in by_number)
-    by_row = [by_number.get(first + i, []) for i in range(len(addresses))]
-    best = max(by_checksum, by_address, by_row, key=lambda files: sum(map(bool, files)))
-    if best is by_row and skipped:
+    if not by_stem:
+        return None
+    addresses = (address or "" for address in table.cells("url"))
+    owners = Counter(map(_tail, {address for address in addresses if _tail(address) in by_stem}))
+    first = int(0 not in by_number and table.size in by_number)
+
+    def by_checksum(number: int, address: str) -> list[str]:
+        return by_stem.get(f"{number}_{zlib.crc32(address.encode())}", [])
+
+    def by_address(number: int, address: str) -> list[str]:
+        return by_stem[tail] if owners[tail := _tail(address)] == 1 else []
+
+    def by_row(number: int, address: str) -> list[str]:
+        return by_number.get(first + number, [])
+
+    def files(naming: Callable[[int, str], list[str]]) -> Iterable[list[str]]:
+        return (naming(number, address or "") for number, address in enumerate(table.cells("url")))
+
+    best = max(by_checksum, by_address, by_row, key=lambda naming: sum(map(bool, files(naming))))
+    if best is by_row and layout.skipped:
         raise SynthError(
             f"The images beside {path} are numbered by row, but its first line has no address, so it is "
             "unclear which row is the first. Remove that line, or give it an address."
         )
     if best is by_row and not first and 0 not in by_number:
-        name = next(files[0] for files in by_row if files)
+        name = next(found[0] for found in files(by_row) if found)
         if len(Path(name).stem) != IMG2DATASET_DIGITS:
             raise SynthError(
-                f"The images beside {path} are numbered, but there is no 0 and no {len(addresses)}, so "
+                f"The images beside {path} are numbered, but there is no 0 and no {table.size}, so "
                 f"{name} could belong to either of two rows. If they count from 0, add an empty file 0.jpg; "
-                f"if from 1, {len(addresses)}.jpg."
+                f"if from 1, {table.size}.jpg."
             )
-    return best
+    return [*files(best)] if any(files(best)) else None
+
+
+def _tail(address: str) -> str:
+    return _stem(unquote(re.split("[?#]", address)[0].rpartition("/")[2]))
 
 
 def _stem(file: str) -> str:

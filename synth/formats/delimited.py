@@ -1,19 +1,28 @@
 """CSV and TSV text, as people really save it, and the search for a table's header."""
 
 import csv
-import io
 from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
 
 from synth.errors import SynthError, some
+from synth.formats.cell_table import BATCH_ROWS, Batch, Row, batches_of
 from synth.formats.listing import has_media_ending
 
 DELIMITERS = ",\t;|"
 LINES_ABOVE_HEADER = 50
+BLOCK_BYTES = 1 << 20
+READ_OTHERWISE = r'^ +"|\r|\n$'
+"""In a cell from Arrow: a space before a quote, a line ending from Windows, or a quote that is not closed."""
 
 Lines = Iterator[tuple[int, list[str]]]
 """Rows of cells, each after the number of its first line."""
@@ -24,12 +33,112 @@ def plain_name(header: str) -> str:
     return "_".join(header.lower().replace("-", " ").split())
 
 
-def read_delimited(
-    path: Path, text: str, key_columns: Collection[str], any_header: bool = False
-) -> tuple[list[str], Lines]:
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            yield file
+    except UnicodeDecodeError as error:
+        raise SynthError(f"{path} is not UTF-8 text. Save it as UTF-8 and try again.") from error
+    except csv.Error as error:
+        raise SynthError(f"{path} is not a readable table: {error}.") from error
+
+
+@dataclass
+class Delimited:
+    """A file whose delimiter and header are known."""
+
+    path: Path
+    delimiter: str
+    header: list[str]
+    skipped: int = 0
+    """The lines above the rows."""
+
+    def lines(self) -> Lines:
+        """The cells of each row, less any repeat of the header."""
+        path, header, start, has_ended = self.path, self.header, self.skipped + 1, False
+
+        def below(file: TextIO) -> Iterator[str]:
+            nonlocal has_ended
+            yield from islice(file, self.skipped, None)
+            has_ended = True
+
+        quoting: Any = csv.QUOTE_MINIMAL if self._quotes_cells else csv.QUOTE_NONE
+        with open_text(path) as file:
+            reader = csv.reader(below(file), delimiter=self.delimiter, skipinitialspace=True, quoting=quoting)
+            for cells in reader:
+                number, start = start, self.skipped + reader.line_num + 1
+                if not cells:
+                    continue
+                if len(cells) > len(header) and any(cell.strip() for cell in cells[len(header) :]):
+                    raise SynthError(
+                        f"{path}, line {number} has {len(cells)} cells under {len(header)} headings. "
+                        f"Put quotes around text that holds {self.delimiter!r}."
+                    )
+                if has_ended and cells[-1].endswith("\n"):
+                    raise SynthError(f"{path}, line {number} opens a quote that is never closed.")
+                if cells[0].strip() != header[0] or [cell.strip() for cell in cells] != header:
+                    yield number, cells
+
+    def batches(self) -> Iterator[Batch]:
+        """The rows of `lines`. Arrow reads them several times faster, for as long as they are regular."""
+        done = 0
+        with suppress(pa.ArrowInvalid):
+            for block in self._blocks():
+                if self.header.count("") > 1 or not self._is_regular(block):
+                    break
+                for start in range(0, len(block), BATCH_ROWS):
+                    yield block.slice(start, BATCH_ROWS).to_pydict()
+                done += len(block)
+            else:
+                return
+        yield from batches_of(under(self.header, cells) for _, cells in islice(self.lines(), done, None))
+
+    def _blocks(self) -> Iterator[pa.RecordBatch]:
+        reading = arrow_csv.ReadOptions(
+            use_threads=False, block_size=BLOCK_BYTES, skip_rows=self.skipped, column_names=self.header
+        )
+        parsing = arrow_csv.ParseOptions(
+            delimiter=self.delimiter, quote_char=self._quotes_cells and '"', newlines_in_values=True
+        )
+        as_text = arrow_csv.ConvertOptions(column_types=dict.fromkeys(self.header, pa.string()))
+        with pa.OSFile(bytes(self.path)) as file:
+            yield from arrow_csv.open_csv(file, reading, parsing, as_text)
+
+    def _is_regular(self, block: pa.RecordBatch) -> bool:
+        """Whether `lines` gives the same rows. Arrow itself stops at one that is ragged."""
+        doubts = [pc.equal(pc.utf8_ltrim(block[name], " "), "") for name in self.header if not name]
+        is_header = pa.scalar(True)
+        for name, cells in zip(self.header, block.columns, strict=True):
+            doubts.append(pc.match_substring_regex(cells, READ_OTHERWISE))
+            doubts.append(pc.greater(pc.binary_length(cells), csv.field_size_limit()))
+            is_header = pc.and_(is_header, pc.equal(pc.utf8_trim_whitespace(cells), name))
+        return not any(pc.any(doubt).as_py() for doubt in (*doubts, is_header))
+
+    @cached_property
+    def _quotes_cells(self) -> bool:
+        """A TSV file may quote as spreadsheets do. In most, a quote is part of the text."""
+        if self.delimiter != "\t":
+            return True
+        with open_text(self.path) as file:
+            if not any('"' in text for text in iter(lambda: file.read(BLOCK_BYTES), "")):
+                return False
+            file.seek(0)
+            try:
+                rows = csv.reader(file, delimiter="\t", strict=True)
+                return not any("\t" in cell and "\n" in cell for cells in rows for cell in cells)
+            except csv.Error:
+                return False
+
+
+def under(header: list[str], cells: list[str]) -> Row:
+    return {name: cell for name, cell in zip(header, cells, strict=False) if name or cell}
+
+
+def open_delimited(path: Path, key_columns: Collection[str], any_header: bool = False) -> Delimited:
     """A header of one column fits any delimiter, so the one that the file's name implies goes first."""
-    top = [*islice(io.StringIO(text), LINES_ABOVE_HEADER)]
-    with _parsing(path):
+    with open_text(path) as file:
+        top = [*islice(file, LINES_ABOVE_HEADER)]
         readings = {
             mark: [next(csv.reader([line], delimiter=mark, skipinitialspace=True), []) for line in top]
             for mark in "\t" * (path.suffix.lower() == ".tsv") + DELIMITERS
@@ -44,8 +153,7 @@ def read_delimited(
         place = likely_header(readings[delimiter])
     else:
         raise no_header(path, key_columns)
-    header = checked_header(path, readings[delimiter][place])
-    return header, split_lines(path, text, delimiter, header, place + 1)
+    return Delimited(path, delimiter, checked_header(path, readings[delimiter][place]), place + 1)
 
 
 def keyed_header(rows: list[list[str]], key_columns: Collection[str]) -> int | None:
@@ -81,44 +189,3 @@ def checked_header(path: Path, cells: list[str]) -> list[str]:
 
 def no_header(path: Path, key_columns: Collection[str]) -> SynthError:
     return SynthError(f"{path} needs a header line with one of these columns: {', '.join(key_columns)}.")
-
-
-def split_lines(path: Path, text: str, delimiter: str, header: list[str], skipped: int = 0) -> Lines:
-    """The cells of each row below the first `skipped` lines, less any repeat of the header."""
-    quoting: Any = csv.QUOTE_NONE if delimiter == "\t" and not _quotes_cells(text) else csv.QUOTE_MINIMAL
-    lines = islice(io.StringIO(text), skipped, None)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, quoting=quoting)
-    start, width = skipped + 1, len(header)
-    with _parsing(path):
-        for cells in reader:
-            number, start = start, skipped + reader.line_num + 1
-            if not cells:
-                continue
-            if len(cells) > width and any(cell.strip() for cell in cells[width:]):
-                raise SynthError(
-                    f"{path}, line {number} has {len(cells)} cells under {width} headings. "
-                    f"Put quotes around text that holds {delimiter!r}."
-                )
-            if cells[-1].endswith("\n") and text.endswith(cells[-1]):
-                raise SynthError(f"{path}, line {number} opens a quote that is never closed.")
-            if cells[0].strip() != header[0] or [cell.strip() for cell in cells] != header:
-                yield number, cells
-
-
-@contextmanager
-def _parsing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except csv.Error as error:
-        raise SynthError(f"{path} is not a readable table: {error}.") from error
-
-
-def _quotes_cells(text: str) -> bool:
-    """Whether a TSV file quotes as spreadsheets do. In most, a quote is part of the text."""
-    if '"' not in text:
-        return False
-    try:
-        rows = csv.reader(io.StringIO(text), delimiter="\t", strict=True)
-        return not any("\t" in cell and "\n" in cell for cells in rows for cell in cells)
-    except csv.Error:
-        return False

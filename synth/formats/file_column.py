@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from synth.formats.cell_table import CellTable
 from synth.formats.files import FileIndex, as_written
 from synth.formats.headings import HEADINGS
 from synth.formats.implied_columns import plain_value, squeezed
@@ -77,9 +78,10 @@ class FileColumn:
         return found
 
 
-def find_file_column(path: Path, rows: list[Row], files: FileIndex) -> FileColumn | None:
+def find_file_column(path: Path, table: CellTable, files: FileIndex) -> FileColumn | None:
     """One with a usual heading, or else any whose cells are the names of files, with or without endings."""
-    sample = rows[:SAMPLE_ROWS] + rows[SAMPLE_ROWS :: len(rows) // SAMPLE_ROWS + 1]
+    further = range(SAMPLE_ROWS, table.size, table.size // SAMPLE_ROWS + 1)
+    sample = table.take([*range(min(SAMPLE_ROWS, table.size)), *further])
     headings = {plain_name(heading): heading for row in sample for heading in row}
     has_text = not headings.keys().isdisjoint(HEADINGS["text"])
     files = files.nearby if has_text else files
@@ -97,7 +99,7 @@ def find_file_column(path: Path, rows: list[Row], files: FileIndex) -> FileColum
         if heading in usual or _has_endings(sample, heading):
             if column.found_in(sample):
                 return column
-        elif _holds_ids(column, sample, len(rows), has_text):
+        elif _holds_ids(column, sample, table.size, has_text):
             return column
     is_manifest = not headings.keys().isdisjoint(("offset", "duration"))
     return FileColumn(path, usual[0], files) if usual and (is_manifest or not has_text) else None

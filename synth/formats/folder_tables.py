@@ -131,7 +131,7 @@ def _read(table: SourceTable, name: str, reading: Reading, listed: Listed, has_c
     if table.file_column and is_made_up(name, rows):
         return _read_submission(table, reading, listed)
     if table.file_column and is_solution(name):
-        table.rows = [*zip(dict(table.rows), answers(rows, table.file_column.heading), strict=True)]
+        table.replace_rows([*zip(dict(table.rows), answers(rows, table.file_column.heading), strict=True)])
     entries = read_list(table, reading, lone_label=_is_for_labels(name) and not has_classes)
     if len(table.headings) == 1 and (absent := sum(entry.problem == "missing file" for entry in entries)):
         reading.note(f"{name} names {absent:,} files that are not there.")
@@ -157,7 +157,7 @@ def _read_submission(table: SourceTable, reading: Reading, listed: Listed) -> li
     if not SUBMISSION.search(table.path.name):
         return []
     heading = table.file_column.heading
-    table.rows = [(place, {heading: row.get(heading)}) for place, row in table.rows]
+    table.replace_rows([(place, {heading: row.get(heading)}) for place, row in table.rows])
     entries = [e for e in read_list(table, reading) if not e.problem and e.name not in listed.rows]
     for entry in entries:
         entry.columns["split"] = "test"

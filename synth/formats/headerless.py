@@ -2,10 +2,11 @@
 
 import csv
 import re
+from itertools import islice
 from pathlib import Path
 from statistics import median
 
-from synth.formats.delimited import LINES_ABOVE_HEADER, split_lines
+from synth.formats.delimited import LINES_ABOVE_HEADER, Delimited, open_text
 from synth.formats.file_column import KEY_COLUMNS, SAMPLE_ROWS, FileColumn
 from synth.formats.listing import has_media_ending, media_extension
 from synth.formats.reading import Reading
@@ -24,13 +25,12 @@ def read_headerless(path: Path, reading: Reading) -> list[tuple[str, Row]] | Non
         return None
     if path.name == "train_test_split.txt" and path.with_name("images.txt").is_file():
         return _numbered_splits(path, reading)
-    text = read_text(path)
-    if not (found := _first_row(path, text, reading)):
+    if not (found := _first_row(path, reading)):
         return None
     skipped, delimiter, file_place = found
-    written = text.split("\n")[skipped:]
+    written = read_text(path).split("\n")[skipped:]
     if delimiter in ",;":
-        lines = [*split_lines(path, text, delimiter, [""] * len(_cells(written[0], delimiter)), skipped)]
+        lines = [*Delimited(path, delimiter, [""] * len(_cells(written[0], delimiter)), skipped).lines()]
     else:
         lines = [(number, _cells(line, delimiter)) for number, line in enumerate(written, skipped + 1)]
     lines = [
@@ -55,13 +55,14 @@ def _numbered_splits(path: Path, reading: Reading) -> list[tuple[str, Row]]:
     return [(f"{path}, image {key}", row) for key, row in rows]
 
 
-def _first_row(path: Path, text: str, reading: Reading) -> tuple[int, str, int] | None:
+def _first_row(path: Path, reading: Reading) -> tuple[int, str, int] | None:
     """The number of lines above it, its delimiter, and the place of its file, unless a header comes first."""
     is_list = path.suffix.lower() in LIST_SUFFIXES
     column = FileColumn(path, "file", reading.files if is_list else reading.files.nearby, searches=True)
     # A folder may hold only some of the files that its split lists name.
-    tried = -1 if is_list and split_mentioned(path.name) else LINES_ABOVE_HEADER
-    lines = text.split("\n", tried)[: None if tried < 0 else tried]
+    tried = None if is_list and split_mentioned(path.name) else LINES_ABOVE_HEADER
+    with open_text(path) as file:
+        lines = [line.removesuffix("\n") for line in islice(file, tried)]
     for number, line in enumerate(lines):
         annotations = "" if LIBRISPEECH.fullmatch(path.name) else "|\t;,"
         delimiter = next((mark for mark in annotations if mark in line), " " if is_list else ",")
@@ -72,7 +73,7 @@ def _first_row(path: Path, text: str, reading: Reading) -> tuple[int, str, int] 
         found = column.find({"file": cells[place] or None})
         if not found or not media_extension(found[0].name):
             continue
-        if cells[place].isdecimal() and not column.may_number(found, len(text.splitlines())):
+        if cells[place].isdecimal() and not column.may_number(found, len(read_text(path).splitlines())):
             return None
         for earlier in reversed(range(number)):
             above = _cells(lines[earlier], delimiter)

@@ -3,6 +3,8 @@
 import json
 import math
 import re
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +14,17 @@ import pyarrow.parquet as pq
 from synth.data.columns import OWN
 from synth.data.objects import COLUMNS
 from synth.errors import SynthError
+from synth.formats.cell_table import ABSENT, Batch, CellTable
 from synth.formats.files import FileIndex
 from synth.formats.hub import card_features, class_column, with_class_names
 from synth.formats.implied_columns import (
-    HeadedRows,
     divides_people,
     implied_groups,
     implied_labels,
     implied_splits,
     squeezed,
 )
-from synth.formats.listing import ChosenColumns, Entry
+from synth.formats.listing import ChosenColumns
 from synth.formats.reading import TOLD, Reading
 from synth.formats.split_names import split_called
 from synth.formats.tables import Row, declared_features, plain_name
@@ -48,29 +50,40 @@ def to_columns(
     path: Path | None = None,
     lone_label: bool = False,
 ) -> list[Row]:
-    """Each row, given after its place in the source, with our columns under their names and types.
+    """Each row, given after its place in the source, as `settle_columns` leaves it."""
+    own, columns = (
+        reading or Reading(Path(), FileIndex(Path()), ChosenColumns()),
+        [{**row} for _, row in rows],
+    )
+    settle_columns(CellTable.of(columns), lambda number: rows[number][0], own, path, lone_label)
+    if own.refusals and not reading:
+        raise SynthError(own.refusals[0])
+    return columns
 
-    `path` is the table's, whose class numbers Hugging Face may have named. With `lone_label`, a table's only
-    column is its label, whatever the heading.
+
+def settle_columns(
+    table: CellTable, place_of: Callable[[int], str], reading: Reading, path: Path | None, lone_label: bool
+) -> None:
+    """Give our columns their names and types. A cell that makes no sense is a refusal, and empties the rows.
+
+    Args:
+        table: The source's cells, which are changed.
+        place_of: Gives the place of a row in the source.
+        reading: What the user chose, and where remarks go.
+        path: The table's, whose class numbers Hugging Face may have named.
+        lone_label: Whether a table's only column is its label, whatever the heading.
     """
-    if reading is None:
-        reading = Reading(Path(), FileIndex(Path()), ChosenColumns())
-        columns = to_columns(rows, reading)
-        if reading.refusals:
-            raise SynthError(reading.refusals[0])
-        return columns
     declared = declared_features(path) if path else {}
     stated = card_features(path, reading.root, reading.note) if path else {}
     for heading in stated.keys() - declared:
-        for row in (row for _, row in rows if heading in row):
-            row[heading] = with_class_names(row[heading], stated[heading])
-    table, chosen = HeadedRows([row for _, row in rows]), reading.chosen
+        table.change(heading, partial(with_class_names, feature=stated[heading]))
+    chosen = reading.chosen
     reading.headings.update(table.headings)
     names = _column_names(table, chosen, class_column(declared) or class_column(stated))
     ours = {name: heading for heading, name in names.items() if name in TOLD}
     spare = [heading for heading, name in names.items() if name not in HEADINGS]
     implied = {"group": implied_groups(table, ours.get("group"), chosen.group, spare)}
-    if chosen.group and rows and not implied["group"]:
+    if chosen.group and table.size and not implied["group"]:
         reading.note(f"Some tables give no {chosen.group}, so each of their rows is its own group.")
     if "split" not in ours:
         implied["split"] = implied_splits(table, spare, reading.note)
@@ -82,23 +95,32 @@ def to_columns(
         # A test table lacks the label that its training table has, and must not offer another.
         if label and label.origin in reading.origins.get("label", [label.origin]):
             implied["label"], reading.label_is_guessed = label, True
-    renamed = [{names[heading]: value for heading, value in row.items()} for row in table.rows]
     for name in TOLD:
         if found := implied.get(name):
             if found.headings:
                 reading.credit(name, found.origin)
-            for row, value in zip(renamed, found.values, strict=True):
-                row[name] = value
-        elif name in ours and any(cell is not None for cell in table.cells(ours[name])):
+            table.put(f" {name}", found.values)  # no heading starts with a space
+            names[f" {name}"] = name
+        elif name in ours and table.is_filled(ours[name]):
             reading.credit(name, f"the column {ours[name]}")
-    try:
-        return [typed(row, place) for (place, _), row in zip(rows, renamed, strict=True)]
-    except SynthError as error:
-        reading.refusals.append(str(error))
-        return [{} for _ in rows]
+    if any(heading != name for heading, name in names.items()):
+        table.rewrite(partial(_renamed, names))
+    if fault := _convert(table, place_of):
+        reading.refusals.append(fault)
+        table.rewrite(lambda batch: {})
 
 
-def _column_names(table: HeadedRows, chosen: ChosenColumns, class_column: str | None) -> dict[str, str]:
+def _renamed(names: dict[str, str], batch: Batch) -> Batch:
+    """Several headings may fill one column, as `Text` in some rows and `text` in others do."""
+    renamed: Batch = {}
+    for heading, cells in batch.items():
+        if earlier := renamed.get(names[heading]):
+            cells = [old if new is ABSENT else new for old, new in zip(earlier, cells, strict=True)]
+        renamed[names[heading]] = cells
+    return renamed
+
+
+def _column_names(table: CellTable, chosen: ChosenColumns, class_column: str | None) -> dict[str, str]:
     """What each heading is called in the dataset. One that would clash with ours gains `source_`."""
     headings = {heading: plain_name(heading) for heading in table.headings}
     wanted = dict(HEADINGS)
@@ -108,9 +130,8 @@ def _column_names(table: HeadedRows, chosen: ChosenColumns, class_column: str | 
         wanted["label"] += (plain_name(class_column),)
     if chosen.group:
         wanted["group"] = tuple(name for name in wanted["group"] if squeezed(name) == squeezed(chosen.group))
-    stated = (table.cells(heading) for heading, plain in headings.items() if plain == "origin")
-    origins = {str(cell) for cells in stated for cell in cells}
-    if not origins or not origins <= set(ORIGINS):
+    stated = [heading for heading, plain in headings.items() if plain == "origin" and table.size]
+    if not stated or not all(cell in ORIGINS for heading in stated for cell in table.cells(heading)):
         del wanted["origin"], wanted["depth"]
         arms = [heading for heading, plain in headings.items() if plain == "group"]
         if arms and not chosen.group and divides_people(table, arms[0]):
@@ -133,27 +154,41 @@ def _give_name(names: dict[str, str], heading: str, name: str) -> None:
     names[heading] = name
 
 
-def typed(row: Row, place: str) -> Row:
+class _BadCell(Exception):
+    """Its arguments are the cell as written, and what is wrong with it."""
+
+
+def _convert(table: CellTable, place_of: Callable[[int], str]) -> str | None:
+    """Give our columns their types, or say which cell cannot have its type."""
     for name in ("label", "text", "group", "split"):
-        if row.get(name) is not None:
-            row[name] = as_text(row[name])
-    if row.get("split"):
-        if not (split := split_called(row["split"])):
-            raise SynthError(f"{place}: the split '{row['split']}' is not train, validation or test.")
-        row["split"] = split
-    for name, kind in (("weight", float), ("depth", int)):
-        if row.get(name) is not None:
-            row[name] = kind(_number(str(row[name]), name, place))
-    return row
+        if table.types(name) - {str}:
+            table.change(name, as_text)
+    for name, convert in (("split", _split), ("weight", _number), ("depth", lambda cell: int(_number(cell)))):
+        try:
+            table.change(name, convert)
+        except _BadCell as bad:
+            written, fault = bad.args
+            number = next(n for n, cell in enumerate(table.cells(name)) if str(cell) == written)
+            return f"{place_of(number)}: the {name} '{written}' {fault}."
+    return None
 
 
-def _number(written: str, column: str, place: str) -> float:
+def _split(written: str) -> str:
+    if not (split := split_called(written)):
+        raise _BadCell(written, "is not train, validation or test")
+    return split
+
+
+def _number(cell: Any) -> float:
+    written = str(cell)
     try:
-        number = float(written.replace(",", ".") if DECIMAL_COMMA.fullmatch(written) else written)
+        number = float(
+            written.replace(",", ".") if "," in written and DECIMAL_COMMA.fullmatch(written) else written
+        )
     except ValueError:
         number = math.nan
     if not 0 <= number < math.inf:
-        raise SynthError(f"{place}: the {column} '{written}' is not a plain number from 0 up, such as 1.5.")
+        raise _BadCell(written, "is not a plain number from 0 up, such as 1.5")
     return number
 
 
@@ -161,19 +196,21 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
-def settle_types(entries: list[Entry]) -> None:
+def settle_types(table: CellTable) -> None:
     """A column whose values have no common type that Parquet can hold becomes text."""
-    for name in {name for entry in entries for name in entry.columns}:
+    for name in table.headings:
         try:
-            _try_storing(pa.array([entry.columns.get(name) for entry in entries]))
+            schemas = {pa.schema({name: pa.array(cells).type}) for cells in table.batches(name)}
+            [common] = pa.unify_schemas([*schemas], promote_options="permissive").types
+            for cells in table.batches(name) if len({s.types[0] for s in schemas} - {pa.null()}) > 1 else ():
+                pa.array(cells, common)  # a float holds no very large whole number
+            _try_storing(common)
         except (pa.ArrowException, OverflowError, OSError):
-            for entry in entries:
-                if entry.columns.get(name) is not None:
-                    entry.columns[name] = as_text(entry.columns[name])
+            table.change(name, as_text)
 
 
-def _try_storing(values: pa.Array) -> None:
+def _try_storing(kind: pa.DataType) -> None:
     """Parquet writes no empty object, and does not read back lists that are nested very deep."""
-    if pa.types.is_nested(values.type):
-        pq.write_table(pa.table({"column": values[:0]}), stored := pa.BufferOutputStream())
+    if pa.types.is_nested(kind):
+        pq.write_table(pa.schema({"column": kind}).empty_table(), stored := pa.BufferOutputStream())
         pq.read_schema(pa.BufferReader(stored.getvalue()))

@@ -2,15 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from statistics import median
+from functools import partial
+from itertools import repeat
 from typing import Any
 
+import numpy as np
+
 from synth.errors import some
+from synth.formats.cell_table import CellTable, keys_of
 from synth.formats.listing import has_media_ending
 from synth.formats.split_names import split_called, split_mentioned, words_in
-from synth.formats.tables import Row
 
 LABELS = (
     *("classname", "classlabel", "labelname", "categoryname", "labels", "target", "primarylabel"),
@@ -48,22 +51,11 @@ MAX_LABEL_WORDS = 6
 MAX_SPLIT_NAMES = 100
 
 
-class HeadedRows:
-    def __init__(self, rows: list[Row]) -> None:
-        self.rows = rows
-        self.headings = [*dict.fromkeys(heading for row in rows for heading in row)]
-
-    def cells(self, heading: str) -> list[Any]:
-        return [row.get(heading) for row in self.rows]
-
-    def counts(self, heading: str) -> Counter[str]:
-        return Counter(str(cell) for cell in self.cells(heading) if cell is not None)
-
-
 @dataclass
 class Implied:
     headings: list[str]
-    values: list[Any]
+    values: Iterable[Any]
+    """One for each row. It may be a stream, which is read once."""
 
     @property
     def origin(self) -> str:
@@ -97,9 +89,7 @@ def _truth(cell: Any) -> bool | None:
     return TRUTH.get(plain_value(cell).lower())
 
 
-def implied_groups(
-    table: HeadedRows, own: str | None, chosen: str | None, spare: list[str]
-) -> Implied | None:
+def implied_groups(table: CellTable, own: str | None, chosen: str | None, spare: list[str]) -> Implied | None:
     """The coarsest column. Where its cell is blank, the next one groups the row, or else nothing does."""
     if chosen:
         headings = _among(table.headings, [squeezed(chosen)])
@@ -111,26 +101,34 @@ def implied_groups(
             *filter(None, [own]),
             *(h for h in _among(spare, GROUPS) if len(annotations) < 2 or h not in annotations),
         ]
-    columns = {heading: [*map(group_in, table.cells(heading))] for heading in headings}
-    filled = [heading for heading in headings if any(columns[heading])]
+    filled = [heading for heading in headings if any(table.map(group_in, heading))]
     if not filled:
-        return Implied([], [None] * len(table.rows)) if own else None
-    groups, used = columns[filled[0]], filled[:1]
+        return Implied([], repeat(None, table.size)) if own else None
+    groups, used = partial(table.map, group_in, filled[0]), filled[:1]
     for heading in filled[1:]:
-        pairs = [*zip(groups, columns[heading], strict=True)]
-        if any(finer and not group for group, finer in pairs):
-            known = {finer: group for group, finer in pairs if group}
-            groups = [group or (finer and known.get(finer, f"{heading} {finer}")) for group, finer in pairs]
+        pairs = zip(groups(), table.map(group_in, heading), strict=True)
+        if strays := {finer: f"{heading} {finer}" for group, finer in pairs if finer and not group}:
+            pairs = zip(groups(), table.map(group_in, heading), strict=True)
+            strays |= {finer: group for group, finer in pairs if group and finer in strays}
+            groups = partial(_or_finer, groups, table, heading, strays)
             used.append(heading)
-    return Implied(used, groups)
+    return Implied(used, groups())
 
 
-def divides_people(table: HeadedRows, heading: str) -> bool:
+def _or_finer(
+    groups: Callable[[], Iterator[Any]], table: CellTable, heading: str, strays: dict[str, str]
+) -> Iterator[Any]:
+    pairs = zip(groups(), table.map(group_in, heading), strict=True)
+    return (group or strays.get(finer) for group, finer in pairs)
+
+
+def divides_people(table: CellTable, heading: str) -> bool:
     """Whether a column named `group` is the arm of a study or the like, with one person in several."""
     for person in _among(table.headings, (f"{person}id" for person in PEOPLE)):
-        pairs = {(group_in(row.get(person)), group_in(row.get(heading))) for row in table.rows}
-        people = [who for who, group in pairs if who and group]
-        if len(people) > len({*people}):
+        people, groups = (keys_of(table.map(group_in, name)) for name in (person, heading))
+        stated = np.flatnonzero((people != hash(None)) & (groups != hash(None)))
+        order = stated[np.argsort(people[stated])]
+        if ((np.diff(people[order]) == 0) & (np.diff(groups[order]) != 0)).any():
             return True
     return False
 
@@ -139,34 +137,43 @@ def group_in(cell: Any) -> str | None:
     return None if (text := plain_value(cell)).lower() in NO_GROUP else text
 
 
-def implied_splits(table: HeadedRows, spare: list[str], note: Callable[[str], object]) -> Implied | None:
+def implied_splits(table: CellTable, spare: list[str], note: Callable[[str], object]) -> Implied | None:
     """A column in which most cells name splits, or one of true and false such as fastai's `is_valid`."""
     spare = [h for h in spare if not FORMER.match(squeezed(h)) and squeezed(h) not in LABELS]
     usual = _among(spare, SPLITS) + [h for h in spare if SPLIT_HEADING.search(squeezed(h))]
     for heading in dict.fromkeys(usual + spare):
-        counts, is_clear = table.counts(heading), heading in usual and squeezed(heading) not in VAGUE_SPLITS
+        counts, is_clear = _counts(table, heading), heading in usual and squeezed(heading) not in VAGUE_SPLITS
         if splits := _splits_by_cell(heading, counts, heading in usual, is_clear):
             if unknown := sorted(cell for cell in counts if not splits[cell]):
                 note(
                     f"In the column {heading}, {some(unknown)} names no split, so such rows are not held out."
                 )
-            return Implied([heading], [splits.get(str(cell)) for cell in table.cells(heading)])
+            return Implied([heading], map(splits.get, map(str, table.cells(heading))))
         if counts and is_clear and not _flagged_split(heading, spare):
             note(f"The column {heading} gives no split: its cells are not train, validation or test.")
-    found = Implied([], [None] * len(table.rows))
+    columns: dict[str, Iterator[str | None]] = {}
     flagged = {heading: split for heading in spare if (split := _flagged_split(heading, spare))}
     for heading in sorted(
         flagged, key=lambda heading: ("test", "validation", "train").index(flagged[heading])
     ):
-        flags = [*map(_truth, table.cells(heading))]
-        if_true, if_false = flagged[heading], "test" if flagged[heading] == "train" else None
-        if "valid" in words_in(heading) and flags.count(True) > 0.75 * len(flags):
+        flags, split = Counter(table.map(_truth, heading)), flagged[heading]
+        if "valid" in words_in(heading) and flags[True] > 0.75 * table.size:
             note(f"The column {heading} gives no split: it is true of most rows, so it may mean 'checked'.")
-        elif any(flag is not None for flag in flags):
-            told = [None if flag is None else if_true if flag else if_false for flag in flags]
-            found.values = [earlier or split for earlier, split in zip(found.values, told, strict=True)]
-            found.headings.append(heading)
-    return found if found.headings else None
+        elif flags[True] or flags[False]:
+            told = {True: split, False: "test" if split == "train" else None}
+            columns[heading] = map(told.get, table.map(_truth, heading))
+    firsts = (next(filter(None, splits), None) for splits in zip(*columns.values(), strict=True))
+    return Implied([*columns], firsts) if columns else None
+
+
+def _counts(table: CellTable, heading: str) -> Counter[str]:
+    """Counting stops once there are too many values for names of splits."""
+    counts: Counter[str] = Counter()
+    for cells in table.batches(heading):
+        counts.update(str(cell) for cell in cells if cell is not None)
+        if len(counts) > MAX_SPLIT_NAMES:
+            break
+    return counts
 
 
 def _splits_by_cell(
@@ -197,32 +204,37 @@ def _flagged_split(heading: str, headings: list[str]) -> str | None:
 
 
 def implied_labels(
-    table: HeadedRows, spare: list[str], lone: bool, note: Callable[[str], object]
+    table: CellTable, spare: list[str], lone: bool, note: Callable[[str], object]
 ) -> Implied | None:
     """A usual heading over short values; or columns of 0 and 1 with one 1 in each row; or the only column."""
     spare = [heading for heading in spare if heading != "unnamed"]
     for heading in _among(spare, LABELS) or (spare if lone and len(spare) == 1 else []):
-        if _are_classes(cells := table.cells(heading)):
-            return Implied([heading], [plain_value(cell) or None for cell in cells])
+        if _are_classes(table, heading):
+            return Implied([heading], table.map(lambda cell: plain_value(cell) or None, heading))
     binary = _binary(table, spare)
     if len(binary) < 2:
         return None
-    marked = [[heading for heading in binary if _truth(row[heading])] for row in table.rows]
-    if all(len(headings) == 1 for headings in marked):
-        return Implied(binary, [headings[0] for headings in marked])
+    if all(sum(flags) == 1 for flags in _flags(table, binary)):
+        return Implied(binary, (binary[flags.index(True)] for flags in _flags(table, binary)))
     note(f"The columns {some(binary)} give no label: some rows mark none of them, or several.")
     return None
 
 
-def _binary(table: HeadedRows, headings: list[str]) -> list[str]:
-    return [h for h in headings if all(_truth(row.get(h)) is not None for row in table.rows)]
+def _flags(table: CellTable, headings: list[str]) -> Iterator[tuple[bool, ...]]:
+    return zip(*(table.map(_truth, heading) for heading in headings), strict=True)
 
 
-def _are_classes(cells: list[Any]) -> bool:
+def _binary(table: CellTable, headings: list[str]) -> list[str]:
+    return [heading for heading in headings if None not in table.map(_truth, heading)]
+
+
+def _are_classes(table: CellTable, heading: str) -> bool:
     """Not sentences, measurements, addresses or files."""
-    if any(isinstance(cell, list | dict | bytes) for cell in cells):
+    if table.types(heading) & {list, dict, bytes}:
         return False
-    values = {*map(plain_value, cells)} - {""}
-    if not values or median(len(value.split()) for value in values) > MAX_LABEL_WORDS:
-        return False
-    return not any(FRACTION.fullmatch(value) or "://" in value or has_media_ending(value) for value in values)
+    words = []
+    for value in filter(None, table.distinct(plain_value, heading)):
+        if FRACTION.fullmatch(value) or "://" in value or has_media_ending(value):
+            return False
+        words.append(len(value.split()))
+    return bool(words and np.median(words) <= MAX_LABEL_WORDS)

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -9,17 +10,23 @@ from typing import Any
 
 from synth.data.media import KINDS
 from synth.formats.annotations import Annotations
+from synth.formats.cell_table import CellTable
 from synth.formats.source_file import SourceFile
 from synth.formats.split_names import split_called, split_mentioned
+
+PROBLEM = "rejected"
+"""The column in which an entry's table may hold each row's problem."""
 
 
 @dataclass(slots=True)
 class Entry(SourceFile):
-    """A candidate row: a file, and what the source says about it."""
+    """A candidate row: a file, and what the source says about it. One with a `table` stands for many."""
 
     columns: dict[str, Any] = field(default_factory=dict)
     problem: str | None = None
     text_only: bool = False
+    table: CellTable | None = None
+    """Rows of text alone, in place of `columns`. Their names are this one's, a slash and their numbers."""
     annotations: Annotations | None = None
     further_caption: bool = False
     """An earlier entry has the same file, with another text."""
@@ -32,6 +39,17 @@ class Entry(SourceFile):
     @property
     def is_readable(self) -> bool:
         return bool(self.extension or self.extract or self.text_only)
+
+    def cells(self, name: str) -> Iterator[Any]:
+        """The value in each of its rows."""
+        return self.table.cells(name) if self.table else iter([self.columns.get(name)])
+
+    def fill_split(self, split: str | None) -> None:
+        """Give it to the rows that have none."""
+        if self.table:
+            self.table.put("split", (own or split for own in self.cells("split")))
+        else:
+            self.columns["split"] = self.columns.get("split") or split
 
     def files(self) -> list[SourceFile]:
         """Its own file, and those of its masks."""
@@ -57,6 +75,12 @@ class Listing:
     """Those of the tables that were read with the chosen columns in mind."""
     unpacked: list[Path] = field(default_factory=list)
     """The folders in the cache that hold the members of its archives."""
+
+    @property
+    def table(self) -> CellTable:
+        """The columns of all its rows, in no particular order. Changing it changes the entries."""
+        own = [entry.columns for entry in self.entries if not entry.table]
+        return CellTable.of(own, *(entry.table for entry in self.entries if entry.table))
 
 
 @dataclass(frozen=True)

@@ -2,22 +2,25 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import islice
+from functools import cached_property, partial
+from itertools import chain, islice
 from pathlib import Path
 
 from synth.errors import SynthError, some
 from synth.formats.annotations import Annotations
+from synth.formats.cell_table import BATCH_ROWS, CellTable, batches_of
 from synth.formats.file_column import FILE_COLUMNS as FILE_COLUMNS
 from synth.formats.file_column import KEY_COLUMNS, MANIFEST_COLUMN, MASK_COLUMNS, FileColumn, find_file_column
 from synth.formats.files import ABSOLUTE
 from synth.formats.flickr import read_flickr
 from synth.formats.headerless import read_headerless
-from synth.formats.headings import HEADINGS, to_columns
+from synth.formats.headings import HEADINGS, settle_columns, to_columns
 from synth.formats.listing import Entry, has_media_ending, media_extension, settle_repeats, tidy_name
 from synth.formats.reading import Reading
 from synth.formats.segments import cut_segments
-from synth.formats.tables import Row, plain_name, read_table
+from synth.formats.tables import Row, plain_name, read_batches, read_table
 
 PEEKED_CELLS = 200_000
 
@@ -25,16 +28,26 @@ PEEKED_CELLS = 200_000
 @dataclass
 class SourceTable:
     path: Path
-    rows: list[tuple[str, Row]]
-    """Each after its place in the file."""
+    cells: CellTable
+    read_rows: Callable[[], Iterable[tuple[str, Row]]]
+    """Reads the rows anew, each after its place in the file."""
     file_column: FileColumn | None
+
+    @cached_property
+    def rows(self) -> list[tuple[str, Row]]:
+        """All in memory, as those that name files need to be."""
+        return [*self.read_rows()]
+
+    def replace_rows(self, rows: list[tuple[str, Row]]) -> None:
+        self.rows, self.cells = rows, CellTable.of([row for _, row in rows])
+
+    def place_of(self, number: int) -> str:
+        return next(islice(self.read_rows(), number, None))[0]
 
     @property
     def headings(self) -> dict[str, str]:
         """By their plain names."""
-        return {
-            plain_name(name): name for name in dict.fromkeys(name for _, row in self.rows for name in row)
-        }
+        return {plain_name(name): name for name in self.cells.headings}
 
     @property
     def is_text(self) -> bool:
@@ -53,24 +66,24 @@ class SourceTable:
 
 def open_table(path: Path, reading: Reading, files_only: bool = False) -> SourceTable:
     """With `files_only`, a large table whose start names no files is not read to its end."""
-    rest = iter(
-        read_flickr(path)
-        or read_headerless(path, reading)
-        or read_table(path, KEY_COLUMNS, True, reading.note)
-    )
-    rows = [*islice(rest, 1)]
-    if files_only and rows:
-        rows += islice(rest, PEEKED_CELLS // len(rows[0][1]))
-        if not find_file_column(path, [row for _, row in rows], reading.files):
-            return SourceTable(path, rows, None)
-    rows += rest
-    return SourceTable(path, rows, find_file_column(path, [row for _, row in rows], reading.files))
+    read_rows: Callable[[], Iterable[tuple[str, Row]]] = partial(read_table, path, KEY_COLUMNS, True)
+    if listed := read_flickr(path) or read_headerless(path, reading):
+        read_rows, rest = listed.copy, batches_of(row for _, row in listed)
+    else:
+        rest = read_batches(path, KEY_COLUMNS, reading.note)
+    start = [*islice(rest, 1)]
+    if files_only and start:
+        start += islice(rest, PEEKED_CELLS // BATCH_ROWS // len(start[0]))
+        if not find_file_column(path, cells := CellTable.spilled(start, reading.spill), reading.files):
+            return SourceTable(path, cells, read_rows, None)
+    cells = CellTable.spilled(chain(start, rest), reading.spill)
+    return SourceTable(path, cells, read_rows, find_file_column(path, cells, reading.files))
 
 
 def read_list(table: SourceTable, reading: Reading, lone_label: bool = False) -> list[Entry]:
-    """One entry a row. Paths start from the table's folder."""
+    """One entry a file, or one for all the rows of text. Paths start from the table's folder."""
     path = table.path
-    if not table.rows:
+    if not table.cells.size:
         raise SynthError(f"{path} has no rows.")
     if table.file_column:
         return _read_files(table, table.file_column, reading, lone_label)
@@ -79,11 +92,8 @@ def read_list(table: SourceTable, reading: Reading, lone_label: bool = False) ->
             f"{path} needs a header with a column named file_name, path, file or text, or one that names "
             f"files beside it. It has: {some(sorted(table.headings), 20)}."
         )
-    name = reading.name_of(path)
-    return [
-        Entry(f"{name}/{i}", path, columns, None if columns.get("text") else "no text", text_only=True)
-        for i, columns in enumerate(to_columns(table.rows, reading, path))
-    ]
+    settle_columns(table.cells, table.place_of, reading, path, lone_label=False)
+    return [Entry(reading.name_of(path), path, text_only=True, table=table.cells)]
 
 
 def _read_files(table: SourceTable, column: FileColumn, reading: Reading, lone_label: bool) -> list[Entry]:

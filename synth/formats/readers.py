@@ -54,9 +54,9 @@ def list_source(source: Path, chosen: ChosenColumns | None = None) -> Listing:
         if heading and squeezed(heading) not in map(squeezed, listing.headings):
             _use_column(listing, column, heading, source)
     read_annotation_cells(listing)
-    settle_types(listing.entries)
+    settle_types(listing.table)
     _group_roboflow_copies(listing)
-    if not listing.grouped_by and any(entry.columns.get("group") for entry in listing.entries):
+    if not listing.grouped_by and any(listing.table.cells("group")):
         listing.grouped_by = "the groups that the source states"
     return listing
 
@@ -173,7 +173,7 @@ def _read_archives(archives: list[str], reading: Reading) -> Listing:
         part = _read_archive(reading.root / name, reading.chosen, len(archives) == 1)
         for entry in part.entries:
             entry.name = f"{name}/{entry.name}"
-            entry.columns["split"] = entry.columns.get("split") or split_named_in(name)
+            entry.fill_split(split_named_in(name))
         whole.entries += part.entries
         whole.notes += [note for note in part.notes if note not in whole.notes]
         whole.refusals += part.refusals
@@ -196,13 +196,13 @@ def _noting_unused(listing: Listing, root: Path, names: list[str]) -> Listing:
 
 def _use_column(listing: Listing, column: str, heading: str, source: Path) -> None:
     """A chosen column that no table has may still be one that another reader has kept, as COCO's do."""
-    kept = {name for entry in listing.entries for name, value in entry.columns.items() if value is not None}
-    kept -= {"label", "split", "group"}
+    table = listing.table
+    kept = {*filter(table.is_filled, table.headings)} - {"label", "split", "group"}
     wanted = (squeezed(heading), squeezed(f"source_{heading}"))
     if found := next((name for name in sorted(kept) if squeezed(name) in wanted), None):
-        for entry in listing.entries:
-            cell = entry.columns.get(found)
-            entry.columns[column] = group_in(cell) if column == "group" or cell is None else as_text(cell)
+        table.put(
+            column, table.map(lambda c: group_in(c) if column == "group" or c is None else as_text(c), found)
+        )
         listing.grouped_by = f"the column {heading}" if column == "group" else listing.grouped_by
     elif listing.headings or kept:
         raise unknown(f"{column} column", heading, listing.headings or kept)

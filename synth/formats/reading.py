@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from synth.errors import some
+from synth.formats.cell_table import Spill
 from synth.formats.files import FileIndex
 from synth.formats.listing import ChosenColumns, Entry, Listing
 
@@ -24,6 +25,7 @@ class Reading:
     """Those of every table."""
     label_is_guessed: bool = False
     refusals: list[str] = field(default_factory=list)
+    spill: Spill = field(default_factory=Spill)
 
     def credit(self, column: str, origin: str) -> None:
         if origin not in self.origins.setdefault(column, []):

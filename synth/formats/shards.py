@@ -25,7 +25,7 @@ def is_shard(path: Path) -> bool:
 def read_one(path: Path, reading: Reading) -> Listing:
     """A table or shard that the user named. Its name gives no split."""
     if is_conceptual(path):
-        return reading.listing(read_conceptual(path, list_files(reading.root)), CONCEPTUAL)
+        return reading.listing(read_conceptual(path, list_files(reading.root), reading.spill), CONCEPTUAL)
     if is_shard(path):
         return reading.listing(_read_shard(path, reading), _kind_of_shard(path.name))
     table = open_table(path, reading)
@@ -53,7 +53,7 @@ def read_tables_alone(tables: list[str], names: list[str], reading: Reading) -> 
     read, unfit = {}, []
     for name in sorted(tables, key=lambda name: split_named_in(name) != "train"):
         if "/" not in name and is_conceptual(reading.root / name):
-            read[name] = read_conceptual(reading.root / name, names)
+            read[name] = read_conceptual(reading.root / name, names, reading.spill)
             continue
         table = open_table(reading.root / name, reading)
         if table.is_text or table.file_column or (split_named_in(name) and not _is_second_choice(name)):
@@ -71,8 +71,8 @@ def read_conceptual_folder(names: list[str], reading: Reading) -> list[Entry]:
     root = reading.root
     lists, entries = [name for name in names if "/" not in name and describes_its_folder(root / name)], []
     for name in lists:
-        for entry in read_conceptual(root / name, names):
-            entry.columns["split"] = split_named_in(name)
+        for entry in read_conceptual(root / name, names, reading.spill):
+            entry.fill_split(split_named_in(name))
             entries.append(entry)
     if len({entry.text_only for entry in entries}) > 1:
         raise SynthError(f"{root} holds images for only some of {some(lists)}. Name the list to read.")
@@ -106,10 +106,10 @@ def _with_splits(read: dict[str, list[Entry]], names: list[str], reading: Readin
         reading.used.add(name)
         stated = card_split(card, name)
         split = stated or split_named_in(name)
-        if split and not all(entry.columns.get("split") for entry in own):
+        if split and not all(all(entry.cells("split")) for entry in own):
             reading.credit("split", "README.md" if stated else "the files' names")
         for entry in own:
-            entry.columns["split"] = entry.columns.get("split") or split
+            entry.fill_split(split)
         entries += own
     if len({entry.text_only for entry in entries}) > 1:
         raise SynthError(f"{reading.root} holds tables of text and lists of files. Name the one to read.")

@@ -1,19 +1,32 @@
 """The rows of a CSV, TSV, JSON, Parquet or spreadsheet file."""
 
+import io
 import json
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow import json as arrow_json
 
-from synth.data.columns import from_rows
 from synth.errors import SynthError, some
-from synth.formats.delimited import checked_header, keyed_header, likely_header, no_header, read_delimited
+from synth.formats.cell_table import ABSENT, BATCH_ROWS, Batch, batch_of, batches_of, rows_of, size_of
+from synth.formats.cell_table import Row as Row
+from synth.formats.delimited import (
+    BLOCK_BYTES,
+    checked_header,
+    keyed_header,
+    likely_header,
+    no_header,
+    open_delimited,
+    open_text,
+    under,
+)
 from synth.formats.delimited import plain_name as plain_name
 from synth.formats.hub import class_features, with_class_names
 from synth.formats.split_names import split_called
@@ -23,15 +36,14 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", *SPREADSHEET_
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 FIRST_RECORD_CHARACTERS = 1 << 20
-
-Row = dict[str, Any]
+ONE_A_LINE = " Write one object a line."
+EXACT_IN_ARROW = {str: pa.string(), int: pa.int64(), bool: pa.bool_()}
+"""Arrow's JSON reader does not tell 1 from 1.0, or a null from a key that is absent."""
 
 
 def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise SynthError(f"{path} is not UTF-8 text. Save it as UTF-8 and try again.") from error
+    with open_text(path) as file:
+        return file.read()
 
 
 def read_lines(path: Path) -> list[str]:
@@ -57,28 +69,36 @@ def read_table(
     elif suffix in SPREADSHEET_SUFFIXES:
         rows = _sheet_rows(path, key_columns, any_header, note)
     else:
-        rows = _under(*read_delimited(path, read_text(path), key_columns, any_header), "line")
+        file = open_delimited(path, key_columns, any_header)
+        rows = ((f"line {number}", under(file.header, cells)) for number, cells in file.lines())
     for place, row in rows:
         row = tidy(row)
         if any(value is not None for value in row.values()):
             yield f"{path}, {place}", row
 
 
-def read_columns(path: Path, key_columns: Collection[str]) -> dict[str, list[Any]]:
-    """The table by heading, several times faster than `read_table`. Cells are as written, not tidied."""
+def read_batches(path: Path, key_columns: Collection[str], note: Callable[[str], object]) -> Iterator[Batch]:
+    """The rows of `read_table` with any header, by column and many times faster."""
     suffix = path.suffix.lower()
     if suffix == ".parquet":
-        with open_parquet(path) as file:
-            columns, classed = dict(file.read().to_pydict()), class_features(file.schema_arrow)
-        return columns | {n: with_class_names(columns[n], classed[n]) for n in columns.keys() & classed}
-    if suffix in JSON_SUFFIXES:
-        return from_rows([row for _, row in _json_rows(path)])
-    header, lines = read_delimited(path, read_text(path), key_columns, any_header=True)
-    width = len(header)
-    cells: list[str] = []
-    for _, row in lines:
-        cells += row if len(row) == width else [*row, *[""] * width][:width]
-    return {name: cells[place::width] for place, name in enumerate(header) if name}
+        batches = _parquet_batches(path)
+    elif suffix in JSON_SUFFIXES:
+        batches = _json_batches(path)
+    elif suffix in SPREADSHEET_SUFFIXES:
+        batches = batches_of(row for _, row in _sheet_rows(path, key_columns, True, note))
+    else:
+        batches = open_delimited(path, key_columns, any_header=True).batches()
+    return filter(size_of, map(_tidy_batch, batches))
+
+
+def _tidy_batch(batch: Batch) -> Batch:
+    tidied = {tidy_cell(name) or "unnamed": [*map(tidy_cell, cells)] for name, cells in batch.items()}
+    if len(tidied) < len(batch):
+        tidied = batch_of([*map(tidy, rows_of(batch))])
+    if any(None not in cells and ABSENT not in cells for cells in tidied.values()):
+        return tidied
+    rows = rows_of(tidied)
+    return batch_of([row for row in rows if any(value is not None for value in row.values())])
 
 
 def tidy(row: Row) -> Row:
@@ -92,7 +112,9 @@ def tidy_cell(value: Any) -> Any:
 @contextmanager
 def open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+        with pq.ParquetFile(
+            path, buffer_size=BLOCK_BYTES, pre_buffer=False, page_checksum_verification=True
+        ) as file:
             yield file
     except (pa.ArrowException, OSError) as error:
         cause = str(error).splitlines()[0]
@@ -109,11 +131,19 @@ def declared_features(path: Path) -> dict[str, Any]:
 
 def parquet_rows(path: Path, columns: list[str] | None = None) -> Iterator[tuple[str, Row]]:
     with open_parquet(path) as file:
-        batches, classed = file.iter_batches(1024, columns=columns), class_features(file.schema_arrow)
-        for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
-            for heading in row.keys() & classed:
-                row[heading] = with_class_names(row[heading], classed[heading])
-            yield f"row {number}", row
+        count = file.metadata.num_rows
+    rows = (row for batch in _parquet_batches(path, columns) for row in rows_of(batch))
+    return ((f"row {number + 1}", next(rows, {})) for number in range(count))
+
+
+def _parquet_batches(path: Path, columns: list[str] | None = None) -> Iterator[Batch]:
+    with open_parquet(path) as file:
+        classed = class_features(file.schema_arrow)
+        for block in file.iter_batches(BATCH_ROWS, columns=columns, use_threads=False):
+            batch = block.to_pydict()
+            for heading in batch.keys() & classed:
+                batch[heading] = [with_class_names(cell, classed[heading]) for cell in batch[heading]]
+            yield batch
 
 
 def read_json(path: Path) -> Any:
@@ -159,17 +189,54 @@ def is_json_table(path: Path) -> bool:
     return is_flat if is_list else is_line
 
 
+def _is_json_list(path: Path) -> bool:
+    with open_text(path) as file:
+        return path.suffix.lower() == ".json" and file.read(FIRST_RECORD_CHARACTERS).lstrip().startswith("[")
+
+
 def _json_rows(path: Path) -> Iterator[tuple[str, Row]]:
-    text, advice = read_text(path), " Write one object a line."
-    if path.suffix.lower() == ".json" and text.lstrip().startswith("["):
-        rows = ((f"item {number}", row) for number, row in enumerate(parse_json(text, path), 1))
-    else:
-        lines = enumerate(text.split("\n"), 1)
-        rows = ((f"line {n}", parse_json(line.strip() or "{}", path, n, advice)) for n, line in lines)
-    for place, row in rows:
-        if not isinstance(row, dict):
-            raise SynthError(f"{path}, {place} is not a JSON object.{advice}")
-        yield place, row
+    if _is_json_list(path):
+        for number, row in enumerate(read_json(path), 1):
+            yield f"item {number}", _as_row(row, path, f"item {number}")
+        return
+    with open_text(path) as file:
+        for number, line in enumerate(file, 1):
+            yield f"line {number}", _json_line(line, path, number)
+
+
+def _json_line(line: str, path: Path, number: int) -> Row:
+    return _as_row(parse_json(line.strip() or "{}", path, number, ONE_A_LINE), path, f"line {number}")
+
+
+def _as_row(value: Any, path: Path, place: str) -> Row:
+    if not isinstance(value, dict):
+        raise SynthError(f"{path}, {place} is not a JSON object.{ONE_A_LINE}")
+    return value
+
+
+def _json_batches(path: Path) -> Iterator[Batch]:
+    if _is_json_list(path):
+        yield from batches_of(row for _, row in _json_rows(path))
+        return
+    with open_text(path) as file:
+        start = 1
+        while lines := [*islice(file, BATCH_ROWS)]:
+            rows = (_json_line(line, path, number) for number, line in enumerate(lines, start))
+            yield _like_first(first := next(rows), lines) or batch_of([first, *rows])
+            start += len(lines)
+
+
+def _like_first(first: Row, lines: list[str]) -> Batch | None:
+    """The lines as Arrow reads them, if each has the keys and the plain types of the first."""
+    with suppress(KeyError, ValueError):
+        schema = pa.schema({name: EXACT_IN_ARROW[type(value)] for name, value in first.items()})
+        if all(line[0] == "{" and line.endswith("}\n") for line in lines):
+            text = "".join(lines).encode()
+            parsing = arrow_json.ParseOptions(schema, unexpected_field_behavior="error")
+            rows = arrow_json.read_json(io.BytesIO(text), arrow_json.ReadOptions(False, len(text)), parsing)
+            if len(rows) == len(lines) and not any(column.null_count for column in rows.columns):
+                return dict(rows.to_pydict())
+    return None
 
 
 def _sheet_rows(
@@ -195,14 +262,7 @@ def _sheet_rows(
         header = checked_header(path, rows[place])
         lines = [(n, cells) for n, cells in enumerate(rows[place + 1 :], place + 2) if cells != rows[place]]
         stated = len(read) == 1 or "split" in map(plain_name, header)
-        for where, row in _under(header, lines, f"sheet {name}, row"):
-            if any(row.values()):
-                yield where, row if stated else row | {"split": splits.get(name, "train")}
-
-
-def _under(header: list[str], lines: Iterable[tuple[int, list[str]]], unit: str) -> Iterator[tuple[str, Row]]:
-    for number, cells in lines:
-        yield (
-            f"{unit} {number}",
-            {name: cell for name, cell in zip(header, cells, strict=False) if name or cell},
-        )
+        for number, cells in lines:
+            if any((row := under(header, cells)).values()):
+                own = row if stated else row | {"split": splits.get(name, "train")}
+                yield f"sheet {name}, row {number}", own

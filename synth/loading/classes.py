@@ -16,7 +16,7 @@ from synth.data.rows import Rows
 from synth.data.storage import Location, locate
 from synth.engine.options import Scope
 from synth.errors import SynthError, some
-from synth.formats.listing import split_named_in
+from synth.formats.listing import PROBLEM, split_named_in
 from synth.formats.readers import list_source
 from synth.formats.split_names import split_called
 from synth.loading.settings import LoaderOptions
@@ -128,7 +128,15 @@ def _listed(path: Location) -> Classes:
         for entry in list_source(Scope().locate(path)).entries
         if entry.is_readable and not entry.problem
     ]
-    labels = {name for e in entries for name in (e.columns.get("label"), *e.columns.get("soft_labels", ()))}
+    labels = {
+        name
+        for entry in entries
+        for problem, text, label, soft in zip(
+            *map(entry.cells, (PROBLEM, "text", "label", "soft_labels")), strict=True
+        )
+        if not entry.table or (text and not problem)
+        for name in (label, *(soft or ()))
+    }
     boxes = {
         found["label"] for entry in entries if entry.annotations for found in entry.annotations.objects or ()
     }

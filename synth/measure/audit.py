@@ -17,7 +17,7 @@ from synth.engine.measure import Measure
 from synth.engine.options import COMMAS, Role, open_dataset, pin, scope_of
 from synth.errors import SynthError
 from synth.formats.tables import TABLE_SUFFIXES
-from synth.formats.text_columns import read_text_columns
+from synth.formats.text_rows import read_texts
 from synth.measure.audit_report import audit_report
 from synth.measure.audit_shifts import Shifts, TermCounts
 from synth.measure.weights import effective_size
@@ -53,7 +53,7 @@ class AuditedRows:
     @classmethod
     def of(cls, source: Dataset | Path) -> "AuditedRows":
         name = source.name if isinstance(source, Dataset) else str(source)
-        table = read_text_columns(source) if isinstance(source, Path) else None
+        table = read_texts(source) if isinstance(source, Path) else None
         rows = open_dataset(source).rows if table is None else Rows.of(table)
         if not (training := rows.equals("split", "train")).any():
             raise SynthError(f"{name} has no training rows to audit.")

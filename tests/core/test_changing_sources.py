@@ -8,13 +8,16 @@ import sys
 from pathlib import Path
 
 import pytest
-from pictures import write_photos
+from pictures import picture, write, write_photos
 from samples import content, tone, write_audio, write_recordings
 
 import synth
+from synth.commands.ingest import Ingest
 from synth.data import file_hashes
 from synth.data.record import read_record
 from synth.engine import registry
+from synth.engine.stage import Run
+from synth.formats import source_file
 
 
 @pytest.fixture(params=["fresh", "settled"])
@@ -60,6 +63,27 @@ def test_an_ingest_under_another_job_is_kept_if_its_rows_are_the_same(twins, tmp
     first = synth.ingest(tmp_path / "in", out=tmp_path / "out")
     read_record(first.path).model_copy(update={"job": "from sizes and times"}).write(first.path)
     assert synth.ingest(tmp_path / "in", out=tmp_path / "out").fingerprint == first.fingerprint
+
+
+def test_a_second_ingest_reads_and_stores_only_what_is_new(tmp_path, monkeypatch):
+    photos = write_photos(tmp_path / "photos", each=3, classes=("cat", "dog"))
+    earlier = synth.ingest(photos, out=tmp_path / "out")
+    assert len(earlier.table) == 6
+    new = write(photos / "cat" / "new.png", picture(99))
+    (photos / "dog" / "0.png").rename(photos / "cat" / "moved.png")
+    (photos / "dog" / "1.png").unlink()
+    fresh, stage, read = synth.ingest(photos, out=tmp_path / "fresh"), Ingest(source=photos), []
+    monkeypatch.setattr(source_file, "read_file", lambda path: read.append(path) or path.read_bytes())
+    record = stage.new_record("ingest")
+    record.write(earlier.path)
+    stage.write(Run(earlier.path), record, earlier)
+    second = synth.open(earlier.path)
+    assert read == [new] and second.fingerprint == fresh.fingerprint
+    places = ["pack", "pack_offset"]
+    assert second.table.drop_columns(places) == fresh.table.drop_columns(places)
+    assert [sample.data for sample in second] == [sample.data for sample in fresh]
+    [added] = {*second.record.packs} - {*earlier.record.packs}
+    assert (second.path / "media" / f"{added}.pack").read_bytes() == new.read_bytes()
 
 
 def test_a_loader_outlives_a_change_to_its_folder(tmp_path):

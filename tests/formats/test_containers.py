@@ -19,7 +19,7 @@ import synth
 from synth import SynthError
 from synth.formats import archives, segments
 from synth.formats.readers import list_source
-from synth.formats.text_columns import read_text_columns
+from synth.formats.text_rows import read_texts
 from synth.ui.allowlist import PathAllowlist
 
 
@@ -137,7 +137,7 @@ def test_class_names_in_parquet_of_text(heading, tmp_path):
     features = {"text": datasets.Value("string"), heading: datasets.ClassLabel(names=["neg", "pos"])}
     rows = datasets.Dataset.from_dict({"text": [*"abc"], heading: [1, 0, -1]}, datasets.Features(features))
     rows.to_parquet(path := tmp_path / "a.parquet")
-    for table in (synth.open(path).table, read_text_columns(path)):
+    for table in (synth.open(path).table, read_texts(path)):
         assert table["label"].to_pylist() == ["pos", "neg", None]
 
 

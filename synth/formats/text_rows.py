@@ -1,0 +1,83 @@
+"""The rows of a table of text, a batch at a time."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from synth.data.columns import CORE, Columns
+from synth.data.digest import ID_LENGTH
+from synth.formats.cell_table import Batch, rows_of, size_of, with_nulls
+from synth.formats.embedded import media_column
+from synth.formats.listing import PROBLEM, Entry
+from synth.formats.readers import list_source
+
+DEFAULTS = {"split": "train", "weight": 1.0, "origin": "real", "depth": 0}
+"""For a row whose source says nothing."""
+
+
+@dataclass
+class TextRows:
+    names: list[str]
+    cells: Batch
+    problems: list[str | None]
+
+    def listed(self) -> str:
+        """Each row's name and cells, as items of a JSON list. They are what `digest` would write."""
+        types = {type(cell) for cells in self.cells.values() for cell in cells}
+        if not types <= {str, int, float, bool, type(None)}:
+            return json.dumps(
+                [*zip(self.names, rows_of(self.cells), strict=True)], sort_keys=True, default=str
+            )[1:-1]
+        headings = sorted(self.cells)
+        item = ", ".join(f"{json.dumps(heading).replace('%', '%%')}: %s" for heading in headings)
+        rows = zip(_as_json(self.names), *(_as_json(self.cells[name]) for name in headings), strict=True)
+        return ", ".join(map(f"[%s, {{{item}}}]".__mod__, rows))
+
+    def columns(self) -> Columns:
+        """Those of a dataset. Each id is the `digest` of the row's name and its text's hash."""
+        columns = {name: with_nulls(cells) for name, cells in self.cells.items()}
+        texts = columns.get("text") or [None] * len(self.names)
+        hashes = [hashlib.sha256(text.encode()).hexdigest() if text else None for text in texts]
+        named = map("[%s, %s]".__mod__, zip(_as_json(self.names), _as_json(hashes), strict=True))
+        ids = [hashlib.sha256(text.encode()).hexdigest()[:ID_LENGTH] for text in named]
+        return columns | {"id": ids, "file": self.names, "rejected": self.problems, "sha256": hashes}
+
+
+def _as_json(cells: list[Any]) -> list[str]:
+    """Plain values, with one call of the encoder for all."""
+    return json.dumps(cells, separators=("\n", ":"))[1:-1].split("\n")
+
+
+def text_rows(entry: Entry, span: range | None = None) -> Iterator[TextRows]:
+    """The rows of an entry's table, or those with these numbers."""
+    assert entry.table
+    start, stop = (span.start, span.stop) if span else (0, entry.table.size)
+    for cells in entry.table.slices(start, stop):
+        count = size_of(cells)
+        names = [f"{entry.name}/{number}" for number in range(start, start + count)]
+        texts = with_nulls(cells.get("text", [None] * count))
+        problems = cells.pop(PROBLEM, None) or [None if text else "no text" for text in texts]
+        yield TextRows(names, cells, problems)
+        start += count
+
+
+def read_texts(path: Path) -> pa.Table | None:
+    """A table's columns of text, for measures that need no ids. None if only an ingest can tell."""
+    entries = [] if media_column(path) else list_source(path).entries
+    if not entries or not (table := entries[0].table) or PROBLEM in table.headings:
+        return None
+    if {*table.cells("split")} - {None, "train"}:  # a training row may then be rejected as a leak
+        return None
+    columns = {}
+    for name in dict.fromkeys(["text", "label", "split", "weight", *table.headings]):
+        kind = CORE.field(name).type if name in CORE.names else pa.string()
+        if name in CORE.names or table.types(name) == {str}:
+            column = pa.array(table.cells(name), kind)
+            columns[name] = column.fill_null(DEFAULTS[name]) if name in DEFAULTS else column
+    rows = pa.table(columns)
+    return rows.filter(rows["text"].is_valid())
