@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field, model_validator
 
-from synth.curate.numbering import own_group_keys
 from synth.data.columns import Array, to_numpy
 from synth.data.labels import with_one_spelling
+from synth.data.numbering import own_group_keys
 from synth.data.rows import Rows
 from synth.engine.draws import random_keys
 from synth.engine.options import Input, Role

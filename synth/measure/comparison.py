@@ -12,7 +12,7 @@ from synth import progress
 from synth.data.columns import Array
 from synth.engine.executor import torch_map
 from synth.measure.distances import Embeddings, Space, auc, frechet, pairwise, vendi
-from synth.measure.halves import Kinship, Scores, draw_halves, estimate
+from synth.measure.halves import RowGroups, Scores, draw_halves, estimate
 
 LIMITS = {
     "kid": (-inf, inf),
@@ -44,7 +44,7 @@ class Pair:
 
 def compare(
     vectors: Sequence[Array],
-    kinship: Kinship,
+    row_groups: RowGroups,
     classes: Mapping[str, tuple[Array, Array]],
     most: int,
     seed: int,
@@ -62,7 +62,7 @@ def compare(
 
     def repeat(job: tuple[Pair, int]) -> list[Scores]:
         pair, random = job[0], np.random.default_rng([seed % 2**64, job[1]])
-        halves = draw_halves(*kinship.units(pair.real, pair.other), random)
+        halves = draw_halves(*row_groups.units(pair.real, pair.other), random)
         whole, few = (
             [
                 Embeddings(side, space)

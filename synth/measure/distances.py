@@ -101,11 +101,11 @@ def frechet(real: Embeddings, other: Embeddings) -> float:
     return max(float((real_mean - other_mean).square().sum() + spread), 0.0)
 
 
-def vendi(cloud: Embeddings) -> float:
+def vendi(embeddings: Embeddings) -> float:
     """The effective number of distinct samples, by cosine similarity."""
-    unit = torch.nn.functional.normalize(cloud.centred + cloud.space.centre, dim=1)
-    similarity = unit @ unit.T if cloud.size < unit.shape[1] else unit.T @ unit
-    shares = torch.linalg.eigvalsh(similarity.double()).clamp_min(0) / cloud.size
+    unit = torch.nn.functional.normalize(embeddings.centred + embeddings.space.centre, dim=1)
+    similarity = unit @ unit.T if embeddings.size < unit.shape[1] else unit.T @ unit
+    shares = torch.linalg.eigvalsh(similarity.double()).clamp_min(0) / embeddings.size
     return float(torch.special.entr(shares).sum().exp())
 
 

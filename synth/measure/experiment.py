@@ -16,8 +16,11 @@ from scipy.special import softmax
 
 from synth import progress
 from synth.data.cache import disk_cache, key_of
-from synth.data.columns import Array, codes, equals, to_numpy
+from synth.data.columns import Array, to_numpy
 from synth.data.digest import digest
+from synth.data.numbering import number_keys, own_group_keys
+from synth.data.objects import SOFT_COLUMNS
+from synth.data.rows import Rows
 from synth.engine.executor import torch_map
 from synth.errors import some
 from synth.measure.scores import MIN_GROUPS, Predictions
@@ -44,17 +47,17 @@ class Experiment:
     """
 
     def __init__(
-        self, rows: pa.Table, features: Features, seed: int, repeats: int, device: str, workers: int | None
+        self, rows: Rows, features: Features, seed: int, repeats: int, device: str, workers: int | None
     ) -> None:
         self.rows, self.model, self.device = rows, features.model, device
         self.workers = workers if device == "cpu" else 1
-        self.training = equals(rows["split"], "train")
-        self.labels, self.classes, targets = _targets(rows)
-        self.groups = codes(rows["group"].fill_null(rows["id"]))[0]
+        self.training = rows.equals("split", "train")
+        self.labels, self.classes, targets = _targets(rows.load(["label", *SOFT_COLUMNS]))
+        self.groups = number_keys(rows.compute(own_group_keys, "group", "id"))[0]
         self.seeds = [int(digest("train", seed, index)[:8], 16) for index in range(repeats)]
         self.build = partial(features.network, len(self.labels))
         self.examples = TrainingSet(
-            features.inputs, *targets, to_numpy(rows["weight"]), equals(rows["origin"], "real")
+            features.inputs, *targets, to_numpy(rows["weight"]), rows.equals("origin", "real")
         )
 
     def set_steps(self, requested: int | None, most_rows: int) -> None:

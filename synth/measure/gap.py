@@ -22,15 +22,14 @@ from synth.engine.draws import random_keys
 from synth.engine.measure import Measure
 from synth.engine.options import Role, pin, scope_of
 from synth.errors import SynthError, some
-from synth.measure.columns import load_needed
-from synth.measure.gap_report import Findings, write_up
-from synth.measure.halves import Kinship, contents, numbered
+from synth.measure.gap_report import gap_report
+from synth.measure.halves import RowGroups, contents, numbered
+from synth.measure.media_statistics import binned, divergences, media_statistics
 from synth.measure.slices import slices
-from synth.measure.traits import binned, divergences, measure_traits
 from synth.models.embedding import QUICK_SIDE, Embedding, kind_of, of_one_width, pin_vectors, read_vectors
 from synth.report.schema import Report
 
-FEWEST_ROWS, FEWEST_IN_CLASS, TRAIT_ROWS = 4, 10, 2000
+FEWEST_ROWS, FEWEST_IN_CLASS, STATISTICS_ROWS = 4, 10, 2000
 LOSSY = (
     "aac",
     "amr",
@@ -94,15 +93,15 @@ class Gap(Embedding, Measure):
         else:
             tables = self._rows(notes)
             parts = [*zip((self.real, self.other), tables, strict=True)]
-            vectors, embedder = self.embed(parts, device)
+            vectors, embedder = self.embed([(d, self.rows_to_embed(rows)) for d, rows in parts], device)
             groups, classes = numbered(tables, "group"), _classes(tables, notes)
         from synth.measure.comparison import compare
         from synth.measure.outliers import outliers
 
-        kinship = Kinship([contents(side) for side in vectors], groups)
-        if copies := int(np.isin(kinship.contents[1], kinship.contents[0]).sum()):
+        row_groups = RowGroups([contents(side) for side in vectors], groups)
+        if copies := int(np.isin(row_groups.contents[1], row_groups.contents[0]).sum()):
             notes.append(f"{copies:,} of the {len(vectors[1]):,} other rows are copies of real ones.")
-        data = compare(vectors, kinship, classes, self.samples, self.seed, device, self.workers)
+        data = compare(vectors, row_groups, classes, self.samples, self.seed, device, self.workers)
         data |= {
             "embedder": embedder,
             "real_rows": len(vectors[0]),
@@ -110,12 +109,11 @@ class Gap(Embedding, Measure):
             "copies": copies,
         }
         data |= outliers(vectors, parts, self.samples, self.seed, device)
-        data["features"] = self._features(parts, kinship) if parts else {}
+        data["features"] = self._features(parts, row_groups) if parts else {}
         data["share_in_missing_classes"] = _missing_share([rows for _, rows in parts]) if parts else 0.0
-        names = [dataset.name for dataset, _ in parts]
-        return write_up(Findings(data, notes, names, parts, vectors))
+        return gap_report(data, notes, parts, vectors)
 
-    def _rows(self, notes: list[str]) -> list[pa.Table]:
+    def _rows(self, notes: list[str]) -> list[Rows]:
         tables = []
         for dataset, wanted, kind in ((self.real, True, "real"), (self.other, False, "generated")):
             rows = dataset.rows
@@ -126,7 +124,7 @@ class Gap(Embedding, Measure):
             elif wanted and not chosen.any():
                 notes.append(f"{dataset.name} has no real rows, so its generated ones stand in for them.")
             tables.append(rows)
-        kind_of([pa.table({"media": pa.array(rows.unique("media"), pa.string())}) for rows in tables])
+        kind_of(tables)
         tables, remarks = with_one_spelling(tables)
         notes += remarks
         if self.shared_classes:
@@ -140,25 +138,27 @@ class Gap(Embedding, Measure):
         if not self.has_vectors and max(map(len, tables)) > 2 * self.samples:
             notes.append(f"At most {2 * self.samples:,} rows a side were embedded, chosen by the seed.")
             tables = [rows.subset(self._subsample(rows, 2 * self.samples)) for rows in tables]
-        return [load_needed(rows, self.embedder) for rows in tables]
+        return tables
 
-    def _subsample(self, rows: Rows | pa.Table, count: int) -> Array:
+    def _subsample(self, rows: Rows, count: int) -> Array:
         return np.sort(np.argsort(random_keys(rows, f"gap/{self.seed}"))[:count])
 
-    def _features(self, parts: list[tuple[Dataset, pa.Table]], kinship: Kinship) -> dict[str, Any]:
+    def _features(self, parts: list[tuple[Dataset, Rows]], row_groups: RowGroups) -> dict[str, Any]:
         tables, features = [rows for _, rows in parts], {}
-        if all(rows["label"].null_count < len(rows) for rows in tables):
-            units = kinship.units(*(np.arange(len(rows)) for rows in tables))
+        if not any(rows.is_null("label").all() for rows in tables):
+            units = row_groups.units(*(np.arange(len(rows)) for rows in tables))
             features["label"] = divergences(numbered(tables, "label"), units, self.seed)
-        chosen = [self._subsample(rows, TRAIT_ROWS) for rows in tables]
-        real, other = (measure_traits(d, rows.take(c)) for (d, rows), c in zip(parts, chosen, strict=True))
+        chosen = [self._subsample(rows, STATISTICS_ROWS) for rows in tables]
+        real, other = (
+            media_statistics(d, rows.subset(c)) for (d, rows), c in zip(parts, chosen, strict=True)
+        )
         for name in real:
             medians = {
                 "real_median": float(np.median(real[name])),
                 "other_median": float(np.median(other[name])),
             }
             features[name] = (
-                divergences(binned(real[name], other[name]), kinship.units(*chosen), self.seed) | medians
+                divergences(binned(real[name], other[name]), row_groups.units(*chosen), self.seed) | medians
             )
         return features
 
@@ -170,15 +170,15 @@ def _enough(sizes: list[int]) -> None:
         )
 
 
-def _missing_share(tables: list[pa.Table]) -> float:
+def _missing_share(tables: list[Rows]) -> float:
     """The real rows whose class the other set lacks. Sets that share no class are just labelled unlike."""
     real, other = numbered(tables, "label")
     missing = ~np.isin(real, other)
     return 0.0 if missing.all() else float(missing.mean())
 
 
-def _classes(tables: list[pa.Table], notes: list[str]) -> dict[str, tuple[Array, Array]]:
-    if any(rows["label"].null_count == len(rows) for rows in tables):
+def _classes(tables: list[Rows], notes: list[str]) -> dict[str, tuple[Array, Array]]:
+    if any(rows.is_null("label").all() for rows in tables):
         return {}
     real, other = (slices(rows, "label") for rows in tables)
     for ours, theirs, side in ((real, other, "real"), (other, real, "other")):

@@ -1,16 +1,16 @@
 """The gap's figures as tables, plots and a verdict."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from synth.data.columns import Array
+from synth.data.dataset import Dataset
+from synth.data.rows import Rows
 from synth.errors import some
 from synth.measure.exhibits import exhibit
 from synth.measure.halves import Scores
-from synth.models.embedding import Part
 from synth.report.schema import Chart, Gallery, Report, Series, Table
 
 METRICS = {
@@ -26,30 +26,23 @@ METRICS = {
 }
 LISTS = {"least_realistic": "Least realistic", "uncovered": "Real rows that nothing covers"}
 FEW, MAX_LINES, IN_TERMINAL, MAP_POINTS, NOTABLE_PSI = 50, 12, 5, 400, 0.25
+Parts = Sequence[tuple[Dataset, Rows]]
 
 
-@dataclass(frozen=True)
-class Findings:
-    data: dict[str, Any]
-    notes: list[str]
-    names: list[str]
-    parts: Sequence[Part]
-    vectors: Sequence[Array]
-
-
-def write_up(findings: Findings) -> Report:
-    data, (real, other) = findings.data, findings.names or ("the real embeddings", "the other embeddings")
+def gap_report(data: dict[str, Any], notes: list[str], parts: Parts, vectors: Sequence[Array]) -> Report:
+    """`parts` is empty if the sets were given as arrays."""
+    real, other = [dataset.name for dataset, _ in parts] or ("the real embeddings", "the other embeddings")
     for scores in (data, *data["classes"].values()):
         scores["verdict"] = size_of_gap(scores)
     data["summary"] = _summary(data)
-    data["notes"] = [*findings.notes, *_method(data)]
+    data["notes"] = [*notes, *_method(data)]
     return Report(
         title=f"Gap between {real} ({data['real_rows']:,} rows) and {other} ({data['other_rows']:,} rows)",
         data=data,
         tables=[table for table in _tables(data) if table.rows],
         notes=[*data["notes"], data["summary"]],
-        charts=_charts(data, findings.vectors, findings.parts),
-        galleries=_galleries(data, findings.parts),
+        charts=_charts(data, vectors, parts),
+        galleries=_galleries(data, parts),
     )
 
 
@@ -198,7 +191,7 @@ def _against_floor(title: str, scores: dict[str, Scores], y_label: str = "") -> 
     return Chart(title=title, kind="bars", series=series, y_label=y_label)
 
 
-def _charts(data: dict[str, Any], vectors: Sequence[Array], parts: Sequence[Part]) -> list[Chart]:
+def _charts(data: dict[str, Any], vectors: Sequence[Array], parts: Parts) -> list[Chart]:
     shares = {METRICS[name][0]: data[name] for name in ("precision", "recall", "density", "coverage", "auc")}
     charts = [_against_floor("Fidelity and variety", shares), _map(vectors, parts)]
     if data["classes"]:
@@ -211,7 +204,7 @@ def _charts(data: dict[str, Any], vectors: Sequence[Array], parts: Sequence[Part
     return charts
 
 
-def _map(vectors: Sequence[Array], parts: Sequence[Part]) -> Chart:
+def _map(vectors: Sequence[Array], parts: Parts) -> Chart:
     from synth.search.neighbours import nearest
 
     chosen = [np.random.default_rng(0).permutation(len(side))[:MAP_POINTS] for side in vectors]
@@ -223,15 +216,14 @@ def _map(vectors: Sequence[Array], parts: Sequence[Part]) -> Chart:
         places = np.round(((side - centre) @ axes.T).astype(float), 4)
         series.append(Series(name=name, x=places[:, 0].tolist(), y=places[:, -1].tolist()))
     for number, (_, rows) in enumerate(parts):
-        closest = nearest(sides[number], vectors[0], 2, "cpu")[1][
-            :, 1 - number
-        ]  # a real row finds itself first
-        shown = rows.select(["id", "label"]).take(chosen[number])
-        series[number].samples = shown.append_column("nearest", parts[0][1]["id"].take(closest)).to_pylist()
+        neighbours = nearest(sides[number], vectors[0], 2, "cpu")[1]
+        closest = parts[0][1].take(neighbours[:, 1 - number], ["id"])  # a real row finds itself first
+        shown = rows.take(chosen[number], ["id", "label"])
+        series[number].samples = shown.append_column("nearest", closest["id"]).to_pylist()
     return Chart(title="The embeddings on their two main axes", kind="points", series=series[::-1])
 
 
-def _galleries(data: dict[str, Any], parts: Sequence[Part]) -> list[Gallery]:
+def _galleries(data: dict[str, Any], parts: Parts) -> list[Gallery]:
     galleries = []
     for (key, title), (dataset, _) in zip(LISTS.items(), parts[::-1], strict=False):
         exhibits = [exhibit(dataset[r["id"]], f"distance {r['distance']:.2f}") for r in data[key]]

@@ -7,7 +7,9 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import stdtrit
 
-from synth.data.columns import Array, codes
+from synth.data.columns import Array
+from synth.data.numbering import number_keys, own_group_keys
+from synth.data.rows import Rows
 
 MIN_GROUPS = 10
 Scores = dict[str, float]
@@ -44,24 +46,23 @@ def draw_halves(real: Array, other: Array, random: np.random.Generator) -> Halve
     return Halves(*(half[np.sort(np.argsort(random_keys[: len(half)])[:size])] for half in halves))
 
 
-def numbered(tables: Sequence[pa.Table], column: str) -> list[Array]:
+def numbered(tables: Sequence[Rows | pa.Table], column: str) -> list[Array]:
     """One numbering of a column's values for both sets. A row with no group is a group of its own."""
-    columns = [rows[column].fill_null(rows["id"] if column == "group" else "") for rows in tables]
-    numbers = codes(pa.chunked_array([chunk for each in columns for chunk in each.chunks]))[0]
-    return np.split(numbers, [len(tables[0])])
+    rows = Rows.stack(Rows.of(each).select(["id", column]) for each in tables)
+    if column == "group":
+        return np.split(number_keys(rows.compute(own_group_keys, "group", "id"))[0], [len(tables[0])])
+    return np.split(rows.codes(column)[0], [len(tables[0])])
 
 
 def contents(vectors: Array) -> Array:
     """A number for each float32 row, equal for copies."""
-    factors = np.random.default_rng(0).integers(1 << 63, size=vectors.shape[1], dtype=np.uint64) | np.uint64(
-        1
-    )
+    factors = np.random.default_rng(0).integers(1 << 63, size=vectors.shape[1], dtype=np.uint64) | 1
     return np.asarray(np.einsum("ij,j->i", np.ascontiguousarray(vectors).view(np.uint32), factors))
 
 
 @dataclass(frozen=True)
-class Kinship:
-    """Numbers for the rows of the real set and of the other set."""
+class RowGroups:
+    """For the real set and the other set: a number a row, equal for copies, and one equal within a group."""
 
     contents: Sequence[Array]
     groups: Sequence[Array] | None = None

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 
 from synth.data.columns import Array
+from synth.data.dataset import Dataset
+from synth.data.rows import Rows
 from synth.measure.distances import NEIGHBOURS
-from synth.models.embedding import Part
 from synth.search.neighbours import nearest
 
 LISTED = 12
 
 
 def outliers(
-    vectors: Sequence[Array], parts: Sequence[Part], most: int, seed: int, device: str
+    vectors: Sequence[Array], parts: Sequence[tuple[Dataset, Rows]], most: int, seed: int, device: str
 ) -> dict[str, Any]:
     """Every other row meets at most `most` real ones. A `distance` of 1 is usual among real rows."""
     chosen = np.sort(np.random.default_rng(seed % 2**64).permutation(len(vectors[0]))[:most])
@@ -28,8 +29,7 @@ def outliers(
     def describe(side: int, position: int) -> dict[str, Any]:
         if not parts:
             return {"row": int(position)}
-        row = parts[side][1].slice(position, 1).to_pylist()[0]
-        return {name: row.get(name) for name in ("id", "label", "file")}
+        return {"file": None} | dict(parts[side][1].take([position], ["id", "label", "file"]).to_pylist()[0])
 
     return {
         "least_realistic": [

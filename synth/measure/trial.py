@@ -4,24 +4,24 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import PositiveInt
 
 from synth import progress
-from synth.data.columns import concatenate, equals, to_numpy
+from synth.data.columns import CORE, MEASURED, STORAGE, equals, to_numpy
 from synth.data.dataset import Dataset
 from synth.data.labels import with_one_spelling
+from synth.data.objects import SOFT_COLUMNS
 from synth.data.rows import Rows, Tabular
 from synth.engine.measure import Measure
 from synth.errors import SynthError, some
-from synth.measure.columns import NEEDED, load_needed
 from synth.measure.held_out import refuse_leaks
-from synth.models.embedding import Embedding, Part, are_small, kind_of
+from synth.models.embedding import Embedding, are_small, kind_of
 
 if TYPE_CHECKING:
     from synth.measure.experiment import Experiment
     from synth.training.features import Features
+
+NEEDED = (*CORE.names, *STORAGE.names, *MEASURED, *SOFT_COLUMNS, "file")
 
 
 class Trial(Embedding, Measure):
@@ -35,45 +35,43 @@ class Trial(Embedding, Measure):
     """Models to train on each set of rows."""
 
     def experiment(self, sources: Sequence[tuple[Dataset, Rows]], device: str) -> "Experiment":
-        """Load and check the rows, which come from several datasets, and compute their features."""
-        parts = [(dataset, load_needed(rows, self.embedder)) for dataset, rows in sources if len(rows)]
-        rows = self._checked(
-            [rows.select([c for c in NEEDED if c in rows.column_names]) for _, rows in parts]
-        )
+        """Check the rows, which come from several datasets, and compute their features."""
+        parts = [(dataset, rows) for dataset, rows in sources if len(rows)]
+        rows = self._checked([rows.select(NEEDED) for _, rows in parts])
         from synth.measure.experiment import Experiment
 
         return Experiment(
             rows, self._features(rows, parts, device), self.seed, self.seeds, device, self.workers
         )
 
-    def _features(self, rows: pa.Table, parts: Sequence[Part], device: str) -> "Features":
+    def _features(self, rows: Rows, parts: Sequence[tuple[Dataset, Rows]], device: str) -> "Features":
         from synth.training.features import audio_features, embedding_features, image_features
 
-        kind, training = kind_of([rows]), equals(rows["split"], "train")
+        kind, training = kind_of([rows]), rows.equals("split", "train")
         embedded = self.embedder or self.embeddings
         if self.model == "scratch" and (kind == "text" or embedded):
             raise SynthError("--model scratch learns from audio or images themselves, with no embedder.")
         suits_scratch = kind == "audio" or (kind == "image" and are_small(rows))
         if self.model == "probe" or (self.model == "auto" and (embedded or not suits_scratch)):
-            vectors, embedder = self.embed(parts, device)
+            vectors, embedder = self.embed([(d, self.rows_to_embed(own)) for d, own in parts], device)
             return embedding_features(np.concatenate(vectors), training, embedder)
         if kind == "image":
             return image_features(parts, self.image_size, self.batch_size, self.workers)
         return audio_features(parts, to_numpy(rows["duration"])[training], self.batch_size, self.workers)
 
-    def _checked(self, tables: list[pa.Table]) -> pa.Table:
+    def _checked(self, tables: list[Rows]) -> Rows:
         """The tables end to end, if a classifier can be trained and fairly tested on them."""
         tables, remarks = with_one_spelling(tables)
         for line in remarks:
             progress.remark(line)
-        rows = concatenate(tables)
-        if rows["label"].null_count:
+        rows = Rows.stack(tables)
+        if unlabelled := rows.is_null("label").sum():
             raise SynthError(
-                f"{rows['label'].null_count:,} rows have no label. Put files in one folder a class, "
+                f"{unlabelled:,} rows have no label. Put files in one folder a class, "
                 "or give the list a label column."
             )
-        training = equals(rows["split"], "train")
-        trained, tested = (set(pc.unique(rows["label"].filter(m)).to_pylist()) for m in (training, ~training))
+        training = rows.equals("split", "train")
+        trained, tested = ({*rows.subset(side).unique("label")} for side in (training, ~training))
         if len(trained) < 2:
             raise SynthError(
                 f"A classifier needs training rows of two classes or more; these have {some(trained)}."

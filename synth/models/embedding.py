@@ -109,6 +109,8 @@ class Embedding(Stage):
 
     def rows_to_embed(self, rows: Rows, *others: str) -> pa.Table:
         """Load the columns that `embed` reads, and those of `others` that the rows have."""
+        for name in {*self.vector_columns} - {*rows.column_names}:
+            raise unknown("column", name, rows.column_names)
         content = self.vector_columns if self.has_vectors else ["text", *PLACE, *MEASURED]
         return rows.load([*dict.fromkeys(["id", "media", *content, *others])])
 
@@ -146,8 +148,6 @@ class Embedding(Stage):
 
     def _column(self, rows: pa.Table) -> Array:
         [name] = self.vector_columns
-        if name not in rows.column_names:
-            raise unknown("column", name, rows.column_names)
         column = rows[name]
         if (
             not pa.types.is_list(column.type)

@@ -1,28 +1,18 @@
 """Training clips as spectrograms on disk, with the position of the speech in each."""
 
-import tempfile
 from dataclasses import dataclass
-from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
 
-from synth import progress
 from synth.data.columns import Array
 from synth.data.dataset import Dataset
-from synth.data.storage import cache_folder
-from synth.engine.executor import torch_map
-from synth.training.spectrograms import (
-    BANDS,
-    EPSILON,
-    fixed_length,
-    frames_in,
-    mel_power,
-    peak_normalised,
-)
+from synth.data.rows import Rows
+from synth.parallel import thread_map
+from synth.training.features import READ_BATCH, decode_to_disk
+from synth.training.spectrograms import EPSILON, fixed_length, mel_power, peak_normalised
 
-READ_BATCH, QUIET_FRAMES = 64, 6
-SPEECH_QUANTILES = (0.02, 0.5, 0.98)
+QUIET_FRAMES, SPEECH_QUANTILES = 6, (0.02, 0.5, 0.98)
 """The shares of a clip's sound that lie before the start, the middle and the end of its speech."""
 
 
@@ -38,24 +28,12 @@ class TrainingClips:
 
     @classmethod
     def read(cls, dataset: Dataset, rows: pa.Table, window: int, workers: int | None) -> "TrainingClips":
-        shape = len(rows), frames_in(window), BANDS
-        with tempfile.TemporaryFile(dir=cache_folder("features")) as file:
-            # Claim the space now: a mapped write to a full disk kills the process.
-            file.writelines(repeat(bytes(4 * shape[1] * BANDS), len(rows)))
-            file.flush()
-            power = np.asarray(np.memmap(file, np.float32, "r+", shape=shape))
+        def decode(clips: list[bytes]) -> Array:
+            return peak_normalised(mel_power(fixed_length(clips, window)))
 
-        def fill(first: int) -> Array:
-            waves = fixed_length(dataset.read(rows.slice(first, READ_BATCH)), window)
-            power[first : first + READ_BATCH] = block = peak_normalised(mel_power(waves))
-            return _speech_frames(block)
-
-        found = []
-        with progress.bar("features", len(rows)) as advance:
-            for frames in torch_map(fill, range(0, len(rows), READ_BATCH), workers):
-                found.append(frames)
-                advance(len(frames))
-        table = np.concatenate(found)
+        power = np.asarray(decode_to_disk([(dataset, Rows.of(rows))], decode, None, workers))
+        blocks = np.split(power, range(READ_BATCH, len(power), READ_BATCH))
+        table = np.concatenate([*thread_map(_speech_frames, blocks, workers)])
         return cls(power, table[:, 0], table[:, 1], table[:, 2] + 1, table[:, 3:])
 
 

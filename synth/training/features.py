@@ -10,14 +10,17 @@ import numpy as np
 
 from synth import progress
 from synth.data.columns import Array
+from synth.data.dataset import Dataset
+from synth.data.parts import PLACE
+from synth.data.rows import Rows
 from synth.data.storage import cache_folder
 from synth.engine.executor import torch_map
-from synth.models.embedding import Part
 from synth.training import networks
 from synth.training.scaling import centre_and_scale
 from synth.training.spectrograms import RATE, int8_log_mel
 
 CLIP_SECONDS, READ_BATCH = (0.25, 10.0), 64
+Parts = Sequence[tuple[Dataset, Rows]]
 
 
 @dataclass(frozen=True)
@@ -39,9 +42,7 @@ def embedding_features(vectors: Array, training: Array, embedder: dict[str, Any]
     return Features(vectors, partial(networks.linear, vectors.shape[1]), model)
 
 
-def image_features(
-    parts: Sequence[Part], side: int | None, batch_size: int | None, workers: int | None
-) -> Features:
+def image_features(parts: Parts, side: int | None, batch_size: int | None, workers: int | None) -> Features:
     from synth.training.thumbnails import SIDE, thumbnails
 
     side = side or SIDE
@@ -49,9 +50,7 @@ def image_features(
     return Features(inputs, partial(networks.small_cnn, 3), {"name": "a small CNN", "image_size": side})
 
 
-def audio_features(
-    parts: Sequence[Part], durations: Array, batch_size: int | None, workers: int | None
-) -> Features:
+def audio_features(parts: Parts, durations: Array, batch_size: int | None, workers: int | None) -> Features:
     """Clips get the length that three quarters of the `durations` fit in."""
     seconds = float(np.clip(np.quantile(durations, 0.75, method="higher"), *CLIP_SECONDS))
     inputs = decode_to_disk(parts, partial(int8_log_mel, length=round(seconds * RATE)), batch_size, workers)
@@ -59,11 +58,12 @@ def audio_features(
 
 
 def decode_to_disk(
-    parts: Sequence[Part], decode: Callable[[list[bytes]], Array], batch_size: int | None, workers: int | None
+    parts: Parts, decode: Callable[[list[bytes]], Array], batch_size: int | None, workers: int | None
 ) -> Array:
     """The parts' rows end to end, as a memory map of a temporary file."""
     size, count = batch_size or READ_BATCH, sum(len(rows) for _, rows in parts)
-    batches = ((d, rows.slice(i, size)) for d, rows in parts for i in range(0, len(rows), size))
+    places = ((dataset, table) for dataset, rows in parts for table in rows.batches(PLACE))
+    batches = ((d, table.slice(i, size)) for d, table in places for i in range(0, len(table), size))
     with tempfile.TemporaryFile(dir=cache_folder("features")) as file:
         with progress.bar("features", count) as advance:
             for block in torch_map(lambda b: decode(b[0].read(b[1])), batches, workers):

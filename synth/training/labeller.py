@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from synth.data.columns import Array, codes, equals, to_numpy
+from synth.data.columns import MEASURED, Array, codes
 from synth.data.dataset import Dataset
+from synth.data.parts import PLACE
 from synth.engine.generator import Prepared
 from synth.models.embedding import usual_side
 from synth.models.pins import pin, pinned
@@ -15,13 +16,21 @@ from synth.models.vectors import embedded
 
 
 def fit_probe(prepared: Prepared, real: Dataset, kind: str, embedder_name: str | None, device: str) -> bool:
-    """Store a probe fitted on the real training rows of this kind, if they have two classes or more."""
+    """Store a probe fitted on the real training rows of this kind, if they have two classes or more.
+
+    Args:
+        prepared: Gets the probe, and the embedder's revision.
+        real: The dataset to fit on.
+        kind: The kind of media to use.
+        embedder_name: By default, the usual model for that kind.
+        device: Where to embed.
+    """
     from synth.models.embedder import Embedder
     from synth.training.probe import Probe
 
-    rows = real.table
-    usable = equals(rows["split"], "train") & equals(rows["origin"], "real") & equals(rows["media"], kind)
-    rows = rows.filter(usable & to_numpy(rows["label"].is_valid()))
+    training = real.training_rows
+    usable = training.equals("origin", "real") & training.equals("media", kind) & ~training.is_null("label")
+    rows = training.subset(usable).load(["id", "label", "media", "text", *PLACE, *MEASURED])
     classes, labels = codes(rows["label"])
     if len(labels) < 2:
         return False
@@ -38,6 +47,8 @@ def fit_probe(prepared: Prepared, real: Dataset, kind: str, embedder_name: str |
 
 
 class Labeller:
+    """Runs the probe that `fit_probe` stored in `prepared`, with its embedder on `device`."""
+
     def __init__(self, prepared: Prepared, device: str) -> None:
         from synth.models.encoders import encoder_for
         from synth.training.probe import Probe

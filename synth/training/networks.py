@@ -1,6 +1,5 @@
 """Small classifiers that train from scratch in seconds."""
 
-from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
@@ -58,10 +57,10 @@ class ResidualBlock(nn.Module):
 class TcResNet(nn.Module):
     """TC-ResNet8 (Choi et al., 2019): mel bands are channels, and every filter runs along time."""
 
-    def __init__(self, widths: Sequence[int]) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.stem = TemporalConv(BANDS, widths[0], 3)
-        self.blocks = nn.Sequential(*(ResidualBlock(*pair) for pair in pairwise(widths)))
+        self.stem = TemporalConv(BANDS, WIDTHS[0], 3)
+        self.blocks = nn.Sequential(*(ResidualBlock(*pair) for pair in pairwise(WIDTHS)))
 
     def forward(self, log_mel: Tensor) -> Tensor:
         """`[clips, frames, BANDS]` to `[clips, features]`."""
@@ -69,9 +68,9 @@ class TcResNet(nn.Module):
         return features
 
 
-def keyword_network(classes: int, widths: Sequence[int] = WIDTHS) -> Classifier:
-    body = TcResNet(widths).to(memory_format=torch.channels_last)
-    return Classifier(body, widths[-1], classes, half_precision=True)
+def keyword_network(classes: int) -> Classifier:
+    body = TcResNet().to(memory_format=torch.channels_last)
+    return Classifier(body, WIDTHS[-1], classes, half_precision=True)
 
 
 def _conv_bn_relu(layer: nn.Conv2d) -> nn.Module:

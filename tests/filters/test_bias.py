@@ -131,6 +131,18 @@ def test_words_agree_with_scikit_learn(texts):
     assert words.presence().sum(1).tolist() == [len({*analyse(text)}) for text in texts]
 
 
+def test_an_audit_is_the_same_in_batches(tmp_path, monkeypatch):
+    texts = ["a red car", "a man", "!", "the old man's red hat", "ice-cream for a woman", "red car, red car"]
+    rows = [
+        {"text": f"{text} {i}" * (i % 7 > 0) or "?", "weight": 1 + i % 3} for i, text in enumerate(texts * 9)
+    ]
+    sides = write_rows(tmp_path / "before", rows), write_rows(tmp_path / "after", rows[::2])
+    whole = synth.audit(*sides, keywords=["red car", "man", "ice-cream"]).data
+    monkeypatch.setattr("synth.data.rows.BATCH_ROWS", 1)
+    assert synth.audit(*sides, keywords=["red car", "man", "ice-cream"]).data == whole
+    assert whole["keywords"]["red car"]["count_before"] > 0
+
+
 def test_mistakes_are_named(tmp_path):
     with pytest.raises(SynthError, match="--before"):
         synth.reweight(blobs(tmp_path / "rows", {"a": 3}), out=tmp_path / "out")

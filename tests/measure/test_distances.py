@@ -13,7 +13,7 @@ from torchmetrics.image.kid import poly_mmd
 
 from synth.measure.distances import Embeddings, Space, auc, frechet, pairwise, vendi
 from synth.measure.halves import draw_halves
-from synth.measure.traits import binned, kl_and_psi
+from synth.measure.media_statistics import binned, kl_and_psi
 from synth.search import neighbours
 
 

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from measure.made_up import READY, blobs, points, write_pictures, write_rows
@@ -111,6 +113,23 @@ def test_small_images_are_learned_from_scratch_with_coral(tmp_path):
     report = synth.validate(mixed, test=test, steps=25, seeds=1, image_size=16, coral=True)
     assert report["model"]["name"] == "a small CNN"
     assert accuracies(report) == {"real": 1, "synthetic": 1, "both": 1, "coral": 1}
+
+
+def test_memory_does_not_follow_rows_times_classes(tmp_path):
+    vectors = np.random.default_rng(0).normal(size=(3000, 8)).tolist()
+    rows = [
+        {"text": f"{split} {i}", "label": f"c{i}", "split": split, "vector": vector}
+        for split in ("train", "test")
+        for i, vector in enumerate(vectors)
+    ]
+    source = write_rows(tmp_path / "many", rows)
+    synth.validate(source, **READY, steps=1, seeds=1)  # imports are not counted
+    tracemalloc.start()
+    try:
+        synth.validate(source, **READY, steps=2, seeds=1)
+        assert tracemalloc.get_traced_memory()[1] < 4 * len(vectors) ** 2
+    finally:
+        tracemalloc.stop()
 
 
 def test_bad_requests(test, tmp_path):

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -6,7 +7,7 @@ import onnxruntime
 import pyarrow as pa
 import pytest
 import torch
-from samples import write_recordings
+from samples import write_audio, write_recordings
 
 import synth
 from synth import SynthError
@@ -76,6 +77,20 @@ def test_scores_do_not_depend_on_how_the_audio_is_cut(spotting):
     step = whole[:, detector.columns[0]].argmax()
     windows = [wave[detector.start(step) + i * 1280 :][:8000] for i in range(3)]
     np.testing.assert_allclose(run(spotting.model / "model.onnx", windows).mean(0), whole[step], atol=1e-5)
+
+
+def test_the_documented_detector_loop_fires_once_a_keyword(spotting, tmp_path, capsys):
+    page = (Path(__file__).parents[2] / "docs" / "spotting.md").read_text()
+    example = page.partition("```python")[2].partition("```")[0]
+    wave = spotting.recording(5, {at: spotting.whistle(560, 2800) for at in (1, 3)})
+    write_audio(tmp_path / "talk.wav", wave)
+    for name, path in (("models/wake", spotting.model), ("talk.wav", tmp_path / "talk.wav")):
+        example = example.replace(name, path.as_posix())
+    exec(example, {})
+    said = [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert [(word, round(float(seconds))) for word, _, seconds, _ in said] == [("up", 1), ("up", 3)]
+    with pytest.raises(SynthError, match="mono samples"):
+        KeywordDetector.open(spotting.model).best(np.stack([wave, wave], 1))
 
 
 def test_a_voice_with_many_clips_is_set_aside_by_utterance():

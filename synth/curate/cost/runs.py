@@ -6,7 +6,6 @@ from itertools import islice
 from typing import TypeVar
 
 import numpy as np
-import pyarrow as pa
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -14,6 +13,7 @@ from synth import progress
 from synth.curate.cost.curves import Point
 from synth.data.columns import Array
 from synth.data.dataset import Dataset
+from synth.data.rows import Rows
 from synth.engine.executor import torch_map
 from synth.measure.experiment import Experiment
 from synth.models.embedder import Embedder
@@ -64,7 +64,7 @@ def timed_training(
     return points
 
 
-def embedding_seconds(embedder: Embedder, dataset: Dataset, rows: pa.Table) -> float:
+def embedding_seconds(embedder: Embedder, dataset: Dataset, rows: Rows) -> float:
     """What embedding these rows takes when none is cached, judged from a few."""
     encoder, kind = embedder.encoder, embedder.device.partition(":")[0]
     sample = rows.take(np.linspace(0, len(rows) - 1, EMBEDDED_ROWS[kind]).astype(int))

@@ -14,7 +14,6 @@ from synth.curate.selection.pool import Pool
 from synth.curate.selection.select import Select
 from synth.data.columns import Array, to_numpy
 from synth.data.dataset import Dataset
-from synth.data.rows import Rows
 from synth.errors import SynthError
 from synth.measure.experiment import FEWEST_STEPS
 from synth.measure.held_out import rows_to_test
@@ -44,7 +43,7 @@ class Study:
     ) -> None:
         self.selector, self.device, self.source = selector, device, selector.source
         training = training_rows(self.source.rows)
-        self.rows = training.subset(~training.is_null("label")).load()
+        self.rows = training.subset(~training.is_null("label"))
         self.unlabelled = len(training) - len(self.rows)
         count = len(self.rows)
         if count < FEWEST_ROWS:
@@ -52,7 +51,7 @@ class Study:
         if selector.keep == 1:
             raise SynthError("That selection kept every row. Give the share to judge with --keep.")
         holder, test_rows = rows_to_test(self.source, test)
-        self.experiment = trial.experiment([(self.source, Rows.of(self.rows)), (holder, test_rows)], device)
+        self.experiment = trial.experiment([(self.source, self.rows), (holder, test_rows)], device)
         self.tested = count + np.arange(len(test_rows))
         self.experiment.set_steps(trial.steps, count)
         self.kept, *others = (
@@ -127,8 +126,8 @@ class Study:
         A selection needs every row collected and, unless it is random, labelled.
         """
         whole, kept = self.points[ALL], self.points["selected", self.kept]
-        stored = pc.coalesce(self.rows["pack_bytes"], pc.binary_length(self.rows["text"]).cast(pa.int64()), 0)
-        gigabytes, hours = to_numpy(stored) / 1e9, whole.seconds / HOUR if hours is None else hours
+        gigabytes = self.rows.compute(_stored_bytes, "pack_bytes", "text") / 1e9
+        hours = whole.seconds / HOUR if hours is None else hours
         needed = self.kept if self.selector.method == "random" else whole.rows
         baseline = Usage(samples=whole.rows, labels=whole.rows, gigabytes=gigabytes.sum(), hours=hours)
         return baseline, Usage(
@@ -163,3 +162,7 @@ class Study:
             else "The selection needs no embeddings of its own."
         )
         return [*self.experiment.caveats(self.tested), f"Seconds are those of {unit}. {embedding}"]
+
+
+def _stored_bytes(batch: pa.Table) -> Array:
+    return to_numpy(pc.coalesce(batch["pack_bytes"], pc.binary_length(batch["text"]).cast(pa.int64()), 0))

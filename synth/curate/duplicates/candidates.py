@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from synth.curate.duplicates.relatives import Relatives
-from synth.curate.numbering import number_keys, value_keys
 from synth.data.columns import MEASURED, STORAGE, Array, equals, to_numpy
 from synth.data.dataset import Dataset, Sample
 from synth.data.keys import KeySet, hash_keys
 from synth.data.lineage import id_keys, makers
+from synth.data.numbering import number_keys, value_keys
 from synth.data.rows import Rows
 from synth.models.embedding import kind_of
 

@@ -8,10 +8,10 @@ from scipy.sparse.csgraph import connected_components
 
 from synth.curate.duplicates.candidates import Candidates
 from synth.curate.duplicates.verdicts import Verdicts
-from synth.curate.numbering import number_keys, own_group_keys, value_keys
 from synth.data.columns import Array
 from synth.data.digest import ID_LENGTH
 from synth.data.keys import KeySet
+from synth.data.numbering import number_keys, own_group_keys, value_keys
 
 
 def joined_groups(pool: Candidates, verdicts: Verdicts) -> tuple[Array, pa.ChunkedArray]:

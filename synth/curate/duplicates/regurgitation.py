@@ -12,11 +12,11 @@ from synth.curate.duplicates.comparing import MEASURES, THRESHOLDS, CopyFinder, 
 from synth.curate.duplicates.copy_rule import REASONS, CopyRule
 from synth.curate.duplicates.galleries import SHOWN, gallery, histogram
 from synth.curate.duplicates.relatives import Relatives
-from synth.curate.numbering import number_keys
 from synth.curate.overlay import overlay
 from synth.data.columns import Array, among, concatenate, equals, with_columns
 from synth.data.dataset import Dataset, Sample
 from synth.data.lineage import id_keys, makers
+from synth.data.numbering import number_keys
 from synth.data.rows import Rows
 from synth.engine.options import Input, Role
 from synth.engine.selector import Selection

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from synth.curate.duplicates.candidates import Candidates, Tier
-from synth.curate.numbering import number_keys
 from synth.data.columns import Array
+from synth.data.numbering import number_keys
 from synth.search.pairs import Pairs
 
 Conflicts = Literal["keep", "best", "drop"]

@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from threadpoolctl import threadpool_limits
 
-from synth.curate.numbering import number_keys
 from synth.data.cache import disk_cache, key_of
 from synth.data.columns import Array
 from synth.data.dataset import Dataset
 from synth.data.digest import digest
 from synth.data.keys import hash_keys
 from synth.data.leakage import components
+from synth.data.numbering import number_keys
 from synth.data.record import Model
 from synth.data.rows import Rows
 from synth.engine.draws import random_keys

@@ -1,4 +1,4 @@
-"""Plain features of media, and how far their distributions differ."""
+"""Simple statistics of media, such as brightness or duration, and how far their distributions differ."""
 
 from collections.abc import Sequence
 from math import inf
@@ -10,18 +10,20 @@ import pyarrow as pa
 from synth.data import audio
 from synth.data.columns import Array, to_numpy
 from synth.data.dataset import Dataset, Sample
+from synth.data.parts import PLACE
+from synth.data.rows import Rows
 from synth.data.words import HAS_UNSPACED, fold, split
 from synth.measure.halves import draw_halves, estimate
 
 REPEATS, MOST_BINS, RATE, FRAME, SIDE = 20, 10, 16_000, 400, 256
 
 
-def measure_traits(dataset: Dataset, rows: pa.Table) -> dict[str, Array]:
-    rows = rows.select(["id", "media", "text", "pack", "pack_offset", "pack_bytes", "sha256"])
+def media_statistics(dataset: Dataset, rows: Rows) -> dict[str, Array]:
+    stored = rows.load(["id", "media", "text", *PLACE])
     measured = [
-        TRAITS[sample["media"] or "text"](sample)
-        for start in range(0, len(rows), 16)
-        for sample in dataset.samples(rows.slice(start, 16))
+        STATISTICS[sample["media"] or "text"](sample)
+        for start in range(0, len(stored), 16)
+        for sample in dataset.samples(stored.slice(start, 16))
     ]
     table = pa.Table.from_pylist(measured)
     return {name: to_numpy(table[name]).astype(float) for name in table.column_names}
@@ -48,9 +50,7 @@ def _image(sample: Sample) -> dict[str, float]:
 
 def _audio(sample: Sample) -> dict[str, float]:
     wave = audio.decode(sample.data or b"", RATE)
-    frames = np.pad(
-        wave, (0, FRAME - len(wave) % FRAME if len(wave) % FRAME or not len(wave) else 0)
-    ).reshape(-1, FRAME)
+    frames = np.pad(wave, (0, -len(wave) % FRAME if len(wave) else FRAME)).reshape(-1, FRAME)
     powers = np.square(frames).mean(1) + 1e-10
     spectrum = np.square(np.abs(np.fft.rfft(frames * np.hanning(FRAME)))).sum(0) + 1e-12
     return {
@@ -71,7 +71,7 @@ def _text(sample: Sample) -> dict[str, float]:
     }
 
 
-TRAITS = {"image": _image, "audio": _audio, "text": _text}
+STATISTICS = {"image": _image, "audio": _audio, "text": _text}
 
 
 def binned(real: Array, other: Array) -> list[Array]:
