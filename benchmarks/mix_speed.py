@@ -19,7 +19,7 @@ import synth
 from synth.data.columns import STORAGE, with_columns
 from synth.data.parts import write_rows
 from synth.data.record import Record
-from synth.engine.output import finish
+from synth.engine.output import finish, hashed_parts
 
 PART = 4096
 
@@ -42,7 +42,8 @@ def write(folder, rows, kind, inputs=()):
     for name, part in parts.items():
         write_rows(folder, name, part)
     record = Record(kind=kind, stage=kind, job=folder.name, inputs=[d.fingerprint for d in inputs])
-    finish(folder, record, list(parts), inputs, folder.name)
+    record.write(folder)
+    finish(folder, record, hashed_parts(folder, parts), inputs, folder.name)
     return synth.open(folder)
 
 
