@@ -12,7 +12,7 @@ from pydantic import Field
 
 from synth import progress
 from synth.commands.ingest_rows import ListedRows, listing_digest, problems_of, stored_in
-from synth.commands.reingest import Relinker, is_export
+from synth.commands.reingest import OLD_PARENTS, Relinker, is_export
 from synth.data.columns import SPLITS, reject
 from synth.data.dataset import Dataset
 from synth.data.digest import digest
@@ -48,7 +48,7 @@ from synth.formats.implied_columns import SUBJECTS, is_guessed_group
 from synth.formats.listing import ChosenColumns, Entry, Listing
 from synth.formats.readers import list_source
 from synth.formats.segments import link_segments
-from synth.formats.source_file import MAX_FILE_BYTES, stamp
+from synth.formats.source_file import MAX_FILE_BYTES, SourceFile
 from synth.formats.tables import TABLE_SUFFIXES
 
 PART_SIZE = 256
@@ -119,8 +119,16 @@ class Ingest(Stage):
         return listing_digest(self.entries, *self._prepared.values())
 
     @cached_property
+    def _files(self) -> list[list[SourceFile]]:
+        """For each entry, those whose bytes go into its row."""
+        return [[] if e.problem or e.text_only or not e.is_readable else e.files() for e in self.entries]
+
+    @cached_property
     def _hashes(self) -> dict[Path, str | None]:
-        return file_hashes(self._local, (path for entry in self.entries for path in _files_of(entry)))
+        """A file that is too large is refused without being read, unless it is a shard or a recording."""
+        whole = {file.path for files in self._files for file in files if file.extract}
+        paths = (file.path for files in self._files for file in files)
+        return file_hashes(self._local, paths, lambda path, size: size < MAX_FILE_BYTES or path in whole)
 
     @cached_property
     def _job(self) -> str:
@@ -130,7 +138,7 @@ class Ingest(Stage):
             for e in self.entries
         ]
         return digest(
-            self._identity, stated, [[self._hashes[path] for path in _files_of(e)] for e in self.entries]
+            self._identity, stated, [[self._hashes[file.path] for file in files] for files in self._files]
         )
 
     def job(self) -> str:
@@ -201,15 +209,21 @@ class Ingest(Stage):
         return all(map(is_same, ranges(len(listed), COMPARED_AT_ONCE)))
 
     def _finish(self, folder: Location, record: Record, parts: list[str]) -> None:
+        table = self.listing.table
+        if OLD_PARENTS in table.headings or {*table.cells("split")} - {None, "train"}:
+            self._relate(folder, parts)
+        if not any(read_rows(folder, part)["rejected"].null_count for part in parts):
+            [first] = read_rows(folder, parts[0])[:1].to_pylist()
+            raise SynthError(f"No file in {self.source} could be read. {first['file']}: {first['rejected']}.")
+        finish(folder, record, hashed_parts(folder, parts), [], self._identity)
+
+    def _relate(self, folder: Location, parts: list[str]) -> None:
         """Link parents and reject what would leak, which shows only once every file is hashed."""
         rows: Rows = StoredRows(folder, dict.fromkeys(parts))
         if is_export(rows):
             self._rewrite(folder, parts, Relinker(rows))
             rows = StoredRows(folder, dict.fromkeys(parts))
         kept = rows.subset(rows.is_null("rejected"))
-        if not len(kept):
-            first = rows.slice(0, 1).to_pylist()[0]
-            raise SynthError(f"No file in {self.source} could be read. {first['file']}: {first['rejected']}.")
         leaks, training = leaking(kept), kept.equals("split", "train")
         if training.any() and leaks[training].all():
             raise SynthError(
@@ -222,7 +236,6 @@ class Ingest(Stage):
             self._rewrite(
                 folder, parts, lambda table: reject(table, ids.contains(hash_keys(table["id"])), why)
             )
-        finish(folder, record, hashed_parts(folder, parts), [], self._identity)
 
     @staticmethod
     def _rewrite(folder: Location, parts: list[str], change: Callable[[pa.Table], pa.Table]) -> None:
@@ -238,14 +251,6 @@ def _stands_alone(file: Path) -> bool:
         return all(entry.text_only or entry.path.exists() for entry in list_source(file).entries)
     except SynthError:
         return file.suffix.lower() in TABLE_SUFFIXES
-
-
-def _files_of(entry: Entry) -> list[Path]:
-    """Those whose bytes go into the entry's row. One that is too large is refused without being read."""
-    if entry.problem or entry.text_only or not entry.is_readable:
-        return []
-    entries = [entry, *(entry.annotations.files() if entry.annotations else ())]
-    return [each.path for each in entries if each.extract or (stamp(each.path) or (0,))[0] < MAX_FILE_BYTES]
 
 
 def _join_spellings(listing: Listing) -> None:

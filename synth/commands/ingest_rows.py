@@ -16,7 +16,7 @@ from synth.data.digest import ID_LENGTH, digest, sha256
 from synth.data.media import NOT_READ, Media, inspect
 from synth.data.parts import pack_path
 from synth.errors import SynthError
-from synth.formats.cell_table import Row
+from synth.formats.cell_table import Row, rows_of
 from synth.formats.listing import PROBLEM, Entry, media_extension
 from synth.formats.segments import Clip
 from synth.formats.text_rows import DEFAULTS, text_rows
@@ -55,11 +55,11 @@ def stored_in(earlier: Dataset) -> Stored:
     """What an ingest holds, apart from packs that have gone."""
     packs, stored = {p for p in earlier.record.packs if pack_path(earlier.home, p).exists()}, Stored()
     for batch in earlier.stored_rows.batches(["file", *STORAGE.names, *MEASURED]) if packs else ():
-        columns = batch.to_pydict()
-        for file, *cells in zip(*columns.values(), strict=True):
-            row = {name: cell for name, cell in zip([*columns][1:], cells, strict=True) if cell is not None}
+        filled = [name for name in batch.column_names if batch[name].null_count < len(batch)]
+        for row in rows_of(batch.select(filled).to_pydict()):
+            extension = media_extension(row.pop("file"))
             if row.get("pack") in packs:
-                stored[row["sha256"], media_extension(file)] = row
+                stored[row["sha256"], extension] = row
     return stored
 
 
@@ -137,7 +137,7 @@ class ListedRows:
         content = sha256(data := entry.read())
         if stored := self._stored.get((content, entry.extension)):
             media = Media(
-                data, stored["extension"], {name: stored[name] for name in MEASURED if name in stored}
+                data, stored["extension"], {name: stored[name] for name in MEASURED if stored.get(name)}
             )
         else:
             media = inspect(data, entry.extension)

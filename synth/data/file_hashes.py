@@ -3,7 +3,7 @@
 import json
 import stat
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,13 @@ CLOCK_TICK_NS = 2 * 10**9
 MODEL_SUFFIXES = {".safetensors", ".onnx", ".json", ".txt", ".model", ".jinja", ".bin", ".npy", ".npz"}
 
 
-def file_hashes(source: Path, files: Iterable[Path]) -> dict[Path, str | None]:
+def file_hashes(
+    source: Path, files: Iterable[Path], is_wanted: Callable[[Path, int], bool] = lambda path, size: True
+) -> dict[Path, str | None]:
     """The SHA-256 of each of a source's files, or None for one that cannot be read.
 
     Size and modification time can be copied from another file, so the inode and its change time count too.
+    A file is not read unless `is_wanted` is true of its path and size.
     """
     entry = cache_folder("hashes") / digest(source.resolve())
     known = json.loads(bytes(read_entry(entry) or b"{}"))
@@ -28,15 +31,15 @@ def file_hashes(source: Path, files: Iterable[Path]) -> dict[Path, str | None]:
     for path in hashes:
         try:
             status = path.stat()
-            if not stat.S_ISREG(status.st_mode):
+            if not stat.S_ISREG(status.st_mode) or not is_wanted(path, status.st_size):
                 continue
             stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
             old_stamp, old_hash = known.get(str(path), (None, None))
-            hashes[path] = old_hash if old_stamp == stamp else file_sha256(path)
+            hashes[path] = found = old_hash if old_stamp == stamp else file_sha256(path)
         except (OSError, ValueError):
             continue
         if status.st_ctime_ns < began - CLOCK_TICK_NS:
-            settled[str(path)] = [stamp, hashes[path]]
+            settled[str(path)] = [stamp, found]
     if settled != known:
         with write_entry(entry) as file:
             file.write(json.dumps(settled).encode())

@@ -97,7 +97,10 @@ class _Spilled:
         return [*self._columns]
 
     def read(self, name: str) -> list[Any]:
-        return self._columns[name]() if name in self._columns else [ABSENT] * self.size
+        return self._columns[name]()
+
+    def cells(self, name: str) -> list[Any]:
+        return with_nulls(self._columns[name]()) if name in self._columns else [None] * self.size
 
     def write(self, name: str, cells: list[Any]) -> None:
         self._columns[name] = self._spill.keep(cells)
@@ -115,6 +118,9 @@ class _Held:
 
     def read(self, name: str) -> list[Any]:
         return [row.get(name, ABSENT) for row in self._rows]
+
+    def cells(self, name: str) -> list[Any]:
+        return [row.get(name) for row in self._rows]
 
     def write(self, name: str, cells: list[Any]) -> None:
         for row, cell in zip(self._rows, cells, strict=True):
@@ -147,7 +153,7 @@ class CellTable:
         return [*dict.fromkeys(name for piece in self._pieces for name in piece.headings())]
 
     def batches(self, heading: str) -> Iterator[list[Any]]:
-        return (with_nulls(piece.read(heading)) for piece in self._pieces)
+        return (piece.cells(heading) for piece in self._pieces)
 
     def cells(self, heading: str) -> Iterator[Any]:
         return chain.from_iterable(self.batches(heading))

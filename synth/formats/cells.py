@@ -25,7 +25,7 @@ READ = {"objects", "captions", "source_box_labels", "source_ignore_index", "sour
 def read_annotation_cells(listing: Listing) -> None:
     """Move such cells from the entries' columns to their marks."""
     unused: set[str] = set()
-    has_objects = any(map(_has_boxes, listing.table.cells("objects")))
+    has_objects = any(map(_has_boxes, filter(None, listing.table.cells("objects"))))
 
     def read_text_row(columns: Row) -> None:
         row = Entry("", Path(), columns, None if columns.get("text") else "no text")

@@ -21,8 +21,6 @@ from synth.formats.listing import has_media_ending
 DELIMITERS = ",\t;|"
 LINES_ABOVE_HEADER = 50
 BLOCK_BYTES = 1 << 20
-READ_OTHERWISE = r'^ +"|\r|\n$'
-"""In a cell from Arrow: a space before a quote, a line ending from Windows, or a quote that is not closed."""
 
 Lines = Iterator[tuple[int, list[str]]]
 """Rows of cells, each after the number of its first line."""
@@ -75,23 +73,24 @@ class Delimited:
                         f"{path}, line {number} has {len(cells)} cells under {len(header)} headings. "
                         f"Put quotes around text that holds {self.delimiter!r}."
                     )
-                if has_ended and cells[-1].endswith("\n"):
+                if has_ended and "\n" in cells[-1]:
                     raise SynthError(f"{path}, line {number} opens a quote that is never closed.")
                 if cells[0].strip() != header[0] or [cell.strip() for cell in cells] != header:
                     yield number, cells
 
     def batches(self) -> Iterator[Batch]:
         """The rows of `lines`. Arrow reads them several times faster, for as long as they are regular."""
-        done = 0
+        done, last_cell = 0, ""
         with suppress(pa.ArrowInvalid):
             for block in self._blocks():
                 if self.header.count("") > 1 or not self._is_regular(block):
                     break
                 for start in range(0, len(block), BATCH_ROWS):
                     yield block.slice(start, BATCH_ROWS).to_pydict()
-                done += len(block)
+                done, last_cell = done + len(block), block[-1][-1].as_py() if len(block) else last_cell
             else:
-                return
+                if "\n" not in last_cell:  # or else its quote may never be closed
+                    return
         yield from batches_of(under(self.header, cells) for _, cells in islice(self.lines(), done, None))
 
     def _blocks(self) -> Iterator[pa.RecordBatch]:
@@ -106,14 +105,21 @@ class Delimited:
             yield from arrow_csv.open_csv(file, reading, parsing, as_text)
 
     def _is_regular(self, block: pa.RecordBatch) -> bool:
-        """Whether `lines` gives the same rows. Arrow itself stops at one that is ragged."""
-        doubts = [pc.equal(pc.utf8_ltrim(block[name], " "), "") for name in self.header if not name]
+        """Whether `lines` gives the same rows. Arrow itself stops at one that is ragged.
+
+        It has no limit on a cell, misses a quote after a space, keeps a blank cell that has no heading,
+        keeps the line endings of Windows within a cell, and takes a repeat of the header for a row.
+        """
         is_header = pa.scalar(True)
         for name, cells in zip(self.header, block.columns, strict=True):
-            doubts.append(pc.match_substring_regex(cells, READ_OTHERWISE))
-            doubts.append(pc.greater(pc.binary_length(cells), csv.field_size_limit()))
-            is_header = pc.and_(is_header, pc.equal(pc.utf8_trim_whitespace(cells), name))
-        return not any(pc.any(doubt).as_py() for doubt in (*doubts, is_header))
+            text, trimmed = bytes(cells.buffers()[2] or b""), pc.utf8_trim_whitespace(cells)
+            doubts = [pc.greater(pc.binary_length(cells), csv.field_size_limit())]
+            doubts += [pc.match_substring_regex(cells, '^ +"')] if b'"' in text else []
+            doubts += [] if name else [pc.equal(trimmed, "")]
+            if b"\r" in text or any(pc.any(doubt).as_py() for doubt in doubts):
+                return False
+            is_header = pc.and_(is_header, pc.equal(trimmed, name))
+        return not pc.any(is_header).as_py()
 
     @cached_property
     def _quotes_cells(self) -> bool:

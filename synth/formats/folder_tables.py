@@ -10,7 +10,7 @@ from synth.formats.competitions import MADE_UP, answers, is_made_up, is_solution
 from synth.formats.file_column import KEY_COLUMNS, SAMPLE_ROWS
 from synth.formats.headerless import LIST_SUFFIXES
 from synth.formats.label_studio import EXPORT_SUFFIXES, is_label_studio, read_label_studio
-from synth.formats.listing import Entry, has_media_ending, settle_repeats
+from synth.formats.listing import Entry, has_media_ending, media_extension, settle_repeats
 from synth.formats.lists import SourceTable, open_table, read_list
 from synth.formats.reading import Reading, joined
 from synth.formats.source_file import stamp
@@ -60,6 +60,7 @@ class Listed:
 
 def read_tables(names: list[str], reading: Reading, has_classes: bool) -> Listed:
     """The training table goes first, since it settles which column is the label."""
+    names = [name for name in names if not media_extension(name)]
     listed, has_metadata = Listed(), any(map(is_metadata, names))
     exports = {n for n in names if n.lower().endswith(EXPORT_SUFFIXES) and is_label_studio(reading.root / n)}
     candidates = [

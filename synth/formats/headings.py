@@ -4,10 +4,12 @@ import json
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -163,7 +165,15 @@ def _convert(table: CellTable, place_of: Callable[[int], str]) -> str | None:
     for name in ("label", "text", "group", "split"):
         if table.types(name) - {str}:
             table.change(name, as_text)
-    for name, convert in (("split", _split), ("weight", _number), ("depth", lambda cell: int(_number(cell)))):
+    conversions = {"split": _split, "weight": _number, "depth": lambda cell: int(_number(cell))}
+    with suppress(
+        TypeError, ValueError, OverflowError
+    ):  # weights seldom repeat, and plain ones are quicker all at once
+        weights = np.fromiter(map(float, table.cells("weight")), float)
+        if ((weights >= 0) & np.isfinite(weights)).all() and table.types("weight") <= {str, float}:
+            table.put("weight", weights.data)
+            del conversions["weight"]
+    for name, convert in conversions.items():
         try:
             table.change(name, convert)
         except _BadCell as bad:
@@ -182,9 +192,7 @@ def _split(written: str) -> str:
 def _number(cell: Any) -> float:
     written = str(cell)
     try:
-        number = float(
-            written.replace(",", ".") if "," in written and DECIMAL_COMMA.fullmatch(written) else written
-        )
+        number = float(written.replace(",", ".") if DECIMAL_COMMA.fullmatch(written) else written)
     except ValueError:
         number = math.nan
     if not 0 <= number < math.inf:

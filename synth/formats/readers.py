@@ -19,7 +19,7 @@ from synth.formats.headerless import LIST_SUFFIXES
 from synth.formats.headings import as_text, settle_types
 from synth.formats.implied_columns import group_in, squeezed
 from synth.formats.label_studio import is_label_studio, read_label_studio
-from synth.formats.listing import ChosenColumns, Entry, Listing, entry_for, split_named_in
+from synth.formats.listing import ChosenColumns, Entry, Listing, entry_for, media_extension, split_named_in
 from synth.formats.lists import open_table
 from synth.formats.reading import Reading, joined
 from synth.formats.shards import (
@@ -113,11 +113,6 @@ def _read_directory(root: Path, chosen: ChosenColumns, is_unpacked: bool = False
     solutions = [n for n in names if is_solution(n) and n not in listing.used and is_table(n, reading)]
     drop_placeholders(listing)
     add_solutions(listing, solutions, reading)
-    read = {file.path for entry in listing.entries for file in entry.files()}
-    for name in reading.files.media:
-        if root / name not in read and name not in listing.used:
-            listing.entries.append(entry_for(root, name))
-            listing.entries[-1].problem = "not in the annotations or shards beside it"
     return _noting_unused(listing, root, names)
 
 
@@ -187,9 +182,15 @@ def _read_archives(archives: list[str], reading: Reading) -> Listing:
 
 
 def _noting_unused(listing: Listing, root: Path, names: list[str]) -> Listing:
-    read = {file.path for entry in listing.entries for file in entry.files()}
-    unused = [name for name in names if name not in listing.used and not is_clutter(name)]
-    if unused := [name for name in unused if root / name not in read and (stamp(root / name) or (1,))[0]]:
+    """Media that no reader took becomes a rejected row, and any other file a note."""
+    read = {file.path.as_posix() for entry in listing.entries for file in entry.files()}
+    start = (root / "name").as_posix().removesuffix("name")  # a path for each name takes ten times as long
+    unused = [name for name in names if name not in listing.used and start + name not in read]
+    for name in filter(media_extension, unused):
+        listing.entries.append(entry_for(root, name))
+        listing.entries[-1].problem = "not in the annotations or shards beside it"
+    others = (name for name in unused if not media_extension(name) and not is_clutter(name))
+    if unused := [name for name in others if (stamp(root / name) or (1,))[0]]:
         listing.notes.append(f"Not used: {some(unused)}.")
     return listing
 

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -92,13 +93,19 @@ def read_batches(path: Path, key_columns: Collection[str], note: Callable[[str],
 
 
 def _tidy_batch(batch: Batch) -> Batch:
-    tidied = {tidy_cell(name) or "unnamed": [*map(tidy_cell, cells)] for name, cells in batch.items()}
+    tidied = {tidy_cell(name) or "unnamed": _tidy_cells(cells) for name, cells in batch.items()}
     if len(tidied) < len(batch):
         tidied = batch_of([*map(tidy, rows_of(batch))])
-    if any(None not in cells and ABSENT not in cells for cells in tidied.values()):
+    if any(all(cells) and ABSENT not in cells for cells in tidied.values()):
         return tidied
     rows = rows_of(tidied)
     return batch_of([row for row in rows if any(value is not None for value in row.values())])
+
+
+def _tidy_cells(cells: list[Any]) -> list[Any]:
+    with suppress(TypeError):  # unless all are text
+        return [cell.strip() or None for cell in map(partial(unicodedata.normalize, "NFC"), cells)]
+    return [*map(tidy_cell, cells)]
 
 
 def tidy(row: Row) -> Row:

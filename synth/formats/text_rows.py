@@ -77,7 +77,7 @@ def read_texts(path: Path) -> pa.Table | None:
     for name in dict.fromkeys(["text", "label", "split", "weight", *table.headings]):
         kind = CORE.field(name).type if name in CORE.names else pa.string()
         if name in CORE.names or table.types(name) == {str}:
-            column = pa.array(table.cells(name), kind)
+            column = pa.chunked_array([pa.array(cells, kind) for cells in table.batches(name)])
             columns[name] = column.fill_null(DEFAULTS[name]) if name in DEFAULTS else column
-    rows = pa.table(columns)
+    rows = pa.table(columns).combine_chunks()
     return rows.filter(rows["text"].is_valid())

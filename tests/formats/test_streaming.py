@@ -51,12 +51,13 @@ def test_an_untidy_row_after_many_regular_ones(late, tmp_path):
     [
         ("a.csv", f"text,label\n{REGULAR}a,b,c\n", "line 42 has 3 cells"),
         ("a.csv", f'text,label\n{REGULAR}a,"b\nc,d\n', "line 42 opens a quote"),
+        ("a.csv", f'text,label\n{REGULAR}a,"b\nc,d', "line 42 opens a quote"),
         ("a.csv", f"text,weight\n\n{REGULAR}a,heavy\n", "line 43: the weight 'heavy'"),
         ("a.csv", f"text,label\n{REGULAR * 30}a,é\n".encode("cp1252"), "not UTF-8"),
         ("a.jsonl", f'{LINES}{{"text": "a", "n": 1}}\n{{"text": "\\udc00", "n": 1}}\n', "line 42 holds"),
         ("a.jsonl", f'{LINES}{{"text": "a", "n": 1}}\nnull\n', "line 42 is not a JSON object"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_late_fault_is_told_with_its_place(name, content, message, tmp_path):
     with pytest.raises(SynthError, match=message):
