@@ -47,7 +47,7 @@ lowest: $(UV)
 	$(UV) pip install --quiet --python build/lowest --exact --requirement build/lowest.txt --editable . \
 		pytest hypothesis openpyxl 'moto[server]'
 	rm -rf synth_studio.egg-info  # left by the build, it would hide later changes of the entry points
-	OMP_NUM_THREADS=1 build/lowest/bin/pytest $(SMOKE)
+	OMP_NUM_THREADS=1 build/lowest/bin/pytest --tb=short --disable-warnings $(SMOKE)
 
 $(UV):
 	$(PYTHON) -m venv build/uv

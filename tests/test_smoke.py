@@ -1,9 +1,11 @@
 """One small run of each job. `make lowest` runs these with the oldest dependencies that Synth allows."""
 
+import pkgutil
 import re
 import subprocess
 import sys
 import urllib.request
+from importlib import import_module
 
 import fsspec
 import pytest
@@ -18,6 +20,15 @@ import synth
 def photos(tmp_path_factory):
     folder = tmp_path_factory.mktemp("smoke")
     return synth.split(write_pictures(folder / "files", 12), out=folder / "photos", test=0.3)
+
+
+def test_every_module_imports():
+    for module in pkgutil.walk_packages(synth.__path__, "synth."):
+        if module.name != "synth.__main__":
+            import_module(module.name)
+    for package in map(import_module, ("synth.generators", "synth.mixes")):
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            import_module(module.name)
 
 
 def test_augment_mix_validate_load_and_export(photos, tmp_path):

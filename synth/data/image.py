@@ -132,10 +132,10 @@ def _from_sixteen_bits(image: Image.Image, data: bytes) -> Image.Image:
     high = np.asarray(image)[..., :3]
     if high.max() > WHITES[-2] >> 8 and np.ptp(high) > FEW_SHADES:
         return image
-    values = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH)
+    values = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
     if values is None or values.shape != high.shape or shown_range(values) == (0, WHITES[-1]):
         return image
-    whole = Image.fromarray(to_eight_bits(values))
+    whole = Image.fromarray(to_eight_bits(values[..., ::-1]))  # IMREAD_COLOR_RGB misreads TIFF before 5.1
     if image.mode == "RGBA":
         alpha = np.asarray(image.getchannel("A"))
         whole.putalpha(Image.fromarray(np.rint(alpha * (255 / max(alpha.max(), 1))).astype(np.uint8)))
