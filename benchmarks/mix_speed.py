@@ -17,9 +17,10 @@ import pyarrow as pa
 
 import synth
 from synth.data.columns import STORAGE, with_columns
+from synth.data.manifest import hashed_parts, list_parts
 from synth.data.parts import write_rows
 from synth.data.record import Record
-from synth.engine.output import finish, hashed_parts
+from synth.engine.output import commit
 
 PART = 4096
 
@@ -43,7 +44,8 @@ def write(folder, rows, kind, inputs=()):
         write_rows(folder, name, part)
     record = Record(kind=kind, stage=kind, job=folder.name, inputs=[d.fingerprint for d in inputs])
     record.write(folder)
-    finish(folder, record, hashed_parts(folder, parts), inputs, folder.name)
+    list_parts(record, folder, hashed_parts(folder, parts), folder.name)
+    commit(folder, record, inputs)
     return synth.open(folder)
 
 

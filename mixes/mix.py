@@ -7,10 +7,13 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from synth.curate.corrections import Corrections
 from synth.data.columns import Array, to_numpy
+from synth.data.dataset import Dataset
 from synth.data.keys import KeySet, hash_keys
 from synth.data.labels import with_one_spelling
 from synth.data.leakage import leaking
+from synth.data.record import Record
 from synth.data.rows import Rows
 from synth.data.storage import Location
 from synth.engine.options import ONE_OR_MANY, Input
@@ -68,6 +71,10 @@ class Mix(Selector):
     def advice(self, out: Location) -> list[str]:
         return [f"synth validate {shlex.quote(str(out))}"]
 
+    def is_current(self, latest: Record, earlier: Dataset | None) -> bool:
+        """A mix of format 1 has no corrections applied."""
+        return latest.synth_format > 1 and super().is_current(latest, earlier)
+
     def select(self) -> Selection:
         generated = [as_generated(dataset) for dataset in self.synthetic]
         tables = [
@@ -75,8 +82,11 @@ class Mix(Selector):
             *(rows for rows, _ in generated),
             *map(as_held_out, self.test),
         ]
+        corrections = Corrections(self.synthetic, [*self.real, *self.test])
+        tables = [*map(corrections.applied, [*self.real, *self.synthetic, *self.test], tables)]
         tables, notes = with_one_spelling(tables)
-        rows, notes = _stack(tables), notes + [note for _, remarks in generated for note in remarks]
+        notes += [note for _, remarks in generated for note in remarks] + corrections.notes
+        rows = _stack(tables)
         numbers = [*range(len(self.synthetic), len(tables) - len(self.test)), *range(len(self.synthetic))]
         numbers += [0] * len(self.test)
         sources = np.repeat(np.array(numbers, np.int16), [*map(len, tables)])  # synthetic first
@@ -176,7 +186,11 @@ def _stack(tables: list[Rows]) -> Rows:
         ) from error
     if len(kinds := {kind or "text" for kind in rows.unique("media")}) > 1:
         raise SynthError(f"A mix holds one kind of media, but the inputs have {some(sorted(kinds))}.")
-    return rows.with_columns({"rejected": pa.scalar(None, pa.string())})
+    return (
+        rows
+        if "rejected" in rows.column_names
+        else rows.with_columns({"rejected": pa.scalar(None, pa.string())})
+    )
 
 
 def _training(rows: Rows) -> Array:

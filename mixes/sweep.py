@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import NonNegativeInt
 
+from synth.curate.corrections import Corrections
 from synth.curate.split import Split
 from synth.data.columns import Array, to_numpy
 from synth.data.dataset import Dataset
@@ -81,10 +82,12 @@ class Sweep(Trial):
 
     def _parts(self, notes: list[str]) -> list[tuple[Dataset, Rows]]:
         """Real, generated, validation and test rows."""
-        own = self.real.rows
         generated, remarks = as_generated(self.synthetic)
+        corrections = Corrections([self.synthetic], [self.real])
+        own, generated = map(corrections.applied, (self.real, self.synthetic), (self.real.rows, generated))
+        own, generated = (rows.subset(rows.is_null("rejected")) for rows in (own, generated))
         pool = training_rows(generated.subset(~generated.equals("origin", "real")))
-        notes += remarks
+        notes += remarks + corrections.notes
         if (deep := to_numpy(pool["depth"]) > self.max_depth).any():
             notes.append(f"Refused {deep.sum():,} rows with a depth over {self.max_depth}; see --max-depth.")
             pool = pool.subset(~deep)
@@ -92,6 +95,7 @@ class Sweep(Trial):
             raise SynthError(f"{self.real.name} has no real training rows.")
         if self.validation is None and not own.equals("split", "validation").any():
             own = Rows.of(Split(source=self.real, test=0, validation=HELD_OUT, seed=self.seed).select().rows)
+            own = corrections.applied(self.real, own)
             own = own.subset(own.is_null("rejected"))
             held = own.subset(own.equals("split", "validation"))
             related = related_to(pool, held, self.inputs())

@@ -20,9 +20,12 @@ __all__ = [
     "balance",
     "cost",
     "dedup",
+    "diff",
     "export",
     "filter",
+    "forget",
     "gap",
+    "gc",
     "generate",
     "info",
     "ingest",
@@ -30,6 +33,7 @@ __all__ = [
     "kws",
     "label_errors",
     "loader",
+    "log",
     "mine",
     "mix",
     "not_keyword",
@@ -51,6 +55,7 @@ __all__ = [
     "sweep",
     "trace",
     "ui",
+    "update",
     "validate",
     "verify",
 ]
@@ -69,13 +74,14 @@ def stage(name: str, /, out: PathLike | None = None, **options: Any) -> Dataset 
     """
     from synth.data.storage import locate
     from synth.engine import registry
+    from synth.engine.command import execute
     from synth.engine.stage import Run
     from synth.progress import begin_command
 
     begin_command()
     given = {option: value for option, value in options.items() if value is not None}
     run = Run(None if out is None else locate(out))
-    return cast("Dataset | Report", registry.build(name, given).run(run))
+    return execute(registry.build(name, given), run)
 
 
 def _dataset(name: str, /, **options: Any) -> Dataset:
@@ -86,17 +92,22 @@ def _report(name: str, /, **options: Any) -> Report:
     return cast("Report", stage(name, **options))
 
 
-def open(source: Data) -> Dataset:
-    """Open a dataset, a plain folder or a list of files.
+def open(source: Data, where: str | None = None) -> Dataset:
+    """Open a dataset, a version such as `DS@2`, a plain folder or a list of files.
 
     Args:
         source: A path or an address. Plain files are read into the cache first.
+        where: A SQL condition. Only the rows for which it is true are read.
     """
+    from synth.data.cache_entries import trim_cache
+    from synth.data.condition import Condition
     from synth.engine.options import open_dataset
     from synth.progress import begin_command
 
     begin_command()
-    return open_dataset(source)
+    dataset = open_dataset(source)
+    trim_cache()
+    return dataset if where is None else Condition(where).views([dataset])[0]
 
 
 def kws(words: Sequence[str], *, out: PathLike, per_word: int | None = None, **options: Any) -> Dataset:
@@ -226,17 +237,20 @@ def sweep(*, real: Data, synthetic: Data, test: Data | None = None, **options: A
     return _report("sweep", real=real, synthetic=synthetic, test=test, **options)
 
 
-def loader(source: Data, batch_size: int = 64, **options: Any) -> DataLoader[Any]:
+def loader(
+    source: Data, batch_size: int = 64, *, where: str | None = None, **options: Any
+) -> DataLoader[Any]:
     """Stream a dataset as augmented training batches.
 
     Args:
         source: A dataset, or a folder or list that `ingest` can read.
         batch_size: Samples in each batch.
+        where: A SQL condition. Only the rows for which it is true are read.
         options: Such as `transform`, `split` and `workers`. docs/loader.md lists them.
     """
     from synth.loading.loader import make_loader
 
-    return make_loader(open(source), batch_size, **options)
+    return make_loader(open(source, where), batch_size, **options)
 
 
 def dedup(source: Data, *, out: PathLike, against: Data | None = None, **options: Any) -> Dataset:
@@ -474,6 +488,64 @@ def info(source: Data, **options: Any) -> Report:
         options: The other flags of `synth info`.
     """
     return _report("info", source=source, **options)
+
+
+def update(source: Data, **options: Any) -> Dataset:
+    """Read a dataset's sources again, and redo only what changed.
+
+    Args:
+        source: The dataset. Its next version is written into its own folder.
+        options: The other flags of `synth update`.
+    """
+    return _dataset("update", source=source, **options)
+
+
+def log(source: Data, **options: Any) -> Report:
+    """List a dataset's versions.
+
+    Args:
+        source: The dataset.
+        options: The other flags of `synth log`.
+    """
+    return _report("log", source=source, **options)
+
+
+def diff(old: Data, new: Data, **options: Any) -> Report:
+    """Show how two datasets or versions differ, in rows and in options.
+
+    Args:
+        old: A dataset, a version such as `DS@1`, or a plain folder or list.
+        new: The one to compare it with.
+        options: The other flags of `synth diff`.
+    """
+    return _report("diff", old=old, new=new, **options)
+
+
+def forget(*datasets: Data | Sequence[Data], where: str, yes: bool = False, **options: Any) -> Report:
+    """Erase rows and all that was made from them, from every version.
+
+    Args:
+        datasets: Those to erase from.
+        where: A SQL condition that is true of the rows to erase.
+        yes: Erase them. Without it, the report only says what would go.
+        options: The other flags of `synth forget`.
+    """
+    return _report("forget", datasets=_flattened(datasets), where=where, yes=yes, **options)
+
+
+def gc(*datasets: Data | Sequence[Data], cache: bool = False, **options: Any) -> Report:
+    """Show what old versions and the cache take, or free it.
+
+    Args:
+        datasets: Those whose old versions and stages are to go. `DS@2` frees that version alone.
+        cache: Empty the cache, but for what is in use.
+        options: The other flags of `synth gc`.
+    """
+    return _report("gc", datasets=_flattened(datasets), cache=cache, **options)
+
+
+def _flattened(given: Sequence[Any]) -> list[Any]:
+    return [item for each in given for item in (each if isinstance(each, list | tuple) else [each])]
 
 
 def trace(source: Data, id: str, **options: Any) -> Report:

@@ -11,7 +11,8 @@ from typing import Any, Self
 import numpy as np
 from pydantic import model_validator
 
-from synth.data.storage import cache_folder, write_whole
+from synth.data.cache_entries import cache_entry
+from synth.data.storage import write_whole
 from synth.engine.options import Input, Loose
 from synth.errors import SynthError
 from synth.loading.transform import LibraryTransform, Plan
@@ -67,7 +68,7 @@ class Audiomentations(LibraryTransform, TimeDomainEffect):
     def _files(self) -> list[str]:
         if self.source is None:
             raise SynthError("it needs a folder of sounds")
-        folder, paths = cache_folder(f"files/{self.source.fingerprint}"), []
+        folder, paths = cache_entry("files", self.source.fingerprint), []
         for sample in (sample for sample in self.source if sample["split"] == "train"):
             paths.append(folder / f"{sample['id']}.{sample['extension']}")
             if not paths[-1].exists() or paths[-1].read_bytes() != sample.data:

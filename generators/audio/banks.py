@@ -93,7 +93,7 @@ class SoundBankEffect(Effect):
         if self.source is not None:
             return self.source
         stage = registry.build(self.generator, {"count": self.generated, "device": "cpu"})
-        return cached(stage, f"generated/{self.generator}", self.generator)
+        return cached(stage, "generated", self.generator, self.generator)
 
     @field_serializer("source")
     def _pinned(self, source: Any, info: SerializationInfo) -> dict[str, str]:

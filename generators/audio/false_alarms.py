@@ -32,6 +32,7 @@ class FalseAlarms(Augmenter):
     """Cut out what a keyword model fires on, the highest scores first. The clips have no label yet."""
 
     name = "false-alarms"
+    reads_other_columns = False
     media = "audio"
     libraries = ("onnxruntime", "soxr", "soundfile")
     may_be_blank = True

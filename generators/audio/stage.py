@@ -74,6 +74,7 @@ class Audio(Augmenter):
     """Augment audio: another speaker, room, microphone, noise and level for every clip."""
 
     name = "audio"
+    reads_other_columns = False
     media = "audio"
     libraries = ("scipy", "soxr", "soundfile", "audiomentations")
 

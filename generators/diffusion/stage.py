@@ -47,6 +47,7 @@ class Diffusion(DiffusionOptions, Augmenter):
     """Sample images from a diffusers model: from noise, from prompts, or as variations of real images."""
 
     name = "diffusion"
+    reads_other_columns = False
     media = "image"
     learned = True
     libraries = ("torch", "diffusers", "transformers")
@@ -98,6 +99,10 @@ class Diffusion(DiffusionOptions, Augmenter):
         if self.drop_copies and (self.source is not None or self.real is not None):
             prepared.values["copies"] = asdict(CopyRule(self.copy_threshold or CopyRule.threshold))
         return prepared
+
+    def settled(self, prepared: dict[str, Any]) -> object:
+        """The probe is fitted anew as the data grows. Its opinions on earlier samples stand."""
+        return {name: value for name, value in prepared.items() if name not in ("probe", "begun_on")}
 
     def _check(self, capabilities: Capabilities, name: str) -> None:
         told = capabilities.reads_text or capabilities.classes

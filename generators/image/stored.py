@@ -11,9 +11,10 @@ import pyarrow as pa
 from pydantic import model_validator
 
 from synth.data.columns import Array, Columns, to_numpy
+from synth.data.lineage import id_keys
 from synth.data.objects import COLUMNS, SOFT_COLUMNS, Objects, label_shares
 from synth.data.positions import position_columns
-from synth.engine.draws import Draws
+from synth.engine.draws import Draws, StableChoice
 from synth.engine.generator import Augmenter, Batch, Prepared, Rendered
 from synth.errors import SynthError, some
 from synth.loading.examples import Examples
@@ -27,6 +28,7 @@ MAX_BATCH_PIXELS = 32_000_000
 
 class ImageStage(Augmenter):
     media = "image"
+    reads_other_columns = False
     libraries = ("numba", "opencv-python-headless", "pillow", "torch", "torchvision", "albumentations")
     part_size = 64
     batch_sizes = {"cpu": 64, "cuda": 256}
@@ -73,12 +75,28 @@ class ImageStage(Augmenter):
     def _plan(self, draws: Draws, sizes: Array, partner_sizes: Array) -> Plan:
         return self.paired.plan(draws, sizes, partner_sizes) if self.paired else self.chain.plan(draws, sizes)
 
+    @cached_property
+    def _partners(self) -> StableChoice:
+        if len(self.training_rows) < 2:
+            raise SynthError("Mixing needs at least two training images.")
+        return StableChoice(id_keys(self.training_rows))
+
+    def relabel(self, rows: pa.Table, parents: list[list[dict[str, Any]]]) -> list[dict[str, Any]]:
+        if not self.paired:
+            return super().relabel(rows, parents)
+        sizes = np.array([(first["height"], first["width"]) for first, _ in parents])
+        shares = self.paired.shares({name: to_numpy(rows[name]) for name in self._planned}, sizes)
+        return [
+            _mixed_labels(first, second, share)
+            for (first, second), share in zip(parents, shares.tolist(), strict=True)
+        ]
+
     def plan(self, draws: Draws, bases: pa.Table) -> Columns:
         columns: Columns = {}
         partners = bases
         if self.paired:
-            own, count = bases["id"].to_pylist(), len(self.training_rows)
-            others = self.paired.partners(draws, self.training_rows.find(own), count)
+            own = bases["id"].to_pylist()
+            others = self._partners.pick(draws.child("partner"), self.training_rows.find(own))
             partners = self.training_rows.take(others, ["id", "height", "width"])
             columns["parents"] = list(zip(own, partners["id"].to_pylist(), strict=True))
         plan = self._plan(draws, sizes_of(bases), sizes_of(partners))
@@ -104,7 +122,7 @@ class ImageStage(Augmenter):
             wanted = [name for name in ("label", "weight", *SOFT_COLUMNS) if name in parents[0].column_names]
             first, second = (rows.select(wanted).to_pylist() for rows in parents)
             labels = list(
-                map(_mix_labels, first, second, self.paired.shares(plan, examples[0].sizes).tolist())
+                map(_mixed_columns, first, second, self.paired.shares(plan, examples[0].sizes).tolist())
             )
         else:
             views = self.chain.render(examples[0], plan)
@@ -143,7 +161,12 @@ def sizes_of(rows: pa.Table) -> Array:
     return np.stack([to_numpy(rows["height"]), to_numpy(rows["width"])], 1).astype(np.int64)
 
 
-def _mix_labels(first: Mapping[str, Any], second: Mapping[str, Any], share: float) -> dict[str, Any]:
+def _mixed_columns(first: Mapping[str, Any], second: Mapping[str, Any], share: float) -> dict[str, Any]:
+    weight = share * first["weight"] + (1 - share) * second["weight"]
+    return _mixed_labels(first, second, share) | {"weight": weight}
+
+
+def _mixed_labels(first: Mapping[str, Any], second: Mapping[str, Any], share: float) -> dict[str, Any]:
     mixed: dict[str, float] = defaultdict(float)
     for row, part in ((first, share), (second, 1 - share)):
         for label, weight in label_shares(row).items() if part else ():
@@ -151,7 +174,6 @@ def _mix_labels(first: Mapping[str, Any], second: Mapping[str, Any], share: floa
     labels = sorted(mixed, key=lambda label: -mixed[label])
     return {
         "label": labels[0] if labels else None,
-        "weight": share * first["weight"] + (1 - share) * second["weight"],
         "soft_labels": labels or None,
         "soft_weights": [mixed[label] for label in labels] or None,
     }

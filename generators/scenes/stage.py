@@ -11,11 +11,12 @@ import pyarrow as pa
 from pydantic import Field
 
 from synth.data.columns import Array, Columns, to_numpy
+from synth.data.lineage import id_keys
 from synth.data.objects import COLUMNS, SOFT_COLUMNS
 from synth.data.parts import PLACE
 from synth.data.positions import position_columns
 from synth.data.rows import Rows
-from synth.engine.draws import Draws
+from synth.engine.draws import Draws, StableChoice
 from synth.engine.generator import Augmenter, Batch, Prepared, Rendered
 from synth.engine.options import PAIR, WIDTH_FIRST, Input
 from synth.errors import SynthError
@@ -30,6 +31,7 @@ class Scenes(Augmenter):
     """Paste cut-out objects on backgrounds with random scale, pose, light and occlusion."""
 
     name = "scenes"
+    reads_other_columns = False
     media = "image"
     libraries = ("opencv-python-headless", "pillow")
     part_size, batch_sizes = 32, {"cpu": 8, "cuda": 8}
@@ -98,6 +100,16 @@ class Scenes(Augmenter):
             raise SynthError("The backgrounds hold no training images.")
         return rows.subset(is_image)
 
+    @cached_property
+    def _objects(self) -> StableChoice:
+        return StableChoice(
+            Draws(id_keys(self.source.training_rows)[self._cutouts[0]]).at(self._cutouts[1] + 1).keys
+        )
+
+    @cached_property
+    def _backgrounds(self) -> StableChoice:
+        return StableChoice(id_keys(self._background_rows))
+
     def prepare(self) -> Prepared:
         unused = len(self.source.training_rows) - len(self.training_rows)
         note = (
@@ -123,6 +135,7 @@ class Scenes(Augmenter):
         brightness = pasting.uniform("brightness", 1 - self.light, 1 + self.light, (most, 1))
         pasted = self._poses(pasting, most, self.scale, self.degrees) | {
             "pick": pasting.uniform("pick", shape=most),
+            "other": np.stack([self._objects.pick(pasting.child("other").at(i)) for i in range(most)], 1),
             "flip": pasting.chance("flip", 0.5 * self.flip, most),
             "squeeze": pasting.uniform("squeeze", 0.8, 1, most),
             "light": brightness * (1 + self.light / 4 * pasting.uniform("tint", -1, 1, (most, 3))),
@@ -145,7 +158,9 @@ class Scenes(Augmenter):
         if self.backgrounds is not None:
             behind, rows = draws.child("background"), self._background_rows
             views = {
-                "source": to_numpy(rows.take(behind.integers("source", len(rows)), ["id"])["id"])[:, None],
+                "source": to_numpy(rows.take(self._backgrounds.pick(behind.child("source")), ["id"])["id"])[
+                    :, None
+                ],
                 "zoom": behind.uniform("zoom", 1, 1.5, 1),
                 "offset": behind.uniform("offset", shape=(1, 2)),
                 "flip": behind.chance("flip", 0.5 * self.flip, 1),
@@ -164,8 +179,8 @@ class Scenes(Augmenter):
         for first, objects in zip(rows.find(bases["id"]), pasted, strict=True):
             own = range(*images.searchsorted([first, first + 1]))
             for drawn in objects:
-                choices = own if drawn is objects[-1] else range(len(images))
-                picks.append(choices[int(drawn.pop("pick") * len(choices))])
+                choices = own[int(drawn.pop("pick") * len(own))], drawn.pop("other")
+                picks.append(choices[drawn is not objects[-1]])
         sources = rows.take(images[picks], ["id"])["id"].to_pylist()
         for drawn, source, number in zip(chain(*pasted), sources, numbers[picks].tolist(), strict=True):
             drawn["source"], drawn["object"] = source, number
@@ -184,10 +199,16 @@ class Scenes(Augmenter):
     def render(self, batch: Batch) -> Sequence[Rendered]:
         return [self._scene(row) for row in batch.rows.to_pylist()]
 
-    def _scene(self, row: dict[str, Any]) -> Rendered:
+    def relabel(self, rows: pa.Table, parents: list[list[dict[str, Any]]]) -> list[dict[str, Any]]:
+        """Which objects show is known only from painting the scene."""
+        scenes = map(self._scene, rows.to_pylist(), ({row["id"]: row for row in own} for own in parents))
+        return [{"box_labels": scene.columns["box_labels"]} for scene in scenes]
+
+    def _scene(self, row: dict[str, Any], parents: dict[str, dict[str, Any]] | None = None) -> Rendered:
         from synth.data import image
 
         from . import painting
+        from .cutouts import label_of
 
         if self.backgrounds is None:
             canvas, layers = painting.texture(Draws([row["seed"]]), self.size), list[painting.Layer]()
@@ -197,6 +218,7 @@ class Scenes(Augmenter):
             )
         for drawn in row["pasted"]:
             cutout, label = self._cut_out(drawn["source"], drawn["object"])
+            label = label_of(parents[drawn["source"]], drawn["object"]) if parents else label
             layers.append(painting.placed(cutout, label, drawn, self.size))
         layers += [painting.occluder(drawn, self.size) for drawn in row["occluders"]]
         pixels, objects = painting.paint(canvas, layers, self.min_visible, row["corner_light"])

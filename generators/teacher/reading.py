@@ -11,8 +11,7 @@ import torch
 
 from synth.data.columns import Array, to_numpy
 from synth.data.dataset import Dataset
-from synth.data.parts import PLACE, pack_path, read_all_media
-from synth.data.storage import local_copy
+from synth.data.parts import PLACE, local_pack, read_all_media
 from synth.engine.draws import Draws, random_keys
 from synth.errors import SynthError
 from synth.loading.examples import Examples
@@ -48,7 +47,7 @@ class Records:
         records, packs = np.empty(len(rows), self._record), self._packs[rows]
         for pack in set(packs.tolist()):
             if pack not in self._mapped:
-                path = local_copy(pack_path(self._home, self._pack_names[pack]))
+                path = local_pack(self._home, self._pack_names[pack])
                 self._mapped[pack] = np.asarray(np.memmap(path, self._record, "r"))
             own = packs == pack
             records[own] = self._mapped[pack][self._first[rows[own]] + numbers[own]]

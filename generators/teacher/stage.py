@@ -48,6 +48,7 @@ class Teacher(Augmenter):
     """Run a teacher once on augmented views, and store each view's draws and logits, but no pixels."""
 
     name = "teacher"
+    reads_other_columns = False
     libraries = ("torch", "transformers", "timm", "numba", "scipy")
     threaded = False
     tolerance, difference_name = 0.02, "KL divergence"
@@ -122,6 +123,11 @@ class Teacher(Augmenter):
     @property
     def view_count(self) -> int:
         return self.views or (1 if self.kind == "text" else DEFAULT_VIEWS)
+
+    def pools(self) -> list[Dataset]:
+        """A record names a view's partner and noise by their positions."""
+        mixes = self.kind == "image" and self._views_of_rows.chain.mixes
+        return [dataset for dataset in self.inputs() if mixes or dataset is not self.source]
 
     def rows_in_part(self) -> int:
         return max(16, 8192 // self.view_count)

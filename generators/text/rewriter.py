@@ -37,6 +37,7 @@ class Rewriter(Augmenter):
     """Children with new text. Where the text is an image's caption, the child has that image too."""
 
     media = "text"
+    reads_other_columns = False
     not_inherited = ("captions",)
 
     @cached_property

@@ -8,6 +8,7 @@ from synth.commands.ingest import Ingest
 from synth.data.dataset import Dataset
 from synth.data.storage import locate
 from synth.engine import registry
+from synth.engine.command import execute
 from synth.engine.stage import Run, Stage
 from synth.progress import begin_command
 from synth.report.terminal import show
@@ -19,7 +20,7 @@ def run_command(program: str, kind: type[Stage], arguments: list[str]) -> int:
     begin_command(remarking=kind not in (Ingest, Info))
     run = Run(locate(out) if out else None)
     stage = registry.build(kind.name, options)
-    result = stage.run(run)
+    result = execute(stage, run)
     if not run.processes.is_main:
         return 0
     report = describe(result) if isinstance(result, Dataset) else result

@@ -26,6 +26,8 @@ def parse(program: str, stage: type[Stage], arguments: list[str]) -> dict[str, A
         "--debug", action="store_true", default=argparse.SUPPRESS, help="Show the log and full tracebacks."
     )
     for name, field in stage.model_fields.items():
+        if name == "where" and not field.is_required() and not stage.reads_datasets():
+            continue
         option = Option(name, field)
         settings = _settings(option)
         settings |= {"default": argparse.SUPPRESS, "help": describe(option).replace("%", "%%")}
@@ -36,7 +38,9 @@ def parse(program: str, stage: type[Stage], arguments: list[str]) -> dict[str, A
             parser.add_argument(name, **settings)
         else:
             flags.append(option.flag)
-            (common if name in Stage.model_fields else parser).add_argument(flags[-1], dest=name, **settings)
+            (common if name in Stage.model_fields and name != "where" else parser).add_argument(
+                flags[-1], dest=name, **settings
+            )
     for argument in arguments[: arguments.index("--") if "--" in arguments else None]:
         typed = argument.partition("=")[0]
         if typed.startswith("--") and typed not in flags and typed.replace("--no-", "--", 1) not in flags:

@@ -11,8 +11,8 @@ from synth import progress
 from synth.data import audio
 from synth.data.checksums import changed_files
 from synth.data.storage import Location
+from synth.engine.files import write_files
 from synth.engine.options import Input, Role
-from synth.engine.output import write_files
 from synth.engine.stage import Run, Stage
 from synth.errors import SynthError, some
 from synth.formats.card_export import card, summary
@@ -94,7 +94,7 @@ class Export(Stage):
 
         write_files(
             out,
-            self.job(),
+            self,
             EXPORT_MARK,
             is_done,
             lambda to: notes.extend(self._fill(to, self.title or out.name)),

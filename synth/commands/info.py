@@ -42,6 +42,8 @@ def describe(dataset: Dataset) -> Report:
     data = {
         "path": dataset.name,
         "fingerprint": dataset.fingerprint,
+        "version": record.version,
+        "changes": record.changes,
         "rows": len(dataset),
         **{f"{column}s": _totals(cells, column) for column in ("label", "split", "origin")},
         "stages": [member.record.stage for member in dataset.lineage],
@@ -63,6 +65,8 @@ def describe(dataset: Dataset) -> Report:
     title = f"{data['path']}: {len(dataset):,} samples{_audio_summary(rows)}"
     measured = joined(title, reports)
     notes = [*notes, *measured.notes, f"First ids: {some(data['first_ids'])}"]
+    if record.changes:
+        notes.append(f"Version {record.version}: {record.changes}. `synth log` lists the earlier ones.")
     return Report(title=title, data=data, tables=tables + measured.tables, notes=notes)
 
 

@@ -13,16 +13,18 @@ from pydantic import Field
 from synth import progress
 from synth.commands.ingest_rows import ListedRows, listing_digest, problems_of, stored_in
 from synth.commands.reingest import OLD_PARENTS, Relinker, is_export
-from synth.data.columns import SPLITS, reject
+from synth.data.columns import SPLITS, Array, reject
 from synth.data.dataset import Dataset
-from synth.data.digest import digest
+from synth.data.digest import ID_LENGTH, digest
 from synth.data.file_hashes import file_hashes
 from synth.data.keys import KeySet, hash_keys
 from synth.data.labels import describe_respellings, respellings
 from synth.data.leakage import leaking
+from synth.data.manifest import hashed_parts, list_parts
 from synth.data.media import Media
 from synth.data.mirror import mirror
-from synth.data.parts import PartWriter, read_rows, write_rows
+from synth.data.packs import Repacker
+from synth.data.parts import PartWriter, read_rows, stored_as, write_rows
 from synth.data.record import (
     GROUPED_BY,
     UNFINISHED,
@@ -30,15 +32,16 @@ from synth.data.record import (
     damaged_record,
     holds_parts,
     holds_record,
-    read_record,
 )
 from synth.data.rows import Rows
 from synth.data.shards import StoredRows
 from synth.data.storage import Location
+from synth.data.tombstones import tombstone, tombstones_in
 from synth.engine.cached import cached
-from synth.engine.executor import Advance, cut, ranges, write_parts
+from synth.engine.claim import claimed
+from synth.engine.executor import Advance, cut, missing_parts, write_parts
 from synth.engine.options import AnyPath, Role
-from synth.engine.output import claimed, finish, hashed_parts
+from synth.engine.output import begin, commit
 from synth.engine.stage import Run, Stage
 from synth.errors import SynthError
 from synth.formats.box_classes import recorded
@@ -52,7 +55,6 @@ from synth.formats.source_file import MAX_FILE_BYTES, SourceFile
 from synth.formats.tables import TABLE_SUFFIXES
 
 PART_SIZE = 256
-COMPARED_AT_ONCE = 64
 
 
 class Ingest(Stage):
@@ -74,7 +76,9 @@ class Ingest(Stage):
     @classmethod
     def into_cache(cls, source: Location) -> Dataset:
         """The source as a dataset in the cache, ingested again if it has changed."""
-        return cached(cls(source=source), f"ingested/{digest(source.resolve())}", source.name or cls.name)
+        return cached(
+            cls(source=source), "ingested", digest(source.resolve()), source.name or cls.name, source
+        )
 
     @cached_property
     def _local(self) -> Path:
@@ -149,73 +153,62 @@ class Ingest(Stage):
         summary = [f"Read {self.source.name} as {self.listing.layout}.", *self.listing.notes]
         for line in summary:
             progress.remark(line)
-        if processes.on_main(lambda: self._is_in(folder)):
-            return Dataset(folder)
-        with claimed(run, self._job) as earlier:
-            prepared = self._prepared | {GROUPED_BY: self.listing.grouped_by}
-            record = earlier or self.new_record("ingest", prepared=prepared)
-            outdated, record.summary = record.summary != summary, summary
-            if outdated:
-                processes.on_main(lambda: record.write(folder))
-            self.write(run, record)
+        with claimed(run, self.name) as latest:
+            told = {"options": self.recorded(), "summary": summary}
+            if latest and self.is_in(latest) and not missing_parts(run, [*latest.parts], run.check_media):
+                if (now := latest.model_copy(update=told)) != latest:
+                    processes.on_main(lambda: now.write(folder))
+                return Dataset(folder)
+            earlier, prepared = run.earlier_or(latest), self._prepared | {GROUPED_BY: self.listing.grouped_by}
+            record = self.new_record("ingest", prepared=prepared, summary=summary)
+            record.forgotten = sorted(tombstones_in([earlier]))
+            processes.on_main(lambda: begin(folder, record))
+            self._write(run, record, earlier)
         return Dataset(folder)
 
-    def write(self, run: Run, record: Record, earlier: Dataset | None = None) -> None:
-        """Write the parts that a claimed folder lacks, and finish its record.
-
-        Args:
-            run: Where, and with which processes.
-            record: The one that the folder holds.
-            earlier: An ingest whose packs lie in the same folder. A file that it stores is not read again,
-                unless the record is finished: then this is a repair, and those packs may be the damage.
-        """
-        stored = stored_in(earlier) if earlier is not None and not record.fingerprint else {}
-        listed = ListedRows(self.entries, self._hashes, stored)
+    def _write(self, run: Run, record: Record, earlier: Dataset | None) -> None:
+        """A file that the last version stores is not read again, unless the same job is being repaired."""
+        stored = stored_in(earlier, run.folder) if earlier and earlier.record.job != record.job else {}
+        listed, forgotten = ListedRows(self.entries, self._hashes, stored), {*record.forgotten}
         parts = cut(len(listed), PART_SIZE, lambda span: digest(self._job, span.start))
 
         def write(part: str, span: slice, advance: Advance) -> None:
             with PartWriter(run.folder, part) as writer:
+                contents: list[Row] = []
 
                 def store(media: Sequence[Media | Row | None]) -> None:
                     for each in media:
+                        if forgotten:
+                            contents.append(each if isinstance(each, dict) else stored_as(each))
+                            each = None if contents[-1].get("sha256", "")[:ID_LENGTH] in forgotten else each
                         writer.add(each)
                     advance(len(media))
 
-                writer.finish(listed.read(span, store))
+                rows = listed.read(span, store)
+                writer.finish(rows, _not_forgotten(rows, contents, forgotten) if forgotten else None)
 
-        if write_parts(run, self.name, parts, lambda: write, self.workers) or not record.fingerprint:
-            run.processes.on_main(lambda: self._finish(run.folder, record, list(parts)))
+        def finish() -> None:
+            hashed = self._checked(run.folder, [*parts])
+            if stored:
+                hashed = Repacker(run.folder, [StoredRows(run.folder, hashed)]).moved_parts(hashed)
+            list_parts(record, run.folder, hashed, self._identity)
+            if erased := len(listed) - record.rows - record.rejected:
+                record.notes = [f"Rows that `synth forget` erased, and that are left out: {erased:,}."]
+            commit(run.folder, record, [])
 
-    def _is_in(self, folder: Location) -> bool:
-        """Whether the folder holds just these rows under another job, as one of Synth 0.2 does."""
-        record = read_record(folder) if holds_record(folder) else None
-        if not record or record.kind != "ingest" or record.recipe or not record.fingerprint:
-            return False
-        listed = ListedRows(self.entries, self._hashes, {})
-        if record.job == self._job or record.rows + record.rejected != len(listed):
-            return False
-        stored = Dataset(folder).stored_rows
+        write_parts(run, self.name, parts, lambda: write, self.workers)
+        run.processes.on_main(finish)
 
-        def is_same(span: range) -> bool:
-            media: list[Media | Row | None] = []
-            rows = listed.read(slice(span.start, span.stop), media.extend).drop_columns(
-                ["rejected", "parents"]
-            )
-            measured = (each.measured if isinstance(each, Media) else {} for each in media)
-            olds = stored.slice(span.start, len(span)).to_pylist()
-            triples = zip(olds, rows.to_pylist(), measured, strict=True)
-            return all(old.get(name) == v for old, row, more in triples for name, v in (row | more).items())
-
-        return all(map(is_same, ranges(len(listed), COMPARED_AT_ONCE)))
-
-    def _finish(self, folder: Location, record: Record, parts: list[str]) -> None:
+    def _checked(self, folder: Location, parts: list[str]) -> dict[str, str]:
         table = self.listing.table
         if OLD_PARENTS in table.headings or {*table.cells("split")} - {None, "train"}:
             self._relate(folder, parts)
         if not any(read_rows(folder, part)["rejected"].null_count for part in parts):
-            [first] = read_rows(folder, parts[0])[:1].to_pylist()
-            raise SynthError(f"No file in {self.source} could be read. {first['file']}: {first['rejected']}.")
-        finish(folder, record, hashed_parts(folder, parts), [], self._identity)
+            for first in (row for part in parts for row in read_rows(folder, part)[:1].to_pylist()):
+                why = f"{first['file']}: {first['rejected']}"
+                raise SynthError(f"No file in {self.source} could be read. {why}.")
+            raise SynthError(f"Every row of {self.source} has been erased by `synth forget`.")
+        return hashed_parts(folder, parts)
 
     def _relate(self, folder: Location, parts: list[str]) -> None:
         """Link parents and reject what would leak, which shows only once every file is hashed."""
@@ -243,6 +236,11 @@ class Ingest(Stage):
             table = read_rows(folder, part)
             if not (changed := change(table)).equals(table):
                 write_rows(folder, part, changed)
+
+
+def _not_forgotten(rows: pa.Table, contents: list[Row], forgotten: set[str]) -> Array:
+    pairs = zip(rows.select(["id", "group"]).to_pylist(), contents, strict=True)
+    return np.flatnonzero([tombstone(row | content) not in forgotten for row, content in pairs])
 
 
 def _stands_alone(file: Path) -> bool:

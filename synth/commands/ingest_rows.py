@@ -4,22 +4,35 @@ import hashlib
 import json
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import accumulate, groupby
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synth.data.columns import MEASURED, STORAGE, Columns, equals, from_rows, reject, with_columns, with_core
+from synth.data.columns import (
+    MEASURED,
+    STORAGE,
+    Array,
+    Columns,
+    equals,
+    from_rows,
+    reject,
+    with_columns,
+    with_core,
+)
 from synth.data.dataset import Dataset
 from synth.data.digest import ID_LENGTH, digest, sha256
 from synth.data.media import NOT_READ, Media, inspect
-from synth.data.parts import pack_path
+from synth.data.parts import Damaged, EarlierMedia
+from synth.data.storage import Location
 from synth.errors import SynthError
 from synth.formats.cell_table import Row, rows_of
 from synth.formats.listing import PROBLEM, Entry, media_extension
 from synth.formats.segments import Clip
-from synth.formats.text_rows import DEFAULTS, text_rows
+from synth.formats.text_rows import DEFAULTS, repeats_in, text_rows
+from synth.parallel import Once
 
 Stored = dict[tuple[str | None, str | None], Row]
 """The storage and measured columns of media, by its hash and the ending of its file."""
@@ -51,15 +64,18 @@ def problems_of(entry: Entry) -> str | None:
     return entry.problem
 
 
-def stored_in(earlier: Dataset) -> Stored:
-    """What an ingest holds, apart from packs that have gone."""
-    packs, stored = {p for p in earlier.record.packs if pack_path(earlier.home, p).exists()}, Stored()
-    for batch in earlier.stored_rows.batches(["file", *STORAGE.names, *MEASURED]) if packs else ():
-        filled = [name for name in batch.column_names if batch[name].null_count < len(batch)]
-        for row in rows_of(batch.select(filled).to_pydict()):
-            extension = media_extension(row.pop("file"))
-            if row.get("pack") in packs:
-                stored[row["sha256"], extension] = row
+def stored_in(earlier: Dataset, folder: Location) -> Stored:
+    """An ingest's media, with its packs linked into the folder. Format 1 measured some files otherwise."""
+    media, stored = EarlierMedia(earlier.home, folder, check=False), Stored()
+    with suppress(Damaged):
+        usable = earlier.packs and earlier.record.synth_format > 1
+        for batch in earlier.stored_rows.batches(["file", *STORAGE.names, *MEASURED]) if usable else ():
+            batch = media.linked(batch.filter(media.are_usable(batch)))
+            filled = [name for name in batch.column_names if batch[name].null_count < len(batch)]
+            for row in rows_of(batch.select(filled).to_pydict()):
+                extension = media_extension(row.pop("file"))
+                if row.get("pack"):
+                    stored[row["sha256"], extension] = row
     return stored
 
 
@@ -75,6 +91,7 @@ class ListedRows:
     def __init__(self, entries: list[Entry], hashes: dict[Path, str | None], stored: Stored) -> None:
         self._entries, self._hashes, self._stored = entries, hashes, stored
         self._starts = [*accumulate((entry.table.size if entry.table else 1 for entry in entries), initial=0)]
+        self._once = Once()
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -107,8 +124,11 @@ class ListedRows:
                 for rows in text_rows(
                     self._entries[number], range(max(span.start - start, 0), span.stop - start)
                 ):
-                    yield (columns := rows.columns())
+                    yield (columns := rows.columns(self._entries[number].name, self._repeats(number)))
                     store([hashed and {"media": "text", "sha256": hashed} for hashed in columns["sha256"]])
+
+    def _repeats(self, number: int) -> Array:
+        return self._once(str(number), "", lambda _: repeats_in(self._entries[number]))
 
     def _row(self, entry: Entry, store: Store) -> Row:
         media: Media | Row | None

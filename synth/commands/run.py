@@ -9,6 +9,7 @@ from pydantic import Field, PrivateAttr
 from synth.data.dataset import Dataset
 from synth.data.record import holds_record
 from synth.data.storage import Location, write_whole
+from synth.data.versions import split_version
 from synth.engine.measure import PAGE
 from synth.engine.options import ONE_OR_MANY, AnyPath, Role, Scope, option_key
 from synth.engine.recipe import Recipe, run_recipe, shared_options
@@ -63,7 +64,7 @@ class RunRecipe(Stage):
 
 def _reading(first: Written, source: Location) -> Written:
     first = {key: value for key, value in first.items() if key not in ("from", "source")}
-    if holds_record(source) and first.get("stage") == "ingest":
+    if holds_record(split_version(source)[0]) and first.get("stage") == "ingest":
         return {"name": first.get("name", "ingest"), "stage": "mix", "real": str(source)}
     return first | {"from": str(source)}
 

@@ -62,7 +62,7 @@ class Verify(Measure):
             notes.append(f"{stage}: {counts}; {generator.difference_name} at most {differences[stage]:.2g}.")
         data: dict[str, Any] = {"ok": not problems, "hashed": total, "rendered": matches.total(), **matches}
         data |= {"differences": differences, "problems": problems}
-        title = f"{self.source.path} {'FAILED verification' if problems else 'is intact'}"
+        title = f"{self.source.path}{self.source.suffix} {'FAILED verification' if problems else 'is intact'}"
         return Report(title=title, data=data, notes=problems + notes[bool(problems) :], ok=not problems)
 
     def _render(self, generator: Generator, maker: Dataset, device: str) -> list[Replayed]:

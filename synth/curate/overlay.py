@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from synth.data.columns import Array, to_arrow
+from synth.data.leases import scratch_folder
 from synth.data.parts import write_rows
 from synth.data.rows import Rows
 from synth.data.shards import StoredRows
-from synth.data.storage import cache_folder
 
 
 def overlay(
@@ -38,7 +38,7 @@ def overlay(
 
 def spill(batches: Iterable[pa.Table]) -> Rows:
     """Write one or more batches to temporary files, which last as long as the returned table."""
-    folder, parts = Path(tempfile.mkdtemp(dir=cache_folder("scratch"))), dict[str, str | None]()
+    folder, parts = Path(tempfile.mkdtemp(dir=scratch_folder())), dict[str, str | None]()
     try:
         for number, batch in enumerate(batches):
             write_rows(folder, str(number), batch)

@@ -11,10 +11,11 @@ from pydantic import Field, model_validator
 from scipy import sparse
 
 from synth import progress
+from synth.curate.last_split import NEW, TRAINED, LastSplit
 from synth.data.columns import SPLITS, Array, codes, to_numpy
 from synth.data.dataset import Dataset
 from synth.data.leakage import components, leaking
-from synth.data.record import GROUPED_BY
+from synth.data.record import GROUPED_BY, Record
 from synth.data.rows import Rows
 from synth.engine.draws import Draws
 from synth.engine.executor import ranges
@@ -39,7 +40,7 @@ class Split(Selector):
     name = "split"
 
     source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
-    """The dataset to divide. Rows that are held out already stay so."""
+    """The dataset to divide. Rows that are held out already, or in the last version of --out, stay so."""
     test: float = Field(0.2, ge=0, lt=1)
     """The share of the real training rows to move to the test split."""
     validation: float = Field(0, ge=0, lt=1)
@@ -60,7 +61,18 @@ class Split(Selector):
             progress.remark(line)
         return dataset
 
+    def is_current(self, latest: Record, earlier: Dataset | None) -> bool:
+        return super().is_current(latest, earlier) and (
+            earlier is None or earlier.fingerprint == latest.fingerprint
+        )
+
     def select(self) -> Selection:
+        return self.select_after(None)
+
+    def select_after(self, earlier: Dataset | None) -> Selection:
+        """Another seed or group column asks for another split."""
+        asked = earlier and [earlier.record.seed, earlier.record.options.get("group_column")]
+        last = LastSplit(earlier) if earlier and asked == [self.seed, self.group_column] else None
         rows = self._grouped(self.source.rows)
         splits = rows.compute(
             lambda batch: to_numpy(pc.index_in(batch["split"], NAMES).cast("int8")), "split"
@@ -72,10 +84,14 @@ class Split(Selector):
         units, (classes, labels) = components(real, *before), real.codes("label")
         members = sparse.csr_array((np.ones(len(real), np.int32), (units, classes)))
         totals, free, notes = members.sum(0), self._shuffled(real, units), []
+        was = last.of_units(real, units, self.source) if last else np.full(len(free), NEW, np.int8)
         for split, share in (("test", self.test), ("validation", self.validation)):
             if share:
                 ties = Draws.of_names(label or "" for label in labels).uniform(f"{split}/{self.seed}")
-                chosen = _choose(members, free, _targets(totals, share, ties))
+                growth = share - last.share(split) if last else 0
+                chosen = _held_out(
+                    members, free, _targets(totals, share, ties), was, SPLITS.index(split), growth
+                )
                 if not len(chosen):
                     raise SynthError(
                         f"The real rows form {len(free)} group(s), too few to hold out a {split} split "
@@ -94,7 +110,12 @@ class Split(Selector):
         rows = rows.with_columns({"split": pa.DictionaryArray.from_arrays(splits, NAMES)})
         leaks = leaking(rows, [self.source])
         summary = [_sizes(rows.subset(~leaks)), describe_groups(real, [self.source], self.group_column)]
-        return Selection(rows.reject(leaks, "descends from a held-out group"), notes, summary)
+        rows = rows.reject(leaks, "descends from a held-out group")
+        return Selection(
+            last.with_absent(rows, {"test": self.test, "validation": self.validation}) if last else rows,
+            notes,
+            summary,
+        )
 
     def _shuffled(self, rows: Rows, units: Array) -> Array:
         """The units in an order that follows from the names of their groups."""
@@ -155,14 +176,44 @@ def _targets(totals: Array, share: float, ties: Array) -> Array:
     return np.asarray(targets)
 
 
-def _choose(members: sparse.csr_array, candidates: Array, target: Array) -> Array:
+def _held_out(
+    members: sparse.csr_array, free: Array, target: Array, was: Array, split: int, growth: float
+) -> Array:
+    """The units of a split: those that it had, and then new ones.
+
+    A unit that was trained on joins only if the share has grown, or a class has under half of its own.
+
+    Args:
+        members: The rows of each unit in each class.
+        free: The units to choose from, in random order.
+        target: The rows wanted of each class.
+        was: The split that each unit was in, or `NEW`.
+        split: Its number.
+        growth: By how much its share has been raised.
+    """
+    chosen = free[was[free] == split]
+    if growth < 0:
+        return _choose(members, np.r_[chosen, free[was[free] != split]], free, target, True)
+    for state in (NEW, TRAINED):
+        held, left = members[chosen].sum(0), free[~np.isin(free, chosen)]
+        missing = np.where(
+            (state == NEW) | (growth > 0) | (held < target / 2), target - held, np.minimum(target - held, 0)
+        )
+        needs_one = not len(chosen) and (state == TRAINED or not (was == TRAINED).any())
+        chosen = np.r_[chosen, _choose(members, left[was[left] == state], left, missing, needs_one)]
+    return np.asarray(chosen)
+
+
+def _choose(
+    members: sparse.csr_array, candidates: Array, free: Array, target: Array, needs_one: bool
+) -> Array:
     """Take each unit that brings the class counts nearer their target and leaves every class some rows."""
-    is_free = np.bincount(candidates, minlength=members.shape[0]).astype(np.int32)
+    is_free = np.bincount(free, minlength=members.shape[0]).astype(np.int32)
     left, missing = (is_free @ members).tolist(), target.tolist()
     weight = [1 / max(amount, 1) for amount in missing]
     chosen, fallback = array("i"), list[tuple[float, int]]()
     for span in ranges(len(candidates), UNITS_AT_ONCE):
-        if chosen and max(missing) <= 0.5:
+        if (chosen or not needs_one) and max(missing) <= 0.5:
             break
         units = candidates[span.start : span.stop]
         block = members[units]
@@ -177,6 +228,6 @@ def _choose(members: sparse.csr_array, candidates: Array, target: Array) -> Arra
                 for label, count in held:
                     left[label] -= count
                     missing[label] -= count
-            elif not chosen:
+            elif needs_one and not chosen:
                 fallback = [max([*fallback, (gain, unit)])]
     return np.array(chosen or [unit for _, unit in fallback], np.int32)

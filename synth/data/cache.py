@@ -17,10 +17,12 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import ArrayLike
 
+from synth.data.cache_entries import NOT_LEASED, cache_entry
 from synth.data.checksums import file_crc
 from synth.data.columns import Array
 from synth.data.digest import digest
-from synth.data.storage import cache_folder, whole_file
+from synth.data.leases import lease
+from synth.data.storage import whole_file
 
 CRC_BYTES = LENGTH_BYTES = 4
 SEALED_CRC = 0x2144DF1C
@@ -104,13 +106,13 @@ def disk_cache(
     """The arrays that are cached under a key. They are computed and stored if they are not there.
 
     Args:
-        place: A folder within the cache.
+        place: The kind of entry.
         key: A digest of everything that the arrays depend on.
         compute: Makes the arrays. Runs that share a cache wait for the first one that calls it.
         processes: Give it if `compute` must run in all of them together. The main process's cache then
             decides for all, and the arrays are copied to each.
     """
-    path = cache_folder(place) / f"{key}.arrays"
+    path = cache_entry(place, f"{key}.arrays", NOT_LEASED)
     if processes and processes.count > 1:
         arrays: list[Array] | None = processes.on_main(lambda: read_arrays(path))
         if arrays is None:
@@ -120,6 +122,7 @@ def disk_cache(
     with FileLock(path.with_suffix(".lock")):
         while (arrays := read_arrays(path)) is None:
             write_arrays(path, compute())
+    lease(path, arrays[0])
     return arrays
 
 

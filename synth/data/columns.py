@@ -1,5 +1,6 @@
 """The columns that every dataset has, and conversion between Arrow and NumPy."""
 
+import operator
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -42,6 +43,8 @@ MEASURED = ("sample_rate", "duration", "width", "height")
 """What a codec reports of the stored media."""
 OWN = frozenset({*CORE.names, *STORAGE.names, *MEASURED, "file", "seed", "index"})
 """Names that Synth fills in, which a user's column cannot have."""
+REVIEW_COLUMNS = OUTCOME, OLD_LABEL = "review", "label_before_review"
+"""What a person decided about a row."""
 
 
 def to_arrow(values: Any, kind: pa.DataType | None = None) -> pa.Array | pa.ChunkedArray:
@@ -117,3 +120,28 @@ def rank_within(classes: Array, order: Array) -> Array:
     ranks[by_class] = np.arange(len(classes), dtype=np.int32)
     ranks -= (np.cumsum(sizes) - sizes).astype(np.int32)[classes]
     return ranks
+
+
+def same_cells(first: pa.ChunkedArray, second: pa.ChunkedArray) -> Array:
+    """Where two columns of one length agree. Null equals null, and NaN equals nothing."""
+    if first.equals(second):
+        return np.ones(len(first), bool)
+    if len(first) in (first.null_count, second.null_count):
+        return to_numpy(pc.and_(first.is_null(), second.is_null()))
+    if first.type == second.type and (pa.types.is_primitive(first.type) or first.type == pa.string()):
+        both_null = pc.and_(first.is_null(), second.is_null())
+        return to_numpy(pc.coalesce(pc.equal(first, second), both_null))
+    return np.fromiter(map(operator.eq, first.to_pylist(), second.to_pylist()), bool, len(first))
+
+
+def choose(which: Array, chosen: pa.ChunkedArray, others: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Cells of one column where a mask is true, and of the other elsewhere. They may be of any type."""
+    if which.all() or not which.any():
+        return chosen if which.all() else others
+    both = concatenate(pa.table({"cells": column}) for column in (others, chosen))["cells"]
+    return both.take(np.arange(len(which)) + which * len(which))
+
+
+def column_of(table: pa.Table, name: str) -> pa.ChunkedArray:
+    """All null, if the table lacks it."""
+    return table[name] if name in table.column_names else pa.chunked_array([pa.nulls(len(table))])

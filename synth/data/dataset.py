@@ -1,6 +1,6 @@
 """Reading a finished dataset."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,9 +8,10 @@ from typing import Any
 import pyarrow as pa
 
 from synth.data.columns import Array
+from synth.data.deltas import DeltaRows
 from synth.data.media import codec
 from synth.data.parts import read_all_media
-from synth.data.record import damaged_record, read_record
+from synth.data.record import Record, damaged_record, is_cached, read_record
 from synth.data.rows import Rows
 from synth.data.shards import StoredRows
 from synth.data.storage import Location
@@ -42,19 +43,22 @@ class Dataset:
     Args:
         path: Its folder, on a disk or in a store.
         holder: For an ancestor, the dataset within which it lies.
+        record: For another version than the latest, its record.
     """
 
-    def __init__(self, path: Location, holder: "Dataset | None" = None) -> None:
+    def __init__(self, path: Location, holder: "Dataset | None" = None, record: Record | None = None) -> None:
         self.path = path.absolute()
         self.home: Location = holder.home if holder is not None else self.path
         """The folder that holds the media and the ancestors: `path`, unless this is an ancestor."""
-        self.record = read_record(path)
+        self.record = record or read_record(path)
+        self.suffix = ""
+        """What followed the path where the user named this dataset, such as `@2`."""
         self._ancestors: dict[str, Dataset] = holder._ancestors if holder is not None else {}
         if not self.record.fingerprint:
             raise SynthError(f"{path} is unfinished. Run the command that started it again to finish it.")
 
     def __repr__(self) -> str:
-        return f"Dataset({str(self.path)!r}, {len(self):,} rows)"
+        return f"Dataset({f'{self.path}{self.suffix}'!r}, {len(self):,} rows)"
 
     def __len__(self) -> int:
         return self.record.rows
@@ -71,8 +75,8 @@ class Dataset:
     @property
     def name(self) -> str:
         """The path that the user gave, even if it was a plain folder that now lies in the cache."""
-        cached = self.record.kind == "ingest" and self.path.name == self.record.job
-        return str(self.record.options["from"] if cached else self.path)
+        cached = self.record.kind == "ingest" and is_cached(self.path)
+        return f"{self.record.options['from'] if cached else self.path}{self.suffix}"
 
     @property
     def fingerprint(self) -> str:
@@ -81,7 +85,9 @@ class Dataset:
     @cached_property
     def stored_rows(self) -> Rows:
         """Kept and rejected rows, as a lazy table. The column `rejected` holds the reason, or null."""
-        rows = StoredRows(self.path, self.record.parts)
+        rows: Rows = StoredRows(self.path, self.record.parts)
+        if self.record.columns:
+            rows = DeltaRows(rows, self.record.columns, [each.rows for each in self.inputs])
         if len(rows) != self.record.rows + self.record.rejected:
             raise damaged_record(self.path)
         return rows
@@ -136,6 +142,18 @@ class Dataset:
             )
         ]
 
+    @cached_property
+    def packs(self) -> list[str]:
+        """Those that its own parts point into. A selector's record of format 1 does not list them."""
+        if self.record.kind == "selector" and not self.record.columns:
+            return [*filter(None, self.stored_rows.unique("pack"))]
+        return self.record.packs
+
+    @property
+    def inputs(self) -> list["Dataset"]:
+        """The datasets that its stage read."""
+        return [*map(self.ancestor, self.record.inputs)]
+
     def ancestor(self, fingerprint: str) -> "Dataset":
         """This dataset's own copy of a dataset that it was made from."""
         if fingerprint not in self._ancestors:
@@ -148,7 +166,9 @@ class Dataset:
     @cached_property
     def lineage(self) -> list["Dataset"]:
         """Every dataset behind this one, each after its inputs, and lastly this one."""
-        found: dict[str, Dataset] = {}
-        for fingerprint in self.record.inputs:
-            found |= {member.fingerprint: member for member in self.ancestor(fingerprint).lineage}
-        return [*found.values(), self]
+        return [*lineage_of(self.inputs), self]
+
+
+def lineage_of(datasets: Iterable[Dataset]) -> list[Dataset]:
+    """These datasets and all that are behind them, each once and after its inputs."""
+    return [*{member.fingerprint: member for dataset in datasets for member in dataset.lineage}.values()]

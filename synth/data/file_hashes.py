@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from synth.data.cache import read_entry, write_entry
+from synth.data.cache_entries import NOT_LEASED, cache_entry
 from synth.data.digest import digest, file_sha256
-from synth.data.storage import cache_folder
 
 CLOCK_TICK_NS = 2 * 10**9
 """The coarsest that file systems keep. A file that changed within the last tick may change again unseen."""
@@ -24,7 +24,7 @@ def file_hashes(
     Size and modification time can be copied from another file, so the inode and its change time count too.
     A file is not read unless `is_wanted` is true of its path and size.
     """
-    entry = cache_folder("hashes") / digest(source.resolve())
+    entry = cache_entry("hashes", digest(source.resolve()), NOT_LEASED, source)
     known = json.loads(bytes(read_entry(entry) or b"{}"))
     settled, began = dict[str, Any](), time.time_ns()
     hashes: dict[Path, str | None] = dict.fromkeys(files)

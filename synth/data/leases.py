@@ -1,52 +1,86 @@
-"""Leases on the datasets that are being read, so that no other command deletes their files meanwhile."""
+"""Leases on what is being read, so that no other command deletes it meanwhile.
 
+Each process has a folder in the cache for its leases and temporary files, which it locks while it lives.
+"""
+
+import atexit
 import os
+import shutil
+import threading
 import uuid
 import weakref
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from synth.data.cache import discard
-from synth.data.dataset import Dataset
 from synth.data.digest import digest
-from synth.data.storage import Location, cache_folder
+from synth.data.storage import Location, cache_folder, cache_root
 
-_leased: weakref.WeakSet[Dataset] = weakref.WeakSet()
+PROCESSES = "processes"
+_own: dict[tuple[int, Path], tuple[Path, FileLock]] = {}
+_starting = threading.Lock()
 
 
-def lease(dataset: Dataset) -> Dataset:
-    """It lasts as long as the object, or the process. Reading does not depend on a cache that takes it."""
-    if dataset not in _leased:
-        with suppress(OSError):
-            name = f"{_place(dataset.path)}-{dataset.fingerprint}-{uuid.uuid4().hex}"
-            lock = FileLock(cache_folder("leases") / name, thread_local=False)
+def scratch_folder() -> Path:
+    """For temporary files. The system's own folder is often in memory, and keeps what a killed run left."""
+    with _starting:
+        key = os.getpid(), cache_root()
+        if key not in _own or not _own[key][0].is_dir():
+            folder = cache_folder(PROCESSES) / uuid.uuid4().hex
+            lock = FileLock(f"{folder}.lock", thread_local=False)
             lock.acquire()
-            weakref.finalize(dataset, _release, lock, os.getpid())
-            _leased.add(dataset)
-    return dataset
+            folder.mkdir()
+            _own[key] = folder, lock
+            atexit.register(_leave, folder, lock, os.getpid())
+        return _own[key][0]
 
 
-def leased_fingerprints(folder: Path) -> set[str]:
-    """What readers of this folder, in any process, opened it as."""
-    found = set()
-    for file in cache_folder("leases").glob(f"{_place(folder)}-*"):
-        try:
-            with FileLock(file, blocking=False):
-                pass
-            discard(file)
-        except Timeout:
-            found.add(file.name.split("-")[1])
-    return found
+def lease(place: Location, owner: object = None, tag: str = "") -> None:
+    """Mark a place as in use. Reading does not depend on a cache that takes the mark.
+
+    Args:
+        place: A file or folder.
+        owner: The lease ends when this object does. By default, it ends with the process.
+        tag: Says which version of the place is read.
+    """
+    with suppress(OSError):
+        mark = scratch_folder() / f"{digest(place.resolve())}-{tag}-{id(owner)}.lease"
+        mark.touch(exist_ok=False)
+        if owner is not None:
+            weakref.finalize(owner, _release, mark, os.getpid())
 
 
-def _place(folder: Location) -> str:
-    return digest(folder.resolve())
+class Leases:
+    """Those of every process that lives now. What dead ones left is deleted."""
+
+    def __init__(self) -> None:
+        self._tags: dict[str, set[str]] = defaultdict(set)
+        for folder in cache_root().glob(f"{PROCESSES}/*/"):
+            lock = FileLock(f"{folder}.lock", blocking=False)
+            try:
+                lock.acquire()
+                _leave(folder, lock, os.getpid())
+            except Timeout:
+                for mark in folder.glob("*.lease"):
+                    place, tag, _ = mark.name.split("-")
+                    self._tags[place].add(tag)
+
+    def on(self, place: Location) -> set[str]:
+        """The tags of its leases."""
+        return self._tags[digest(place.resolve())]
 
 
-def _release(lock: FileLock, owner: int) -> None:
-    """A forked worker shares its parent's lock, and must leave it alone."""
-    if os.getpid() == owner:
+def _release(mark: Path, process: int) -> None:
+    """A forked worker inherits its parent's objects, and must leave their leases alone."""
+    if os.getpid() == process:
+        with suppress(OSError):
+            mark.unlink()
+
+
+def _leave(folder: Path, lock: FileLock, process: int) -> None:
+    if os.getpid() == process:
+        shutil.rmtree(folder, ignore_errors=True)
         lock.release()
-        discard(Path(lock.lock_file))
+        _release(Path(lock.lock_file), process)

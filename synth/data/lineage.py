@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synth.data.columns import Array, equals, to_numpy
+from synth.data.columns import Array, among, to_numpy
 from synth.data.dataset import Dataset
 from synth.data.keys import KeySet, hash_keys
 from synth.data.rows import Rows
@@ -52,11 +52,16 @@ class LineageGraph:
     Args:
         datasets: The graph is that of their whole lineage.
         rows: Without datasets, it is that of these rows' `parents`.
+        with_rejected: Whether it includes the rows that their own makers rejected.
     """
 
-    def __init__(self, datasets: Sequence[Dataset], rows: Rows | None = None) -> None:
+    def __init__(
+        self, datasets: Sequence[Dataset], rows: Rows | None = None, with_rejected: bool = False
+    ) -> None:
         found = {maker.fingerprint: maker for dataset in datasets for maker in makers(dataset)}
-        self._tables: list[tuple[Rows, Dataset | None]] = [(maker.rows, maker) for maker in found.values()]
+        self._tables: list[tuple[Rows, Dataset | None]] = [
+            (maker.stored_rows if with_rejected else maker.rows, maker) for maker in found.values()
+        ]
         if not found and rows is not None:
             self._tables = [(rows, None)]
 
@@ -126,7 +131,8 @@ def _links(rows: Rows, maker: Dataset | None) -> Iterator[tuple[Array, Array, Li
     inputs = further_inputs(maker) if maker else []
     for pool in inputs:
         members = id_keys(pool.training_rows)
-        yield hash_keys(pa.array([pool.fingerprint])).repeat(len(members)), members, Link.POOLED
+        for name in hash_keys(_names_of(pool)):
+            yield name.repeat(len(members)), members, Link.POOLED
     for batch in rows.batches(["id", "parents", *(maker.record.drawn if maker and inputs else ())]):
         keys, parents = hash_keys(batch["id"]), batch["parents"].combine_chunks()
         yield (
@@ -168,10 +174,14 @@ def mixed_in(maker: Dataset, rows: pa.Table) -> tuple[Array, pa.Array]:
     owners, names, inputs = [np.zeros(0, int)], [pa.array([], pa.string())], further_inputs(maker)
     for column in maker.record.drawn if inputs else ():
         for own, values in _texts(rows[column].combine_chunks(), np.arange(len(rows))):
-            found = [(each.rows.find(values) >= 0) | equals(values, each.fingerprint) for each in inputs]
+            found = [(each.rows.find(values) >= 0) | among(values, _names_of(each)) for each in inputs]
             owners.append(own[np.logical_or.reduce(found)])
             names.append(values.filter(np.logical_or.reduce(found)))
     return np.concatenate(owners), pa.concat_arrays(names)
+
+
+def _names_of(dataset: Dataset) -> pa.Array:
+    return pa.array([dataset.fingerprint, *dataset.record.former_fingerprints])
 
 
 def further_inputs(maker: Dataset) -> list[Dataset]:

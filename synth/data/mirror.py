@@ -6,9 +6,10 @@ from pathlib import Path
 from filelock import FileLock
 
 from synth import progress
+from synth.data.cache_entries import cache_entry
 from synth.data.digest import digest
 from synth.data.remote import RemotePath
-from synth.data.storage import cache_folder, copy, write_whole
+from synth.data.storage import copy, write_whole
 from synth.errors import SynthError
 from synth.parallel import thread_map
 
@@ -18,8 +19,9 @@ TRANSFERS = 16
 
 def mirror(address: RemotePath) -> Path:
     """The file or folder as it is now. Only what has changed since the last call is fetched."""
-    local = cache_folder(f"mirrors/{address.protocol}") / address.key
-    index = cache_folder("mirrors") / digest(str(address))
+    bucket, _, key = address.key.partition("/")
+    entry = cache_entry("mirrors", f"{address.protocol}-{bucket}")
+    local, index = entry / bucket / key, entry / f".{digest(str(address))}"
     versions = address.versions()
     if not versions:
         raise SynthError(f"{address} does not exist.")
@@ -35,6 +37,7 @@ def mirror(address: RemotePath) -> Path:
     def fetch(name: str) -> None:
         copy(address / name if name else address, local / name)
 
+    entry.mkdir(exist_ok=True)
     with FileLock(f"{index}.lock"):
         known = json.loads(index.read_bytes()) if index.exists() else {}
         for file in [*local.rglob("*")] if local.is_dir() else ():

@@ -1,28 +1,52 @@
 """A part: a Parquet file of rows, and a pack that holds their media end to end."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from synth.data.columns import STORAGE, from_rows, to_arrow, with_columns, with_core
-from synth.data.digest import digest, file_sha256, sha256
+from synth.data.cache_entries import cache_entry
+from synth.data.columns import (
+    STORAGE,
+    Array,
+    codes,
+    concatenate,
+    from_rows,
+    to_arrow,
+    with_columns,
+    with_core,
+)
+from synth.data.digest import ID_LENGTH, digest, file_sha256, sha256
+from synth.data.leases import scratch_folder
 from synth.data.media import Media
 from synth.data.record import remedy
 from synth.data.rows import Rows
-from synth.data.storage import Location, cache_folder, copy, draft_in, publish, read_ranges, whole_file
+from synth.data.storage import (
+    Location,
+    copy,
+    draft_in,
+    is_copy,
+    publish,
+    read_ranges,
+    whole_file,
+    write_whole,
+)
 from synth.errors import SynthError
 
 REPAIR = "Restore it from a copy, or run the command that made the dataset again."
 PLACE = ("pack", "pack_offset", "pack_bytes", "sha256")
 """The columns that it takes to read a row's media."""
 READ_AHEAD_BYTES = 16 << 20
+PARQUET = {"compression": "zstd", "write_page_checksum": True}
 
 
 class Damaged(SynthError):
@@ -45,10 +69,17 @@ def write_rows(folder: Location, part: str, rows: Rows | pa.Table) -> None:
     """Each batch becomes a row group."""
     batches = map(with_core, Rows.of(rows).batches())
     first = next(batches)
-    options = {"compression": "zstd", "write_page_checksum": True}
-    with whole_file(rows_path(folder, part)) as file, pq.ParquetWriter(file, first.schema, **options) as out:
+    with whole_file(rows_path(folder, part)) as file, pq.ParquetWriter(file, first.schema, **PARQUET) as out:
         for batch in chain([first], batches):
             out.write_table(batch)
+
+
+def add_rows(folder: Location, rows: pa.Table, **options: Any) -> tuple[str, str]:
+    """Write a part that is named by its content, and so replaces no other. Gives its name and SHA-256."""
+    pq.write_table(rows, stream := pa.BufferOutputStream(), Rows.of(rows).batch_rows, **PARQUET, **options)
+    found = sha256(data := stream.getvalue())
+    write_whole(rows_path(folder, found[:ID_LENGTH]), data)
+    return found[:ID_LENGTH], found
 
 
 def fetch_rows(folder: Location, part: str, expected_sha256: str | None = None) -> tuple[Path, str]:
@@ -66,13 +97,22 @@ def fetch_rows(folder: Location, part: str, expected_sha256: str | None = None) 
 
 
 def _download(path: Location, expected_sha256: str | None) -> tuple[Path, str]:
-    downloads = cache_folder("downloads")
-    known = downloads / str(expected_sha256)
-    if known.is_file() and file_sha256(known) == expected_sha256:
-        return known, expected_sha256
-    copy(path, draft := draft_in(downloads))
+    if expected_sha256:
+        known = cache_entry("downloads", expected_sha256)
+        if known.is_file() and file_sha256(known) == expected_sha256:
+            return known, expected_sha256
+    copy(path, draft := draft_in(scratch_folder()))
     found = file_sha256(draft)
-    return draft.replace(downloads / found), found
+    return draft.replace(cache_entry("downloads", found)), found
+
+
+def local_pack(folder: Location, pack: str) -> Path:
+    """A pack to map or to seek in. A remote one is kept in the cache."""
+    if isinstance(path := pack_path(folder, pack), Path):
+        return path
+    if not (local := cache_entry("downloads", path.name)).exists():
+        copy(path, local)
+    return local
 
 
 @contextmanager
@@ -124,6 +164,52 @@ def _read_media(folder: Location, places: list[tuple[Any, ...]]) -> list[bytes]:
     return media
 
 
+class EarlierMedia:
+    """The media of a dataset's last version, for the next one to point into.
+
+    Args:
+        home: The folder that holds the last version's packs.
+        folder: That of the next version.
+        check: Whether to hash the media too, and not only to see that its pack is there.
+    """
+
+    def __init__(self, home: Location, folder: Location, check: bool) -> None:
+        self._home, self._folder, self._check = home, folder, check
+        self._is_there = cache(lambda pack: pack is None or pack_path(home, pack).is_file())
+        self._link = cache(self._link_pack)
+
+    def are_usable(self, rows: pa.Table) -> Array:
+        numbers, packs = codes(rows["pack"])
+        usable = [
+            self._is_there(pack) and self._is_intact(rows, numbers == i) for i, pack in enumerate(packs)
+        ]
+        return np.array(usable, bool)[numbers]
+
+    def _is_intact(self, rows: pa.Table, which: Array) -> bool:
+        try:
+            deque(read_all_media(self._home, rows.filter(which)) if self._check else (), maxlen=0)
+        except Damaged:
+            return False
+        return True
+
+    def linked(self, rows: pa.Table) -> pa.Table:
+        """The same rows, once their packs are in the next version's folder."""
+        for pack in pc.unique(rows["pack"]).drop_null().to_pylist():
+            self._link(pack)
+        return rows
+
+    def _link_pack(self, pack: str) -> None:
+        if not is_copy(source := pack_path(self._home, pack), target := pack_path(self._folder, pack)):
+            copy(source, target)
+
+
+def stored_as(media: Media | str | None) -> dict[str, Any]:
+    """The columns that say what a row's media is."""
+    if not isinstance(media, Media):
+        return {} if media is None else {"media": "text", "sha256": sha256(media.encode())}
+    return {"media": media.kind, "extension": media.extension, "sha256": sha256(media.data)} | media.measured
+
+
 class PartWriter:
     """Streams media to a pack. The part exists once `finish` has written its rows."""
 
@@ -147,20 +233,21 @@ class PartWriter:
 
         For media that is stored already, give the row's storage and measured columns.
         """
-        if isinstance(media, str):
-            media = {"media": "text", "sha256": sha256(media.encode())}
-        if not isinstance(media, Media):
-            self._stored.append(media or {})
-            return
-        place = {"pack_offset": self._pack.tell(), "pack_bytes": len(media.data)}
-        kind = {"media": media.kind, "extension": media.extension}
-        self._stored.append(kind | place | {"sha256": sha256(media.data)} | media.measured)
-        self._pack.write(media.data)
+        self._stored.append(media if isinstance(media, dict) else stored_as(media))
+        if isinstance(media, Media):
+            self._stored[-1] |= {"pack_offset": self._pack.tell(), "pack_bytes": len(media.data)}
+            self._pack.write(media.data)
 
-    def finish(self, rows: pa.Table, order: Any = None) -> None:
-        """Write the rows, one for each call of `add`, optionally rearranged."""
+    def finish(self, rows: pa.Table, order: Any = None, reused: Sequence[pa.Table] = ()) -> None:
+        """Write the rows.
+
+        Args:
+            rows: One for each call of `add`.
+            order: The positions of the rows to write, in their order.
+            reused: Further rows, whose media lies in the folder's packs already.
+        """
         if new := [stored for stored in self._stored if "pack_bytes" in stored and "pack" not in stored]:
-            pack = digest([None if "pack" in stored else stored.get("sha256") for stored in self._stored])
+            pack = digest([stored.get("sha256") for stored in new])
             self._pack.close()
             publish(self._draft, pack_path(self._folder, pack))
             for stored in new:
@@ -169,4 +256,5 @@ class PartWriter:
         absent = [None] * len(rows)
         storage = {field.name: to_arrow(columns.pop(field.name, absent), field.type) for field in STORAGE}
         rows = with_columns(rows, columns | storage)
+        rows = concatenate([table for table in (rows, *reused) if len(table)] or [rows])
         write_rows(self._folder, self._part, rows if order is None else rows.take(order))

@@ -9,8 +9,10 @@ from synth.data.digest import ID_LENGTH, digest
 from synth.data.storage import Location, cache_root, read_ranges, write_whole
 from synth.errors import SynthError
 
-FORMAT = 1
+FORMAT = 2
 RECORD = "dataset.json"
+PENDING = "next.json"
+"""The record of a version that is being written, while `RECORD` is still that of the last one."""
 GROUPED_BY = "grouped_by"
 """Where an ingest's record says what the groups came from."""
 UNFINISHED = ".synth-unfinished"
@@ -32,7 +34,7 @@ class Record(BaseModel):
     kind: Literal["ingest", "generator", "selector", "recipe"]
     stage: str
     job: str
-    """Equal for two runs that may share this folder: they differ in how much they ask for, at most."""
+    """Equal for two runs that make the same samples: they differ in how much they ask for, at most."""
     options: dict[str, Any] = {}
     seed: int = 0
     inputs: list[str] = []
@@ -48,17 +50,33 @@ class Record(BaseModel):
     parts: dict[str, str] = {}
     """Each part's name and the SHA-256 of its Parquet file, in row order."""
     packs: list[str] = []
+    """Those that its own parts point into."""
+    columns: str = ""
+    """The Arrow schema, in base64, of a dataset whose parts hold only what differs from its inputs."""
     rows: int = 0
     rejected: int = 0
     fingerprint: str = ""
     """A hash of the content. It is empty until the dataset is finished."""
     recipe: dict[str, Any] | None = None
     reports: dict[str, Any] = {}
+    version: int = 1
+    created: str = ""
+    changes: str = ""
+    """How it differs from the version before, in words."""
+    forgotten: list[str] = []
+    """Hashes by which erased rows are known, so that they are not made again."""
+    former_fingerprints: list[str] = []
+    """Those that it had before rows were erased from it."""
 
-    def write(self, folder: Location) -> None:
+    @property
+    def command(self) -> str:
+        """What made it. A preset names its recipe after itself, followed by its words."""
+        return str(self.recipe["name"]).partition(" ")[0] if self.recipe else self.stage
+
+    def write(self, folder: Location, name: str = RECORD) -> None:
         fields = json.loads(self.model_dump_json())
         fields[CHECKSUM] = digest(fields)
-        write_whole(folder / RECORD, json.dumps(fields, indent=1, ensure_ascii=False).encode())
+        write_whole(folder / name, json.dumps(fields, indent=1, ensure_ascii=False).encode())
 
 
 def holds_record(folder: Location) -> bool:
@@ -73,25 +91,29 @@ def holds_parts(folder: Location) -> bool:
     return any(folder.glob(f"rows/{name}.parquet")) or any(folder.glob(f"media/{name}.pack"))
 
 
+def is_cached(dataset: Location) -> bool:
+    return dataset.absolute().parent.parent.parent == cache_root()
+
+
 def remedy(dataset: Location, usual: str) -> str:
     """What to do about a damaged dataset. Nobody has a copy of one in the cache, or a command for it."""
-    if dataset.absolute().parent.parent.parent == cache_root():
+    if is_cached(dataset):
         return f"It is only a cache: delete {dataset.parent}, and run the same command again."
     return usual
 
 
-def damaged_record(folder: Location) -> SynthError:
+def damaged_record(folder: Location, name: str = RECORD) -> SynthError:
     advice = remedy(folder, "Restore it from a copy, or delete the dataset and make it again.")
-    return SynthError(f"{folder / RECORD} is damaged, edited or missing. {advice}")
+    return SynthError(f"{folder / name} is damaged, edited or missing. {advice}")
 
 
-def read_record(folder: Location) -> Record:
+def read_record(folder: Location, name: str = RECORD) -> Record:
     try:
-        fields = json.loads((folder / RECORD).read_bytes())
+        fields = json.loads((folder / name).read_bytes())
         if fields["synth_format"] <= FORMAT:
             if CHECKSUM in fields and fields.pop(CHECKSUM) != digest(fields):
                 raise ValueError(CHECKSUM)
             return Record.model_validate(fields)
     except (ValueError, KeyError, TypeError, FileNotFoundError) as error:
-        raise damaged_record(folder) from error
+        raise damaged_record(folder, name) from error
     raise SynthError(f"{folder} is in format {fields['synth_format']}, which needs a newer Synth.")

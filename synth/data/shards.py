@@ -106,7 +106,7 @@ class StoredRows(Rows):
         for path, groups in groupby(shard.groups, lambda group: group.file):
             with opened_rows(path) as file:
                 present = [name for name in names if name in file.schema_arrow.names]
-                table = file.read_row_groups([group.number for group in groups], present or ["id"])
+                table = file.read_row_groups([group.number for group in groups], present)
             tables.append(conformed(table, self.schema, names))
         joined = pa.concat_tables(tables)
         return {name: joined[name].combine_chunks() for name in names}

@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from synth.data.columns import Array
+from synth.data.leases import scratch_folder
 from synth.data.rows import Rows, gather
-from synth.data.storage import cache_folder, draft_in
+from synth.data.storage import draft_in
 
 MOST_BYTES_HELD = 256 << 20
 BLOCK_ROWS = 64
@@ -27,7 +28,7 @@ def for_random_access(rows: Rows) -> Rows:
 class _Spilled(Rows):
     def __init__(self, rows: Rows, row_bytes: float) -> None:
         super().__init__(rows.schema, len(rows), row_bytes)
-        self._path = draft_in(cache_folder("spilled"))
+        self._path = draft_in(scratch_folder())
         weakref.finalize(self, _remove, self._path, os.getpid())
         with pa.ipc.new_file(str(self._path), rows.schema) as file:
             for batch in rows.batches(size=BLOCK_ROWS * max(rows.batch_rows // BLOCK_ROWS, 1)):

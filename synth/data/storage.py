@@ -125,16 +125,6 @@ def _linked(source: Path, draft: Path) -> bool:
     return True
 
 
-def local_copy(path: Location) -> Path:
-    """A file that is named by its content, to map or to seek in. A remote one is kept in the cache."""
-    if isinstance(path, Path):
-        return path
-    local = cache_folder("downloads") / path.name
-    if not local.exists():
-        copy(path, local)
-    return local
-
-
 def read_ranges(path: Location, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
     """The bytes at each offset and size."""
     if isinstance(path, Path):

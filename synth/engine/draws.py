@@ -13,6 +13,7 @@ from synth.data.digest import ID_LENGTH, digest_text
 from synth.data.rows import Rows
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+PROBES = 32
 Shape = int | tuple[int, ...]
 
 
@@ -115,3 +116,27 @@ class Draws:
 def random_keys(rows: Rows | pa.Table, name: str) -> Array:
     """A uniform number for each row, which follows from its id and the name."""
     return Rows.of(rows).compute(lambda batch: Draws.of_ids(batch["id"]).uniform(name), "id")
+
+
+class StableChoice:
+    """A nearly uniform choice among items, which changes for only a few draws when items come or go.
+
+    This is multi-probe consistent hashing: a draw takes the item whose key lies nearest to any of its probes.
+
+    Args:
+        keys: A 64-bit hash of each item.
+    """
+
+    def __init__(self, keys: Array) -> None:
+        self._order = np.argsort(keys)
+        self._keys = keys[self._order]
+
+    def pick(self, draws: Draws, other_than: Array | None = None) -> Array:
+        """An item's position for each draw, optionally never that given for the draw."""
+        probes = scramble(draws.keys[:, None] + np.arange(1, PROBES + 1, dtype=np.uint64) * GOLDEN)
+        places = (np.searchsorted(self._keys, probes)[..., None] + np.arange(-2, 2)) % len(self._keys)
+        gaps = np.abs((self._keys[places] - probes[..., None]).view(np.int64)).reshape(len(draws), 4 * PROBES)
+        items = self._order[places].reshape(gaps.shape)
+        if other_than is not None:
+            gaps[items == other_than[:, None]] = np.iinfo(np.int64).max
+        return np.asarray(items[np.arange(len(draws)), gaps.argmin(1)])

@@ -1,11 +1,13 @@
 """Generators: stages that plan every random choice into columns, then render those rows."""
 
+import logging
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Annotated, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import numpy as np
+import pyarrow as pa
 from pydantic import Field, PrivateAttr
 
 from synth import progress
@@ -13,19 +15,27 @@ from synth.data.columns import Array, rank_within, to_numpy
 from synth.data.dataset import Dataset
 from synth.data.digest import digest, sha256
 from synth.data.keys import KeySet
+from synth.data.manifest import hashed_parts, list_parts
 from synth.data.media import Media, codec
-from synth.data.record import Record, holds_record, read_record
+from synth.data.objects import SOFT_COLUMNS
+from synth.data.packs import Repacker
+from synth.data.parts import Damaged, EarlierMedia
+from synth.data.record import Record
 from synth.data.rows import Rows
 from synth.data.shards import StoredRows
 from synth.data.storage import Location
+from synth.data.tombstones import tombstones_in
 from synth.engine.blanks import without_blanks
+from synth.engine.claim import claimed
 from synth.engine.draws import Draws
-from synth.engine.executor import WritePart, cut, write_parts
+from synth.engine.erasure import without_forgotten
+from synth.engine.executor import WritePart, cut, missing_parts, write_parts
 from synth.engine.held_out_inputs import without_held_out
 from synth.engine.options import Input, Role
-from synth.engine.output import claimed, finish, hashed_parts, remove_unused
+from synth.engine.output import adopt, begin, begun, commit
 from synth.engine.planning import MAX_ROWS, Amount, Plannable, Planner, Prepared, Slots
 from synth.engine.rendering import ATTEMPTS, Batch, PartRenderer, Rendered
+from synth.engine.reuse import EarlierRows
 from synth.engine.stage import Run
 from synth.errors import SynthError, some
 from synth.parallel import Once
@@ -34,6 +44,7 @@ __all__ = ["Amount", "Augmenter", "Batch", "CannotReplay", "Generator", "Prepare
 
 T = TypeVar("T")
 SHORTFALL = f"of the samples asked for are missing: each was rejected {ATTEMPTS} times."
+log = logging.getLogger(__name__)
 
 
 class CannotReplay(SynthError):
@@ -93,8 +104,27 @@ class Generator(Plannable):
     def rows_in_batch(self, device: str) -> int:
         return self.batch_sizes[device.partition(":")[0]]
 
+    def pools(self) -> list[Dataset]:
+        """The inputs on whose every training row each sample may depend, without naming it as an ancestor."""
+        return []
+
+    def settled(self, prepared: dict[str, Any]) -> object:
+        """The prepared values that must stay the same for an earlier version's rows to be kept."""
+        return prepared
+
+    def relabel(self, rows: pa.Table, parents: list[list[dict[str, Any]]]) -> list[dict[str, Any]]:
+        """The label columns that stored rows get from these parents. By default, those of the first."""
+        return first_parents_labels(parents)
+
     def run(self, run: Run) -> Dataset:
-        return _generate(without_held_out(self, self.inputs()), run)
+        generator = without_held_out(self, self.inputs())
+        generator.slots()  # a request that cannot be met fails before the folder is touched
+        with (
+            claimed(run, self.name) as latest,
+            without_forgotten(generator, run, run.earlier_or(latest)) as own,
+        ):
+            _generate(own, run, latest)
+        return Dataset(run.folder)
 
 
 class Augmenter(Generator):
@@ -151,67 +181,84 @@ class Augmenter(Generator):
         return np.asarray(each + (rank_within(classes, np.argsort(draws.keys)) < spare))
 
 
-def _generate(generator: Generator, run: Run) -> Dataset:
+def first_parents_labels(parents: list[list[dict[str, Any]]]) -> list[dict[str, Any]]:
+    return [{name: first.get(name) for name in ("label", *SOFT_COLUMNS)} for first, *_ in parents]
+
+
+def _generate(generator: Generator, run: Run, latest: Record | None) -> None:
     """Prepare once, then plan, render and write each missing part."""
-    processes, folder = run.processes, run.folder
-    generator.slots()  # a request that cannot be met fails before the folder is touched
-    with claimed(run, processes.on_main(lambda: _job_in(folder, generator))) as earlier:
-        record = processes.on_main(lambda: _begin(generator, folder, earlier))
-        generator.restore(Prepared(record.prepared, record.models))
-        planner = Planner(generator)
-        keys, size = planner.slots.draws.keys, generator.rows_in_part()
-        parts = cut(len(keys), size, lambda span: digest(planner.salt, sha256(keys[span].tobytes())))
-        resized = bool(earlier and earlier.fingerprint and list(earlier.parts) != list(parts))
-        loses_rows = resized and not _keeps_every_row(planner, Dataset(folder))
-        if loses_rows and not run.step:
-            raise SynthError(f"{folder} holds more samples than this asks for. Choose another --out.")
+    processes, folder, earlier = run.processes, run.folder, run.earlier_or(latest)
+    if latest and generator.is_in(latest) and not missing_parts(run, [*latest.parts], run.check_media):
+        log.debug("%s already holds this result", folder)
+        processes.on_main(lambda: adopt(folder, generator.inputs()))
+        return
+    forgotten = sorted(tombstones_in([earlier]))
+    record = processes.on_main(lambda: _begin(generator, folder, forgotten))
+    generator.restore(Prepared(record.prepared, record.models))
+    planner = Planner(generator)
+    keys, size = planner.slots.draws.keys, generator.rows_in_part()
+    parts = cut(len(keys), size, lambda span: digest(record.job, planner.salt, sha256(keys[span].tobytes())))
 
-        def start() -> WritePart:
-            device = processes.device(generator.device)
-            size, own_rows = (
-                generator.batch_size or generator.rows_in_batch(device),
-                len(keys) // processes.count,
-            )
-            return PartRenderer(planner, generator.render_checked, folder, device, size, own_rows).write
+    def start() -> WritePart:
+        device, own_rows = processes.device(generator.device), len(keys) // processes.count
+        size = generator.batch_size or generator.rows_in_batch(device)
+        reuse = _earlier_rows(earlier, record, planner, folder)
+        own_rows = max(own_rows - len(earlier or ()) // processes.count, 0) if reuse else own_rows
+        erased = pa.array(forgotten, pa.string())
+        return PartRenderer(
+            planner, generator.render_checked, folder, device, size, own_rows, reuse, erased
+        ).write
 
-        def end() -> None:
-            hashed, record.drawn = hashed_parts(folder, parts), planner.drawn_columns()
-            shortfall = _shortfall(StoredRows(folder, hashed), len(keys), generator.needs_every_label)
-            record.notes = [note for note in record.notes if SHORTFALL not in note] + shortfall
-            finish(folder, record, hashed, generator.inputs(), record.job)
-            if not loses_rows:
-                remove_unused(Dataset(folder))
+    def end() -> None:
+        hashed, record.drawn = hashed_parts(folder, parts), planner.drawn_columns()
+        rows = StoredRows(folder, hashed)
+        shortfall = _shortfall(rows, planner.slots, generator.needs_every_label)
+        record.notes = [note for note in record.notes if SHORTFALL not in note] + shortfall
+        list_parts(
+            record,
+            folder,
+            hashed if earlier is None else Repacker(folder, [rows]).moved_parts(hashed),
+            record.job,
+        )
+        commit(folder, record, generator.inputs())
 
-        write_parts(run, generator.name, parts, start, generator.workers if generator.threaded else 1)
-        processes.on_main(end)
-    return Dataset(folder)
-
-
-def _job_in(folder: Location, generator: Generator) -> str:
-    """A record of Synth 0.2 names a local model by its path alone. Loading the model checks its hash."""
-    by_path = generator.options_digest()
-    return by_path if holds_record(folder) and read_record(folder).job == by_path else generator.job()
-
-
-def _begin(generator: Generator, folder: Location, earlier: Record | None) -> Record:
-    if earlier:
-        return earlier.model_copy(update={"options": generator.stored()}, deep=True)
-    prepared = generator.prepare()
-    for note in prepared.notes:
-        progress.say(note)
-    fields = {"prepared": prepared.values, "models": prepared.models, "notes": prepared.notes}
-    record = generator.new_record("generator", **fields)
-    record.write(folder)
-    return record
+    write_parts(run, generator.name, parts, start, generator.workers if generator.threaded else 1)
+    processes.on_main(end)
 
 
-def _keeps_every_row(planner: Planner, earlier: Dataset) -> bool:
-    made = KeySet(Draws(to_numpy(batch["seed"])).keys for batch in earlier.rows.batches(["seed"]))
-    found = (made.contains(planner.slots.draws.at(attempt).keys).sum() for attempt in range(ATTEMPTS))
-    return bool(sum(found) >= len(made))
+def _begin(generator: Generator, folder: Location, forgotten: list[str]) -> Record:
+    """A job is prepared once, however often it is resumed or asked for more."""
+    if record := begun(folder, generator.job()):
+        record.options, record.fingerprint = generator.recorded(), ""
+    else:
+        prepared = generator.prepare()
+        for note in prepared.notes:
+            progress.say(note)
+        fields = {"prepared": prepared.values, "models": prepared.models, "notes": prepared.notes}
+        record = Record.model_validate_json(generator.new_record("generator", **fields).model_dump_json())
+    record.forgotten = forgotten
+    return begin(folder, record)
 
 
-def _shortfall(rows: Rows, wanted: int, needs_every_label: bool) -> list[str]:
+def _earlier_rows(
+    earlier: Dataset | None, record: Record, planner: Planner, folder: Location
+) -> EarlierRows | None:
+    """The same job is run again to repair it, so only then is the earlier media hashed."""
+    generator = planner.generator
+    assert isinstance(generator, Generator)
+    if earlier is None or generator.settled(earlier.record.prepared) != generator.settled(record.prepared):
+        return None
+    if any(pool.fingerprint not in earlier.record.inputs for pool in generator.pools()):
+        return None
+    try:
+        return EarlierRows(
+            earlier, EarlierMedia(earlier.home, folder, earlier.record.job == record.job), planner
+        )
+    except Damaged:
+        return None
+
+
+def _shortfall(rows: Rows, slots: Slots, needs_every_label: bool) -> list[str]:
     """A note on the samples that are missing. Having none at all is an error."""
     (classes, labels), kept = rows.codes("label"), rows.is_null("rejected")
     lost = np.flatnonzero(np.bincount(classes[kept], minlength=len(labels)) == 0)
@@ -220,5 +267,9 @@ def _shortfall(rows: Rows, wanted: int, needs_every_label: bool) -> list[str]:
         of = f" of '{last['label']}'" if last["label"] else ""
         raise SynthError(f"Every sample{of} was rejected, the last as {last['rejected']}.")
     names = [labels[number] for number in lost if labels[number]]
-    note = f"{wanted - kept.sum():,} {SHORTFALL}" + (f" None is left of {some(names)}." if names else "")
-    return [note] if kept.sum() < wanted else []
+    last = KeySet([slots.draws.at(ATTEMPTS - 1).keys] if not kept.all() else ())
+    missing = (
+        rows.subset(~kept).compute(lambda b: last.contains(Draws(to_numpy(b["seed"])).keys), "seed").sum()
+    )
+    note = f"{missing:,} {SHORTFALL}" + (f" None is left of {some(names)}." if names else "")
+    return [note] if missing else []

@@ -4,34 +4,15 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, TypeVar, cast
 
-from pydantic import PrivateAttr
-
-from synth.data.columns import Array
 from synth.data.dataset import Dataset
-from synth.data.digest import digest, sha256
 from synth.data.leakage import IDENTITY, related_to
 from synth.data.rows import Rows
-from synth.engine.cached import cached
-from synth.engine.options import Input, replace_inputs
-from synth.engine.selector import Selection, Selector
+from synth.data.view import DatasetView
+from synth.engine.options import replace_inputs
 from synth.errors import SynthError
 
 T = TypeVar("T")
-
-
-class NotHeldOut(Selector):
-    """Drop the rows that another input holds out."""
-
-    name = "not-held-out"
-
-    source: Input
-    _dropped: Array = PrivateAttr()
-
-    def job(self) -> str:
-        return digest(super().job(), sha256(self._dropped.tobytes()))
-
-    def select(self) -> Selection:
-        return Selection(self.source.rows.reject(self._dropped, "held out, so not mixed into samples"))
+NOT_HELD_OUT = "not-held-out"
 
 
 def without_held_out(value: T, datasets: Sequence[Dataset]) -> T:
@@ -58,9 +39,7 @@ def without_held_out(value: T, datasets: Sequence[Dataset]) -> T:
                 f"Every row of {dataset.name} is held out for testing, or shares a group with a row that is, "
                 "so none may be mixed into training samples. Give other files."
             )
-        stage = NotHeldOut(source=dataset)
-        stage._dropped = dropped
-        return cached(stage, f"not-held-out/{digest(dataset.name, datasets[0].name)}", stage.name)
+        return DatasetView(dataset, dropped, NOT_HELD_OUT, "held out, so not mixed into samples")
 
     changed: Any = replace_inputs(value, narrowed)
     return cast(T, changed)

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from synth.data.checksums import changed_files
 from synth.data.storage import Location, write_whole
-from synth.engine.output import write_files
+from synth.engine.files import write_files
 from synth.engine.stage import Run, Stage
 from synth.report.page import page
 from synth.report.schema import Report
@@ -44,7 +44,7 @@ class Measure(Stage):
             for name, data in (self.files() | files).items():
                 write_whole(folder / name, data)
 
-        write_files(out, self.job(), JOB, lambda: saved_report(out) is not None, fill)
+        write_files(out, self, JOB, lambda: saved_report(out) is not None, fill)
         return Report.model_validate_json((out / REPORT).read_bytes())
 
 

@@ -34,6 +34,8 @@ from synth.data.mirror import mirror
 from synth.data.record import holds_record
 from synth.data.remote import RemotePath
 from synth.data.storage import Location, locate
+from synth.data.versions import open_version, split_version
+from synth.data.view import DatasetView
 from synth.engine import registry
 from synth.errors import SynthError, unknown
 
@@ -56,15 +58,27 @@ class Role(Enum):
 
 
 def open_dataset(source: "Dataset | str | os.PathLike[str] | Location") -> Dataset:
-    """A dataset as it is; a plain folder or list by way of a copy in the cache."""
-    if isinstance(source, Dataset):
-        return lease(source)
-    if not isinstance(source, str | os.PathLike | RemotePath) or source == "":
+    """A dataset or a version `DS@2` as it is; a plain folder or list by way of a copy in the cache."""
+    if not isinstance(source, Dataset | str | os.PathLike | RemotePath) or source == "":
         raise SynthError(f"Expected a dataset, a folder or a list of files, not {source!r}.")
-    if holds_record(path := locate(source)):
-        return lease(Dataset(path))
-    dataset: Dataset = registry.load("ingest", registry.COMMANDS).into_cache(path)
-    return dataset
+    if not isinstance(source, Dataset):
+        path, number = split_version(locate(source))
+        ingest = None if holds_record(path) else registry.load("ingest", registry.COMMANDS)
+        source = ingest.into_cache(path) if ingest else open_version(path, number)
+    assert isinstance(source, Dataset)
+    lease(source.path, source, source.fingerprint)
+    return source
+
+
+def open_stored(path: Location, latest_only: bool = False) -> Dataset:
+    """A dataset or a version of one, for a command that has no meaning for a plain folder."""
+    folder, number = split_version(path)
+    if not holds_record(folder):
+        what = "is not a dataset that Synth wrote" if folder.exists() else "does not exist"
+        raise SynthError(f"{folder} {what}.")
+    if latest_only and number is not None:
+        raise SynthError(f"This command works on a whole dataset, and not on a version. Give {folder}.")
+    return open_version(folder, number)
 
 
 @dataclass(frozen=True)
@@ -86,7 +100,7 @@ class Scope:
             return found
         found = (self.folder / found).absolute()
         if self.admit:
-            self.admit(found)
+            self.admit(Path(str(split_version(found)[0])))
         return found
 
     def locate(self, given: "str | os.PathLike[str] | Location") -> Path:
@@ -139,6 +153,12 @@ def _find(given: Any, info: ValidationInfo) -> Location:
     return scope_of(info).find(given)
 
 
+def _find_stored(given: Any, info: ValidationInfo) -> Location:
+    if isinstance(given, DatasetView):
+        raise SynthError(f"expected a whole dataset, not {given.name}")
+    return _find(given.name if isinstance(given, Dataset) else given, info)
+
+
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | os.PathLike | Dataset) else value
 
@@ -182,6 +202,8 @@ Input = Annotated[Dataset, PlainValidator(_resolve), PlainSerializer(pin)]
 LocalPath = Annotated[Path, AfterValidator(_locate)]
 """A file or folder to read. One in a store is first copied into the cache."""
 AnyPath = Annotated[Location, PlainValidator(_find), PlainSerializer(str)]
+DatasetPath = Annotated[Location, PlainValidator(_find_stored), PlainSerializer(str)]
+"""A dataset's own folder, for a command that works on its versions."""
 Share = Annotated[float, Field(ge=0, le=1)]
 ONE_OR_MANY = BeforeValidator(_as_list)
 COMMAS = BeforeValidator(_split_commas)
@@ -268,15 +290,16 @@ class Options(BaseModel):
             raise _hidden.get() or error from None
 
 
-def replace_inputs(value: Any, change: Callable[[Dataset], Dataset]) -> Any:
+def replace_inputs(value: Any, change: Callable[[Dataset], Dataset], every: bool = False) -> Any:
     """The value with each dataset that it takes material from changed, however deep in options and lists.
 
-    Parents are left as they are. What holds no changed dataset is not copied.
+    Parents and what is only compared with change only with `every`.
+    What holds no changed dataset is not copied.
     """
     if isinstance(value, Dataset):
         return change(value)
     if isinstance(value, list | tuple):
-        items = [replace_inputs(item, change) for item in value]
+        items = [replace_inputs(item, change, every) for item in value]
         return value if all(map(operator.is_, items, value)) else type(value)(items)
     if not isinstance(value, Options):
         return value
@@ -285,6 +308,9 @@ def replace_inputs(value: Any, change: Callable[[Dataset], Dataset]) -> Any:
     kept = {
         name for name, field in fields.items() if field.alias == "from" or Role.COMPARED in field.metadata
     }
-    new = {name: item if name in kept else replace_inputs(item, change) for name, item in old.items()}
+    new = {
+        name: item if name in kept and not every else replace_inputs(item, change, every)
+        for name, item in old.items()
+    }
     unchanged = all(new[name] is old[name] for name in fields)
     return value if unchanged else type(value).model_construct(value.model_fields_set, **new)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, PrivateAttr, model_validator
 
-from synth.data.columns import OWN, Array, Columns, equals, to_numpy, with_columns, with_core
+from synth.data.columns import OWN, REVIEW_COLUMNS, Array, Columns, equals, to_numpy, with_columns, with_core
 from synth.data.dataset import Dataset
 from synth.data.digest import digest, digest_text
 from synth.data.record import Model
@@ -53,6 +53,8 @@ class Plannable(Stage):
     """Whether a trained model makes the samples, which adds one to their `depth`."""
     not_inherited: ClassVar[tuple[str, ...]] = ()
     """Columns of the first parent that are not true of its child."""
+    reads_other_columns: ClassVar[bool] = True
+    """Whether rendering may depend on more of a parent than its media, annotations, label and text."""
 
     count: Annotated[Amount | None, Role.AMOUNT] = None
     """Samples to make in all."""
@@ -118,11 +120,16 @@ class Planner:
         self._generated = [rows for rows in map(_generated_rows, generator.inputs()) if len(rows)]
         options = generator.stored(Role.INCIDENTAL, Role.AMOUNT, Role.PINNED)
         self.salt = digest(generator.name, options, [model.revision for model in generator.prepared.models])
-        not_inherited = (OWN - {*INHERITED}) | {
+        self._not_inherited = (OWN - {*INHERITED}) | {
             *(self.source.record.drawn if self.source else ()),
+            *REVIEW_COLUMNS,
             *generator.not_inherited,
         }
-        self._inherited = [name for name in self.slots.bases.column_names if name not in not_inherited]
+        self._inherited = self.inherited_of(self.slots.bases.column_names)
+
+    def inherited_of(self, names: Sequence[str]) -> list[str]:
+        """Those of a parent's columns that its children get."""
+        return [name for name in names if name not in self._not_inherited]
 
     def _bases(self, chosen: Array) -> pa.Table:
         return with_columns(

@@ -11,24 +11,27 @@ from typing import Any
 import yaml
 from pydantic import Field
 
-from synth import progress
 from synth.data.dataset import Dataset
 from synth.data.digest import digest
-from synth.data.record import Record
+from synth.data.garbage import STAGES
+from synth.data.record import Record, read_record
 from synth.data.storage import Location, write_whole
+from synth.data.versions import latest_record, split_version
 from synth.engine import registry
+from synth.engine.claim import claimed
 from synth.engine.generator import Generator
 from synth.engine.held_out_inputs import without_held_out
 from synth.engine.measure import PAGE
 from synth.engine.options import AnyPath, LocalPath, Options, Scope, open_dataset
-from synth.engine.output import adopt, claimed, link_files, remove_unused
-from synth.engine.stage import Run, Stage
+from synth.engine.output import begin, publish
+from synth.engine.stage import PLACEMENT, Run, Stage
 from synth.errors import SynthError, unknown
 from synth.report.page import page
 from synth.report.schema import Report, joined
 
 STEP_NAME = re.compile(r"\w[\w-]{0,63}")
-SHARED = ("seed", "device", "batch_size", "workers")
+STAGE_FOLDER = re.compile(r".+-[0-9a-f]{8}(@[0-9]+)?")
+SHARED = ("seed", *PLACEMENT)
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class Step:
 
 class Recipe(Options):
     name: str
-    """Runs with one name and seed may share an output folder. A file's default is its own name."""
+    """Runs with one name make versions of one dataset. A file's default is its own name."""
     out: AnyPath | None = None
     folder: LocalPath = Field(Path(), validate_default=True)
     """Where the stages' relative paths start: by default, the recipe's own folder."""
@@ -71,7 +74,6 @@ def run_recipe(
     folder = recipe.folder
     steps = _checked(recipe.steps(shared), folder)
     out, seed = run.folder, shared.get("seed", recipe.seed)
-    job = digest("recipe", recipe.name, seed)
     written = {"name": recipe.name, "folder": str(folder), "seed": seed, "stages": recipe.stages}
     datasets: dict[str, Dataset] = {}
     reports: dict[str, Any] = {}
@@ -83,16 +85,16 @@ def run_recipe(
             else open_dataset(Scope(folder=folder).find(reference))
         )
 
-    with claimed(run, job) as earlier:
-        if not earlier:
-            begun = Record(kind="recipe", stage="run", job=job, recipe={"job": job, "name": recipe.name})
-            run.processes.on_main(lambda: begun.write(out))
+    begun = Record(kind="recipe", stage="run", job=digest("recipe", written), recipe=written)
+    with claimed(run, begun.command) as latest:
+        run.processes.on_main(lambda: begin(out, begun))
+        places = {}
         for step in steps:
             stage = registry.stage_class(step.stage).build(step.options, Scope(resolve, folder))
             if isinstance(stage, Generator):
                 stage = without_held_out(stage, [*stage.inputs(), *datasets.values()])
-            place = out / "stages" / f"{step.name}-{stage.job()[:8]}"
-            result = stage.run(Run(place, run.processes, step.name))
+            places[step.name] = place = out / STAGES / f"{step.name}-{stage.job()[:8]}"
+            result = stage.run(Run(place, run.processes, step.name, earlier=_earlier(out, latest, step)))
             run.processes.on_main(partial(_point_at, place, step.name))
             if ran is not None:
                 ran[step.name] = stage
@@ -102,11 +104,46 @@ def run_recipe(
                     reports[step.name] = own
             else:
                 reports[step.name] = result.model_dump(mode="json")
+        made = {
+            "places": {name: place.name for name, place in places.items()},
+            "datasets": {name: dataset.fingerprint for name, dataset in datasets.items()},
+        }
         last = [*datasets.values()][-1]
-        if earlier and earlier.fingerprint not in ("", last.fingerprint) and run.processes.is_main:
-            progress.say(f"This replaces the earlier result in {out}. Its samples stay under stages/.")
-        run.processes.on_main(lambda: _publish(last, out, written, job, reports))
+        record = last.record.model_copy(update={"recipe": written | made, "reports": reports})
+        run.processes.on_main(lambda: _write_pages(out, written, reports))
+        run.processes.on_main(lambda: publish(last, out, record, begun.job))
     return Dataset(out)
+
+
+def _earlier(out: Location, latest: Record | None, step: Step) -> Dataset | None:
+    """What this step made last time. If its folder is gone, the latest version's lineage has it."""
+    recipe = (latest and latest.recipe) or {}
+    for name in (recipe.get("places", {}).get(step.name), step.name):
+        if name and (record := latest_record(place := out / STAGES / name)) and record.stage == step.stage:
+            return Dataset(place.resolve())
+    members = [m for m in Dataset(out).lineage if m.record.stage == step.stage] if latest else []
+    named = [member for member in members if member.fingerprint == recipe.get("datasets", {}).get(step.name)]
+    return next(iter(named or members * (len(members) == 1)), None)
+
+
+def stage_folders(out: Location) -> list[Location]:
+    """Those of every run of the recipe, without the links to them."""
+    return [
+        place
+        for place in out.glob(f"{STAGES}/*")
+        if STAGE_FOLDER.fullmatch(place.name) and not _is_link(place)
+    ]
+
+
+def current_stages(out: Location) -> set[str]:
+    """The names of the folders that the last run used. A record of format 1 leaves that to the links."""
+    recipe = read_record(out).recipe or {}
+    linked = {place.resolve().name for place in out.glob(f"{STAGES}/*") if _is_link(place)}
+    return linked | {*recipe.get("places", {}).values()}
+
+
+def _is_link(place: Location) -> bool:
+    return isinstance(place, Path) and place.is_symlink()
 
 
 def _point_at(place: Location, name: str) -> None:
@@ -126,7 +163,10 @@ def _checked(steps: list[Step], folder: Path) -> list[Step]:
     def exists(reference: Any) -> Any:
         if not isinstance(reference, str | Path):
             raise SynthError(f"Expected a stage's name or a path, not {reference!r}.")
-        if reference not in made and not (found := Scope(folder=folder).find(reference)).exists():
+        if (
+            reference not in made
+            and not (found := split_version(Scope(folder=folder).find(reference))[0]).exists()
+        ):
             is_name = made and STEP_NAME.fullmatch(str(reference))
             hint = f" {unknown('stage name', str(reference), made)}" if is_name else ""
             raise SynthError(f"{found} does not exist.{hint}")
@@ -148,17 +188,13 @@ def _checked(steps: list[Step], folder: Path) -> list[Step]:
     return steps
 
 
-def _publish(last: Dataset, out: Location, recipe: dict[str, Any], job: str, reports: dict[str, Any]) -> None:
-    adopt(out, last.lineage[:-1])
-    link_files(last, out, out)
+def _write_pages(out: Location, recipe: dict[str, Any], reports: dict[str, Any]) -> None:
     write_whole(out / "recipe.yaml", yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True).encode())
     if reports:
         parts = {name: Report.model_validate(report) for name, report in reports.items()}
         write_whole(out / PAGE, page(joined(recipe["name"], parts)).encode())
     else:
         (out / PAGE).unlink(missing_ok=True)
-    last.record.model_copy(update={"recipe": recipe | {"job": job}, "reports": reports}).write(out)
-    remove_unused(Dataset(out))
 
 
 class Preset(Stage):

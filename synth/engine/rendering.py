@@ -9,13 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from synth import progress
-from synth.data.columns import Array, concatenate, from_rows, to_numpy, with_columns
+from synth.data.columns import Array, among, concatenate, from_rows, to_numpy, with_columns
 from synth.data.dataset import Dataset
 from synth.data.media import Media
 from synth.data.parts import PartWriter
 from synth.data.storage import Location
 from synth.engine.executor import Advance
 from synth.engine.planning import Planner
+from synth.engine.reuse import EarlierRows
 from synth.errors import SynthError
 
 ATTEMPTS = 8
@@ -68,24 +69,41 @@ class PartRenderer:
     device: str
     batch_size: int
     rows_left: int
+    earlier: EarlierRows | None
+    forgotten: pa.Array
+    """The ids of erased rows. They are not made again, and nothing is drawn in their place."""
 
     def write(self, part: str, span: slice, advance: Advance) -> None:
-        pending, tried, tables = np.arange(span.start, span.stop), [], []
+        pending = np.arange(span.start, span.stop)
+        rendered: list[tuple[Array, pa.Table]] = []
+        reused: list[tuple[Array, pa.Table]] = []
         with PartWriter(self.folder, part) as writer:
             for attempt in range(ATTEMPTS):
-                rows, outcomes = self.planner.rows(pending, attempt), []
-                for results in self._batches(rows):
-                    for result in results:
-                        writer.add(result.media or result.text)
-                        text = {} if result.text is None else {"text": result.text}
-                        outcomes.append(result.columns | text | {"rejected": result.rejected})
-                    advance(sum(not result.rejected or attempt == ATTEMPTS - 1 for result in results))
-                tables.append(_with_outcomes(rows, outcomes))
-                tried.append(pending)
-                pending = pending[[outcome["rejected"] is not None for outcome in outcomes]]
-                if not len(pending):
+                rows, is_last = self.planner.rows(pending, attempt), attempt == ATTEMPTS - 1
+                places, wanted = pending * ATTEMPTS + attempt, ~among(rows["id"], self.forgotten)
+                done = []
+                if self.earlier:
+                    found, stored = self.earlier.take(rows)
+                    done.append((places[found & wanted], stored.filter(wanted[found])))
+                    reused, wanted = reused + done, wanted & ~found
+                    advance(len(stored) if is_last else stored["rejected"].null_count)
+                done.append((places[wanted], self._rendered(rows.filter(wanted), writer, advance, is_last)))
+                rendered.append(done[-1])
+                rejected = [own[to_numpy(table["rejected"].is_valid())] for own, table in done]
+                if not len(pending := np.sort(np.concatenate(rejected)) // ATTEMPTS):
                     break
-            writer.finish(concatenate(tables), np.argsort(np.concatenate(tried), kind="stable"))
+            order = np.argsort(np.concatenate([places for places, _ in rendered + reused]))
+            writer.finish(concatenate(rows for _, rows in rendered), order, [rows for _, rows in reused])
+
+    def _rendered(self, rows: pa.Table, writer: PartWriter, advance: Advance, is_last: bool) -> pa.Table:
+        outcomes = []
+        for results in self._batches(rows):
+            for result in results:
+                writer.add(result.media or result.text)
+                text = {} if result.text is None else {"text": result.text}
+                outcomes.append(result.columns | text | {"rejected": result.rejected})
+            advance(sum(not result.rejected or is_last for result in results))
+        return _with_outcomes(rows, outcomes)
 
     def _batches(self, rows: pa.Table) -> Iterator[Sequence[Rendered]]:
         """Running out of memory halves the batch, for the rest of the run."""

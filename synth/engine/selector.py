@@ -1,26 +1,23 @@
-"""Selectors: stages that turn rows into rows, and copy no media."""
+"""Selectors: stages that turn rows into rows. They copy no media, and store only what they change."""
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-import numpy as np
 import pyarrow as pa
 
 from synth.data.dataset import Dataset
-from synth.data.digest import digest
-from synth.data.parts import write_rows
+from synth.data.manifest import write_selection
 from synth.data.record import Model, Record
 from synth.data.rows import Rows
 from synth.data.storage import write_whole
-from synth.engine.executor import ranges
+from synth.engine.claim import claimed
+from synth.engine.erasure import without_forgotten
 from synth.engine.measure import PAGE
-from synth.engine.output import adopt, claimed, finish, hashed_parts, is_whole
+from synth.engine.output import adopt, begin, commit, is_whole
 from synth.engine.stage import Run, Stage
 from synth.report.page import page
 from synth.report.schema import Report
-
-PART_ROWS, PART_BYTES = 1 << 18, 256 << 20
 
 
 @dataclass
@@ -33,6 +30,8 @@ class Selection:
     models: list[Model] = field(default_factory=list)
     report: Report | None = None
     """Printed with the dataset, and saved beside it as a page."""
+    prepared: dict[str, object] = field(default_factory=dict)
+    """Stored in the record, for later stages."""
 
 
 class Selector(Stage):
@@ -42,36 +41,43 @@ class Selector(Stage):
     @abstractmethod
     def select(self) -> Selection: ...
 
+    def select_after(self, earlier: Dataset | None) -> Selection:
+        """For a selector whose choice must agree with its last one."""
+        return self.select()
+
+    def is_current(self, latest: Record, earlier: Dataset | None) -> bool:
+        """Whether the folder's latest version is what this run would make."""
+        return self.is_in(latest)
+
     def run(self, run: Run) -> Dataset:
-        folder, job, inputs = run.folder, self.job(), self.inputs()
+        self.job()  # a mistake in a file that an option names shows before the folder is touched
+        with claimed(run, self.name) as latest:
+            earlier = run.earlier_or(latest)
+            with without_forgotten(self, run, earlier) as selector:
+                if not run.processes.on_main(lambda: selector._is_in(run, latest, earlier)):
+                    shared = selector.select_after(earlier) if self.in_every_process else None
+                    run.processes.on_main(
+                        lambda: selector._write(run, shared or selector.select_after(earlier))
+                    )
+        return Dataset(run.folder)
 
-        def reuse(earlier: Record | None) -> bool:
-            if not earlier or not earlier.fingerprint:
-                return False
-            if not all(is_whole(folder, *part, check_media=False) for part in earlier.parts.items()):
-                return False
-            adopt(folder, (member for dataset in inputs for member in dataset.lineage))
-            return True
+    def _is_in(self, run: Run, latest: Record | None, earlier: Dataset | None) -> bool:
+        if not latest or not self.is_current(latest, earlier):
+            return False
+        if not all(is_whole(run.folder, *part, check_media=False) for part in latest.parts.items()):
+            return False
+        adopt(run.folder, self.inputs())
+        return True
 
-        def write(selection: Selection) -> None:
-            drawn = [*dict.fromkeys(column for dataset in inputs for column in dataset.record.drawn)]
-            record = self.new_record(
-                "selector", drawn=drawn, notes=selection.notes, summary=selection.summary
-            )
-            record.models = selection.models
-            record.write(folder)
-            if report := selection.report:
-                record.reports = {self.name: report.model_dump(mode="json", exclude={"galleries"})}
-                write_whole(folder / PAGE, page(report).encode())
-            rows = Rows.of(selection.rows)
-            spans = ranges(len(rows), max(1, min(PART_ROWS, int(PART_BYTES // max(rows.row_bytes, 1)))))
-            parts = {digest(job, span.start) if span.start else job: span for span in spans or [range(0)]}
-            for part, span in parts.items():
-                write_rows(folder, part, rows.subset(np.arange(span.start, span.stop)))
-            finish(folder, record, hashed_parts(folder, parts), inputs, record.job)
-
-        with claimed(run, job) as earlier:
-            if not run.processes.on_main(lambda: reuse(earlier)):
-                shared = self.select() if self.in_every_process else None
-                run.processes.on_main(lambda: write(shared or self.select()))
-        return Dataset(folder)
+    def _write(self, run: Run, selection: Selection) -> None:
+        folder, inputs = run.folder, self.inputs()
+        drawn = [*dict.fromkeys(column for dataset in inputs for column in dataset.record.drawn)]
+        told = {name: getattr(selection, name) for name in ("notes", "summary", "models", "prepared")}
+        record = begin(folder, self.new_record("selector", drawn=drawn, **told))
+        write_selection(record, folder, Rows.of(selection.rows), [each.rows for each in inputs], record.job)
+        if report := selection.report:
+            record.reports = {self.name: report.model_dump(mode="json", exclude={"galleries"})}
+            write_whole(folder / PAGE, page(report).encode())
+        else:
+            (folder / PAGE).unlink(missing_ok=True)
+        commit(folder, record, inputs)

@@ -2,23 +2,28 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self, cast
 
 from pydantic import Field, PositiveInt
 
+from synth.data.condition import Condition
 from synth.data.dataset import Dataset
 from synth.data.digest import digest
 from synth.data.file_hashes import model_digest
 from synth.data.record import Record
 from synth.data.storage import Location
-from synth.engine.options import Options, Role
+from synth.engine.fields import Option
+from synth.engine.options import Options, Role, Scope, replace_inputs
 from synth.engine.processes import Processes, current
 from synth.errors import SynthError
 from synth.report.schema import Report
+
+PLACEMENT = ("device", "batch_size", "workers")
+"""The options that say how a stage runs, and change nothing of what it makes."""
 
 
 @dataclass(frozen=True)
@@ -31,12 +36,21 @@ class Run:
     """The stage's name in a recipe, if it is part of one."""
     check_media: bool = True
     """Whether media that an earlier run left is hashed before it is reused."""
+    earlier: Dataset | None = None
+    """What the stage made last time, if that is not the latest version in `out`."""
 
     @property
     def folder(self) -> Location:
         if self.out is None:
             raise SynthError("Say where the result goes, with --out.")
         return self.out
+
+    def into(self, out: Location) -> "Run":
+        return replace(self, out=out)
+
+    def earlier_or(self, latest: Record | None) -> Dataset | None:
+        """What the stage made last time, given the record of the latest version in `out`."""
+        return Dataset(self.folder, record=latest) if self.earlier is None and latest else self.earlier
 
 
 class Stage(Options):
@@ -53,28 +67,67 @@ class Stage(Options):
     """Samples handled at once. The default suits the stage and the device."""
     workers: Annotated[PositiveInt | None, Role.INCIDENTAL] = None
     """Threads in each process. The default uses every core."""
+    where: str | None = Field(None, exclude=True)
+    """A SQL condition on the columns, such as "label = 'cat' and width > 200". Only those rows are read."""
+
+    @classmethod
+    def build(cls, given: Mapping[str, Any], scope: Scope | None = None) -> Self:
+        stage = super().build(given, scope)
+        return stage if stage.where is None else stage._narrowed(Condition(stage.where))
+
+    @classmethod
+    def reads_datasets(cls) -> bool:
+        return any(Dataset in Option(name, field).kinds for name, field in cls.model_fields.items())
+
+    def _narrowed(self, condition: Condition) -> Self:
+        """The condition applies to the source or, where there is none, to every dataset."""
+        if not self.reads_datasets():
+            raise SynthError(f"'{self.name}' reads no dataset, so --where has nothing to filter.")
+        names = ["source"] if "source" in type(self).model_fields else [*type(self).model_fields]
+        found: dict[str, Dataset] = {}
+        values = {name: getattr(self, name) for name in names}
+        replace_inputs([*values.values()], lambda dataset: found.setdefault(dataset.fingerprint, dataset))
+        if "source" in values and values["source"] is None:
+            raise SynthError("--where filters the rows of --from, and none is given.")
+        views = dict(zip(found, condition.views([*found.values()]), strict=True))
+        changed = {
+            name: replace_inputs(value, lambda d: views[d.fingerprint]) for name, value in values.items()
+        }
+        narrowed: Any = type(self).model_construct(self.model_fields_set, **(dict(self) | changed))
+        return cast(Self, narrowed)
 
     @abstractmethod
     def run(self, run: Run) -> Dataset | Report: ...
 
     def job(self) -> str:
         """Equal for two stages that make the same samples, though perhaps not as many."""
-        models = [*map(model_digest, _local_paths(self.stored(Role.INCIDENTAL)))]
+        models = [*map(model_digest, local_paths(self.stored(Role.INCIDENTAL)))]
         return digest(self.options_digest(), models) if models else self.options_digest()
 
     def options_digest(self) -> str:
         return digest(self.name, self.stored(Role.INCIDENTAL, Role.AMOUNT))
 
+    def is_in(self, record: Record) -> bool:
+        """Whether a finished record is that of this job, and asks for as much."""
+        fields = type(self).model_fields
+        amounts = [field.alias or name for name, field in fields.items() if Role.AMOUNT in field.metadata]
+        own = self.stored()
+        return record.job == self.job() and all(record.options.get(name) == own.get(name) for name in amounts)
+
     def advice(self, out: Location) -> list[str]:
         """What a user would do next with the result."""
         return []
+
+    def recorded(self) -> dict[str, Any]:
+        """The options as a record shows them. The inputs have `where` applied already."""
+        return self.stored() | ({"where": self.where} if self.where else {})
 
     def new_record(self, kind: Any, **fields: Any) -> Record:
         return Record(
             kind=kind,
             stage=self.name,
             job=self.job(),
-            options=self.stored(),
+            options=self.recorded(),
             seed=self.seed,
             inputs=[dataset.fingerprint for dataset in self.inputs()],
             versions={name: version(name) for name in ("synth-studio", "numpy", *self.libraries)},
@@ -82,10 +135,10 @@ class Stage(Options):
         )
 
 
-def _local_paths(stored: Any) -> Iterator[Path]:
+def local_paths(stored: Any) -> Iterator[Path]:
     """Models and voices on disk are stored by their absolute paths, which stay the same when they change."""
     if isinstance(stored, dict | list):
         for value in stored.values() if isinstance(stored, dict) else stored:
-            yield from _local_paths(value)
+            yield from local_paths(value)
     elif isinstance(stored, str) and Path(stored).is_absolute() and os.path.exists(stored):  # noqa: PTH110
         yield Path(stored)

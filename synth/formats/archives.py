@@ -7,7 +7,6 @@ import os
 import shutil
 import stat
 import tarfile
-import time
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -18,14 +17,13 @@ from typing import IO
 
 from filelock import FileLock
 
-from synth.data.storage import cache_folder
+from synth.data.cache_entries import cache_entry
 from synth.errors import SynthError
 
 ARCHIVE_SUFFIXES = (".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 MAX_MEMBERS = 2_000_000
 MAX_GROWTH, ALWAYS_ALLOWED_BYTES = 100, 1 << 30
 MAX_PADDING = 1 << 20
-ABANDONED_SECONDS = 7 * 24 * 3600
 DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError)
 
 
@@ -42,12 +40,10 @@ def unpack(archive: Path) -> tuple[Path, list[str]]:
     Processes that read equal archives share the folder, and the last one to end removes it.
     """
     with archive.open("rb") as file:
-        home = cache_folder("unpacked") / hashlib.file_digest(file, "sha256").hexdigest()[:32]
-    _remove_abandoned(home.parent)
+        home = cache_entry("unpacked", hashlib.file_digest(file, "sha256").hexdigest()[:32], source=archive)
     with _lock(home):
         (home / "readers").mkdir(parents=True, exist_ok=True)
         (home / "readers" / str(os.getpid())).touch()
-        os.utime(home)
         atexit.register(_release, home, os.getpid())
         if not (home / "skipped").exists():
             try:
@@ -68,14 +64,6 @@ def _release(home: Path, process: int) -> None:
         with _lock(home):
             (home / "readers" / str(process)).unlink(missing_ok=True)
             if not any(home.glob("readers/*")):
-                shutil.rmtree(home, ignore_errors=True)
-
-
-def _remove_abandoned(folder: Path) -> None:
-    """What a killed process left behind."""
-    for home in filter(Path.is_dir, folder.iterdir()):
-        with _lock(home):
-            if home.exists() and time.time() - home.stat().st_mtime > ABANDONED_SECONDS:
                 shutil.rmtree(home, ignore_errors=True)
 
 

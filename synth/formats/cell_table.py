@@ -17,7 +17,7 @@ from typing import IO, Any
 import numpy as np
 
 from synth.data.columns import Array
-from synth.data.storage import cache_folder
+from synth.data.leases import scratch_folder
 
 Row = dict[str, Any]
 Batch = dict[str, list[Any]]
@@ -68,7 +68,7 @@ class Spill:
 
     @cached_property
     def _file(self) -> IO[bytes]:
-        file = SpooledTemporaryFile(MOST_BYTES_HELD, dir=str(cache_folder("spilled")))  # noqa: SIM115
+        file = SpooledTemporaryFile(MOST_BYTES_HELD, dir=str(scratch_folder()))  # noqa: SIM115
         weakref.finalize(self, file.close)
         return file
 

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from synth.data.digest import ID_LENGTH, digest
+from synth.data.leases import scratch_folder
 from synth.data.lineage import ANCESTOR_HASHES
 from synth.data.media import KINDS
-from synth.data.storage import cache_folder
 from synth.errors import SynthError, some
 from synth.formats.listing import Entry
 from synth.formats.reading import Reading
@@ -221,7 +221,7 @@ class _Recordings:
 
     @cached_property
     def _folder(self) -> Path:
-        folder = tempfile.mkdtemp(dir=cache_folder("decoded"))
+        folder = tempfile.mkdtemp(dir=scratch_folder())
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         return Path(folder)
 

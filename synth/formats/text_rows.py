@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from synth.data.columns import CORE, Columns
-from synth.data.digest import ID_LENGTH
-from synth.formats.cell_table import Batch, rows_of, size_of, with_nulls
+from synth.data.columns import CORE, Array, Columns
+from synth.data.digest import digest_text
+from synth.formats.cell_table import Batch, keys_of, rows_of, size_of, with_nulls
 from synth.formats.embedded import media_column
 from synth.formats.listing import PROBLEM, Entry
 from synth.formats.readers import list_source
@@ -25,6 +26,7 @@ class TextRows:
     names: list[str]
     cells: Batch
     problems: list[str | None]
+    start: int
 
     def listed(self) -> str:
         """Each row's name and cells, as items of a JSON list. They are what `digest` would write."""
@@ -38,13 +40,19 @@ class TextRows:
         rows = zip(_as_json(self.names), *(_as_json(self.cells[name]) for name in headings), strict=True)
         return ", ".join(map(f"[%s, {{{item}}}]".__mod__, rows))
 
-    def columns(self) -> Columns:
-        """Those of a dataset. Each id is the `digest` of the row's name and its text's hash."""
+    def columns(self, table: str, repeats: Array) -> Columns:
+        """Those of a dataset. An id leaves out the row's line, so it stays when other lines come and go.
+
+        Args:
+            table: Its name within the source.
+            repeats: For each of its rows, the number of earlier ones with the same text.
+        """
         columns = {name: with_nulls(cells) for name, cells in self.cells.items()}
         texts = columns.get("text") or [None] * len(self.names)
         hashes = [hashlib.sha256(text.encode()).hexdigest() if text else None for text in texts]
-        named = map("[%s, %s]".__mod__, zip(_as_json(self.names), _as_json(hashes), strict=True))
-        ids = [hashlib.sha256(text.encode()).hexdigest()[:ID_LENGTH] for text in named]
+        own = repeats[self.start : self.start + len(texts)].tolist()
+        named = (f"{table}\0{hashed}\0{repeat}" for hashed, repeat in zip(hashes, own, strict=True))
+        ids = [*map(digest_text, named)]
         return columns | {"id": ids, "file": self.names, "rejected": self.problems, "sha256": hashes}
 
 
@@ -62,8 +70,19 @@ def text_rows(entry: Entry, span: range | None = None) -> Iterator[TextRows]:
         names = [f"{entry.name}/{number}" for number in range(start, start + count)]
         texts = with_nulls(cells.get("text", [None] * count))
         problems = cells.pop(PROBLEM, None) or [None if text else "no text" for text in texts]
-        yield TextRows(names, cells, problems)
+        yield TextRows(names, cells, problems, start)
         start += count
+
+
+def repeats_in(entry: Entry) -> Array:
+    """For each row of an entry's table, the number of earlier rows with the same text."""
+    assert entry.table
+    keys = keys_of(entry.table.cells("text"))
+    order, repeats = np.argsort(keys, kind="stable").astype(np.int32), np.zeros(len(keys), np.int32)
+    keys.sort()
+    again = np.flatnonzero(keys[1:] == keys[:-1]) + 1
+    repeats[order[again]] = again - np.searchsorted(keys, keys[again])
+    return repeats
 
 
 def read_texts(path: Path) -> pa.Table | None:

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from synth import progress
+from synth.data.cache_entries import cache_entry
 from synth.data.columns import Array, to_numpy
 from synth.data.dataset import Dataset
 from synth.data.digest import digest, sha256
-from synth.data.storage import cache_folder
 from synth.engine.executor import torch_map
 from synth.engine.processes import Processes
 from synth.errors import SynthError
@@ -58,7 +58,7 @@ class Embedder:
         self.pretrained = Pretrained.find(name or DEFAULTS[kind])
         self.model = self.pretrained.model
         key = digest(VERSION, kind, self.model.revision, self.side, fast_dtype(device))
-        self.cache = VectorCache(cache_folder(f"embeddings/{key}"))
+        self.cache = VectorCache(cache_entry("embeddings", key, self))
 
     @cached_property
     def encoder(self) -> "Encoder":

@@ -2,6 +2,7 @@
 
 import logging
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from synth.data.cache import CRC_BYTES, discard, is_intact, write_entry
-from synth.data.columns import Array, to_numpy
+from synth.data.columns import Array, among, to_numpy
 from synth.errors import SynthError
 
 Keys: TypeAlias = pa.Array | pa.ChunkedArray
@@ -79,6 +80,22 @@ class VectorCache:
         chunks = [chunk for table in usable for chunk in table["vector"].chunks]
         shards = [chunk.flatten().to_numpy().reshape(-1, chunk.type.list_size) for chunk in chunks]
         return Lookup(shards, to_numpy(pc.index_in(keys, _keys_of(usable)).fill_null(-1)))
+
+    def remove(self, keys: Keys) -> None:
+        """Write the shards that hold any of these keys again without them."""
+        for path in sorted(self.folder.glob("*.arrow")):
+            table = _mapped(path)
+            if table is None or among(table["key"], keys).any():
+                if table and is_intact(path) and len(table := table.filter(~among(table["key"], keys))):
+                    self.add(table["key"], to_numpy(pc.list_flatten(table["vector"])).reshape(len(table), -1))
+                del table  # Windows deletes no file that is mapped
+                path.unlink()
+
+    def get_or_compute(self, keys: Keys, compute: Callable[[Array], Array]) -> Array:
+        """float32 `[keys, width]`. `compute` gets the positions of the keys that the cache lacks, if any."""
+        if len(missing := np.flatnonzero(~self.has(keys))):
+            self.add(keys.take(missing), np.asarray(compute(missing), np.float32))
+        return self.get(keys)
 
     def has(self, keys: Keys) -> Array:
         return self.find(keys).found()

@@ -10,8 +10,8 @@ from scipy import sparse
 
 from synth.data.columns import Array, to_numpy
 from synth.data.keys import KeySet
+from synth.data.leases import scratch_folder
 from synth.data.rows import Rows
-from synth.data.storage import cache_folder
 from synth.data.words import UNSPACED, folded
 from synth.engine.draws import scramble
 from synth.engine.executor import distributed_map, distributed_ranges, ranges
@@ -61,7 +61,7 @@ class Shingles:
 
     def __init__(self, rows: Rows) -> None:
         sizes = []
-        with tempfile.TemporaryFile(dir=cache_folder("scratch")) as file:
+        with tempfile.TemporaryFile(dir=scratch_folder()) as file:
             for numbers, starts in _numbered(rows.batches(["text"], BATCHES_AT_ONCE * rows.batch_rows)):
                 sets = _shingle_sets(numbers, starts)
                 file.write(sets.indices.data)

@@ -18,8 +18,7 @@ from synth.data import audio
 from synth.data.cache import discard
 from synth.data.columns import Array
 from synth.data.dataset import Dataset
-from synth.data.parts import broken, pack_path
-from synth.data.storage import local_copy
+from synth.data.parts import broken, local_pack
 from synth.training.spectrograms import RATE
 
 BLOCK_SECONDS = 20
@@ -47,7 +46,7 @@ def _mono(file: soundfile.SoundFile, frames: int) -> Array:
 
 @contextmanager
 def _opened(dataset: Dataset, row: Row) -> Iterator[soundfile.SoundFile]:
-    path, place = local_copy(pack_path(dataset.home, row["pack"])), (row["pack_offset"], row["pack_bytes"])
+    path, place = local_pack(dataset.home, row["pack"]), (row["pack_offset"], row["pack_bytes"])
     if not path.is_file() or _hash(path, *place, path.stat().st_mtime_ns) != row["sha256"]:
         raise broken(path, "missing or damaged")
     if not _is_plain(path, *place):

@@ -11,9 +11,9 @@ import numpy as np
 from synth import progress
 from synth.data.columns import Array
 from synth.data.dataset import Dataset
+from synth.data.leases import scratch_folder
 from synth.data.parts import PLACE
 from synth.data.rows import Rows
-from synth.data.storage import cache_folder
 from synth.engine.executor import torch_map
 from synth.training import networks
 from synth.training.scaling import centre_and_scale
@@ -64,7 +64,7 @@ def decode_to_disk(
     size, count = batch_size or READ_BATCH, sum(len(rows) for _, rows in parts)
     places = ((dataset, table) for dataset, rows in parts for table in rows.batches(PLACE))
     batches = ((d, table.slice(i, size)) for d, table in places for i in range(0, len(table), size))
-    with tempfile.TemporaryFile(dir=cache_folder("features")) as file:
+    with tempfile.TemporaryFile(dir=scratch_folder()) as file:
         with progress.bar("features", count) as advance:
             for block in torch_map(lambda b: decode(b[0].read(b[1])), batches, workers):
                 file.write(block.tobytes())

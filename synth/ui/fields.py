@@ -7,6 +7,7 @@ from typing import Any
 
 import gradio as gr
 
+from synth.data.condition import WHERE
 from synth.engine import registry
 from synth.engine.fields import Option
 from synth.engine.stage import Stage
@@ -87,8 +88,9 @@ class StageForm:
             return
         heading("", (kind.__doc__ or "").strip().partition("\n\n")[0])
         options = [option for option in options_of(kind) if option.key != self._picked(kind)]
+        options = [option for option in options if option.key != WHERE or kind.reads_datasets()]
         datasets = self._view.workspace.readable()
-        own = [option for option in options if option.key not in Stage.model_fields]
+        own = [option for option in options if option.key == WHERE or option.key not in Stage.model_fields]
         shown = len(own) if len(own) < 2 * UNFOLDED else UNFOLDED
 
         def drawn(some: list[Option]) -> dict[str, Any]:

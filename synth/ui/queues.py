@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from synth.curate.review import Decision, read_decisions
+from synth.curate.review import DECISIONS, Decision, read_decisions, with_current_ids
 from synth.curate.selection.columns import CONFIDENCE, ERROR_SCORE, QUERY_RANK, SUSPECT
 from synth.data.columns import Array
 from synth.data.dataset import Dataset
@@ -85,12 +85,19 @@ def _twins(rows: Rows, conflicting: bool) -> Array:
     return found[np.argsort(firsts[contents[found]], kind="stable")]
 
 
-def decisions_file(workspace: Workspace, dataset: Dataset) -> Path:
-    return workspace.place(f"{dataset.fingerprint}.jsonl", "reviews")
+def decisions_file(workspace: Workspace) -> Path:
+    """Decisions belong to sample ids, so one file serves every dataset and version."""
+    return workspace.place(DECISIONS, "reviews")
 
 
-def decided(file: Path) -> dict[str, Decision]:
-    return read_decisions(file) if file.exists() else {}
+def decided(workspace: Workspace, dataset: Dataset) -> dict[str, Decision]:
+    """Those on the dataset's rows."""
+    folder = decisions_file(workspace).parent
+    decisions = read_decisions(folder) if any(folder.glob("*.jsonl")) else {}
+    if any(file.name != DECISIONS for file in folder.glob("*.jsonl")):
+        decisions = with_current_ids(decisions, dataset)
+    is_own = dataset.stored_rows.find([*decisions]) >= 0
+    return {key: decisions[key] for key, own in zip(decisions, is_own, strict=True) if own}
 
 
 def record(file: Path, decision: Decision) -> None:

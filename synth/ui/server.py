@@ -11,8 +11,9 @@ from types import FrameType
 from unittest.mock import patch
 
 from synth import progress
+from synth.data.leases import scratch_folder
 from synth.data.record import holds_record
-from synth.data.storage import cache_folder, cache_root
+from synth.data.storage import cache_root
 from synth.errors import SynthError
 from synth.ui.guard import Guard, is_loopback
 from synth.ui.jobs import Jobs
@@ -34,7 +35,7 @@ def serve(root: Path, allowed: Sequence[Path], host: str, port: int | None) -> N
     workspace = Workspace(root, allowed)
     with (
         _listening(host, port) as listener,
-        tempfile.TemporaryDirectory(dir=cache_folder("uploads"), ignore_cleanup_errors=True) as files,
+        tempfile.TemporaryDirectory(dir=scratch_folder(), ignore_cleanup_errors=True) as files,
         # Gradio serves and accepts files from this one folder, whatever the environment said.
         patch.dict(
             os.environ, GRADIO_TEMP_DIR=files, GRADIO_ALLOWED_PATHS="", GRADIO_ANALYTICS_ENABLED="False"

@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 
 from synth import progress
 from synth.data.dataset import Dataset
+from synth.engine.command import execute
 from synth.engine.stage import Run, Stage
 from synth.engine.startup import tune_process
 from synth.ui.markup import in_words
@@ -59,7 +60,7 @@ def _carry_out(order: dict[str, Any], channel: Channel) -> None:
     for task in order["tasks"]:
         channel.tell(step=task["stage"], done=0, total=0)
         stage = workspace.stage(task["stage"], task["options"])
-        result = stage.run(Run(root / settled(task["out"], stage)))
+        result = execute(stage, Run(root / settled(task["out"], stage)))
         if isinstance(result, Dataset):
             channel.tell(dataset=task["out"], message=f"{len(result):,} samples")
         else:

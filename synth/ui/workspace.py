@@ -12,6 +12,7 @@ import regex
 from synth.data.dataset import Dataset
 from synth.data.record import RECORD, holds_record, read_record
 from synth.data.storage import Location
+from synth.data.versions import open_version, split_version
 from synth.engine import registry
 from synth.engine.measure import REPORT, saved_report
 from synth.engine.options import Scope, open_dataset
@@ -31,8 +32,8 @@ class Workspace:
     def __init__(self, root: Path, allowed: Sequence[Path] = ()) -> None:
         self.root, self.allowlist = root.resolve(), PathAllowlist([root, *allowed])
         self.scope = Scope(open=self.open, folder=self.root, admit=self.allowlist.admit)
-        self._paths: dict[str, Location] = {}
-        self._loaded = lru_cache(KEPT_OPEN)(lambda path, fingerprint: open_dataset(Dataset(path)))
+        self._paths: dict[str, tuple[Location, int]] = {}
+        self._loaded = lru_cache(KEPT_OPEN)(lambda place, fingerprint: open_dataset(_version(*place)))
 
     def datasets(self) -> list[str]:
         """Those in the workspace and the allowed folders, or a level below: the newest first."""
@@ -88,7 +89,7 @@ class Workspace:
         if not reference or not isinstance(reference, str | os.PathLike):
             raise SynthError("Choose a dataset.")
         dataset = open_dataset(self.scope.locate(reference))
-        self._paths[dataset.fingerprint] = dataset.path
+        self._paths[dataset.fingerprint] = dataset.path, dataset.record.version
         return self.opened(dataset.fingerprint)
 
     def opened(self, fingerprint: str) -> Dataset:
@@ -111,7 +112,8 @@ class Workspace:
     def _unopened(self, reference: Any) -> Any:
         if not isinstance(reference, str):
             return reference
-        if not (path := Scope(folder=self.root, admit=self.allowlist.check).locate(reference)).exists():
+        path = Scope(folder=self.root, admit=self.allowlist.check).locate(reference)
+        if not split_version(path)[0].exists():
             raise SynthError(f"{path} does not exist.")
         return reference
 
@@ -138,6 +140,11 @@ class Workspace:
     def saved_report(self, folder: Path) -> Report | None:
         self.allowlist.check(folder / REPORT)
         return saved_report(folder)
+
+
+def _version(folder: Location, number: int) -> Dataset:
+    latest = Dataset(folder)
+    return latest if latest.record.version == number else open_version(folder, number)
 
 
 def _foreign_paths(value: Any) -> Iterator[str]:

@@ -12,11 +12,9 @@ from pictures import picture, write, write_photos
 from samples import content, tone, write_audio, write_recordings
 
 import synth
-from synth.commands.ingest import Ingest
 from synth.data import file_hashes
 from synth.data.record import read_record
 from synth.engine import registry
-from synth.engine.stage import Run
 from synth.formats import source_file
 
 
@@ -47,8 +45,7 @@ def test_swapped_files_of_one_size_and_time_are_read_anew(twins, tmp_path, by):
             file.write_bytes(data)
             os.utime(file, ns=(0, 10**18))
     assert synth.open(tmp_path / "in").table["sha256"].to_pylist() == before[::-1]
-    with pytest.raises(synth.SynthError, match="other options or inputs"):
-        synth.ingest(tmp_path / "in", out=tmp_path / "out")
+    assert synth.ingest(tmp_path / "in", out=tmp_path / "out").table["sha256"].to_pylist() == before[::-1]
 
 
 def test_a_touch_or_a_move_changes_nothing(twins, tmp_path):
@@ -72,24 +69,21 @@ def test_a_second_ingest_reads_and_stores_only_what_is_new(tmp_path, monkeypatch
     new = write(photos / "cat" / "new.png", picture(99))
     (photos / "dog" / "0.png").rename(photos / "cat" / "moved.png")
     (photos / "dog" / "1.png").unlink()
-    fresh, stage, read = synth.ingest(photos, out=tmp_path / "fresh"), Ingest(source=photos), []
+    fresh, read = synth.ingest(photos, out=tmp_path / "fresh"), []
     monkeypatch.setattr(source_file, "read_file", lambda path: read.append(path) or path.read_bytes())
-    record = stage.new_record("ingest")
-    record.write(earlier.path)
-    stage.write(Run(earlier.path), record, earlier)
-    second = synth.open(earlier.path)
+    second = synth.ingest(photos, out=tmp_path / "out")
     assert read == [new] and second.fingerprint == fresh.fingerprint
     places = ["pack", "pack_offset"]
     assert second.table.drop_columns(places) == fresh.table.drop_columns(places)
     assert [sample.data for sample in second] == [sample.data for sample in fresh]
-    [added] = {*second.record.packs} - {*earlier.record.packs}
-    assert (second.path / "media" / f"{added}.pack").read_bytes() == new.read_bytes()
+    packs = [second.path / "media" / f"{pack}.pack" for pack in second.packs]
+    assert new.read_bytes() in [pack.read_bytes() for pack in packs]
+    assert sum(pack.stat().st_size for pack in packs) == sum(len(sample.data) for sample in second)
 
 
 def test_a_loader_outlives_a_change_to_its_folder(tmp_path):
     photos = write_photos(tmp_path / "photos", each=3, classes=("cat", "dog"))
     loader = synth.loader(photos, 2, size=16, workers=1)
-    first = synth.open(photos).path
     assert sum(len(batch["id"]) for batch in loader) == 6
     shutil.copy(photos / "cat" / "0.png", photos / "cat" / "new.png")
     info = subprocess.run([sys.executable, "-m", "synth", "info", photos], capture_output=True, text=True)
@@ -97,7 +91,7 @@ def test_a_loader_outlives_a_change_to_its_folder(tmp_path):
     assert sum(len(batch["id"]) for batch in loader) == 6
     del loader
     gc.collect()
-    assert len(synth.open(photos)) == 7 and not first.exists()
+    assert len(latest := synth.open(photos)) == 7 and len(synth.log(latest.path)["versions"]) == 1
 
 
 def test_a_loader_outlives_a_larger_run_into_its_dataset(tmp_path):

@@ -12,7 +12,7 @@ def test_debug_shows_the_log_and_tracebacks_for_one_command(cli, tmp_path):
     command = "generate", "flip", "--from", photos, "--out", tmp_path / "out"
     assert "synth.engine" not in cli(*command)[2]
     status, _, said = cli(*command, "--debug")
-    assert status == 0 and "Claimed" in said and "1 of 1 parts are reused" in said
+    assert status == 0 and "Claimed" in said and "already holds this result" in said
     status, _, said = cli("info", "--debug", tmp_path / "nothing")
     assert status == 2 and "Traceback" in said and said.splitlines()[-1].startswith("synth: ")
     assert len(cli("info", tmp_path / "nothing")[2].splitlines()) == 1

@@ -14,7 +14,7 @@ from samples import write_recordings
 import synth
 from synth.data.checksums import note_checksums
 from synth.data.storage import draft_in
-from synth.engine.output import locked
+from synth.engine.claim import locked
 from synth.engine.recipe_file import parse_inline
 from synth.generators.audio import BackgroundNoise, banks
 from synth.models.vector_cache import VectorCache

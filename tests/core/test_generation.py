@@ -78,8 +78,8 @@ def test_asking_for_more_keeps_the_earlier_samples(recordings, tmp_path, amount)
     more = synth.generate("audio", recordings, **options, **{amount: 23})
     assert len(more) == {"views": 460, "count": 23, "per_class": 46}[amount]
     assert all(row in content(more) for row in fewer)
-    with pytest.raises(synth.SynthError, match="holds more samples"):
-        synth.generate("audio", recordings, **options, **{amount: 3})
+    assert content(synth.generate("audio", recordings, **options, **{amount: 3})) == fewer
+    assert content(synth.open(tmp_path / "out@2")) == content(more)
     assert synth.verify(tmp_path / "out").ok
 
 
@@ -124,10 +124,10 @@ def test_an_interrupted_run_is_unreadable_then_resumes_with_what_it_prepared(tmp
 
 
 def test_an_output_that_holds_something_else_is_left_alone(recordings, tmp_path):
-    roll(tmp_path / "dice", count=2)
+    synth.ingest(recordings, out=tmp_path / "other")
     (tmp_path / "theirs").mkdir()
     (tmp_path / "theirs" / "dataset.json").write_text("{}")
-    for out in (recordings, tmp_path / "theirs", next(recordings.rglob("*.wav")), tmp_path / "dice"):
+    for out in (recordings, tmp_path / "theirs", next(recordings.rglob("*.wav")), tmp_path / "other"):
         before = snapshot(tmp_path)
         with pytest.raises(synth.SynthError, match="holds"):
             roll(out, count=2, seed=1)
@@ -198,6 +198,6 @@ def test_memory_follows_the_batch_not_the_dataset(tmp_path):
 
 def test_a_newer_format_is_refused(tmp_path):
     record = roll(tmp_path / "out", count=2).path / "dataset.json"
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"synth_format": 2}))
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"synth_format": 3}))
     with pytest.raises(synth.SynthError, match="needs a newer Synth"):
         synth.open(tmp_path / "out")

@@ -38,6 +38,8 @@ def test_a_format_1_dataset_opens_whole_and_replays(tmp_path, name, origins, lab
 
 
 ROWS = {"images": 33, "objects": 5, "audio": 15, "text": 15, "teacher-images": 4, "teacher-text": 3}
+OTHER_PARTNERS = ("cutmix", "mixup", "scenes")
+"""Their stored rows replay, but a new plan picks partners by another rule."""
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +65,7 @@ def test_released_rows_verify_and_are_planned_as_they_were(released, name):
     assert len([*dataset]) == ROWS[name]
     report = synth.verify(dataset)
     assert (report["problems"], report["rendered"]) == ([], sum(map(len, generated_in(dataset))))
-    for maker in generated_in(dataset):
+    for maker in (maker for maker in generated_in(dataset) if maker.record.stage not in OTHER_PARTNERS):
         planner = Planner(generator_of(maker))
         planned = planner.rows(np.arange(len(planner.slots.base)))["id"].to_pylist()
         assert {*planned} <= {*maker.all_rows["id"].to_pylist()}, maker.record.stage
@@ -95,5 +97,5 @@ def test_a_released_keyword_model_still_hears_its_keyword(released, tmp_path, mo
 def test_released_review_decisions_are_found_and_applied(released, tmp_path):
     workspace = Workspace(released / "workspace")
     photos = workspace.open("photos")
-    reviewed = synth.review(photos, decisions=decisions_file(workspace, photos), out=tmp_path / "out")
+    reviewed = synth.review(photos, decisions=decisions_file(workspace).parent, out=tmp_path / "out")
     assert synth.info(reviewed)["labels"] == {"cat": 1, "dog": 4}

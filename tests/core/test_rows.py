@@ -10,13 +10,12 @@ from pictures import write
 from samples import content
 
 import synth
+from synth.data import manifest, shards, spill
 from synth.data import rows as lazy
-from synth.data import shards, spill
 from synth.data.columns import concatenate, reject, with_columns
 from synth.data.digest import digest
 from synth.data.keys import IdIndex, KeySet
 from synth.data.rows import Rows
-from synth.engine import selector
 
 
 def table(count, start=0, **more):
@@ -86,7 +85,7 @@ def test_results_do_not_depend_on_batches_shards_or_parts(notes, tmp_path, monke
     monkeypatch.setattr(shards, "WHOLE_SHARD_BYTES", 0)
     monkeypatch.setattr(spill, "MOST_BYTES_HELD", 0)
     monkeypatch.setattr(spill, "BLOCKS_AT_ONCE", 3)
-    monkeypatch.setattr(selector, "PART_ROWS", 300)
+    monkeypatch.setattr(manifest, "PART_ROWS", 300)
     pieces, *again = job(tmp_path / "pieces")
     assert len(pieces.record.parts) > 4 and pieces.all_rows.equals(whole.all_rows) and again == outputs
     assert content(synth.open(pieces.path)) == content(whole) and synth.verify(pieces).ok

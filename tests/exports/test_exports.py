@@ -146,8 +146,8 @@ def test_a_class_mask_travels_as_a_picture(tmp_path, layout, column):
 def test_a_folder_that_holds_something_else_is_left_alone(pictures, tmp_path):
     synth.export(pictures, format="parquet", out=tmp_path / "out")
     with pytest.raises(SynthError, match="already holds other files"):
-        synth.export(pictures, format="webdataset", out=tmp_path / "out")
-    assert {path.name for path in (tmp_path / "out").glob("[!.]*")} == {"README.md", "croissant.json", "data"}
+        synth.export(pictures, format="webdataset", out=tmp_path / "out" / "data")
+    assert {path.suffix for path in (tmp_path / "out" / "data").iterdir()} == {".parquet"}
 
 
 @pytest.mark.parametrize("layout", ["coco", "folder", "parquet"])

@@ -113,8 +113,7 @@ def test_captions(tmp_path):
     kept = synth.filter(texts(tmp_path / "texts", *bad, *good), out=tmp_path / "kept", **options)
     assert reasons(kept, "text") == bad
     write(blocklist, "barn")
-    with pytest.raises(SynthError, match="other options"):
-        synth.filter(tmp_path / "texts", out=tmp_path / "kept", **options)
+    assert synth.update(kept).record.version == 2
 
 
 def test_repetition_finds_loops_and_spares_long_prose():

@@ -9,7 +9,7 @@ from pictures import write
 import synth
 from synth import SynthError
 from synth.commands.ingest import Ingest
-from synth.data.digest import digest, sha256
+from synth.data.digest import digest, digest_text, sha256
 from synth.formats import cell_table, delimited, tables
 from synth.formats.cell_table import rows_of
 from synth.formats.tables import read_batches, read_table
@@ -78,7 +78,8 @@ def test_ids_and_identity_are_digests_of_the_rows(tmp_path):
     rows = [{"text": f"é {n}", "5%": n} for n in range(9)] + [{"5%": None, "more": [{"b": 1, "a": 2}]}]
     path = write(tmp_path / 'a "b".jsonl', "".join(f"{json.dumps(row)}\n" for row in rows))
     named = [(f"{path.name}/{number}", row) for number, row in enumerate(rows)]
-    ids = [digest(name, sha256(row["text"].encode()) if "text" in row else None) for name, row in named]
+    hashes = [sha256(row["text"].encode()) if "text" in row else None for row in rows]
+    ids = [digest_text("\0".join([path.name, str(hashed), "0"])) for hashed in hashes]
     assert synth.open(path).all_rows["id"].to_pylist() == ids
     assert Ingest(source=path)._identity == digest(named)
 

@@ -175,11 +175,10 @@ def test_verify_runs_the_teacher_on_the_stored_draws(photos, tmp_path, monkeypat
     assert "given in Python, which is not at hand" in synth.verify(made).notes[-1]
 
 
-def test_changed_source_data_is_refused(photos, tmp_path):
+def test_changed_source_data_makes_a_version_and_damage_is_noticed(photos, tmp_path):
     made = shutil.copytree(cache(photos, tmp_path / "out", module(2)).path, tmp_path / "copy")
     shutil.copy(photos / "dog" / "0.png", photos / "cat" / "0.png")
-    with pytest.raises(synth.SynthError, match="other options or inputs"):
-        cache(photos, made, module(2))
+    assert cache(photos, made, module(2)).record.changes.startswith("1 row added, 1 removed")
     pack = made / "media" / f"{synth.open(made).lineage[0][0]['pack']}.pack"
     pack.write_bytes(pack.read_bytes()[::-1])
     with pytest.raises(synth.SynthError, match="is damaged"):

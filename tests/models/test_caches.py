@@ -50,7 +50,7 @@ def test_arrays_come_back_as_they_were_and_are_computed_once(tmp_path, monkeypat
     given = [np.arange(6.0).reshape(2, 3).T, np.int64(7), np.empty((0, 4), np.int8), np.array([True])]
     blocks = (np.full((rows, 2), rows, np.float32) for rows in (1, 0, 2))
     for compute in (lambda: [*given, blocks], pytest.fail):
-        *found, joined = cache.disk_cache("test", "key", compute)
+        *found, joined = cache.disk_cache("scores", "key", compute)
         for ours, theirs in zip(found, given, strict=True):
             np.testing.assert_array_equal(ours, theirs, strict=True)
         assert joined.tolist() == [[1, 1], [2, 2], [2, 2]]

@@ -108,6 +108,6 @@ def test_mistakes_are_named(spotting, tmp_path):
     with pytest.raises(SynthError, match="at least one other class"):
         synth.spotter(write_recordings(tmp_path / "one", ["yes"]), out=tmp_path / "model")
     with pytest.raises(SynthError, match="already holds other files"):
-        synth.spotter(spotting.data, out=spotting.model, steps=3)
+        synth.spotter(spotting.data, out=tmp_path / "one", steps=3)
     with pytest.raises(SynthError, match="not a keyword model"):
         KeywordDetector.open(spotting.model / "report.json")

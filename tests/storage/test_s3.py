@@ -7,6 +7,7 @@ import sys
 import fsspec
 import numpy as np
 import pytest
+from lineages import add_photo, write_album
 from pictures import picture, write, write_photos
 from samples import content, tone, write_audio
 
@@ -166,3 +167,19 @@ def test_of_two_jobs_that_race_for_a_folder_in_a_store_one_is_told(bucket, monke
     with pytest.raises(synth.SynthError, match="Another run has taken over"):
         synth.generate("silence", count=3, duration=0.01, out=f"{bucket}/out")
     assert (len(synth.open(f"{bucket}/out")), synth.verify(f"{bucket}/out").ok) == (2, True)
+
+
+def test_versions_updates_erasure_and_gc_in_a_store(bucket, tmp_path):
+    photos, out = write_album(tmp_path / "photos", 6), f"{bucket}/views"
+    synth.export(
+        synth.generate("flip", synth.split(photos, out=f"{bucket}/split"), out=out), out=f"{bucket}/files"
+    )
+    erased = add_photo(photos, "cat", 98).read_bytes()
+    add_photo(photos, "dog", 99)
+    assert len(synth.update(out)) > len(synth.open(f"{out}@1")) == 4
+    synth.export(out, out=f"{bucket}/files")
+    assert len(synth.open(f"{bucket}/files@1")) == 4 < len(synth.open(f"{bucket}/files"))
+    synth.forget(out, where="file = 'cat/98.png'", yes=True)
+    assert synth.verify(f"{out}@1").ok and synth.gc(out)["freed"] > 0 and synth.verify(out).ok
+    stored = fsspec.filesystem("s3", skip_instance_cache=True).cat(out, recursive=True, on_error="omit")
+    assert len(stored) > 5 and not any(erased in data for data in stored.values())

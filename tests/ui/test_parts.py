@@ -69,11 +69,9 @@ def test_queues_come_from_columns_and_decisions_survive_a_restart(workspace):
     assert queues.queue(others, "conflicts:").tolist() == [0, 1]
     assert queues.queue(others, "highest:doubt")[:2].tolist() == [79, 78]
     decision = Decision(others[0]["id"], "relabel", 'a "b"\nc')
-    queues.record(queues.decisions_file(Workspace(workspace), others), decision)
+    queues.record(queues.decisions_file(Workspace(workspace)), decision)
     restarted = Workspace(workspace)
-    assert queues.decided(queues.decisions_file(restarted, restarted.open("others"))) == {
-        decision.id: decision
-    }
+    assert queues.decided(restarted, restarted.open("others")) == {decision.id: decision}
 
 
 def test_browsing_and_reviewing_load_no_table_whole(workspace, monkeypatch):

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from synth.curate.duplicates import pictures, sounds
+from synth.data.cache_entries import cache_entry
 from synth.data.columns import Array
-from synth.data.storage import cache_folder
 from synth.engine.executor import distributed_ranges
 from synth.engine.processes import current
 from synth.models.vector_cache import VectorCache
@@ -66,7 +66,7 @@ class MediaComparer:
         self, name: str, keys: pa.ChunkedArray, compute: Callable[[Array], list[Array]], title: str
     ) -> Array:
         """The main process's cache decides which positions among the keys are computed."""
-        cache, on_main = VectorCache(cache_folder(f"{name}/{self._kind}-{VERSION}")), current().on_main
+        cache, on_main = VectorCache(cache_entry(name, f"{self._kind}-{VERSION}", self)), current().on_main
         missing = on_main(lambda: np.flatnonzero(~cache.has(keys)))
 
         def work(run: range) -> Array:

@@ -8,9 +8,9 @@ import torch
 
 from synth import progress
 from synth.curate.duplicates import pictures
+from synth.data.cache_entries import cache_entry
 from synth.data.columns import Array, concatenate
 from synth.data.dataset import Dataset
-from synth.data.storage import cache_folder
 from synth.engine.executor import torch_map
 from synth.models.vector_cache import VectorCache
 from synth.models.vectors import unit
@@ -19,7 +19,7 @@ from synth.search.neighbours import blocks, largest
 from synth.search.pairs import Pairs
 
 CANDIDATES, ROWS_AT_ONCE = 3, 256
-SKETCHES = "sketches/1"
+SKETCHES = "1"
 COLUMNS = ["id", "split", "pack", "pack_offset", "pack_bytes", "sha256"]
 
 
@@ -70,7 +70,10 @@ class Originals:
 
     def _sketched(self) -> Array:
         """Two for each row, end to end."""
-        cache, keys = VectorCache(cache_folder(SKETCHES)), self.rows["sha256"].combine_chunks()
+        cache, keys = (
+            VectorCache(cache_entry("sketches", SKETCHES, self)),
+            self.rows["sha256"].combine_chunks(),
+        )
         missing = np.flatnonzero(~cache.has(keys))
 
         def work(run: Array) -> Array:

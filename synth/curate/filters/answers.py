@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synth.curate.review import ID_PREFIX, OUTCOME, UNDO
-from synth.data.columns import Array, to_numpy
+from synth.curate.review import ID_PREFIX, UNDO
+from synth.data.columns import OUTCOME, Array, to_numpy
 from synth.data.dataset import Dataset
 from synth.data.record import holds_record
 from synth.data.rows import Rows

@@ -11,12 +11,15 @@ from synth.curate.filters import text_rules
 from synth.curate.filters.funnel import Funnel
 from synth.curate.filters.rule_options import PRESETS, RuleOptions
 from synth.curate.filters.signals import join_measures, measure_signals
+from synth.data.cache_entries import cache_entry
 from synth.data.columns import Array, among, codes, to_numpy
 from synth.data.dataset import Dataset
+from synth.data.digest import digest, sha256
 from synth.data.parts import PLACE
 from synth.engine.processes import current
 from synth.errors import SynthError, some
 from synth.measure.words import Words
+from synth.models.vector_cache import VectorCache
 
 BatchMeasure = Callable[[pa.Table], Array]
 
@@ -159,14 +162,21 @@ class RuleChecker:
         return measures[measure], ["extension", "width", "height", "duration"]
 
     def _perplexity(self) -> BatchMeasure:
-        from synth.models.perplexity import perplexities
-
+        """They are cached by each text's hash."""
         options, model = self.options, self.funnel.pinned(self.options.language_model)
         device = current().device(options.device)
+        cache = VectorCache(cache_entry("measures", digest("perplexity", model.model.revision, device), self))
+
+        def compute(texts: list[str]) -> Array:
+            from synth.models.perplexity import perplexities
+
+            return perplexities(model, texts, device, options.batch_size, options.workers)[:, None]
 
         def measure(batch: pa.Table) -> Array:
             numbers, texts = codes(batch["text"])
-            return perplexities(model, texts, device, options.batch_size, options.workers)[numbers]
+            keys = pa.array([sha256(text.encode()) for text in texts], pa.string())
+            found = cache.get_or_compute(keys, lambda missing: compute([texts[i] for i in missing]))
+            return np.asarray(found[numbers, 0])
 
         return measure
 

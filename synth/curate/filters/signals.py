@@ -8,10 +8,12 @@ import pyarrow as pa
 
 from synth import progress
 from synth.data import audio
-from synth.data.columns import Array, from_rows
+from synth.data.cache_entries import cache_entry
+from synth.data.columns import Array
 from synth.data.dataset import Dataset
 from synth.data.parts import PLACE
 from synth.data.rows import Rows
+from synth.models.vector_cache import VectorCache
 from synth.parallel import thread_map
 
 SIDE, STRIDE, SHADES = 256, 9, 9
@@ -20,6 +22,8 @@ ROUNDING = 0.3
 FRAMES_A_SECOND, SILENT_DB = 40, -60
 FULL_SCALE, LOUD = 0.999, 0.1
 ROWS_A_JOB = 16
+VERSION = 1
+"""Of the cached values. Raise it when a measure changes."""
 
 
 def of_image(data: bytes, width: int, height: int) -> dict[str, float]:
@@ -72,24 +76,34 @@ def of_audio(data: bytes, sample_rate: int) -> dict[str, float]:
     return {"silence": np.mean(powers < 10 ** (SILENT_DB / 10)).item(), "clipping": clipped.mean().item()}
 
 
-MEASURES: dict[str, tuple[Callable[..., dict[str, float]], tuple[str, ...]]] = {
-    "image": (of_image, ("width", "height")),
-    "audio": (of_audio, ("sample_rate",)),
+MEASURES: dict[str, tuple[Callable[..., dict[str, float]], tuple[str, ...], tuple[str, ...]]] = {
+    "image": (of_image, ("width", "height"), ("blur", "flatness")),
+    "audio": (of_audio, ("sample_rate",), ("silence", "clipping")),
 }
+"""For each kind of media: the function, the columns that it takes, and what it gives."""
 
 
 def measure_signals(dataset: Dataset, rows: Rows, kind: str, workers: int | None) -> dict[str, Array]:
-    measure, facts = MEASURES[kind]
+    """They are cached by each file's hash."""
+    measure, facts, names = MEASURES[kind]
 
-    def job(batch: pa.Table) -> dict[str, Array]:
-        found = [*map(measure, dataset.read(batch), *(batch[name].to_pylist() for name in facts))]
+    def job(batch: pa.Table) -> Array:
+        found = map(measure, dataset.read(batch), *(batch[name].to_pylist() for name in facts))
+        values = np.array([[each[name] for name in names] for each in found], np.float32)
         advance(len(batch))
-        return {name: np.array(values, float) for name, values in from_rows(found).items()}
+        return values
 
-    batches = rows.batches([*facts, *PLACE])
-    jobs = (batch.slice(start, ROWS_A_JOB) for batch in batches for start in range(0, len(batch), ROWS_A_JOB))
+    def compute(missing: Array) -> Array:
+        batches = rows.subset(missing).batches([*facts, *PLACE])
+        jobs = (
+            batch.slice(start, ROWS_A_JOB) for batch in batches for start in range(0, len(batch), ROWS_A_JOB)
+        )
+        advance(len(rows) - len(missing))
+        return np.concatenate([*thread_map(job, jobs, workers)])
+
     with progress.bar("measuring", len(rows)) as advance:
-        return join_measures(thread_map(job, jobs, workers), len(rows))
+        cache = VectorCache(cache_entry("measures", f"{kind}-{VERSION}", rows))
+        return dict(zip(names, cache.get_or_compute(rows["sha256"], compute).T.astype(float), strict=True))
 
 
 def join_measures(batches: Iterable[dict[str, Array]], total: int) -> dict[str, Array]:

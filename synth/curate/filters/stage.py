@@ -15,7 +15,7 @@ from synth.curate.filters.general_terms import read_terms
 from synth.curate.filters.rewriting import generalise
 from synth.curate.filters.rule_options import PRESETS, SWITCHES
 from synth.curate.filters.rules import RULES, RuleChecker, is_on
-from synth.curate.selection.sheet import FOLDER, SHEET, write_sheet
+from synth.curate.selection.sheet import SHEET, sheet_folder, write_sheet
 from synth.data.dataset import Dataset
 from synth.data.digest import digest
 from synth.data.storage import Location
@@ -108,10 +108,11 @@ class Filter(ConceptOptions, Selector):
         if self.has_concept and self.ask and run.processes.is_main:
             rows = dataset.stored_rows
             asked = rows.equals("rejected", TO_CHECK) | ~rows.is_null(NEAR_MISSED)
-            write_sheet(dataset, rows.subset(asked).load(), dataset.path / FOLDER, COLUMN)
+            write_sheet(dataset, rows.subset(asked).load(), COLUMN)
         return dataset
 
     def advice(self, out: Location) -> list[str]:
         before, after = shlex.quote(self.source.name), shlex.quote(str(out))
-        labelling = f"Fill in {out / FOLDER / SHEET} or review in `synth ui`, then run again with --answers."
+        sheet = out / sheet_folder(Dataset(out)).name / SHEET
+        labelling = f"Fill in {sheet} or review in `synth ui`, then run again with --answers."
         return [*[labelling] * bool(self.has_concept and self.ask), f"synth audit {before} {after}"]

@@ -12,7 +12,7 @@ from synth.curate.overlay import overlay
 from synth.curate.selection.columns import QUERY_MODEL, QUERY_POOL, QUERY_RANK
 from synth.curate.selection.pool import PoolStage
 from synth.curate.selection.probing import description, partly_labelled
-from synth.curate.selection.sheet import FOLDER, SHEET, write_sheet
+from synth.curate.selection.sheet import SHEET, sheet_folder, write_sheet
 from synth.data.dataset import Dataset
 from synth.data.storage import Location
 from synth.engine.options import Input, Role
@@ -73,13 +73,15 @@ class Query(PoolStage, Selector):
     def run(self, run: Run) -> Dataset:
         dataset = super().run(run)
         asked = dataset.rows.subset(~dataset.rows.is_null(QUERY_RANK)).load().sort_by(QUERY_RANK)
-        run.processes.on_main(lambda: write_sheet(dataset, asked, run.folder / FOLDER))
+        run.processes.on_main(lambda: write_sheet(dataset, asked))
         if run.step and run.processes.is_main:
-            progress.say(f"The sheet to fill in is {run.folder / FOLDER / SHEET}.")
+            progress.say(f"The sheet to fill in is {sheet_folder(dataset) / SHEET}.")
         return dataset
 
     def advice(self, out: Location) -> list[str]:
-        sheet, folder = (shlex.quote(str(path)) for path in (out / FOLDER / SHEET, out))
+        sheet, folder = (
+            shlex.quote(str(path)) for path in (out / sheet_folder(Dataset(out)).name / SHEET, out)
+        )
         return [
             f"Label the rows in the Review view of `synth ui`, or fill in {sheet} and run:",
             f"synth review {folder} --decisions {sheet} --out NEW",

@@ -12,8 +12,15 @@ from synth.data.storage import Location, write_whole
 FOLDER, SHEET = "to-label", "labels.csv"
 
 
-def write_sheet(dataset: Dataset, rows: pa.Table, folder: Location, answer: str = "label") -> None:
+def sheet_folder(dataset: Dataset) -> Location:
+    """Each version has its own, so that no answer is written over."""
+    version = dataset.record.version
+    return dataset.path / (FOLDER if version == 1 else f"{FOLDER}-{version}")
+
+
+def write_sheet(dataset: Dataset, rows: pa.Table, answer: str = "label") -> None:
     """A sheet that is there already may hold answers, and stays as it is."""
+    folder = sheet_folder(dataset)
     if (folder / SHEET).exists():
         return
     lines, digits = [], len(str(len(rows)))

@@ -6,6 +6,7 @@ from typing import Any
 import gradio as gr
 
 from synth.commands.export import WRITERS
+from synth.data.condition import Condition
 from synth.data.dataset import Dataset
 from synth.errors import SynthError
 from synth.ui.cards import cards
@@ -42,15 +43,26 @@ def build(view: View) -> None:
                 bounds = [
                     gr.Textbox("", label=end, max_lines=1, min_width=70, scale=0) for end in ("Min", "Max")
                 ]
+                where = gr.Textbox("", label="Where", placeholder="width > 200", max_lines=1, min_width=200)
             grid = pane("grid")
-    controls = [which, score, order, *bounds, *facets]
+    controls = [which, where, score, order, *bounds, *facets]
 
     @explained
     def page(
-        number: int, name: str, show: str, column: str, first: str, low: str, high: str, *wanted: Any
+        number: int,
+        name: str,
+        show: str,
+        condition: str,
+        column: str,
+        first: str,
+        low: str,
+        high: str,
+        *wanted: Any,
     ) -> str:
         dataset = workspace.open(name)
         rows = dataset.rows if show == "kept" else rejected_rows(dataset)
+        if condition and condition.strip():
+            rows = rows.subset(*Condition(condition).masks([rows]))
         query = RowQuery(
             dict(zip(FACETS, wanted, strict=True)), column, _number(low), _number(high), first == "highest"
         )
@@ -76,8 +88,8 @@ def build(view: View) -> None:
         except (SynthError, OSError) as error:
             return blank | {about: failure(error)}
         shown[score] = gr.update(choices=[NO_SCORE, *score_columns(dataset)], value="")
-        shown |= zip((which, *bounds), ("kept", "", ""), strict=True)
-        return shown | {grid: page(0, name, "kept", "", "", "", "", *[[]] * len(FACETS))}
+        shown |= zip((which, where, *bounds), ("kept", "", "", ""), strict=True)
+        return shown | {grid: page(0, name, "kept", "", "", "", "", "", *[[]] * len(FACETS))}
 
     def look_again(name: str) -> dict[Any, Any]:
         listed = summaries(workspace)
@@ -96,6 +108,7 @@ def build(view: View) -> None:
 
     everything = [chosen, shelf, about, filters, grid, *controls]
     changed = [*(field.input for field in (which, score, order, *facets)), *(end.change for end in bounds)]
+    changed += [where.submit, where.blur]
     on(view.shown, look_again, [chosen], everything)
     on([shelf.click], pick, [], everything)
     on(changed, lambda *values: page(0, *values), [chosen, *controls], grid)

@@ -36,7 +36,7 @@ def build(view: View) -> None:
         if not reference:
             return notice("Choose a dataset. Every decision is saved as you make it.")
         dataset = workspace.open(reference)
-        return _desk(dataset, key or "all:", decided(decisions_file(workspace, dataset)))
+        return _desk(dataset, key or "all:", decided(workspace, dataset))
 
     def choose(reference: str | None, key: str | None = None) -> Any:
         try:
@@ -51,9 +51,8 @@ def build(view: View) -> None:
     @explained
     def save(event: gr.EventData) -> str:
         label = event.label.strip() if event.act == "relabel" else None
-        record(
-            decisions_file(workspace, workspace.opened(event.dataset)), Decision(event.id, event.act, label)
-        )
+        workspace.opened(event.dataset)
+        record(decisions_file(workspace), Decision(event.id, event.act, label))
         return ""
 
     def decide(event: gr.EventData, reference: str, key: str) -> tuple[str, str]:
@@ -61,11 +60,10 @@ def build(view: View) -> None:
 
     @explained
     def start(reference: str, out: str | None) -> str:
-        file = decisions_file(workspace, workspace.open(reference))
-        if not decided(file):
+        if not decided(workspace, workspace.open(reference)):
             raise SynthError("Nothing has been decided about this dataset yet.")
         out = view.out(out or f"{Path(reference).stem}-reviewed")
-        options = {"from": reference, "decisions": workspace.name_of(file)}
+        options = {"from": reference, "decisions": workspace.name_of(decisions_file(workspace).parent)}
         return view.start(f"Review into {out}", Task("review", options, out))
 
     view.offer(source)

@@ -1,0 +1,195 @@
+"""Erasure leaves nothing of the rows, and everything else whole."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import torch
+from lineages import all_bytes, build, ids, rows_of
+from pictures import write
+from samples import tone, write_audio
+
+import synth
+from synth.models.vector_cache import VectorCache
+
+ANN = "group = 'speaker0'"
+
+
+def everything_in(*folders):
+    """Parquet is compressed, so its cells are spelled out."""
+    tables = (pq.read_table(file) for folder in folders for file in folder.rglob("*.parquet"))
+    return all_bytes(*folders) + "".join(str(table.to_pylist()) for table in tables).encode()
+
+
+def traces_of(dataset):
+    samples = [sample for sample in dataset if sample["group"] == "speaker0"]
+    names = [sample[name].encode() for sample in samples for name in ("id", "file") if sample[name]]
+    return [*names, *(sample.data for sample in samples), b"speaker0"]
+
+
+@pytest.fixture
+def mixed(recordings, tmp_path):
+    """Two versions. The speaker is in training in both."""
+    first = build(recordings, tmp_path, "audio", effects=[{"name": "Gain", "p": 1}])
+    assert ids(first, group="speaker0", split="train")
+    write_audio(recordings / "yes" / "speaker0_nohash_9.wav", tone(333))
+    return synth.update(first)
+
+
+def test_without_yes_it_only_shows_what_would_go(mixed, cli):
+    before = all_bytes(mixed.path)
+    status, printed, _ = cli("forget", mixed.path, "--where", ANN)
+    assert status == 0 and "This would erase 5 real and 10 generated rows" in printed and "--yes" in printed
+    assert "speaker0_nohash_0.wav" in printed and all_bytes(mixed.path) == before
+    assert "No row has" in cli("forget", mixed.path, "--where", "group = 'nobody'", "--yes")[1]
+    assert "'where' is required" in cli("forget", mixed.path, "--yes")[2]
+
+
+def test_nothing_is_left_in_any_version_ancestor_pack_or_the_cache(mixed, recordings, tmp_path, cache):
+    traces, old = traces_of(mixed), [rows_of(synth.open(f"{mixed.path}@{n}")) for n in (1, 2)]
+    assert len(synth.open(recordings)) == 21 and all(trace in everything_in(mixed.path) for trace in traces)
+    vectors, keys = VectorCache(cache / "embeddings" / "model"), mixed.table["sha256"]
+    vectors.add(keys, np.arange(2 * len(keys), dtype=np.float32).reshape(-1, 2))
+    synth.forget(mixed, where=ANN, yes=True)
+    left = everything_in(mixed.path, cache)
+    assert not [trace[:30] for trace in traces if trace in left]
+    for number, rows in enumerate(old, 1):
+        version = synth.open(f"{mixed.path}@{number}")
+        assert rows_of(version) == [row for row in rows if row["group"] != "speaker0"]
+        assert synth.verify(version, sample=100).ok
+    stays = np.array(mixed.table["group"]) != "speaker0"
+    assert (vectors.has(keys) == stays).all() and (
+        vectors.get(keys.filter(stays))[:, 0] == 2 * np.flatnonzero(stays)
+    ).all()
+    assert len([*recordings.rglob("speaker0*")]) == 5
+
+
+def test_they_do_not_come_back(mixed, recordings, tmp_path):
+    traces = traces_of(mixed)
+    synth.forget(mixed, where=ANN, yes=True)
+    assert synth.update(mixed).record.version == 2
+    (recordings / "no" / "speaker0_nohash_0.wav").rename(recordings / "yes" / "renamed.wav")
+    write_audio(recordings / "yes" / "speaker7_nohash_0.wav", tone(444))
+    assert ids(synth.update(mixed), group="speaker7")
+    again = synth.mix(real=tmp_path / "split", synthetic=tmp_path / "views", out=mixed.path)
+    later = synth.balance(again, out=tmp_path / "later")
+    write_audio(recordings / "no" / "speaker8_nohash_0.wav", tone(555))
+    assert synth.verify(synth.update(later)).ok and synth.verify(again).ok
+    left = everything_in(mixed.path, later.path)
+    assert not [trace[:30] for trace in traces if trace in left]
+
+
+def test_it_names_what_else_was_made_from_them(mixed, tmp_path):
+    synth.export(mixed, out=tmp_path / "all")
+    synth.export(tmp_path / "real", where="group = 'speaker1'", out=tmp_path / "others")
+    report = synth.forget(mixed, tmp_path / "views", where=ANN, yes=True)
+    named = {Path(each["path"]).name for each in report["elsewhere"]}
+    assert named >= {"all", "real", "split"} and not named & {"mix", "views"}
+    synth.export(mixed.path, out=tmp_path / "all")
+    assert len([*tmp_path.glob("all/*/*/*.wav")]) == len(mixed) - 15
+
+
+def test_a_noise_takes_along_what_it_was_mixed_into(recordings, tmp_path):
+    effects = [{"name": "BackgroundNoise", "source": recordings, "p": 1}]
+    views = synth.generate("audio", recordings, views=2, effects=effects, out=tmp_path / "views")
+    traces = [synth.trace(views, sample) for sample in ids(views)]
+    clean = {
+        t["id"] for t in traces if all(each["group"] != "speaker0" for each in t["parents"] + t["mixed_in"])
+    }
+    synth.forget(views, where=ANN, yes=True)
+    assert ids(synth.open(views.path)) == clean and len(clean) < 32 and synth.verify(views.path, sample=40).ok
+
+
+@pytest.mark.parametrize(("transforms", "left"), [(["flip"], 19), (["cutmix"], 0)])
+def test_a_teacher_cache_keeps_only_views_that_are_still_true(photos, tmp_path, transforms, left):
+    model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(768, 2))
+    made = synth.generate(
+        "teacher", photos, model=model, views=2, transforms=transforms, out=tmp_path / "out"
+    )
+    synth.forget(made, where="file = 'cat/0.png'", yes=True)
+    assert len(synth.open(made.path)) == left
+
+
+def test_one_generated_row_stays_erased(photos, tmp_path):
+    views = synth.generate("flip", photos, out=tmp_path / "views")
+    sample = views[3]["id"]
+    synth.forget(views, where=f"id = '{sample}'", yes=True)
+    more = synth.generate("flip", photos, views=2, out=views.path)
+    assert len(more) == 39 and sample not in ids(more)
+
+
+def test_a_condition_on_a_corrected_column_is_asked_of_the_last_state(photos, tmp_path):
+    split = synth.split(photos, out=tmp_path / "split")
+    synth.forget(split, where="split = 'train'", yes=True)
+    assert (
+        set(synth.open(split.path).table["split"].to_pylist()) == {"test"}
+        and len(synth.open(split.path)) == 4
+    )
+
+
+def test_texts_go_from_a_recipes_stages_reports_and_sheets(tmp_path, cache):
+    rows = [
+        {
+            "text": f'{"a secret" if i % 5 == 0 else "a note"},\n"{i // 10}"',
+            "speaker": f"speaker{i % 5}",
+            "v": [i % 2, i],
+        }
+        | {"label": "ab"[i % 2] if i < 10 else None}
+        for i in range(40)
+    ]
+    write(tmp_path / "notes.jsonl", "\n".join(map(json.dumps, rows)))
+    stages = [
+        {"stage": "ingest", "from": "notes.jsonl"},
+        {"stage": "dedup", "method": "exact"},
+        {"stage": "info"},
+        {"stage": "query", "count": 30, "embedder": "column:v", "similarity": 1},
+    ]
+    made = synth.run(write(tmp_path / "recipe.yaml", {"stages": stages}), out=tmp_path / "out")
+    [sheet] = made.path.glob("stages/query/to-label/labels.csv")
+    assert b"a secret" in sheet.read_bytes()
+    synth.forget(made, where="text like '%secret%'", yes=True)
+    assert b"a secret" not in everything_in(made.path, cache) and b"a note" in sheet.read_bytes()
+    assert synth.verify(synth.update(made)).ok and b"a secret" not in everything_in(made.path, cache)
+
+
+def test_a_kill_at_any_moment_leaves_the_rest_whole(mixed, tmp_path, monkeypatch):
+    traces, killed = traces_of(mixed), []
+    expected = [
+        [r for r in rows_of(synth.open(f"{mixed.path}@{n}")) if r["group"] != "speaker0"] for n in (1, 2)
+    ]
+    unlink, moments = Path.unlink, iter(range(10_000))
+
+    def leave_a_copy(_=None):
+        if next(moments) % 4 == 0:
+            killed.append(shutil.copytree(mixed.path, tmp_path / f"killed-{len(killed)}"))
+
+    with monkeypatch.context() as patch:
+        patch.setattr("synth.data.garbage.TRANSFERS", 1)
+        patch.setattr("synth.data.packs.TRANSFERS", 1)
+        patch.setattr(os, "fsync", leave_a_copy)
+        patch.setattr(
+            Path, "unlink", lambda path, **how: (path.exists() and leave_a_copy(), unlink(path, **how))
+        )
+        synth.forget(mixed, where=ANN, yes=True)
+    assert len(killed) > 8
+    for folder in killed:
+        for number, rows in enumerate(expected, 1):
+            version = synth.open(f"{folder}@{number}")
+            assert [row for row in rows_of(version) if row["group"] != "speaker0"] == rows
+            assert synth.verify(version, sample=0).ok
+        synth.forget(folder, where=ANN, yes=True)
+        left = everything_in(folder)
+        assert not any(trace in left for trace in traces)
+
+
+def test_a_released_dataset_can_be_erased_from(tmp_path):
+    old = synth.open(shutil.copytree(Path(__file__).parents[1] / "format-1" / "images", tmp_path / "old"))
+    parent = old[pa.compute.list_flatten(old.table["parents"])[0].as_py()]
+    synth.forget(old, where=f"id = '{parent['id']}'", yes=True)
+    assert parent.data not in all_bytes(old.path) and synth.verify(old.path).ok
+    assert ids(synth.open(old.path)) == ids(old) - ids(old, group=parent["group"])
