@@ -14,7 +14,7 @@ INTRODUCTION = """\
 # Reference
 
 `python docs/make_reference.py` writes this page. In recipes and in Python, `--per-word` is `per_word`.
-Every command takes `--out` and `--json`, and these:
+Every command takes `--out`, `--json` and `--debug`, and these (`--where` if it reads a dataset):
 """
 
 
