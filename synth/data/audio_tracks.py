@@ -25,6 +25,7 @@ UNKNOWN_SIZE = 0x7FFF_0000
 """Programs that write WAV to a pipe put a size above this in its header."""
 MP3_PADDING = 2880
 """The most samples that an encoder adds, and that its header tells a decoder to leave out."""
+SMALL_FLAC_BYTES = 1 << 20
 WAV_HEADER_BYTES, STRAY_BYTES = 44, 1024
 CHUNK, CHUNK_NAME = struct.Struct("<4sI"), re.compile(rb"[\w ]{4}")
 TAG = re.compile(rb"\0?(ID3|TAG|APETAGEX|LIST|id3 )")
@@ -86,6 +87,8 @@ def _track(file: IO[bytes], understated: bool) -> Track:
     stated = None if understated else _as_stated(file)
     if stated and stated.extension != "flac" and not (stated.subtype or "").startswith("MPEG"):
         return stated
+    if stated and stated.extension == "flac" and _flac_ends_at(file, round(stated.seconds * stated.rate)):
+        return stated
     from synth.data import ffmpeg
 
     try:
@@ -99,6 +102,24 @@ def _track(file: IO[bytes], understated: bool) -> Track:
     ):
         return Track(file, stated.extension, stated.rate, min(stated.seconds, found.seconds), stated.subtype)
     return Track(file, found.extension, found.rate, found.seconds)
+
+
+def _flac_ends_at(file: IO[bytes], samples: int) -> bool:
+    """Whether a small file plainly has this length. Asking FFmpeg would take longer than decoding it.
+
+    Only a stream's last frame may be short, and that frame's header states its number and its size.
+    """
+    data = _read(file, 0, SMALL_FLAC_BYTES)
+    if len(data) == SMALL_FLAC_BYTES or data.rfind(b"fLaC") != 0:
+        return False
+    number, rest = divmod(samples, int.from_bytes(data[10:12]) or 1)
+    if not rest or number >= 0xD800:  # frames are numbered in UTF-8
+        return False
+    code, width = (rb"[\x60-\x6f]", 1) if rest <= 256 else (rb"[\x70-\x7f]", 2)
+    ending = chr(number).encode() + (rest - 1).to_bytes(width)
+    return any(
+        data.startswith(ending, found.end()) for found in re.finditer(rb"(?s)\xff\xf8%b." % code, data)
+    )
 
 
 def _as_stated(file: IO[bytes]) -> Track | None:
