@@ -32,6 +32,7 @@ __all__ = [
     "keywords",
     "kws",
     "label_errors",
+    "listen",
     "loader",
     "log",
     "mine",
@@ -377,6 +378,17 @@ def spotter(source: Data, *, out: PathLike, **options: Any) -> Report:
         options: The other flags of `synth spotter`.
     """
     return _report("spotter", source=source, out=out, **options)
+
+
+def listen(model: PathLike, file: PathLike | None = None, **options: Any) -> Report:
+    """Run a keyword model on a file or a microphone.
+
+    Args:
+        model: The folder that `spotter` wrote, or one of its ONNX files.
+        file: An audio file. Without one, the microphone is heard until Ctrl-C, or for `seconds`.
+        options: The other flags of `synth listen`.
+    """
+    return _report("listen", model=model, file=file, **options)
 
 
 def stream(model: PathLike, **options: Any) -> Report:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from synth.data.checksums import changed_files
 from synth.data.columns import Array
 from synth.errors import SynthError
 from synth.models.onnx_session import onnx_session
+from synth.training.spectrograms import RATE
 
 STEP, AVERAGED = 1280, 3
 """A window starts every 80 ms, and a score is the mean of three windows' probabilities."""
@@ -28,11 +30,29 @@ def model_file(path: Path) -> Path:
     raise SynthError(f"There is no keyword model at {path}. `synth spotter` makes one.")
 
 
+@dataclass(frozen=True)
+class Detection:
+    """One firing of a detector.
+
+    Attributes:
+        keyword: The keyword with the highest score.
+        score: Its score when it first reached the threshold.
+        start_s: Where the sound behind that score starts, in seconds from the start of the recording.
+        end_s: Where that sound ends, which is when a live detector fires.
+    """
+
+    keyword: str
+    score: float
+    start_s: float
+    end_s: float
+
+
 class KeywordDetector:
     """A streaming keyword detector. It keeps no state between calls, so threads can share one.
 
         detector = KeywordDetector.open("models/wake")
-        heard = detector.best(samples)[detector.columns] >= detector.threshold
+        for detection in detector.detections(blocks):
+            print(detection.keyword, detection.end_s)
 
     Args:
         model: The bytes of an ONNX file that `synth spotter` wrote. `open` takes a path.
@@ -85,6 +105,23 @@ class KeywordDetector:
                 "model, give it another name."
             )
         return cls(path.read_bytes(), path)
+
+    def detections(self, blocks: Iterable[Array], threshold: float | None = None) -> Iterator[Detection]:
+        """Yield each keyword as it is heard. After one, the detector rests for a window's length.
+
+        Args:
+            blocks: One recording or a live stream, as for `scores`.
+            threshold: The score at which to fire. By default, the suggested one.
+        """
+        threshold, first, ready = self.threshold if threshold is None else threshold, 0, 0
+        for piece in self.scores(blocks):
+            scores = piece[:, self.columns]
+            for step in np.flatnonzero(scores.max(1) >= threshold):
+                if first + step >= ready:
+                    ready, start = first + step + self.rest, int(self.start(first + step))
+                    keyword, score = self.keywords[scores[step].argmax()], float(scores[step].max())
+                    yield Detection(keyword, score, max(start, 0) / RATE, (start + self.span) / RATE)
+            first += len(piece)
 
     def scores(self, blocks: Iterable[Array]) -> Iterator[Array]:
         """Score one recording, and yield the scores in pieces `[steps, labels]`.

@@ -48,6 +48,7 @@ class Spotter(Measure):
         place = shlex.quote(str(out))
         return [
             f"The model is {out / MODEL}, and in int8 {out / INT8}.",
+            f"synth listen {place}  # try it with a microphone",
             f"synth stream {place} --positives CLIPS --negatives RECORDINGS  # test it on real audio",
             f"synth mine {place} --recordings OTHERS --out MINED  # collect what it wrongly fires on",
         ]
