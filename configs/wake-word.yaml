@@ -4,6 +4,7 @@ stages:
   - stage: kws
     words: [hey computer]
     # noise: kitchen-sounds
+    # background: radio
     # negative_clips: data/mined
 
   - stage: spotter

@@ -11,10 +11,13 @@ from synth.data.columns import equals
 from synth.data.labels import UNKNOWN
 from synth.data.storage import Location
 from synth.engine.generator import Amount
-from synth.engine.options import ONE_OR_MANY, LocalPath, Role, open_dataset
+from synth.engine.options import ONE_OR_MANY, DatasetPath, LocalPath, Role, open_dataset
 from synth.engine.recipe import Preset, Recipe
+from synth.errors import SynthError
+from synth.models.speech_options import RecogniserName
 
 from ..audio.stage import default_effects
+from .background import guard_for
 from .phonemes import usual_seconds
 from .speech_options import SpeechOptions
 from .words import Words
@@ -65,18 +68,30 @@ class Kws(SpeechOptions, Preset):
     """Real recordings, a folder for each word, to augment and mix in."""
     negative_clips: Annotated[list[LocalPath], ONE_OR_MANY] = []
     """Short clips without a keyword, such as `synth mine` collects, to augment into `_unknown_`."""
+    background: Annotated[list[DatasetPath], ONE_OR_MANY] = []
+    """Long recordings of talk, radio or music. All of them are cut into further `_unknown_` clips, from which
+    `synth spotter` learns running speech and sets its threshold."""
+    guard: RecogniserName = None
+    """The CTC speech recogniser that keeps the keywords out of --background: by default wav2vec2-base-960h,
+    for English. `none` trusts the recordings."""
     test: LocalPath | None = None
     """Real recordings to measure accuracy on. By default, some speakers of --real are held out."""
     hold_out: float = Field(0.25, ge=0, lt=1)
     """The share of --real to hold out when there is no test set. 0 trains on all, and measures nothing."""
 
     def recipe(self) -> Recipe:
-        (real, mix), negatives = self._real(), self._negatives()
-        steps = [*real, *negatives, *self._synthetic()]
+        (real, mix), negatives, background = self._real(), self._negatives(), self._background()
+        steps = [*real, *negatives, *background, *self._synthetic()]
         generated = ["clips", *mix.pop("synthetic", []), *(step["name"] for step in negatives[-1:])]
         steps += [{"stage": "mix", "synthetic": generated} | mix] if mix or negatives else []
         steps += [{"stage": "balance", "per_class": self.per_word}] if self.real or negatives else []
+        words = steps[-1].get("name", steps[-1]["stage"])
         steps += [{"stage": "validate"}] if self.test or (self.real and self.hold_out) else []
+        if background:  # last, since balancing would cut it down
+            sides = (
+                {"real": words, "synthetic": ["background"]} if mix else {"synthetic": [words, "background"]}
+            )
+            steps.append({"name": "with-background", "stage": "mix"} | sides)
         return Recipe(name=f"kws {' '.join(sorted(self.words))}", stages=steps)
 
     def _seconds(self) -> float:
@@ -116,6 +131,17 @@ class Kws(SpeechOptions, Preset):
             {"name": "given", "stage": "mix", "real": [*map(str, self.negative_clips)]},
             {"name": "negatives", "stage": "keywords", "all_unknown": True} | self._keywords(),
             self._augment("negative-clips", "negatives", per_class=amount),
+        ]
+
+    def _background(self) -> Steps:
+        if not self.background:
+            if self.guard:
+                raise SynthError("--guard listens to --background, and none is given.")
+            return []
+        guard = {"guard": guard_for(self.guard, self.language), "spellings": self.spellings}
+        return [
+            {"name": "long-recordings", "stage": "mix", "real": [*map(str, self.background)]},
+            {"stage": "background", "duration": self._seconds()} | self._keywords() | guard,
         ]
 
     def _keywords(self) -> dict[str, Any]:

@@ -116,9 +116,9 @@ class KeywordDetector:
         threshold, first, ready = self.threshold if threshold is None else threshold, 0, 0
         for piece in self.scores(blocks):
             scores = piece[:, self.columns]
-            for step in np.flatnonzero(scores.max(1) >= threshold):
+            for step in np.flatnonzero(scores.max(1) >= threshold).tolist():
                 if first + step >= ready:
-                    ready, start = first + step + self.rest, int(self.start(first + step))
+                    ready, start = first + step + self.rest, int(self.start(np.array(first + step)))
                     keyword, score = self.keywords[scores[step].argmax()], float(scores[step].max())
                     yield Detection(keyword, score, max(start, 0) / RATE, (start + self.span) / RATE)
             first += len(piece)

@@ -12,9 +12,11 @@ from synth.data.dataset import Dataset
 from synth.engine.draws import Draws
 from synth.errors import some
 from synth.report.schema import Report, Table
+from synth.spotting.background import BackgroundSplit, false_alarms, hours_in
 from synth.spotting.detector import INT8, MODEL, KeywordDetector
 from synth.spotting.int8 import BUDGET
 from synth.spotting.scanning import highest, scan
+from synth.spotting.threshold import CANDIDATES, BackgroundThreshold
 from synth.training.spectrograms import RATE
 
 MOST_CLIPS = 600
@@ -54,6 +56,8 @@ class Evaluation:
     training: pa.Table
     held_out: pa.Table
     test: pa.Table
+    background: BackgroundSplit
+    false_alarms_per_hour: float
     workers: int | None
 
     def _score(self, model: bytes, rows: pa.Table, most: int | None = None) -> ClipScores:
@@ -69,8 +73,20 @@ class Evaluation:
         rows = self.held_out if len(self.held_out) else self.training
         return [self._score(model, rows, MOST_CLIPS) for model in (self.model, self.int8)]
 
-    @cached_property
+    @property
     def threshold(self) -> float:
+        return self._on_background.threshold if self._on_background else self._on_clips
+
+    @cached_property
+    def _on_background(self) -> BackgroundThreshold | None:
+        if not len(rows := self.background.held_out):
+            return None
+        alarms = false_alarms(KeywordDetector(self.model), self.source, rows, CANDIDATES, self.workers)
+        goal, is_by_group = self.false_alarms_per_hour, self.background.is_by_group
+        return BackgroundThreshold(alarms, hours_in(rows), goal, self._on_clips, is_by_group)
+
+    @cached_property
+    def _on_clips(self) -> float:
         if not self._can_calibrate:
             return float(THRESHOLDS[0])
         scored = self._float_and_int8[0]
@@ -109,9 +125,15 @@ class Evaluation:
             f"{MODEL} hears {metadata['window_samples'] / RATE:g} s at once. The suggested threshold is "
             f"{self.threshold:g}, {self._threshold_source()}. `synth stream` measures it on real audio.",
         ]
+        title = f"Trained a model for {some(metadata['keywords'])} on {len(self.training):,} clips"
+        if hours := hours_in(self.background.training):
+            title += f" and {hours:.3g} hours of background"
+        if self._on_background:
+            metadata = metadata | {"background": self._on_background.data() | {"training_hours": hours}}
+            notes += self._on_background.notes()
         notes += _verdict(counts)
         return Report(
-            title=f"Trained a model for {some(metadata['keywords'])} on {len(self.training):,} clips",
+            title=title,
             data=metadata
             | {"clips": counts, "int8": int8 | {f"{name}_bytes": n for name, n in memory.items()}},
             tables=[Table(title=f"At the threshold {self.threshold:g}", headings=headings, rows=rows)]
@@ -120,6 +142,8 @@ class Evaluation:
         )
 
     def _threshold_source(self) -> str:
+        if self._on_background:
+            return self._on_background.source()
         if not self._can_calibrate:
             return "a default, since there are too few clips to hold any out"
         real = int(equals(self.held_out["origin"], "real").sum())

@@ -75,7 +75,10 @@ class Listen(Measure):
             title=f"Listened for {some(detector.keywords)}",
             data={"detections": [*map(asdict, found)], "seconds": seconds, "threshold": threshold},
             tables=[Table(headings=["from", "to", "keyword", "score"], rows=rows)] * bool(rows),
-            notes=[*notes, f"Detections in {_clock(seconds)}, at the threshold {threshold:g}: {len(found):,}."],
+            notes=[
+                *notes,
+                f"Detections in {_clock(seconds)}, at the threshold {threshold:g}: {len(found):,}.",
+            ],
         )
 
     def _blocks(self) -> Iterator[Array]:

@@ -3,7 +3,7 @@
 import hashlib
 import io
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -40,21 +40,35 @@ def excerpt(dataset: Dataset, row: Row, start_s: float, seconds: float) -> Array
         return audio.resample(_mono(file, round(seconds * file.samplerate)), file.samplerate, RATE)
 
 
+def clips_at(dataset: Dataset, row: Row, starts: Iterable[int], length: int) -> Iterator[Array]:
+    """Excerpts by their first samples, at the model's rate. Those that follow one another join exactly."""
+    copy = _decoded(*_place(dataset, row))
+    with soundfile.SoundFile(copy.name) as file:
+        for start in starts:
+            file.seek(min(start, file.frames))
+            yield file.read(length, dtype="float32", fill_value=0)
+
+
 def _mono(file: soundfile.SoundFile, frames: int) -> Array:
     return np.asarray(file.read(frames, dtype="float32", always_2d=True).mean(1))
 
 
-@contextmanager
-def _opened(dataset: Dataset, row: Row) -> Iterator[soundfile.SoundFile]:
+def _place(dataset: Dataset, row: Row) -> tuple[Path, int, int]:
     path, place = local_pack(dataset.home, row["pack"]), (row["pack_offset"], row["pack_bytes"])
     if not path.is_file() or _hash(path, *place, path.stat().st_mtime_ns) != row["sha256"]:
         raise broken(path, "missing or damaged")
-    if not _is_plain(path, *place):
-        copy = _decoded(path, *place)
+    return path, *place
+
+
+@contextmanager
+def _opened(dataset: Dataset, row: Row) -> Iterator[soundfile.SoundFile]:
+    place = _place(dataset, row)
+    if not _is_plain(*place):
+        copy = _decoded(*place)
         with soundfile.SoundFile(copy.name) as file:
             yield file
         return
-    with _FileSlice(path, *place) as stored, soundfile.SoundFile(stored) as file:
+    with _FileSlice(*place) as stored, soundfile.SoundFile(stored) as file:
         yield file
 
 

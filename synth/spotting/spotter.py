@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import numpy as np
 import pyarrow as pa
-from pydantic import Field, PositiveInt, PrivateAttr
+from pydantic import Field, PositiveFloat, PositiveInt, PrivateAttr
 
 from synth.data.columns import among, equals
 from synth.data.labels import UNKNOWN
@@ -18,11 +18,13 @@ from synth.errors import SynthError
 from synth.measure.trial import training_rows
 from synth.report.schema import Report
 from synth.spotting import trained_on
+from synth.spotting.background import BackgroundSplit, is_background
 from synth.spotting.detector import AVERAGED, INT8, MODEL, STEP
 from synth.spotting.scanning import audio_rows
 from synth.training.spectrograms import HOP, RATE, frames_in
 
 PASSES, FEWEST_STEPS, MOST_STEPS = 400, 100, 3000
+FALSE_ALARMS_PER_HOUR = 0.5
 
 
 class Spotter(Measure):
@@ -36,6 +38,8 @@ class Spotter(Measure):
     """The seconds that the model hears at once. By default, the usual length of the keywords' clips."""
     steps: PositiveInt | None = None
     """Training steps of 128 windows. By default 400 passes over the clips, but from 100 to 3,000."""
+    false_alarms_per_hour: Annotated[PositiveFloat | None, Role.ADDED] = None
+    """The rate to set the threshold for, on held-out clips of `synth kws --background`. By default 0.5."""
 
     _out: Location = PrivateAttr()
     _files: dict[str, bytes] = PrivateAttr()
@@ -68,6 +72,13 @@ class Spotter(Measure):
             )
         if "Truncate" in rows.column_names:  # in a stream, part of a keyword is not the keyword
             rows = rows.filter(rows["Truncate"].is_null())
+        background = BackgroundSplit.of(training_rows(rows.filter(is_background(rows))), self.seed)
+        if self.false_alarms_per_hour and not len(background.held_out):
+            raise SynthError(
+                "--false-alarms-per-hour needs background to count them in, and the dataset has none or too "
+                "little. Make it with `synth kws WORD --background RECORDINGS`."
+            )
+        rows = background.unrelated(rows.filter(~is_background(rows)))
         training, held_out = self._training_and_held_out(rows, keywords)
         spoken = training.filter(among(training["label"], pa.array(keywords)))
         window = round(RATE * (self.window or np.clip(np.median(spoken["duration"]), 0.25, 30)))
@@ -80,7 +91,16 @@ class Spotter(Measure):
 
         steps = self.steps or int(np.clip(PASSES * len(training) // BATCH, FEWEST_STEPS, MOST_STEPS))
         model, int8 = train_models(
-            self.source, training, labels, keywords, window, steps, self.seed % 2**32, device, self.workers
+            self.source,
+            training,
+            background.training,
+            labels,
+            keywords,
+            window,
+            steps,
+            self.seed % 2**32,
+            device,
+            self.workers,
         )
         metadata: dict[str, Any] = {
             "labels": labels,
@@ -98,12 +118,17 @@ class Spotter(Measure):
         }
         test = rows.filter(equals(rows["split"], "test"))
         drafts = with_metadata(model, metadata), with_metadata(int8, metadata)
-        evaluation = Evaluation(self.source, *drafts, training, held_out, test, self.workers)
+        goal = self.false_alarms_per_hour or FALSE_ALARMS_PER_HOUR
+        evaluation = Evaluation(
+            self.source, *drafts, training, held_out, test, background, goal, self.workers
+        )
         metadata["threshold"] = evaluation.threshold
         files = {MODEL: with_metadata(model, metadata), INT8: with_metadata(int8, metadata)}
         memory = {"weights": len(files[INT8])} | activation_bytes(model, window)
         report = evaluation.report(metadata | {"steps": steps, "path": str(self._out / MODEL)}, memory)
-        files[trained_on.FILE] = trained_on.listed(self.source, training)
+        files[trained_on.FILE] = trained_on.listed(
+            self.source, pa.concat_tables([training, background.training, background.held_out])
+        )
         self._files = files
         return report
 

@@ -14,6 +14,7 @@ from synth.data.dataset import Dataset
 from synth.data.labels import SILENCE, UNKNOWN
 from synth.engine.executor import one_torch_thread
 from synth.parallel import thread_map
+from synth.spotting.background import BackgroundFrames
 from synth.spotting.clips import TrainingClips
 from synth.spotting.int8 import quantised
 from synth.spotting.onnx_graph import to_onnx
@@ -30,6 +31,7 @@ LABEL_SMOOTHING, CALIBRATION_CLIPS = 0.02, 256
 def train_models(
     dataset: Dataset,
     rows: pa.Table,
+    background: pa.Table,
     labels: list[str],
     keywords: list[str],
     window: int,
@@ -44,7 +46,8 @@ def train_models(
     keyword, speech = among(rows["label"], pa.array(keywords)), ~equals(rows["label"], SILENCE)
     weights = _balanced(to_numpy(rows["weight"]), which, keyword, speech)
     clips = TrainingClips.read(dataset, rows, window, workers)
-    sampler = WindowSampler(clips, classes, weights, keyword, speech, labels.index(UNKNOWN), seed)
+    recorded = BackgroundFrames.read(dataset, background, workers) if len(background) else None
+    sampler = WindowSampler(clips, classes, weights, keyword, speech, labels.index(UNKNOWN), seed, recorded)
     model = to_onnx(_train(sampler, len(labels), steps, device))
     calibration = rows.take(np.random.default_rng(seed).permutation(len(rows))[:CALIBRATION_CLIPS])
     return model, quantised(model, fixed_length(dataset.read(calibration), window))

@@ -10,12 +10,17 @@ from functools import cached_property
 import numpy as np
 
 from synth.data.columns import Array
+from synth.spotting.background import BackgroundFrames
 from synth.spotting.clips import TrainingClips
 from synth.training.spectrograms import BANDS, log_mel
 
 BATCH = 128
 PART, BACKWARDS, BABBLE = 0.12, 0.04, 0.16
 """The shares of the windows that are made into negatives. The rest keep their clip's label."""
+MORE_BABBLE, RECORDED = 0.2, 0.75
+"""With background recordings: the further share of windows that are running speech, and the share of all
+running speech that they supply. Keywords lie beside and over it too, so that real sound does not give a
+negative away."""
 IN_CONTEXT, OVER_SPEECH, GATED = 0.3, 0.15, 0.15
 TEMPO, WARP_BANDS, EQUALISER_DB = 0.2, 1.5, 6.0
 MASK_BANDS, MASK_FRAMES = 7, 4
@@ -34,6 +39,7 @@ class WindowSampler:
     unknown: int
     """The class of the negatives that are made here."""
     seed: int
+    recorded: BackgroundFrames | None = None
 
     @cached_property
     def _edges(self) -> dict[str, Array]:
@@ -51,7 +57,8 @@ class WindowSampler:
     def batch(self, step: int) -> tuple[Array, Array]:
         """The network's inputs and their classes."""
         random = np.random.default_rng([self.seed, step])
-        kinds = np.searchsorted(np.cumsum([PART, BACKWARDS, BABBLE]), np.arange(BATCH) / BATCH, side="right")
+        shares = [PART, BACKWARDS, BABBLE + MORE_BABBLE * (self.recorded is not None)]
+        kinds = np.searchsorted(np.cumsum(shares), np.arange(BATCH) / BATCH, side="right")
         part, backwards, babble, whole = (kinds == kind for kind in range(4))
         chosen = np.where(whole, self._pick("any", random, BATCH), self._pick("keyword", random, BATCH))
         power, own, background = self._placed(chosen, part, backwards, random)
@@ -63,7 +70,7 @@ class WindowSampler:
         beneath = (self.speech[chosen] & (random.random(BATCH) < OVER_SPEECH))[:, None] * _gain(
             random, -25, -10
         )
-        power += (beside + beneath).astype(np.float32)[..., None] * self._babble(random)
+        power += (beside + beneath).astype(np.float32)[..., None] * self._running_speech(random)
         return _spec_augment(log_mel(_warped_and_equalised(power, random)), random), np.where(
             whole, self.classes[chosen], self.unknown
         )
@@ -93,6 +100,13 @@ class WindowSampler:
         after, side = own.cumsum(1) > 0, random.integers(3, size=(BATCH, 1))
         surrounded = side >= np.where(part | ~own.any(1), 1, 2)[:, None]
         return np.asarray(surrounded | (after == side))
+
+    def _running_speech(self, random: np.random.Generator) -> Array:
+        speech = self._babble(random)
+        if self.recorded is not None:
+            real = random.random(BATCH) < RECORDED
+            speech[real] = self.recorded.windows(random, int(real.sum()), len(self._times))
+        return speech
 
     def _babble(self, random: np.random.Generator) -> Array:
         """Pieces of many clips in a row. None has more than half of a keyword."""

@@ -90,9 +90,10 @@ def test_the_readme(follow, tmp_path):
     assert len([*tmp_path.glob("data/wav/train/yes/*.wav")]) == 16
 
 
-def test_the_wake_word_job(follow, tmp_path):
+def test_the_wake_word_job(follow, tmp_path, monkeypatch):
     for number, folder in enumerate(("said", "radio-test", "radio-train")):
         write_audio(tmp_path / folder / "0.wav", tone(300 + 90 * number, 4) * tone(2, 4, level=1))
+    monkeypatch.setitem(SMALLER, "kws", f"{SMALLER['kws']} --guard none")
     follow("docs/wake-word.md")
     program = {}
     exec(blocks(ROOT / "docs" / "wake-word.md", "python")[0], program)

@@ -34,13 +34,21 @@ def test_a_file_is_heard_in_any_layout(spotting, talk, tmp_path, cli):
     assert (times(early), early["seconds"]) == ([("up", 1)], 3)
     assert not synth.listen(spotting.model, file, threshold=1)["detections"]
     write_audio(file, talk[2 * DEVICE_RATE :], DEVICE_RATE)
-    assert synth.listen(spotting.model, file, seconds=3, out=tmp_path / "heard")["detections"] != early["detections"]
+    assert (
+        synth.listen(spotting.model, file, seconds=3, out=tmp_path / "heard")["detections"]
+        != early["detections"]
+    )
 
 
 def test_a_file_that_cannot_be_heard_is_named(spotting, tmp_path):
     (tmp_path / "text.wav").write_text("hello")
     soundfile.write(tmp_path / "nan.wav", np.full(4000, np.nan), 16_000, "FLOAT")
-    causes = {"text.wav": "text.wav: unreadable", "nan.wav": "NaN", "gone.wav": "no audio file", "": "a folder"}
+    causes = {
+        "text.wav": "text.wav: unreadable",
+        "nan.wav": "NaN",
+        "gone.wav": "no audio file",
+        "": "a folder",
+    }
     for name, cause in causes.items():
         with pytest.raises(SynthError, match=cause):
             synth.listen(spotting.model, tmp_path / name)
