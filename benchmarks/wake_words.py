@@ -1,31 +1,42 @@
 """Recall of wake words that were trained with no real positives.
 
-    python benchmarks/wake_words.py POSITIVES NEGATIVES OUT [--noise DIR] [--mine DIR...] [--talk DIR]
+    python benchmarks/wake_words.py POSITIVES NEGATIVES OUT [--words WORD...] [--noise DIR] [--talk DIR]
+        [--background DIR...] [--mine DIR...] [--models synth peers]
 
 POSITIVES has a folder of real clips for each wake word. Each word gets `synth kws` and `synth spotter` with
-their defaults. The threshold is the lowest that accepts at most 0.5% of the clips in NEGATIVES.
---mine adds a second round, with what `synth mine` finds in these recordings.
---talk adds `synth stream` on running speech, which nothing is trained on.
+their defaults. Recall is given at the suggested threshold, and at the lowest that accepts at most 0.5% of the
+clips in NEGATIVES.
+--talk counts false alarms in running speech, which nothing is trained on, and adds the recall at 0.5 an hour.
+--background adds a model that also learns from these recordings.
+--mine adds a further round, with what `synth mine` finds in these recordings.
+--models peers scores openWakeWord's and microWakeWord's published models of the words that have one.
 """
 
 import argparse
 from pathlib import Path
 
 import numpy as np
+from wake_word_peers import published
 
 import synth
-from synth.data import audio
 from synth.measure.scores import percent
-from synth.spotting.detector import KeywordDetector
-from synth.spotting.tradeoff import rate, share_missed
-from synth.training.spectrograms import RATE
+from synth.spotting import KeywordDetector
+from synth.spotting.recordings import blocks
+from synth.spotting.tradeoff import alarms_in, per_hour, rate, share_missed
+from synth.spotting.trained_on import heard_before
 
-ACCEPTED = 0.005
+ACCEPTED, PER_HOUR, LOWEST = 0.005, 0.5, 0.01
+
+
+def scores_in(detector, folder):
+    """For each recording, the keyword's scores in pieces."""
+    dataset = synth.open(folder)
+    for row in dataset.table.to_pylist():
+        yield (piece[:, detector.columns] for piece in detector.scores(blocks(dataset, row)))
 
 
 def best_scores(detector, folder):
-    waves = (audio.decode(clip.data, RATE) for clip in synth.open(folder))
-    return np.array([detector.best(wave)[detector.columns[0]] for wave in waves])
+    return np.array([max(piece.max() for piece in pieces) for pieces in scores_in(detector, folder)])
 
 
 def recall(scores, threshold):
@@ -33,46 +44,66 @@ def recall(scores, threshold):
     return percent({"value": 1 - missed["value"], "low": 1 - missed["high"], "high": 1 - missed["low"]})
 
 
-def score(title, model, positives, negatives, talk):
-    for file in ("model.onnx", "model-int8.onnx"):
-        detector = KeywordDetector.open(model / file)
-        said, others = best_scores(detector, positives), best_scores(detector, negatives)
-        threshold = np.nextafter(np.sort(others)[::-1][int(ACCEPTED * len(others))], np.float32(2))
-        print(
-            f"{title}, {file}: recall {recall(said, threshold)} of {len(said)} at {threshold:.3f}, which "
-            f"accepts {(others >= threshold).sum()} of {len(others):,}. At the suggested "
-            f"{detector.threshold}: {recall(said, detector.threshold)}, "
-            f"accepting {(others >= detector.threshold).sum()}.",
-            flush=True,
-        )
+def score(title, detector, positives, negatives, talk):
+    said, others = best_scores(detector, positives), best_scores(detector, negatives)
+    threshold = np.nextafter(np.sort(others)[::-1][int(ACCEPTED * len(others))], np.float32(2))
+    print(
+        f"{title}: recall {recall(said, threshold)} of {len(said)} at {threshold:.3f}, which accepts "
+        f"{(others >= threshold).sum()} of {len(others):,}. At the suggested {detector.threshold}: "
+        f"{recall(said, detector.threshold)}, accepting {(others >= detector.threshold).sum()}.",
+        flush=True,
+    )
     if talk:
-        report = synth.stream(model, positives=positives, negatives=talk)
-        within = [point for point in report["curve"] if point["false_alarms_per_hour"]["value"] <= 2]
+        thresholds = np.unique([*said[said > LOWEST], detector.threshold, np.inf])  # where recall changes
+        alarms = sum(alarms_in(pieces, thresholds, detector.rest) for pieces in scores_in(detector, talk))
+        hours = sum(synth.open(talk).table["duration"].to_pylist()) / 3600
+        suggested = int(alarms[np.searchsorted(thresholds, detector.threshold)])
+        threshold = thresholds[np.argmax(alarms <= PER_HOUR * hours)]
         print(
-            f"{title}, {report['hours']:.2f} hours of talk: {rate(report['false_alarms_per_hour'])} "
-            "false alarms an hour at the suggested threshold; "
-            f"{percent(within[-1]['false_rejects'])} missed at 2 an hour.",
+            f"{title}, {hours:.2f} hours of talk: {rate(per_hour(suggested, hours))} false alarms an hour at "
+            f"the suggested threshold; recall {recall(said, threshold)} at {PER_HOUR} an hour.",
             flush=True,
         )
+
+
+def rounds(word, out, given):
+    """Each round's name and model. A round keeps what the one before it added."""
+    voices, added = {"kokoro_voices": given.kokoro_voices}, {}
+
+    def trained():
+        data = synth.kws([word], out=out / "data", noise=given.noise, **voices, **added)
+        model = out / f"model-{data.fingerprint[:8]}"
+        synth.spotter(data, out=model)
+        if given.talk and heard_before(model / "model.onnx", synth.open(given.talk).table).any():
+            raise SystemExit("The model was trained on some of --talk.")
+        return model
+
+    yield "defaults", (model := trained())
+    if given.background:
+        added["background"] = given.background
+        yield "with background", (model := trained())
+    if given.mine:
+        synth.mine(model, recordings=given.mine, out=out / "mined", **voices)
+        added["negative_clips"] = out / "mined"
+        yield "with mined clips", trained()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     for name in ("positives", "negatives", "out", "--noise", "--kokoro-voices", "--talk"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--mine", type=Path, nargs="+")
+    for name in ("--background", "--mine"):
+        parser.add_argument(name, type=Path, nargs="+")
+    parser.add_argument("--words", nargs="+")
+    parser.add_argument("--models", nargs="+", choices=["synth", "peers"], default=["synth"])
     given = parser.parse_args()
-    voices = {"kokoro_voices": given.kokoro_voices}
-    for positives in sorted(path for path in given.positives.iterdir() if path.is_dir()):
-        word, out, mined = positives.name, given.out / positives.name, {}
-        for number in (1, 2) if given.mine else (1,):
-            data = synth.kws([word], out=out / "data", noise=given.noise, **voices, **mined)
-            model = out / f"model-{data.fingerprint[:8]}"
-            synth.spotter(data, out=model)
-            score(f"{word}, round {number}", model, positives, given.negatives, given.talk)
-            if given.mine and not mined:
-                synth.mine(model, recordings=given.mine, out=out / "mined", **voices)
-                mined = {"negative_clips": out / "mined"}
+    for word in given.words or sorted(path.name for path in given.positives.iterdir() if path.is_dir()):
+        clips = given.positives / word, given.negatives
+        for name, peer in published(word).items() if "peers" in given.models else ():
+            score(f"{word}, {name}", peer, *clips, given.talk)
+        for name, model in rounds(word, given.out / word, given) if "synth" in given.models else ():
+            score(f"{word}, {name}", KeywordDetector.open(model), *clips, given.talk)
+            score(f"{word}, {name}, int8", KeywordDetector.open(model / "model-int8.onnx"), *clips, None)
 
 
 if __name__ == "__main__":
