@@ -10,6 +10,7 @@ from pydantic import Field, PositiveFloat
 from synth import progress
 from synth.data import audio
 from synth.data.checksums import changed_files
+from synth.data.columns import Array
 from synth.data.storage import Location
 from synth.engine.files import write_files
 from synth.engine.options import Input, Role
@@ -23,6 +24,7 @@ from synth.formats.files import EXPORT_MARK
 from synth.formats.folder_export import write_folder
 from synth.formats.keyword_export import (
     Trainer,
+    fit_to_train,
     write_livekit,
     write_microwakeword,
     write_openwakeword,
@@ -73,15 +75,18 @@ class Export(Stage):
     """The data's licence, for the card and the Croissant file: cc-by-4.0, say."""
 
     def run(self, run: Run) -> Report:
-        if self.keyword and not isinstance(WRITERS[self.format], Trainer):
+        is_trainer = isinstance(WRITERS[self.format], Trainer)
+        if self.keyword and not is_trainer:
             raise SynthError(f"--keyword has no meaning for the format '{self.format}'.")
         if not len(self.source):
             raise SynthError("The dataset has no rows to export.")
-        notes = run.processes.on_main(lambda: self._write(run.folder.resolve()))
-        data = {"path": str(run.folder), "format": self.format, "rows": len(self.source)}
-        return Report(title=f"Exported {len(self.source):,} samples to {run.folder}", data=data, notes=notes)
+        kept, notes = fit_to_train(self.source, self.keyword) if is_trainer else (None, [])
+        count = len(self.source) if kept is None else int(kept.sum())
+        notes += run.processes.on_main(lambda: self._write(run.folder.resolve(), kept, count))
+        data = {"path": str(run.folder), "format": self.format, "rows": count}
+        return Report(title=f"Exported {count:,} samples to {run.folder}", data=data, notes=notes)
 
-    def _write(self, out: Location) -> list[str]:
+    def _write(self, out: Location, kept: Array | None, count: int) -> list[str]:
         """An export is the user's to edit, so one that has changed is not written over."""
         notes: list[str] = []
 
@@ -97,14 +102,14 @@ class Export(Stage):
             self,
             EXPORT_MARK,
             is_done,
-            lambda to: notes.extend(self._fill(to, self.title or out.name)),
+            lambda to: notes.extend(self._fill(to, self.title or out.name, kept, count)),
         )
         return notes
 
-    def _fill(self, folder: Path, title: str) -> list[str]:
-        with progress.bar(self.name, len(self.source)) as advance:
+    def _fill(self, folder: Path, title: str, kept: Array | None, count: int) -> list[str]:
+        with progress.bar(self.name, count) as advance:
             shard_bytes = max(round(self.shard_mb * 1e6), 1)
-            rows = ExportRows(self.source, advance, self.sample_rate, shard_bytes, self.keyword)
+            rows = ExportRows(self.source, advance, self.sample_rate, shard_bytes, self.keyword, kept)
             layout = WRITERS[self.format](rows, folder)
         (folder / "README.md").write_text(card(rows, layout, title, self.licence), "utf-8")
         about = {"name": title, "description": summary(rows), "license": self.licence}

@@ -21,7 +21,7 @@ def summary(export: ExportRows) -> str:
     origins = export.rows.count_by("origin")
     shares = ", ".join(f"{origin['count']:,} {origin['origin']}" for origin in sorted(origins, key=str))
     classes = f" in {len(export.labels):,} classes" if export.labels else ""
-    return f"{len(export.dataset):,} {export.kind} samples{classes}, made with Synth: {shares}."
+    return f"{len(export.rows):,} {export.kind} samples{classes}, made with Synth: {shares}."
 
 
 def card(export: ExportRows, layout: ExportLayout, title: str, licence: str) -> str:
@@ -38,7 +38,7 @@ def card(export: ExportRows, layout: ExportLayout, title: str, licence: str) -> 
         "## Composition",
         "`depth` counts the learned generators behind a row, and `weight` is how much it should count in "
         "training. Validation and test rows are real.",
-        _counts(dataset, ["split", "origin", "generator", "depth"]),
+        _counts(export.rows, ["split", "origin", "generator", "depth"]),
         *_classes(export, layout),
         *_boxes(export, layout),
         "## Models and licences",
@@ -70,8 +70,8 @@ def _table(headings: list[str], rows: Iterable[Iterable[object]]) -> str:
     return "\n".join(f"| {' | '.join(map(_plain, line))} |" for line in lines)
 
 
-def _counts(dataset: Dataset, columns: list[str]) -> str:
-    cells = dataset.rows.count_by(*columns)
+def _counts(written: Rows, columns: list[str]) -> str:
+    cells = written.count_by(*columns)
     rows = [[*(cell[column] for column in columns), f"{cell['count']:,}"] for cell in cells]
     return _table([*columns, "rows"], sorted(rows, key=lambda row: (row[0] != "train", str(row))))
 

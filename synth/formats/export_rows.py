@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from synth.data import audio
-from synth.data.columns import SPLITS, STORAGE, to_numpy, with_columns
+from synth.data.columns import SPLITS, STORAGE, Array, to_numpy, with_columns
 from synth.data.dataset import Dataset
 from synth.data.digest import sha256
 from synth.data.leakage import with_ancestor_hashes
@@ -51,11 +51,14 @@ class ExportRows:
     sample_rate: int | None
     shard_bytes: int
     keyword: str | None = None
+    kept: Array | None = None
+    """Which of the dataset's rows to write, if not all."""
 
     @cached_property
     def rows(self) -> Rows:
         """The dataset's rows, each with the hashes that let a later split find its ancestors."""
-        return with_ancestor_hashes(self.dataset)
+        rows = with_ancestor_hashes(self.dataset)
+        return rows if self.kept is None else rows.subset(self.kept)
 
     @cached_property
     def kind(self) -> str:

@@ -9,12 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from synth.data import audio
 from synth.data.columns import Array
+from synth.data.dataset import Dataset
 from synth.data.digest import digest
+from synth.data.keys import KeySet
 from synth.data.labels import SILENCE
+from synth.data.lineage import LineageGraph, Link, id_keys, makers
+from synth.data.rows import Rows
 from synth.data.spare import set_aside
+from synth.data.words import holds
 from synth.errors import SynthError, some, unknown
-from synth.formats.export_rows import ExportLayout, ExportRows
+from synth.formats.export_rows import BATCH_ROWS, ExportLayout, ExportRows
 from synth.formats.folder_export import write_file
 from synth.formats.folder_names import folder_names
 from synth.formats.folders import SPLIT_LISTS
@@ -64,7 +70,7 @@ class Trainer:
 
     def __call__(self, export: ExportRows, folder: Path) -> ExportLayout:
         export, notes = _at_16_khz(export), list[str]()
-        rows, keyword = export.rows, _keyword(export)
+        rows, keyword = export.rows, _keyword(export.labels, export.keyword)
         kinds = np.where(rows.equals("label", SILENCE), self.silence, "negative")
         kinds = np.where(rows.equals("label", keyword), "positive", kinds)
         splits = _with_validation(export, kinds, notes)
@@ -98,23 +104,70 @@ write_microwakeword = Trainer(
 )
 
 
-def _at_16_khz(export: ExportRows) -> ExportRows:
-    if export.kind != "audio" or export.rows.is_null("label").any():
+def fit_to_train(dataset: Dataset, keyword: str | None) -> tuple[Array, list[str]]:
+    """Which rows a wake-word trainer should get, and a note for each kind of row that it should not."""
+    rows = dataset.rows
+    _require_labelled_audio(rows)
+    which, labels = rows.codes("label")
+    keyword = _keyword(sorted(labels), keyword)
+    holding = np.array([label != keyword and _is_word(label) and holds(label, keyword) for label in labels])
+    unfit = {
+        "stop in mid-word": _truncated(dataset),
+        f"are of another keyword that has '{keyword}' in it": holding[which],
+        "are digital silence (the set that `synth kws` ends with has noise in their place)": _blank(dataset),
+    }
+    kept, notes = np.ones(len(rows), bool), []
+    for reason, found in unfit.items():
+        if count := (found & kept).sum():
+            notes.append(f"Left out {count:,} clips that {reason}.")
+        kept &= ~found
+    if not (kept & rows.equals("label", keyword)).any():
+        raise SynthError(f"No clip of '{keyword}' is fit for this trainer. {' '.join(notes)}")
+    return kept, notes
+
+
+def _truncated(dataset: Dataset) -> Array:
+    """Of any label: were only the negatives cut, a trainer would learn the cut."""
+    made = (maker.rows for maker in makers(dataset))
+    cut = KeySet(id_keys(rows)[~rows.is_null("Truncate")] for rows in made if "Truncate" in rows.column_names)
+    owners, ancestors = LineageGraph([dataset]).ancestors(id_keys(dataset.rows), Link.PARENT)
+    return np.isin(np.arange(len(dataset)), owners[cut.contains(ancestors)])
+
+
+def _blank(dataset: Dataset) -> Array:
+    rows = dataset.rows
+    blank = rows.equals("generator", "silence")
+    unsure = rows.equals("label", SILENCE) & ~blank
+    clips = (clip for batch in rows.subset(unsure).batches(size=BATCH_ROWS) for clip in dataset.read(batch))
+    blank[unsure] = [not audio.decode(clip, RATE).any() for clip in clips]
+    return blank
+
+
+def _require_labelled_audio(rows: Rows) -> None:
+    if not rows.equals("media", "audio").all() or rows.is_null("label").any():
         raise SynthError(
             "This layout is for audio clips that each have a label. --format folder takes any data."
         )
+
+
+def _at_16_khz(export: ExportRows) -> ExportRows:
+    _require_labelled_audio(export.rows)
     if export.sample_rate not in (None, RATE):
         raise SynthError(f"This layout's audio is always at {RATE} Hz. Leave out --sample-rate.")
     return replace(export, sample_rate=RATE)
 
 
-def _keyword(export: ExportRows) -> str:
-    words = [label for label in export.labels if not label[0] == label[-1] == "_"]
-    if export.keyword and export.keyword not in words:
-        raise unknown("keyword", export.keyword, words)
-    if not export.keyword and len(words) != 1:
+def _is_word(label: str) -> bool:
+    return not label[0] == label[-1] == "_"
+
+
+def _keyword(labels: list[str], chosen: str | None) -> str:
+    words = [*filter(_is_word, labels)]
+    if chosen and chosen not in words:
+        raise unknown("keyword", chosen, words)
+    if not chosen and len(words) != 1:
         raise SynthError(f"This trainer learns one keyword. Choose it with --keyword, from {some(words)}.")
-    return export.keyword or words[0]
+    return chosen or words[0]
 
 
 def _with_validation(export: ExportRows, kinds: Array, notes: list[str]) -> Array:

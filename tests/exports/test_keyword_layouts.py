@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 
 import mlcroissant
 import pytest
@@ -85,3 +86,32 @@ def test_mistakes_are_named(clips, tmp_path, options, message):
     with pytest.raises(SynthError, match=message):
         synth.export(clips, out=tmp_path / "out", **options)
     assert not (tmp_path / "out").exists()
+
+
+def exported(source, out, **options):
+    report = synth.export(source, format="livekit-wakeword", out=out, **options)
+    rows = listed(out)
+    assert report["rows"] == len(rows) and f"{len(rows)} audio samples" in (out / "README.md").read_text()
+    return rows, " ".join(report.notes)
+
+
+def test_a_trainer_gets_no_digital_silence_and_no_negative_with_the_keyword(tmp_path):
+    files = write_recordings(tmp_path / "files", ("you", "hey you", "young", "_silence_"), 10, takes=1)
+    write_audio(files / "_silence_" / "muted.wav", tone(100) * 0)
+    blanks = synth.generate("silence", count=3, out=tmp_path / "blanks")
+    mixed = synth.mix(real=files, synthetic=blanks, out=tmp_path / "mixed")
+    rows, notes = exported(mixed, tmp_path / "out", keyword="you")
+    assert Counter(row["label"] for row in rows) == {"you": 10, "young": 10, "_silence_": 10}
+    assert all(soundfile.read(tmp_path / "out" / row["file_name"])[0].any() for row in rows)
+    assert "4 clips that are digital silence" in notes and "10 clips that are of another" in notes
+
+
+def test_a_trainer_gets_no_clip_that_was_cut_in_mid_word_at_any_stage(clips, tmp_path):
+    effects = [{"name": "Truncate", "p": 0.3}]
+    cut = synth.generate("audio", source=clips, effects=effects, views=1, out=tmp_path / "cut")
+    louder = synth.generate("audio", source=cut, effects="Gain", views=1, out=tmp_path / "louder")
+    whole = {row["id"] for row in cut.table.to_pylist() if row["Truncate"] is None}
+    assert 0 < len(whole) < len(cut)
+    for source, column in ((cut, "id"), (louder, "parents")):
+        rows, notes = exported(source, tmp_path / f"{column}-out", keyword="no")
+        assert {row[column] for row in rows} == whole and "stop in mid-word" in notes
