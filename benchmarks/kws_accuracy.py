@@ -29,7 +29,7 @@ import synth
 from synth.data import audio
 from synth.generators.audio import BackgroundNoise
 from synth.generators.audio.stage import default_effects
-from synth.generators.speech import piper
+from synth.generators.speech import piper, piper_catalogue
 from synth.models.hub import fetch
 
 RATE = 16_000
@@ -89,7 +89,7 @@ def peer(words, out, noise, utterances=125, views=16):
             audiomentations.Normalize(p=1),
         ]
     )
-    found = [piper.find(name, "en") for name in piper.ENGLISH]
+    found = [piper.find(name, "en") for name in piper_catalogue.ENGLISH]
     voices = [PiperVoice.load(fetch(piper.REPOSITORY, voice.pin["file"]).path) for voice in found]
     for word in words:
         (out / "peer" / word).mkdir(parents=True, exist_ok=True)

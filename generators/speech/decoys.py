@@ -9,7 +9,9 @@ from synth.data.labels import UNKNOWN
 from synth.data.words import plain
 from synth.engine.draws import Draws
 from synth.engine.options import Input
+from synth.errors import SynthError
 
+from .accents import sounds_in_accents
 from .negatives import MERGED_SOUNDS, near
 from .phonemes import espeak_name, has_phonemes, sounds
 from .tts import Tts
@@ -37,10 +39,25 @@ class Decoys(Tts):
         return [UNKNOWN]
 
     def other_texts(self, keywords: list[str]) -> dict[str, list[str]]:
-        def safe(texts: Iterable[str]) -> list[str]:
-            return [text for text in dict.fromkeys(texts) if not holds_keyword(text, keywords, self.language)]
+        accented = {sound for keyword in keywords for sound in self._in_accents(keyword)}
 
-        return {"near": safe(self._neighbours()) or safe(self._sentences(super().other_texts(keywords)))}
+        def safe(texts: Iterable[str]) -> list[str]:
+            return [
+                text
+                for text in dict.fromkeys(texts)
+                if not holds_keyword(text, keywords, self.language)
+                and not any(keyword in said for said in self._in_accents(text) for keyword in accented)
+            ]
+
+        texts = safe(self._neighbours()) or safe(self._sentences(super().other_texts(keywords)))
+        if not texts:
+            raise SynthError("Every string of words that was tried has a keyword's sounds in it.")
+        return {"near": texts}
+
+    def _in_accents(self, text: str) -> set[str]:
+        """Decoys are spoken with accents, one of which makes "sheep" of "ship"."""
+        ways = sounds_in_accents(text).values() if self.language == "en" else ()
+        return {sound.translate(MERGED_SOUNDS) for sound in ways}
 
     def _sentences(self, pools: dict[str, list[str]]) -> Iterable[str]:
         ordinary = pools["other"]

@@ -1,7 +1,7 @@
 """The interface of a text-to-speech engine."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from synth.data.columns import Array, Columns
@@ -21,6 +21,8 @@ class FoundVoices:
     models: list[Model]
     share: float = 1
     """Of its engine's utterances, relative to the engine's other voices."""
+    notes: list[str] = field(default_factory=list)
+    """What a user should know before relying on it."""
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,8 @@ MERGED_PHONES = {"AO": "AA", "IH0": "AH"}
 MERGED_SOUNDS = str.maketrans({"ɔ": "ɑ", "ɒ": "ɑ", "ɐ": "ə", "ᵻ": "ə", "ʌ": "ə", "ɾ": "t"})
 """Pairs that many speakers do not tell apart."""
 LETTER_KINDS = ("aeiou", "bdfgklmnprstv")
+NO_LATIN = ("he", "th")
+"""Languages whose Piper voices skip Latin letters."""
 
 Phones = tuple[str, ...]
 
@@ -83,6 +85,7 @@ def _shuffled(texts: Iterable[str], seed: int) -> list[str]:
 def _everyday(lengths: Sequence[int], language: str, seed: int) -> Iterator[str]:
     """Ordinary words, so many in a row. With the keywords' own lengths, length gives no label away."""
     words = Path(__file__).with_name("everyday_words.txt").read_text(encoding="utf-8").split()
+    words = [] if language in NO_LATIN else words
     words += [] if language == "en" else [str(number) for number in range(101)] * 5
     draws = Draws(np.arange(EVERYDAY)).child(f"everyday/{seed}")
     for i, chosen in enumerate(draws.integers("words", len(words), max(lengths))):

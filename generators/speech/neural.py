@@ -16,6 +16,7 @@ from synth.models.pins import pinned
 from synth.models.pretrained import Pretrained
 
 from .engine import FoundVoices, Pin, Spoken, Utterances, Voice, draw_speakers
+from .voice_licences import restriction
 
 _global_generator = threading.Lock()
 """These models draw from torch's global generator, so they speak one at a time."""
@@ -27,8 +28,9 @@ def find(name: str, vocoder: str | None, speakers: Path | None) -> FoundVoices:
     config = json.loads((pretrained.folder / "config.json").read_bytes())
     pin: Pin = {"name": Path(pretrained.model.name).name, "model": pretrained.model.model_dump()}
     pin |= {"speakers": config.get("num_speakers", 1)}
+    notes = [f"The voice {name} {caveat}."] if (caveat := restriction(pretrained.model.licence)) else []
     if config.get("model_type") != "speecht5":
-        return FoundVoices(pin, [pretrained.model])
+        return FoundVoices(pin, [pretrained.model], notes=notes)
     if speakers is None:
         raise SynthError(f"{name} needs --speaker-embeddings: a .npy file with one x-vector a row.")
     try:
@@ -40,7 +42,7 @@ def find(name: str, vocoder: str | None, speakers: Path | None) -> FoundVoices:
     found = Pretrained.find(vocoder or VOCODER)
     voices = Model(name=f"{len(vectors)} speaker embeddings", revision=file_sha256(speakers))
     pin |= {"vocoder": found.model.model_dump(), "speakers": len(vectors), "embeddings": vectors.tolist()}
-    return FoundVoices(pin, [pretrained.model, found.model, voices])
+    return FoundVoices(pin, [pretrained.model, found.model, voices], notes=notes)
 
 
 class Neural(Voice):

@@ -1,12 +1,35 @@
-"""Text to IPA, by the eSpeak NG that comes inside piper-tts."""
+"""Text to IPA by piper-tts: with the eSpeak NG inside it or, for Japanese and Thai, its extras."""
 
 import unicodedata
 from functools import cache, lru_cache
 from typing import Any
 
+import regex
+
 from synth.errors import SynthError
 
 MARKS = frozenset("ˈˌːˑ\u200d")
+EXTRAS = {"ja": "japanese", "th": "thai"}
+"""eSpeak reads no kanji, and loses the vowels and tones of Thai. Each extra brings a type of phonemes."""
+THAI_WORD = regex.compile(r"[\p{Thai}\d]+")
+"""Thai is slow to read, so each word is read once. Other letters would be dropped, each with a warning."""
+
+
+@cache
+def extra_reader(language: str) -> Any:
+    """A Piper voice with no model, or None if the language's libraries are not installed."""
+    from piper import PhonemeType, PiperConfig, PiperVoice
+
+    try:
+        reader = PiperVoice(None, PiperConfig(0, 1, 0, language, {}, PhonemeType(EXTRAS[language])))
+        reader.phonemize("1")
+    except (ImportError, ValueError):  # an older piper-tts lacks the type
+        return None
+    return reader
+
+
+def how_to_install(language: str) -> str:
+    return f"pip install -U 'piper-tts[{language}]'"
 
 
 @cache
@@ -28,8 +51,11 @@ def espeak_name(language: str) -> str:
 
 @lru_cache(1 << 14)
 def ipa(text: str, voice: str) -> str:
+    extra = voice in EXTRAS and not has_phonemes(text) and extra_reader(voice)
+    if extra and voice == "th" and (words := THAI_WORD.findall(text)) != [text]:
+        return " ".join(ipa(word, voice) for word in words)
     try:
-        sentences = _reader(voice).phonemize(text)
+        sentences = (extra or _reader(voice)).phonemize(text)
     except RuntimeError as error:
         raise SynthError(f"Unknown language '{voice}'. Give a code such as en, de or es.") from error
     return " ".join("".join(sentence) for sentence in sentences)

@@ -1,7 +1,6 @@
 """Piper voices, with the noise that their graphs draw made an input, so that a seed reaches it."""
 
 import json
-import re
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +10,17 @@ from synth.data.columns import Columns
 from synth.data.digest import digest, file_sha256
 from synth.data.record import Model
 from synth.engine.draws import Draws
-from synth.errors import SynthError, unknown
-from synth.models.hub import NotOffered, fetch
+from synth.errors import SynthError
+from synth.models.hub import fetch
 from synth.models.onnx_session import onnx_session
 
 from .engine import FoundVoices, Pin, Spoken, Utterances, Voice, draw_speakers
+from .phonemes import espeak_name
+from .piper_catalogue import REPOSITORY, configuration, flaw, hub_pin, licence_of, obstacle
 from .piper_graph import NOISE_POOL, REACH, skip_lead_in, take_noise_as_input
+from .voice_licences import restriction
 
-REPOSITORY = "rhasspy/piper-voices"
-ENGLISH = ("en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high")
-"""All three were trained on public-domain recordings."""
-HUB_NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w+)-(x_low|low|medium|high)")
-SLOW_SHARE, MAX_SPEAKER_SHARE, DEFAULTS_PER_LANGUAGE = 0.35, 16, 3
+SLOW_SHARE, MAX_SPEAKER_SHARE = 0.35, 16
 LEAD_INS = (
     "the word is,",
     "and then she said,",
@@ -37,49 +35,26 @@ LEAD_IN_SHARE, FADE_IN_S = 0.8, 0.03
 """These voices garble a lone word, so most words end a sentence that is cut off."""
 
 
-def _catalogue() -> dict[str, Any]:
-    voices: dict[str, Any] = json.loads(fetch(REPOSITORY, "voices.json").path.read_bytes())
-    return voices
-
-
-def default_names(language: str) -> list[str]:
-    if language == "en":
-        return list(ENGLISH)
-    voices = [voice for voice in _catalogue().values() if voice["language"]["family"] == language]
-    if not voices:
-        raise SynthError(f"Piper has no voice for the language '{language}'.")
-    voices.sort(key=lambda voice: (voice["quality"] != "medium", -voice["num_speakers"], voice["key"]))
-    return [voice["key"] for voice in voices[:DEFAULTS_PER_LANGUAGE]]
-
-
 def find(name: str, language: str) -> FoundVoices:
     pin: Pin
     if name.lower().endswith(".onnx"):
         pin = {"name": Path(name).stem, "path": name, "revision": _local_revision(Path(name))}
-    elif parts := HUB_NAME.fullmatch(name):
-        file = f"{parts[2]}/{parts[1]}/{parts[3]}/{parts[4]}/{name}.onnx"
-        try:
-            pin = {"name": name, "file": file, "revision": fetch(REPOSITORY, f"{file}.json").revision}
-        except NotOffered as error:
-            if name not in _catalogue():
-                raise unknown("Piper voice", name, _catalogue()) from error
-            raise
     else:
-        raise SynthError(f"{unknown('Piper voice', name, _catalogue())} A local voice is a .onnx file.")
-    try:
-        config = json.loads(Path(f"{_model_file(pin)}.json").read_text(encoding="utf-8-sig"))
-        speakers, audio = int(config["num_speakers"]), config["audio"]
-        spoken = config.get("language", {}).get("family") or config["espeak"]["voice"].partition("-")[0]
-    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
-        raise SynthError(f"{name}.json is not the configuration of a Piper voice.") from error
-    if spoken != language:
-        raise SynthError(f"The voice {pin['name']} speaks '{spoken}', not '{language}'. Set --language.")
-    if config.get("phoneme_type") == "pinyin":
-        raise SynthError(f"The voice {pin['name']} needs a pinyin model that Synth does not download.")
-    licence = "public domain" if name in ENGLISH else "see the voice's model card"
-    share = min(speakers, MAX_SPEAKER_SHARE) * (SLOW_SHARE if audio.get("quality") == "high" else 1)
+        pin = hub_pin(name)
+    config, voice = configuration(pin), f"The voice {pin['name']}"
+    if config["spoken"] not in (language, espeak_name(language)):
+        raise SynthError(f"{voice} speaks '{config['spoken']}', not '{language}'. Set --language.")
+    if reason := obstacle(config):
+        raise SynthError(f"{voice} {reason}.")
+    licence, speakers = licence_of(pin), config["num_speakers"]
+    _model_file(pin)
+    pin |= {"speakers": speakers, "language": language}
+    if config["phoneme_type"] != "espeak":
+        pin["phoneme_type"] = config["phoneme_type"]
+    share = min(speakers, MAX_SPEAKER_SHARE) * (SLOW_SHARE if config["audio"].get("quality") == "high" else 1)
     model = Model(name=f"piper/{pin['name']}", revision=pin["revision"], licence=licence)
-    return FoundVoices(pin | {"speakers": speakers, "language": language}, [model], share)
+    notes = [f"{voice} {caveat}." for caveat in (flaw(pin["name"]), restriction(licence)) if caveat]
+    return FoundVoices(pin, [model], share, notes)
 
 
 def _local_revision(model: Path) -> str:
@@ -100,9 +75,14 @@ def _model_file(pin: Pin) -> Path:
 
 
 class Piper(Voice):
+    @property
+    def _reads_letters(self) -> bool:
+        """Such a voice knows neither capitals nor digits."""
+        return self.pin.get("phoneme_type") == "text"
+
     def draw(self, utterances: Utterances) -> Columns:
         draws = utterances.draws
-        led = draws.chance("led", LEAD_IN_SHARE)
+        led = draws.chance("led", 0 if self._reads_letters else LEAD_IN_SHARE)
         choices = LEAD_INS if self.pin["language"] == "en" else OTHER_LEAD_INS
         lead_ins = [
             choices[i] if is_led else None
@@ -117,6 +97,7 @@ class Piper(Voice):
 
     def speak(self, text: str, delivery: dict[str, Any], draws: Draws, device: str) -> Spoken:
         voice = self.once("model", device, self._load)
+        text = text.lower() if self._reads_letters else text
         before, phonemes = _phonemes(voice, delivery["lead_in"] or ""), _phonemes(voice, text)[:-1]
         ids, rate = voice.phonemes_to_ids(before + phonemes), voice.config.sample_rate
         scales = [

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field
 from synth.engine.options import COMMAS, ONE_OR_MANY, Role
 from synth.models.pins import ModelName
 from synth.models.recogniser import DEFAULT_MODEL
+from synth.models.whisper_recogniser import DEFAULT_WHISPER
 
 from .spellings import ways_to_say
 from .voice_selection import VoiceSelection
@@ -21,13 +22,13 @@ class SpeechOptions(VoiceSelection):
     negatives: Annotated[list[Phrase], COMMAS, Field(max_length=MAX_WORDS)] = []
     """Words and phrases of your own for `_unknown_`."""
     check: bool = True
-    """Reject speech in which a recogniser does not hear its text. Outside English it needs --recogniser."""
+    """Reject speech in which a recogniser does not hear its text."""
     recogniser: Annotated[ModelName | None, Role.PINNED] = None
-    """A CTC speech recogniser for the check: by default wav2vec2-base-960h, which knows only English."""
+    """A CTC or Whisper model for the check: by default wav2vec2-base-960h in English, else whisper-base."""
 
     def ways_to_say(self, words: list[str]) -> dict[str, list[str]]:
         return ways_to_say(words, self.spellings, self.language)
 
     def recogniser_name(self) -> str | None:
-        usual = DEFAULT_MODEL if self.language == "en" else None
+        usual = DEFAULT_MODEL if self.language == "en" else DEFAULT_WHISPER
         return self.recogniser or usual if self.check else None

@@ -1,7 +1,7 @@
 """The speech generator."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -18,7 +18,8 @@ from synth.engine.processes import current
 from synth.errors import SynthError
 from synth.models.pins import pin, pinned
 from synth.models.pretrained import Pretrained
-from synth.models.recogniser import RATE, Heard, Recogniser
+from synth.models.recogniser import RATE, Hearing, Recogniser, is_whisper
+from synth.models.whisper_recogniser import WhisperRecogniser, knows
 
 from . import checking
 from .accents import safe_accents
@@ -37,7 +38,7 @@ MOST_LENGTH_RATIO = 2.2
 """Speech that takes this many times its usual length has gone wrong."""
 SPEAKERS, ROUND = 64, 512
 """Each round of a label's utterances has its own speakers. A Kokoro speaker costs as much as three words."""
-TRIALS = 4
+TRIALS, MOST_WRITTEN_RATIO = 4, 1.5
 Tempo = Annotated[float, Field(ge=0.4, le=2.5)]
 
 
@@ -83,13 +84,24 @@ class Tts(SpeechOptions, Generator):
             prepared.values["negatives"] = self.other_texts([*dict.fromkeys([*self.words, *spellings])])
         elif self.negatives:
             raise SynthError("Negatives are spoken in the class _unknown_. Add it with --unknown.")
-        if name := self.recogniser_name():
-            pin(prepared, "recogniser", Pretrained.find(name))
+        if recogniser := self._find_recogniser(prepared):
+            pin(prepared, "recogniser", recogniser)
             self.restore(prepared)
             forms = {word: self._written_forms(word, texts) for word, texts in ways.items()}
             prepared.values["forms"] = forms
             prepared.notes += [f"The recogniser cannot check '{word}'." for word in forms if not forms[word]]
         return prepared
+
+    def _find_recogniser(self, prepared: Prepared) -> Pretrained | None:
+        found = Pretrained.find(name) if (name := self.recogniser_name()) else None
+        if not found or not is_whisper(found) or knows(found, self.language):
+            return found
+        if self.recogniser:
+            raise SynthError(f"{name} does not know the language '{self.language}'.")
+        prepared.notes.append(
+            f"Whisper does not know '{self.language}'. To check the speech, name a --recogniser."
+        )
+        return None
 
     def other_texts(self, keywords: list[str]) -> dict[str, list[str]]:
         """What `_unknown_` says, by kind. `keywords` has every spelling of each."""
@@ -105,11 +117,15 @@ class Tts(SpeechOptions, Generator):
                 self._speak(text, each, draws[i : i + 1], device)[0] for i, each in enumerate(deliveries)
             ]
             takes = [self._hear(wave, device) for wave in waves]
-            found = checking.written_forms([word] if has_phonemes(text) else [word, text], takes)
+            typed = [word] if has_phonemes(text) else [word, text]
+            found = checking.written_forms(typed, takes, partial(self._is_about_as_long, text))
             if not found:
                 return []
             forms += found
         return [*dict.fromkeys(forms)]
+
+    def _is_about_as_long(self, text: str, other: str) -> bool:
+        return usual_seconds(other, self.language) < MOST_WRITTEN_RATIO * usual_seconds(text, self.language)
 
     @cached_property
     def _voices(self) -> list[Voice]:
@@ -194,8 +210,11 @@ class Tts(SpeechOptions, Generator):
         )
         return wave, spoken.phonemes, fault
 
-    def _hear(self, wave: Array, device: str) -> Heard:
-        def load(device: str) -> Recogniser:
-            return Recogniser(pinned(self.prepared.values["recogniser"], Pretrained), device)
+    def _hear(self, wave: Array, device: str) -> Hearing:
+        def load(device: str) -> Recogniser | WhisperRecogniser:
+            found = pinned(self.prepared.values["recogniser"], Pretrained)
+            if is_whisper(found):
+                return WhisperRecogniser(found, device, self.language)
+            return Recogniser(found, device)
 
         return self.once("recogniser", device, load).hear(audio.resample(wave, self.sample_rate, RATE))

@@ -7,7 +7,7 @@ from synth.engine.generator import Prepared
 from synth.errors import SynthError
 from synth.models.speech_options import VoiceOptions
 
-from . import espeak, kokoro, kokoro_voices, neural, piper
+from . import espeak, kokoro, kokoro_voices, neural, piper, piper_catalogue
 from .engine import FoundVoices, Voice
 
 ENGINES: dict[str, type[Voice]] = {
@@ -37,7 +37,13 @@ class VoiceSelection(VoiceOptions):
         prepared, errors = Prepared({"voices": []}, notes=[f"Language: {self.language}"]), []
         for engine in (engine for engine in ENGINES if engine in engines):
             found: list[FoundVoices] = []
-            for name, find in self._candidates(engine).items():
+            try:
+                candidates = self._candidates(engine)
+            except SynthError as error:
+                candidates = {}
+                errors.append(error)
+                prepared.notes.append(f"Going on without {engine}. {error}")
+            for name, find in candidates.items():
                 try:
                     found.append(find())
                 except SynthError as error:
@@ -48,16 +54,19 @@ class VoiceSelection(VoiceOptions):
             if self.engines and not found:
                 raise errors[-1]
             for voice in found:
+                if phonemes and "phoneme_type" in voice.pin:
+                    raise SynthError(f"The voice {voice.pin['name']} cannot speak IPA. Give a spelling.")
                 share = SHARES[engine] * voice.share / sum(other.share for other in found)
                 prepared.values["voices"].append({"engine": engine, "share": share, "pin": voice.pin})
                 prepared.models += voice.models
+                prepared.notes += voice.notes
         if not prepared.models:
             raise errors[0]
         return prepared
 
     def _candidates(self, engine: str) -> dict[str, Callable[[], FoundVoices]]:
         if engine == "piper":
-            names = self.voices or piper.default_names(self.language)
+            names = self.voices or piper_catalogue.default_names(self.language)
             return {name: partial(piper.find, name, self.language) for name in names}
         if engine == "kokoro":
             return {"Kokoro": partial(kokoro_voices.find, self.kokoro_voices, self.language)}

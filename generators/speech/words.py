@@ -3,6 +3,7 @@
 import unicodedata
 from typing import Annotated
 
+import regex
 from pydantic import AfterValidator, Field
 
 from synth.data.labels import SILENCE, UNKNOWN
@@ -10,9 +11,11 @@ from synth.data.words import plain
 from synth.engine.options import ONE_OR_MANY
 from synth.errors import SynthError
 
-from .phonemes import has_phonemes, pronunciation
+from .phonemes import extra_reader, has_phonemes, how_to_install, pronunciation
 
 MAX_LETTERS, MAX_WORDS = 200, 1000
+MISREAD = {"ja": regex.compile(r"\p{Han}"), "th": regex.compile(r"\p{Thai}")}
+"""Writing that eSpeak turns into other words."""
 
 
 def tidy_text(typed: str) -> str:
@@ -48,6 +51,8 @@ def check_pronounceable(ways: dict[str, list[str]], language: str) -> None:
         foreign = [c for c in text if c.isalpha() and "LATIN" not in unicodedata.name(c, "")]
         if language == "en" and foreign and not has_phonemes(text):
             raise SynthError(f"'{text}' is not written in Latin letters. Name its language with --language.")
+        if language in MISREAD and MISREAD[language].search(text) and not extra_reader(language):
+            raise SynthError(f"Reading '{text}' needs more libraries: {how_to_install(language)}.")
         sound = pronunciation(text, language)
         if not sound:
             raise SynthError(f"'{text}' cannot be pronounced in the language '{language}'.")

@@ -1,7 +1,9 @@
 """Speech recognition by a CTC model, which can score any text: an invented word too."""
 
 import json
+import math
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -17,6 +19,24 @@ RATE, GAP = 16_000, "|"
 UNSPOKEN = "'\u200c\u200d"
 MARGIN, STEP = RATE // 10, RATE // 8
 """Clips are padded to a few lengths, since the CPU's kernels are compiled for each."""
+LOWEST_SCORE = -12.0
+"""The lowest score for a text of one letter. It rises with the root of the length, as a long phrase would
+otherwise hide a wrong word. About 2% of real people's words fall below it."""
+
+
+class Hearing(Protocol):
+    """What a recogniser made of one clip."""
+
+    @property
+    def transcript(self) -> str: ...
+
+    def score(self, text: str) -> float:
+        """Log-odds, a letter, of the text against the best transcript. 0 is a perfect match."""
+
+    def doubt(self, text: str) -> float:
+        """How well the text fits, as a share of the way from perfect (0) to doubtful (1)."""
+
+    def can_spell(self, text: str) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -35,8 +55,10 @@ class Heard:
         return " ".join(said.replace(GAP, " ").split())
 
     def score(self, text: str) -> float:
-        """Log-odds, a letter, of the text against the best transcript. 0 is a perfect match."""
         return self._aligned(text, anywhere=False)
+
+    def doubt(self, text: str) -> float:
+        return self.score(text) * math.sqrt(len(letters_of(text))) / LOWEST_SCORE
 
     def score_within(self, text: str) -> float:
         """Like `score`, with any speech before and after the text."""
@@ -75,8 +97,17 @@ def _folded(symbols: dict[str, int]) -> dict[str, int]:
     return {fold(symbol): symbols.get(fold(symbol), number) for symbol, number in symbols.items()}
 
 
+def is_whisper(pretrained: Pretrained) -> bool:
+    with pretrained.loading():
+        return bool(
+            json.loads((pretrained.folder / "config.json").read_bytes()).get("model_type") == "whisper"
+        )
+
+
 class Recogniser:
     def __init__(self, pretrained: Pretrained, device: str) -> None:
+        if is_whisper(pretrained):
+            raise SynthError("Whisper cannot search recordings for a keyword. Name a CTC speech recogniser.")
         self.network, missing = pretrained.network(device, "AutoModelForCTC")
         vocabulary = pretrained.folder / "vocab.json"
         if any("lm_head" in name for name in missing) or not vocabulary.is_file():

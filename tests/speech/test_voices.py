@@ -100,7 +100,7 @@ def test_spellings_are_spoken_and_checked_by_ear(tmp_path, monkeypatch):
 
 @pytest.mark.skipif(not shutil.which("espeak-ng"), reason="espeak-ng is not installed")
 def test_espeak_replays_in_any_language(tmp_path):
-    options = {"engines": ["espeak"], "language": "de", "unknown": True}
+    options = {"engines": ["espeak"], "language": "de", "unknown": True, "check": False}
     made = synth.generate("tts", words=["hallo", "--help"], count=45, out=tmp_path / "out", **options)
     assert all(voice.startswith("espeak:de+") for voice in made.table["voice"].to_pylist())
     assert synth.verify(made, sample=45)["identical"] == 45

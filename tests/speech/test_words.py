@@ -141,3 +141,14 @@ def test_the_check_scores_the_text_and_demands_no_exact_transcript():
     assert fault(hearing("relax"), "_unknown_", "relax", forms) is None
     assert written_forms(["xiaomi"], [hearing("show me")] * 3) == ["xiaomi", "show me"]
     assert written_forms(["7"], [*map(hearing, ("seven", "umbrella", "kick", "zoo"))]) == []
+
+
+def test_a_negative_is_rejected_if_a_part_of_it_is_heard_as_the_keyword():
+    forms, heard = {"stop": ["stop"]}, hearing("open the stop and then the window")
+    assert "a part of it" in fault(heard, "_unknown_", "open the cabin and then the window", forms)
+    assert fault(hearing("open the stopper now"), "_unknown_", "open the stopper now", forms) is None
+
+
+def test_a_sentence_that_a_recogniser_makes_up_never_stands_for_the_keyword():
+    takes = [hearing("thank you for watching")] * 4
+    assert written_forms(["hallo"], takes, lambda heard: len(heard) < 10) == []

@@ -6,7 +6,11 @@ from samples import write_audio
 
 import synth
 from synth import SynthError
+from synth.data.columns import with_columns
+from synth.engine.generator import Batch
+from synth.engine.replay import generator_of
 from synth.generators.speech.decoys import holds_keyword
+from synth.generators.speech.piper import Piper
 from synth.spotting import trained_on
 
 VOICE = {"engines": ["piper"], "voices": ["en_US-ljspeech-medium"], "check": False}
@@ -51,6 +55,19 @@ def test_the_keyword_is_rejected_by_ear_and_the_rest_gets_neighbours(tmp_path):
     texts = decoys.record.prepared["negatives"]["near"]
     assert texts[0] == kept[0]["text"] and len(texts) > 1
     assert all(row["label"] == "_unknown_" and row["text"] in texts for row in decoys.table.to_pylist())
+
+
+def test_decoys_are_checked_and_no_accent_makes_the_keyword_of_one(tmp_path, monkeypatch):
+    (tmp_path / "said.csv").write_text("text\nthe big ship sails\nopen the window now\n")
+    options = VOICE | {"check": True, "words": "sheep", "near": tmp_path / "said.csv"}
+    decoys = synth.generate("decoys", count=3, out=tmp_path / "decoys", **options)
+    texts, accents = decoys.record.prepared["negatives"]["near"], decoys.record.prepared["accents"]
+    assert "romance" in accents and "open the window now" in texts and "the big ship sails" not in texts
+    speak = Piper.speak
+    monkeypatch.setattr(Piper, "speak", lambda voice, text, *rest: speak(voice, "open the sheep now.", *rest))
+    rows = with_columns(decoys.table, {"text": ["open the window now"] * 3})
+    slips = generator_of(decoys).render(Batch(rows, None, "cpu"))
+    assert "misheard: a part of it sounds like a keyword" in [slip.rejected for slip in slips]
 
 
 @pytest.mark.parametrize(
