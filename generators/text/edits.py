@@ -1,13 +1,14 @@
 """Word swaps, deletions and insertions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
 from typing import Annotated, Literal
 
 import pyarrow as pa
 from pydantic import Field
 
 from synth.data.columns import Columns
-from synth.data.words import HAS_UNSPACED, fold, spans, split, word_pattern
+from synth.data.words import HAS_UNSPACED, fold, split, word_pattern, words_and_gaps
 from synth.engine.draws import Draws
 from synth.engine.generator import Batch
 from synth.engine.options import COMMAS
@@ -16,7 +17,7 @@ from .rewriter import NEGATIONS, OTHER_NEGATIONS, Rewriter, is_protected
 
 WORD = word_pattern("'’-\u2010\u2011·׳״", also_letters="_")
 """Compounds and names such as `snake_case` move as one."""
-MAX_EDITS = 32
+MAX_EDITS, CACHED_WORDS = 32, 1 << 16
 EDIT = pa.list_(pa.struct({"operation": pa.string(), "word": pa.int32(), "other": pa.int32()}))
 
 
@@ -28,21 +29,28 @@ class WordChoice(Rewriter):
     keep: Annotated[list[str], COMMAS] = NEGATIONS
     """Words that are never changed. Nor are numbers."""
 
+    @cached_property
+    def _stays(self) -> Callable[[str], bool]:
+        keep = [fold(word) for word in self.keep]
+
+        @lru_cache(CACHED_WORDS)
+        def stays(word: str) -> bool:
+            return is_protected(word, keep) or ("not" in keep and fold(word) in OTHER_NEGATIONS)
+
+        return stays
+
     def chosen_words(self, draws: Draws, texts: list[str]) -> list[list[tuple[int, int]]]:
         """For each text, the numbers of the words to change, each with that of another word."""
-        keep, chosen = [fold(word) for word in self.keep], []
-        for text, picks in zip(texts, draws.uniform("words", shape=(MAX_EDITS, 2)).tolist(), strict=True):
-            words = split(text, WORD)
-            free = [number for number, word in enumerate(words) if not _stays(word, keep)]
+        stays, chosen = self._stays, []
+        sentences = [split(text, WORD) for text in texts]
+        most = min(MAX_EDITS, max(1, round(self.share * max(map(len, sentences), default=0))))
+        for words, picks in zip(sentences, draws.uniform("words", shape=(most, 2)).tolist(), strict=True):
+            free = [number for number, word in enumerate(words) if not stays(word)]
             left, pairs = list(free), []
             for pick, other in picks[: min(len(free), max(1, round(self.share * len(words))))]:
                 pairs.append((left.pop(int(pick * len(left))), free[int(other * len(free))]))
             chosen.append(pairs)
         return chosen
-
-
-def _stays(word: str, keep: list[str]) -> bool:
-    return is_protected(word, keep) or ("not" in keep and fold(word) in OTHER_NEGATIONS)
 
 
 class Edits(WordChoice):
@@ -72,7 +80,7 @@ class Edits(WordChoice):
     def rewrite(self, batch: Batch, texts: list[str]) -> Sequence[str]:
         results = []
         for text, edits in zip(texts, batch.rows["edits"].to_pylist(), strict=True):
-            originals = split(text, WORD)
+            originals, gaps = words_and_gaps(text, WORD)
             words = list(originals)
             for edit in edits:
                 word, other = edit["word"], edit["other"]
@@ -85,14 +93,17 @@ class Edits(WordChoice):
                     words[word] = f"{originals[other]}{space}{words[word]}".strip()
                 else:
                     words[word] = ""
-            results.append(with_words(text, words))
+            results.append(_joined(words, gaps))
         return results
 
 
 def with_words(text: str, words: list[str]) -> str:
     """The text with its words replaced, in order. An empty word takes a space with it."""
-    edges = [0, *(edge for span in spans(text, WORD) for edge in span), len(text)]
-    new, *gaps = (text[start:stop] for start, stop in zip(edges[::2], edges[1::2], strict=True))
+    return _joined(words, words_and_gaps(text, WORD)[1])
+
+
+def _joined(words: list[str], around: list[str]) -> str:
+    new, *gaps = around
     for word, gap in zip(words, gaps, strict=True):
         if word:
             new += word + gap

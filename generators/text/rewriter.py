@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from synth.data.media import Media
+from synth.data.parts import PLACE
 from synth.data.rows import Rows
 from synth.data.words import fold, plain
 from synth.engine.generator import Augmenter, Batch, Rendered
@@ -17,6 +18,7 @@ NOT_IN_OTHER_LANGUAGES = """
     不 不是 不会 不要 不能 没 没有 沒 沒有 ない なか せん
 """
 OTHER_NEGATIONS = frozenset(NOT_IN_OTHER_LANGUAGES.split())
+NOT_ALPHANUMERIC = bytes(code for code in range(128) if not chr(code).isalnum())
 
 
 def _is_among(word: str, words: Sequence[str]) -> bool:
@@ -55,7 +57,7 @@ class Rewriter(Augmenter):
         """Each row's new text, or its rejection."""
 
     def render(self, batch: Batch) -> Sequence[Rendered]:
-        parents = self.source.samples(batch.parents())
+        parents = self.source.samples(batch.parents(names=["text", "extension", "width", "height", *PLACE]))
         results = []
         for parent, text in zip(
             parents, self.rewrite(batch, [p["text"] or "" for p in parents]), strict=True
@@ -64,7 +66,7 @@ class Rewriter(Augmenter):
                 results.append(text)
                 continue
             fault = "empty" if not any(c.isalnum() for c in text) else None
-            if _letters(text) == _letters(parent["text"] or ""):
+            if _same_letters(text, parent["text"] or ""):
                 fault = fault or "unchanged"
             size = {side: parent.row.get(side) for side in ("width", "height")}
             image = Media(parent.data, parent["extension"], size) if parent.data else None
@@ -72,5 +74,12 @@ class Rewriter(Augmenter):
         return results
 
 
-def _letters(text: str) -> str:
-    return plain(text).replace(" ", "")
+def _same_letters(first: str, second: str) -> bool:
+    """Most ASCII texts are told apart without being split into words."""
+    if first.isascii() and second.isascii() and _ascii_letters(first) != _ascii_letters(second):
+        return False
+    return plain(first).replace(" ", "") == plain(second).replace(" ", "")
+
+
+def _ascii_letters(text: str) -> bytes:
+    return text.encode().lower().translate(None, NOT_ALPHANUMERIC)

@@ -85,9 +85,8 @@ class Dataset:
     @cached_property
     def stored_rows(self) -> Rows:
         """Kept and rejected rows, as a lazy table. The column `rejected` holds the reason, or null."""
-        rows: Rows = StoredRows(self.path, self.record.parts)
-        if self.record.columns:
-            rows = DeltaRows(rows, self.record.columns, [each.rows for each in self.inputs])
+        parts, columns = StoredRows(self.path, self.record.parts), self.record.columns
+        rows = DeltaRows(parts, columns, [each.rows for each in self.inputs]) if columns else parts
         if len(rows) != self.record.rows + self.record.rejected:
             raise damaged_record(self.path)
         return rows

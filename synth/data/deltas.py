@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from synth.data.columns import Array, choose, codes, concatenate, same_cells, to_numpy
 from synth.data.parts import add_rows
 from synth.data.rows import Rows
+from synth.data.shards import StoredRows
 from synth.data.storage import Location
 
 POSITION, CLEARED = "__position", "__cleared"
@@ -37,9 +38,9 @@ class DeltaRows(Rows):
         inputs: The kept rows of each input.
     """
 
-    def __init__(self, stored: Rows, columns: str, inputs: Sequence[Rows]) -> None:
+    def __init__(self, stored: StoredRows, columns: str, inputs: Sequence[Rows]) -> None:
         schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(columns)))
-        self._stored, self._base = stored, _inherited(inputs, schema)
+        self._stored, self._base = stored.select(stored.written), _inherited(inputs, schema)
         super().__init__(schema, len(stored), self._base.row_bytes + stored.row_bytes)
 
     def _read(self, positions: Array, names: list[str]) -> pa.Table:

@@ -119,7 +119,7 @@ def local_pack(folder: Location, pack: str) -> Path:
 def opened_rows(file: Path) -> Iterator[pq.ParquetFile]:
     """A page that fails its checksum, like any other damage, is a `Damaged` error."""
     try:
-        with pq.ParquetFile(file, page_checksum_verification=True) as opened:
+        with pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False) as opened:
             yield opened
     except FileNotFoundError as error:
         raise broken(file, "missing") from error

@@ -26,6 +26,7 @@ class Rows(ABC):
 
     def __init__(self, schema: pa.Schema, count: int, row_bytes: float) -> None:
         self.schema, self._count, self.row_bytes = schema, count, row_bytes
+        self._names = dict.fromkeys(schema.names)
 
     @abstractmethod
     def _read(self, positions: Array, names: list[str]) -> pa.Table:
@@ -45,7 +46,7 @@ class Rows(ABC):
 
     @property
     def column_names(self) -> list[str]:
-        return list(self.schema.names)
+        return list(self._names)
 
     @property
     def batch_rows(self) -> int:
@@ -53,7 +54,7 @@ class Rows(ABC):
 
     def take(self, positions: Array | Sequence[int], names: Names = None) -> pa.Table:
         """These rows, with all the columns, or with those of `names` that the table has."""
-        names = self.column_names if names is None else [name for name in names if name in self.schema.names]
+        names = self.column_names if names is None else [name for name in names if name in self._names]
         if not len(positions):
             return self.schema.empty_table().select(names)
         return self._read(np.asarray(positions), names or self.column_names[:1]).select(names)
@@ -121,7 +122,7 @@ class Rows(ABC):
 
     def select(self, names: Iterable[str]) -> "Rows":
         """With those of the columns that the table has."""
-        fields = [self.schema.field(name) for name in names if name in self.schema.names]
+        fields = [self.schema.field(name) for name in names if name in self._names]
         return _Extended(self, {}, pa.schema(fields))
 
     def with_columns(self, columns: Mapping[str, Any]) -> "Rows":

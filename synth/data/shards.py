@@ -1,6 +1,7 @@
 """A dataset's Parquet parts as one lazy table, with the shards that were last read kept in memory."""
 
 import os
+import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Mapping
@@ -19,8 +20,10 @@ from synth.parallel import thread_map
 
 CACHE_BYTES = 192 << 20
 """Of decoded columns, for all the datasets of a process together."""
-WHOLE_SHARD_BYTES = 4 << 20
-"""A small dataset's columns are all decoded at once, since opening its many parts costs more than that."""
+WHOLE_SHARD_BYTES, MANY_GROUPS = 4 << 20, 32
+"""All columns of a small dataset, or of small parts, are decoded at once: opening the parts costs more."""
+THREADED_BYTES = 8 << 20
+"""For a smaller row group, Arrow's threads double the work."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class _RowGroup:
     number: int
     rows: int
     bytes: int
+    columns: frozenset[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +87,8 @@ class StoredRows(Rows):
             schemas += [schema] * (not schema.equals(schemas[-1]))
             groups += own
         self._shards = _cut(groups)
+        self.written = frozenset[str]().union(*{group.columns for group in groups})
+        """The columns that some part has."""
         *starts, count = np.cumsum([0, *(sum(group.rows for group in s.groups) for s in self._shards)])
         self._starts, self._bytes = np.array(starts), sum(group.bytes for group in groups)
         schema = pa.unify_schemas(schemas, promote_options="permissive").remove_metadata()
@@ -95,7 +101,8 @@ class StoredRows(Rows):
         shard = self._shards[number]
         columns = _cache.get(shard)
         if any(name not in columns for name in names):
-            wanted = self.column_names if self._bytes <= WHOLE_SHARD_BYTES else names
+            is_small = self._bytes <= WHOLE_SHARD_BYTES or len(shard.groups) > MANY_GROUPS
+            wanted = [*self.written.union(names)] if is_small else names
             decoded = self._decode(shard, [name for name in wanted if name not in columns])
             _cache.add(shard, decoded)
             columns |= decoded
@@ -103,10 +110,13 @@ class StoredRows(Rows):
 
     def _decode(self, shard: _Shard, names: list[str]) -> dict[str, pa.Array]:
         tables = []
-        for path, groups in groupby(shard.groups, lambda group: group.file):
-            with opened_rows(path) as file:
-                present = [name for name in names if name in file.schema_arrow.names]
-                table = file.read_row_groups([group.number for group in groups], present)
+        for path, run in groupby(shard.groups, lambda group: group.file):
+            groups = [*run]
+            table = pa.table([pa.nulls(sum(group.rows for group in groups))], [""])
+            if present := [name for name in names if name in groups[0].columns]:
+                with opened_rows(path) as file:
+                    is_large = groups[0].bytes > THREADED_BYTES
+                    table = file.read_row_groups([group.number for group in groups], present, is_large)
             tables.append(conformed(table, self.schema, names))
         joined = pa.concat_tables(tables)
         return {name: joined[name].combine_chunks() for name in names}
@@ -116,8 +126,10 @@ def _describe(folder: Location, part: str, sha256: str | None) -> tuple[pa.Schem
     path = fetch_rows(folder, part, sha256)[0]
     with opened_rows(path) as file:
         groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
-        described = [_RowGroup(path, n, g.num_rows, g.total_byte_size) for n, g in enumerate(groups)]
-        return file.schema_arrow, [group for group in described if group.rows]
+        schema = file.schema_arrow
+        names = frozenset(map(sys.intern, schema.names))
+        described = [_RowGroup(path, n, g.num_rows, g.total_byte_size, names) for n, g in enumerate(groups)]
+        return schema, [group for group in described if group.rows]
 
 
 def _cut(groups: list[_RowGroup]) -> list[_Shard]:

@@ -1,5 +1,6 @@
 """What a word is, and when two spellings are the same word, in any script."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from itertools import accumulate, pairwise
@@ -26,13 +27,24 @@ DOTLESS_I = ("tr", "az")
 """Languages in which I is the capital of ı."""
 
 Pattern = regex.Pattern[str]
+_for_ascii: dict[Pattern, re.Pattern[str]] = {}
+"""Python's own engine is several times faster, and keeps the interpreter's lock."""
 
 
 def word_pattern(links: str = "", also_letters: str = "") -> Pattern:
     """Letters and digits with their marks. One of `links` between two such runs makes them one word."""
-    letter = rf"\p{{L}}\p{{N}}{also_letters}"
-    run = f"[{letter}][{letter}{ATTACHED}]*"
-    return regex.compile(f"{run}(?:[{regex.escape(links)}]{run})*" if links else run)
+
+    def written(letter: str, attached: str) -> str:
+        run = f"[{letter}{also_letters}][{letter}{also_letters}{attached}]*"
+        return f"{run}(?:[{re.escape(links)}]{run})*" if links else run
+
+    pattern = regex.compile(written(r"\p{L}\p{N}", ATTACHED))
+    _for_ascii[pattern] = re.compile(written("A-Za-z0-9", ""))
+    return pattern
+
+
+def _for(text: str, pattern: Pattern) -> Pattern | re.Pattern[str]:
+    return _for_ascii.get(pattern, pattern) if text.isascii() else pattern
 
 
 WORD = word_pattern("'")
@@ -60,13 +72,14 @@ def _compatible(found: regex.Match[str]) -> str:
 
 def plain(text: str, language: str | None = None) -> str:
     """The form in which `Hey_Computer!` and `hey computer` are one phrase."""
-    return " ".join(WORD.findall(fold(text, language)))
+    text = fold(text, language)
+    return " ".join(_for(text, WORD).findall(text))
 
 
 def spans(text: str, pattern: Pattern = WORD) -> list[tuple[int, int]]:
     """Where each word starts and stops."""
     if text.isascii() or not HAS_UNSPACED.search(text):
-        return [found.span() for found in pattern.finditer(text)]
+        return [found.span() for found in _for(text, pattern).finditer(text)]
     places: list[tuple[int, int]] = []
     for found in pattern.finditer(text):
         places += pairwise(accumulate(map(len, _segmented(found[0])), initial=found.start()))
@@ -76,8 +89,17 @@ def spans(text: str, pattern: Pattern = WORD) -> list[tuple[int, int]]:
 def split(text: str, pattern: Pattern = WORD) -> list[str]:
     """The words as they are written."""
     if text.isascii():
-        return pattern.findall(text)
+        return _for(text, pattern).findall(text)
     return [text[start:stop] for start, stop in spans(text, pattern)]
+
+
+def words_and_gaps(text: str, pattern: Pattern = WORD) -> tuple[list[str], list[str]]:
+    """The words as they are written, and what lies before, between and after them."""
+    if text.isascii():
+        return _for(text, pattern).findall(text), _for(text, pattern).split(text)
+    edges = [0, *(edge for span in spans(text, pattern) for edge in span), len(text)]
+    pieces = [text[start:stop] for start, stop in pairwise(edges)]
+    return pieces[1::2], pieces[::2]
 
 
 def _segmented(letters: str) -> Iterator[str]:

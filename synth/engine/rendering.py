@@ -12,7 +12,7 @@ from synth import progress
 from synth.data.columns import Array, among, concatenate, from_rows, to_numpy, with_columns
 from synth.data.dataset import Dataset
 from synth.data.media import Media
-from synth.data.parts import PartWriter
+from synth.data.parts import PLACE, PartWriter
 from synth.data.storage import Location
 from synth.engine.executor import Advance
 from synth.engine.planning import Planner
@@ -40,14 +40,16 @@ class Batch:
     def __getitem__(self, column: str) -> Array:
         return to_numpy(self.rows[column])
 
-    def parents(self, which: int = 0) -> pa.Table:
-        """Each row's first parent, or its second, and so on."""
+    def parents(self, which: int = 0, names: Sequence[str] | None = None) -> pa.Table:
+        """Each row's first parent, or its second, and so on, with all their columns or with some."""
         assert self.source is not None
-        return self.source.rows.take(self.source.positions(pc.list_element(self.rows["parents"], which)))
+        return self.source.rows.take(
+            self.source.positions(pc.list_element(self.rows["parents"], which)), names
+        )
 
     def parent_media(self, which: int = 0) -> list[bytes]:
         assert self.source is not None
-        return self.source.read(self.parents(which))
+        return self.source.read(self.parents(which, PLACE))
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ class EarlierRows:
         names = self._planner.inherited_of([*dict.fromkeys([*new.column_names, *old.column_names])])
         before, after = old.take(np.maximum(places, 0), names), new.take(new.find(firsts), names)
         valid, columns = places >= 0, {}
-        for name in (name for name in names if name not in self._drawn):
+        for name in (name for name in names if name not in self._drawn) if before != after else ():
             inherited = same_cells(column_of(stored, name), column_of(before, name))
             changed = ~same_cells(column_of(before, name), column_of(after, name))
             valid &= ~changed | (inherited & (not self._planner.generator.reads_other_columns))

@@ -88,7 +88,7 @@ class Spill:
         return pickle.loads(data)
 
 
-class _Spilled:
+class _SpilledColumn:
     def __init__(self, batch: Batch, spill: Spill) -> None:
         self.size, self._spill = size_of(batch), spill
         self._columns = {name: spill.keep(cells) for name, cells in batch.items()}
@@ -135,7 +135,7 @@ class _Held:
 class CellTable:
     """Columns that are read as streams, and changed in place. A cell that a row lacks reads as None."""
 
-    def __init__(self, pieces: Iterable[_Held | _Spilled]) -> None:
+    def __init__(self, pieces: Iterable[_Held | _SpilledColumn]) -> None:
         self._pieces = [*pieces]
         *self._starts, self.size = accumulate((piece.size for piece in self._pieces), initial=0)
 
@@ -146,7 +146,7 @@ class CellTable:
 
     @classmethod
     def spilled(cls, batches: Iterable[Batch], spill: Spill) -> "CellTable":
-        return cls(_Spilled(batch, spill) for batch in batches if size_of(batch))
+        return cls(_SpilledColumn(batch, spill) for batch in batches if size_of(batch))
 
     @property
     def headings(self) -> list[str]:

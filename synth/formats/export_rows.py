@@ -130,6 +130,10 @@ class ExportRows:
     def batches(self, rows: Rows, one_format: bool = False) -> Iterator[Batch]:
         """Described rows with their media. With `one_format`, all are PNG or WAV."""
         for table in rows.batches():
+            if self.kind == "text":
+                yield self.described(table), [None] * len(table)
+                self.advance(len(table))
+                continue
             for start, stop in _runs(Rows.of(table), BATCH_BYTES):
                 for first in range(start, stop, BATCH_ROWS):
                     batch = table[first : min(first + BATCH_ROWS, stop)]
@@ -162,13 +166,16 @@ class ExportRows:
 def to_json(value: Any) -> str:
     """Strict JSON: NaN becomes null, bytes become hex, and dates become text."""
     try:
-        return json.dumps(value, allow_nan=False, default=_as_text)
+        return _STRICT_JSON.encode(value)
     except ValueError:
         return json.dumps(json.loads(json.dumps(value, default=_as_text), parse_constant=lambda _: None))
 
 
 def _as_text(value: Any) -> str:
     return value.hex() if isinstance(value, bytes) else str(value)
+
+
+_STRICT_JSON = json.JSONEncoder(allow_nan=False, check_circular=False, default=_as_text)
 
 
 def _runs(rows: Rows, size: int) -> Iterable[tuple[int, int]]:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from synth.data.media import Media
 from synth.formats.export_rows import ExportLayout, ExportRows
 
 FILE = pa.struct({"bytes": pa.binary(), "path": pa.string()})
@@ -31,11 +32,14 @@ def write_parquet(export: ExportRows, folder: Path) -> ExportLayout:
                 folder / name, schema, write_page_index=True, write_page_checksum=True
             ) as writer:
                 for batch, media in export.batches(shard):
-                    cells = [
-                        file and {"bytes": file.data, "path": f"{sample_id}.{file.extension}"}
-                        for sample_id, file in zip(batch["id"].to_pylist(), media, strict=True)
-                    ]
                     writer.write_table(
-                        batch if kind == "text" else batch.add_column(0, kind, pa.array(cells, FILE))
+                        batch if kind == "text" else batch.add_column(0, kind, _files(batch, media))
                     )
     return ExportLayout("parquet", described, {split: f"data/{split}-*.parquet" for split in files}, files)
+
+
+def _files(rows: pa.Table, media: list[Media | None]) -> pa.Array:
+    named = zip(rows["id"].to_pylist(), media, strict=True)
+    return pa.array(
+        [file and {"bytes": file.data, "path": f"{name}.{file.extension}"} for name, file in named], FILE
+    )
