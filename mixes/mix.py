@@ -9,7 +9,9 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 
 from synth.curate.corrections import Corrections
 from synth.data.columns import Array, to_numpy
+from synth.data.condition import NOT_SELECTED, Condition
 from synth.data.dataset import Dataset
+from synth.data.digest import digest
 from synth.data.keys import KeySet, hash_keys
 from synth.data.labels import with_one_spelling
 from synth.data.leakage import leaking
@@ -31,6 +33,7 @@ class Mix(Selector):
     """Combine real and generated rows at a chosen share. A row's own origin says which it is."""
 
     name = "mix"
+    applies_where = True
 
     real: Inputs = []
     """Datasets of real rows. Their held-out rows come along."""
@@ -71,6 +74,10 @@ class Mix(Selector):
     def advice(self, out: Location) -> list[str]:
         return [f"synth validate {shlex.quote(str(out))}"]
 
+    def job(self) -> str:
+        """The condition is asked of the rows once they are corrected, so it is no part of the inputs."""
+        return digest(super().job(), self.where) if self.where else super().job()
+
     def is_current(self, latest: Record, earlier: Dataset | None) -> bool:
         """A mix of format 1 has no corrections applied."""
         return latest.synth_format > 1 and super().is_current(latest, earlier)
@@ -85,6 +92,10 @@ class Mix(Selector):
         corrections = Corrections(self.synthetic, [*self.real, *self.test])
         tables = [*map(corrections.applied, [*self.real, *self.synthetic, *self.test], tables)]
         tables, notes = with_one_spelling(tables)
+        if self.where:
+            masks = Condition(self.where).masks(tables)
+            tables = [rows.reject(~mask, NOT_SELECTED) for rows, mask in zip(tables, masks, strict=True)]
+            notes.append(f"Only the rows where {self.where}.")
         notes += [note for _, remarks in generated for note in remarks] + corrections.notes
         rows = _stack(tables)
         numbers = [*range(len(self.synthetic), len(tables) - len(self.test)), *range(len(self.synthetic))]

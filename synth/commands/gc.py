@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from rich.filesize import decimal
 
+from synth.curate.selection.sheet import FOLDER
 from synth.data.cache_entries import cache_entries, cache_limit, evict, files_below, sizes_below
 from synth.data.garbage import WORK, delete, files_in, unneeded_files
 from synth.data.leases import Leases
@@ -87,6 +88,9 @@ class Gc(Measure):
 
 def _check(path: Location) -> None:
     if is_result(path):
+        numbered = NUMBERED.fullmatch(path.name)
+        if numbered and not is_result(path.parent / numbered["name"]):
+            raise SynthError(f"{path} is not an earlier version of anything, so `synth gc` leaves it.")
         return
     dataset = open_stored(path)
     if dataset.suffix and dataset.record.version == all_versions(dataset.path)[-1].record.version:
@@ -133,7 +137,13 @@ def _old_stages(folder: Location, notes: list[str]) -> list[Location]:
     files = [file for file in files_in(folder / WORK) if file.name != ".lock"]
     for stage in stage_folders(folder):
         if stage.name in current:
-            files += _old_versions(stage, None, notes) if latest_record(stage) else []
+            files += (
+                [*_old_versions(stage, None, notes), *_old_stages(stage, notes)]
+                if latest_record(stage)
+                else []
+            )
+        elif any(stage.glob(f"{FOLDER}*")):
+            notes.append(f"{stage} has a labelling sheet, which may hold answers, and stays.")
         elif leases.on(stage):
             notes.append(f"{stage} is being read, and stays.")
         else:

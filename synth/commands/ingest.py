@@ -36,7 +36,7 @@ from synth.data.record import (
 from synth.data.rows import Rows
 from synth.data.shards import StoredRows
 from synth.data.storage import Location
-from synth.data.tombstones import tombstone, tombstones_in
+from synth.data.tombstones import is_forgotten
 from synth.engine.cached import cached
 from synth.engine.claim import claimed
 from synth.engine.executor import Advance, cut, missing_parts, write_parts
@@ -161,7 +161,7 @@ class Ingest(Stage):
                 return Dataset(folder)
             earlier, prepared = run.earlier_or(latest), self._prepared | {GROUPED_BY: self.listing.grouped_by}
             record = self.new_record("ingest", prepared=prepared, summary=summary)
-            record.forgotten = sorted(tombstones_in([earlier]))
+            record.forgotten = sorted(run.tombstones(latest))
             processes.on_main(lambda: begin(folder, record))
             self._write(run, record, earlier)
         return Dataset(folder)
@@ -180,7 +180,9 @@ class Ingest(Stage):
                     for each in media:
                         if forgotten:
                             contents.append(each if isinstance(each, dict) else stored_as(each))
-                            each = None if contents[-1].get("sha256", "")[:ID_LENGTH] in forgotten else each
+                            each = (
+                                None if (contents[-1].get("sha256") or "")[:ID_LENGTH] in forgotten else each
+                            )
                         writer.add(each)
                     advance(len(media))
 
@@ -240,7 +242,7 @@ class Ingest(Stage):
 
 def _not_forgotten(rows: pa.Table, contents: list[Row], forgotten: set[str]) -> Array:
     pairs = zip(rows.select(["id", "group"]).to_pylist(), contents, strict=True)
-    return np.flatnonzero([tombstone(row | content) not in forgotten for row, content in pairs])
+    return np.flatnonzero([not is_forgotten(row | content, forgotten) for row, content in pairs])
 
 
 def _stands_alone(file: Path) -> bool:

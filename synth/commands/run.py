@@ -1,6 +1,7 @@
 """The stages for recipe files: one runs them, and one hands out the ready ones."""
 
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +11,7 @@ from synth.data.dataset import Dataset
 from synth.data.record import holds_record
 from synth.data.storage import Location, write_whole
 from synth.data.versions import split_version
+from synth.engine import registry
 from synth.engine.measure import PAGE
 from synth.engine.options import ONE_OR_MANY, AnyPath, Role, Scope, option_key
 from synth.engine.recipe import Recipe, run_recipe, shared_options
@@ -25,6 +27,7 @@ class RunRecipe(Stage):
     """Run a YAML recipe. Finished stages whose options and inputs are unchanged are reused."""
 
     name = "run"
+    applies_where = True
 
     recipe: Annotated[Path, Role.POSITIONAL]
     """A YAML file, whose paths start from its folder, or the name of a ready recipe."""
@@ -46,9 +49,11 @@ class RunRecipe(Stage):
         recipe.stages = [{option_key(key): value for key, value in stage.items()} for stage in recipe.stages]
         if self.source:
             recipe.stages[0] = _reading(recipe.stages[0], self.source)
+        if self.where:
+            _first_reader(recipe.stages)["where"] = self.where
         for change in self.changes:
             _apply(change, recipe.stages)
-        return run_recipe(recipe, Run(run.out or recipe.out, run.processes), shared_options(self), self._ran)
+        return run_recipe(recipe, replace(run, out=run.out or recipe.out), shared_options(self), self._ran)
 
     def advice(self, out: Location) -> list[str]:
         """That of the last dataset's stage, and of each stage that made something else."""
@@ -67,6 +72,13 @@ def _reading(first: Written, source: Location) -> Written:
     if holds_record(split_version(source)[0]) and first.get("stage") == "ingest":
         return {"name": first.get("name", "ingest"), "stage": "mix", "real": str(source)}
     return first | {"from": str(source)}
+
+
+def _first_reader(stages: list[Written]) -> Written:
+    for stage in stages:
+        if registry.stage_class(str(stage.get("stage")).lower()).reads_datasets():
+            return stage
+    raise SynthError("No stage of the recipe reads a dataset, so --where has nothing to filter.")
 
 
 def _apply(change: str, stages: list[Written]) -> None:

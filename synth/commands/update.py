@@ -1,16 +1,20 @@
 """`synth update`: a dataset's whole lineage, done again on its sources as they are now."""
 
-from contextlib import ExitStack
+import os
+from contextlib import ExitStack, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from synth import progress
+from synth.data.changes import own_options
 from synth.data.condition import WHERE, Condition
 from synth.data.dataset import Dataset
 from synth.data.garbage import WORK, delete, files_in
-from synth.data.storage import Location, locate
+from synth.data.storage import locate
+from synth.data.tombstones import tombstones_in
 from synth.engine import registry
 from synth.engine.claim import locked
 from synth.engine.generator import Generator
@@ -31,16 +35,16 @@ class Update(Stage):
 
     def run(self, run: Run) -> Dataset:
         if run.out is not None and run.out.resolve() != self.source.resolve():
-            raise SynthError(
-                "`synth update` writes the next version into the dataset's own folder. Leave out --out."
-            )
-        latest, run = open_stored(self.source, latest_only=True), run.into(self.source)
+            raise SynthError("`synth update` writes into the dataset's own folder. Leave out --out.")
+        if "seed" in self.model_fields_set:
+            raise SynthError("`synth update` keeps each stage's seed. To change one, run its command again.")
+        latest = open_stored(self.source, latest_only=True)
+        run = replace(run, out=self.source, forgotten=frozenset(tombstones_in([latest])))
         placement = {name: getattr(self, name) for name in PLACEMENT}
-        if recipe := latest.record.recipe:
+        if recipe := _relocated(latest.record.recipe, latest):
             written = Recipe.build({name: recipe[name] for name in ("name", "folder", "seed", "stages")})
-            result = run_recipe(
-                written, run, {k: v for k, v in placement.items() if k in self.model_fields_set}
-            )
+            given = {name: value for name, value in placement.items() if name in self.model_fields_set}
+            result = run_recipe(written, run, given)
         else:
             with ExitStack() as stack:
                 run.processes.on_main(lambda: stack.enter_context(locked(run.folder / WORK)))
@@ -58,36 +62,63 @@ class _Rebuild:
         self._latest, self._run, self._placement = latest, run, placement
         self._now: dict[str, Dataset] = {}
         self._changed: set[str] = set()
+        self._options = {each.fingerprint: _relocated(each.record.options, latest) for each in latest.lineage}
 
     def result(self) -> Dataset:
         """Real rows come first, so that every generator knows all that is held out."""
-        sources = [_source_of(member) for member in self._latest.lineage if member.record.kind == "ingest"]
+        members = self._latest.lineage
+        sources = [
+            locate(self._options[each.fingerprint]["from"])
+            for each in members
+            if each.record.kind == "ingest"
+        ]
         if sources and not any(source.exists() for source in sources):
-            raise SynthError(f"There is nothing to update {self._latest.name} from: {some(sources)} is gone.")
-        for member in sorted(self._latest.lineage, key=_has_generator):
-            self._now[member.fingerprint] = now = self._redone(member)
-            if now.fingerprint != member.fingerprint and (
-                member.record.stage != NOT_HELD_OUT or self._is_stale(member)
+            raise SynthError(
+                f"There is nothing to update {self._latest.name} from: {some(sources)} is gone. "
+                "Put it back, or run the commands again on its new place."
+            )
+        for member in sorted(members, key=lambda each: (_has_generator(each), len(each.lineage))):
+            self._settle(member)
+        return self._now[self._latest.fingerprint]
+
+    def _settle(self, member: Dataset) -> Dataset:
+        """Two versions of one dataset in the lineage become one, so that they hold out the same rows."""
+        if member.fingerprint not in self._now:
+            newest = max(self._twins(member), key=lambda twin: twin.record.created)
+            self._now[member.fingerprint] = now = (
+                self._redone(member) if newest is member else self._settle(newest)
+            )
+            if (
+                self._is_stale(member)
+                if member.record.stage == NOT_HELD_OUT
+                else now.fingerprint != member.fingerprint
             ):
                 self._changed.add(member.fingerprint)
-        return self._now[self._latest.fingerprint]
+        return self._now[member.fingerprint]
+
+    def _twins(self, member: Dataset) -> list[Dataset]:
+        def as_now(each: Dataset) -> object:
+            inputs = [name in self._now and self._now[name].fingerprint for name in each.record.inputs]
+            return each.record.stage, inputs, own_options(each.record)
+
+        return [each for each in self._latest.lineage if as_now(each) == as_now(member)]
 
     def _is_stale(self, member: Dataset) -> bool:
         return bool(self._changed & {*member.record.inputs})
 
     def _redone(self, member: Dataset) -> Dataset:
-        record = member.record
+        record, options = member.record, self._options[member.fingerprint]
         if record.stage == NOT_HELD_OUT:
             return self._now[record.inputs[0]]
-        if record.kind == "ingest" and not _source_of(member).exists():
-            progress.remark(f"{_source_of(member)} is gone, so its rows stay as they were.")
+        if record.kind == "ingest" and not locate(options["from"]).exists():
+            progress.remark(f"{options['from']} is gone, so its rows stay as they were.")
             return member
-        if record.kind != "ingest" and not self._is_stale(member) and not any(local_paths(record.options)):
+        if record.kind != "ingest" and not self._is_stale(member) and not any(local_paths(options)):
             return member
         if record.stage == WHERE:
-            condition, source = Condition(record.options["condition"]), self._now[record.inputs[0]]
+            condition, source = Condition(options["condition"]), self._now[record.inputs[0]]
             return condition.view(source, *condition.masks([source.rows]))
-        stage = self._stage(member)
+        stage = self._stage(member, options)
         if stage.is_in(record):
             return member
         out = self._run.folder if member is self._latest else self._run.folder / WORK / member.fingerprint
@@ -95,26 +126,36 @@ class _Rebuild:
         assert isinstance(result, Dataset)
         return result
 
-    def _stage(self, member: Dataset) -> Stage:
-        record = member.record
-        if record.options.get("embeddings"):
+    def _stage(self, member: Dataset, options: dict[str, Any]) -> Stage:
+        name = member.record.stage
+        if options.get("embeddings"):
             raise SynthError(
-                f"'{record.stage}' was given ready embeddings, which new rows lack. Run it again yourself."
+                f"'{name}' was given ready embeddings, which new rows lack. Run it again yourself."
             )
-        options = {name: value for name, value in record.options.items() if name != WHERE} | self._placement
         scope = Scope(lambda reference: self._now[reference["dataset"]])
         try:
-            stage: Stage = registry.stage_class(record.stage).build(options, scope)
+            stage: Stage = registry.stage_class(name).restored(options | self._placement, scope)
         except SynthError as error:
-            raise SynthError(f"'{record.stage}' cannot run again: {error}") from None
+            raise SynthError(f"'{name}' cannot run again: {error}") from None
         if isinstance(stage, Generator) and any(each.record.stage == NOT_HELD_OUT for each in member.inputs):
             return without_held_out(stage, [*stage.inputs(), *self._now.values()])
         return stage
 
 
-def _source_of(ingested: Dataset) -> Location:
-    return locate(ingested.record.options["from"])
-
-
 def _has_generator(dataset: Dataset) -> bool:
     return any(member.record.kind == "generator" for member in dataset.lineage)
+
+
+def _relocated(stored: Any, dataset: Dataset) -> Any:
+    """Options with each path where it lies now, if it was moved or copied together with the dataset."""
+    if isinstance(stored, dict):
+        return {name: _relocated(value, dataset) for name, value in stored.items()}
+    if isinstance(stored, list):
+        return [_relocated(value, dataset) for value in stored]
+    if isinstance(stored, str) and Path(stored).is_absolute() and isinstance(dataset.path, Path):
+        for home in dataset.record.homes:
+            with suppress(ValueError, OSError):  # on another drive, or not a path at all
+                moved = os.path.normpath(dataset.path / os.path.relpath(stored, home))
+                if Path(home) != dataset.path and Path(moved).exists():
+                    return moved
+    return stored

@@ -28,7 +28,7 @@ REVIEW, ON_ANCESTORS = "review", "ancestors"
 """The stage, and where its record keeps the decisions on ancestors that are not among its rows."""
 REJECTED = "rejected in review"
 ORPHANED = "made from a row that was rejected in review"
-STALE = "a parent was relabelled, and it is unclear which of its labels came from that parent"
+STALE = "a parent was corrected, and its own labels cannot be worked out from that"
 FOLLOWING = ("label", *SOFT_COLUMNS, LABELLED_BY, "box_labels")
 TYPES = {
     "soft_labels": pa.list_(pa.string()),
@@ -109,7 +109,9 @@ class Corrections:
         given = {sample: _hard(v.label) for sample, v in news.items() if v.label and not v.is_rejected}
         labels, stale = dict(given), set[str]()
         for maker in makers(dataset):
-            labels |= self._real_labels(maker, dataset)
+            real = self._real_labels(maker, dataset)
+            labels |= {sample: new for sample, new in real.items() if new}
+            stale |= {sample for sample, new in real.items() if not new}
             self._follow(maker, labels, stale)
         rows = self._with_labels(rows, labels, given)
         rejected = [sample for sample, verdict in self._verdicts.items() if verdict.is_rejected]
@@ -122,27 +124,28 @@ class Corrections:
         return rows
 
     def _real_labels(self, maker: Dataset, dataset: Dataset) -> dict[str, Labels]:
-        """Those parents of a generator's rows that the real rows now label otherwise."""
-        found, names = dict[str, Labels](), ["id", "sha256", "origin", "label"]
+        """Those parents of a generator's rows that the real rows now label otherwise.
+
+        One whose boxes have moved, or whose number of boxes has changed, gets no labels.
+        """
+        found, names = dict[str, Labels](), ["id", "sha256", "origin", "label", "boxes", "box_labels"]
         for source in maker.inputs:
             older = {member.fingerprint for member in source.lineage} | {dataset.fingerprint}
             if all(each.fingerprint in older for each in self._real):
                 continue
             now = Rows.stack(each.rows.select([*names, LABELLED_BY]) for each in self._real)
             changes = RowChanges.between(source.rows.select(names), now.select(names))
-            after = changes.changed["relabelled"]
-            pairs = zip(
-                source.rows.take(changes.matches[after], names).to_pylist(),
-                now.take(after).to_pylist(),
-                strict=True,
-            )
-            for old, new in pairs:
-                if (
-                    new["label"]
-                    and new["origin"] == "real"
-                    and class_key(new["label"]) != class_key(old["label"] or "")
-                ):
+            after = np.union1d(changes.changed["relabelled"], changes.changed["rewritten"])
+            before = source.rows.take(changes.matches[after], names).to_pylist()
+            for old, new in zip(before, now.take(after).to_pylist(), strict=True):
+                if new["origin"] != "real":
+                    continue
+                if new["label"] and class_key(new["label"]) != class_key(old["label"] or ""):
                     found[old["id"]] = _hard(new["label"]) | {LABELLED_BY: new.get(LABELLED_BY)}
+                if old.get("boxes") and new.get("boxes") != old["boxes"]:
+                    found[old["id"]] = {}
+                elif old.get("boxes") and new["box_labels"] != old["box_labels"]:
+                    found.setdefault(old["id"], {})["box_labels"] = new["box_labels"]
         return found
 
     def _follow(self, maker: Dataset, labels: dict[str, Labels], stale: set[str]) -> None:

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from synth.data.columns import SPLITS, Array, among
 from synth.data.dataset import Dataset
+from synth.data.keys import KeySet, hash_keys
 from synth.data.leakage import IDENTITY, related_to
 from synth.data.rows import Rows
 from synth.errors import SynthError
@@ -18,7 +20,7 @@ REMEMBERED = (*IDENTITY, "file", "label", "split", "origin")
 
 
 class LastSplit:
-    """A row is known again by its id, content, group or file name.
+    """A row is known again by its id, content or group, or by its name if it was edited in place.
 
     Args:
         earlier: The last version.
@@ -41,9 +43,7 @@ class LastSplit:
         had_trained = rows.compute(lambda batch: trained(batch["id"]) >= 0, "id")
         for number, split in enumerate(SPLITS):
             if number == TRAINED or self.share(split):
-                known = related_to(rows, self._in(split), [source, self._earlier]) | self._same_files(
-                    rows, split
-                )
+                known = related_to(rows, self._in(split), [source, self._earlier]) | self._edited(rows, split)
                 was[units[known]] = number
         if (was[units[had_trained]] != TRAINED).sum() > had_trained.sum() / 2:
             raise SynthError(
@@ -52,17 +52,14 @@ class LastSplit:
             )
         return was
 
-    def _same_files(self, rows: Rows, split: str) -> Array:
-        """A photo edited in place is the same picture. A text's file name is only its line."""
-        earlier = self._in(split)
-        if (
-            "file" not in rows.column_names
-            or "file" not in earlier.column_names
-            or rows.is_null("pack").all()
-        ):
-            return np.zeros(len(rows), bool)
-        names = earlier["file"]
-        return rows.compute(lambda batch: among(batch["file"], names), "file")
+    def _edited(self, rows: Rows, split: str) -> Array:
+        """The rows with new content under the name, or the table's id, of a row whose content is gone."""
+        gone, found = _without_contents_of(rows, self._in(split)), np.zeros(len(rows), bool)
+        for name in {"file", "source_id"} & {*rows.column_names} & {*gone.column_names} if len(gone) else ():
+            if rows.schema.field(name).type == gone.schema.field(name).type:
+                found |= among(rows[name], gone[name])
+        found[found] = ~_contents(self._rows).contains(_content_keys(rows.subset(found)))
+        return found
 
     def with_absent(self, rows: Rows, shares: Mapping[str, float]) -> Rows:
         """The rows, and as rejected ones those held-out rows that are gone, in case they come back."""
@@ -75,3 +72,15 @@ class LastSplit:
                 )
             )
         return Rows.stack([rows, *absent]) if any(map(len, absent)) else rows
+
+
+def _content_keys(rows: Rows) -> Array:
+    return rows.compute(lambda batch: hash_keys(pc.coalesce(batch["sha256"], batch["id"])), "sha256", "id")
+
+
+def _contents(rows: Rows) -> KeySet:
+    return KeySet([_content_keys(rows)])
+
+
+def _without_contents_of(others: Rows, rows: Rows) -> Rows:
+    return rows.subset(~_contents(others).contains(_content_keys(rows)))

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Container, Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated
@@ -26,6 +26,7 @@ from synth.data.columns import (
     reject,
     with_columns,
 )
+from synth.data.condition import NOT_SELECTED
 from synth.data.dataset import Dataset
 from synth.data.digest import digest
 from synth.data.keys import HEX_ID, KeySet, hash_keys
@@ -46,6 +47,8 @@ CHANGED = (OLD_LABEL, LABELLED_BY, SUSPECT, *SOFT_COLUMNS)
 HEADINGS = ("id", "decision")
 DECISIONS = "decisions.jsonl"
 """The file that the studio writes. Beside it may lie older ones, each for one dataset."""
+CONTENTS = "contents"
+"""Where a record keeps the hash of each sample that was decided on."""
 ID_PREFIX = "id-"
 """Before an id in a CSV file, it keeps a spreadsheet from reading `1234e5...` as a number."""
 ROUNDED_ID = re.compile(r"\d([.,]\d+)?e\+\d+")
@@ -56,6 +59,8 @@ class Decision:
     id: str
     decision: str
     label: str | None = None
+    sha256: str | None = None
+    """Of the sample, by which the decision finds it again if its file is renamed."""
 
     def __post_init__(self) -> None:
         if not self.id:
@@ -95,21 +100,34 @@ def _read(path: Path, unlabelled: Container[str]) -> Iterator[Decision]:
                 raise SynthError(
                     f"A spreadsheet has rounded the id to {key}. Write '{ID_PREFIX}' before ids."
                 )
-            yield Decision(key, cells.get("decision", ANSWER).lower(), label)
+            yield Decision(key, cells.get("decision", ANSWER).lower(), label, cells.get("sha256"))
         except SynthError as error:
             raise SynthError(f"{place}: {error}") from None
 
 
 def with_current_ids(decisions: dict[str, Decision], dataset: Dataset) -> dict[str, Decision]:
-    """Synth 0.2 hashed a text's line into its id. Its decisions on a table still find their rows."""
-    ids = pa.array([*decisions], pa.string())
-    strangers = {*ids.filter(dataset.stored_rows.find(ids) < 0).to_pylist()}
-    current: dict[str, str] = {}
+    """A real row gets another id when its file is renamed. In Synth 0.2, a text's id also held its line."""
+    strangers = {
+        key for key, known in zip(decisions, _are_known([*decisions], dataset), strict=True) if not known
+    }
+    by_content = {decisions[key].sha256: key for key in strangers if decisions[key].sha256}
+    wanted, current = pa.array([*by_content], pa.string()), dict[str, str]()
     for rows in (maker.rows for maker in makers(dataset) if strangers and maker.record.kind == "ingest"):
-        for batch in rows.subset(rows.equals("media", "text")).batches(["id", "file", "sha256"]):
-            found = ((digest(row["file"], row["sha256"]), row["id"]) for row in batch.to_pylist())
-            current |= {old: new for old, new in found if old in strangers}
+        which = rows.compute(lambda batch: among(batch["sha256"], wanted), "sha256")
+        which |= rows.equals("media", "text") & any(not decisions[key].sha256 for key in strangers)
+        for batch in rows.subset(which).batches(["id", "file", "sha256"]):
+            for row in batch.to_pylist():
+                old = by_content.get(row["sha256"]) or digest(row["file"], row["sha256"])
+                if old in strangers and row["id"] not in decisions:
+                    current.setdefault(old, row["id"])
     return {current.get(key, key): replace(each, id=current.get(key, key)) for key, each in decisions.items()}
+
+
+def _are_known(ids: list[str], dataset: Dataset) -> Array:
+    """Whether each is the id of one of the dataset's rows, or of an ancestor."""
+    return np.asarray(
+        np.logical_or.reduce([each.stored_rows.find(ids) >= 0 for each in (dataset, *makers(dataset))])
+    )
 
 
 def _spelling(label: str) -> str:
@@ -144,34 +162,41 @@ class Review(Selector):
     `synth query`. The studio's folder `reviews` is taken too."""
 
     @cached_property
-    def _all_decisions(self) -> list[Decision]:
-        decisions = read_decisions(self.decisions, _Unlabelled(self.source.stored_rows))
-        return sorted(with_current_ids(decisions, self.source).values(), key=lambda decision: decision.id)
+    def _written(self) -> dict[str, Decision]:
+        return read_decisions(self.decisions, _Unlabelled(self.source.stored_rows))
 
-    @cached_property
-    def _decided(self) -> list[Decision]:
-        """Those on the dataset's rows and on their ancestors."""
-        ids = [decision.id for decision in self._all_decisions]
-        known = np.logical_or.reduce(
-            [each.stored_rows.find(ids) >= 0 for each in (self.source, *makers(self.source))]
-        )
-        return [decision for decision, is_known in zip(self._all_decisions, known, strict=True) if is_known]
+    def _found(self, contents: dict[str, str]) -> tuple[list[Decision], list[str]]:
+        """The decisions on the dataset's rows and their ancestors, and the ids that the others name."""
+        known = {
+            key: replace(each, sha256=each.sha256 or contents.get(key)) for key, each in self._written.items()
+        }
+        current = dict(sorted(with_current_ids(known, self.source).items()))
+        own = dict(zip(current, _are_known([*current], self.source), strict=True))
+        return [current[key] for key in current if own[key]], [key for key in current if not own[key]]
 
     def job(self) -> str:
-        return digest(super().job(), [asdict(decision) for decision in self._decided], "descendants follow")
-
-    def select_after(self, earlier: Dataset | None) -> Selection:
-        """In an update, the rows that were decided on may all be gone."""
-        if not self._decided and not (earlier and earlier.record.options["decisions"] == str(self.decisions)):
-            raise SynthError(f"{self.decisions} holds no decision on a sample of {self.source.name}.")
-        return self.select()
+        """The studio's folder has the decisions on other datasets too."""
+        decisions = self._found({})[0] if self.decisions.is_dir() else self._written.values()
+        return digest(super().job(), sorted((each.id, each.decision, each.label or "") for each in decisions))
 
     def select(self) -> Selection:
+        return self.select_after(None)
+
+    def select_after(self, earlier: Dataset | None) -> Selection:
+        """In an update, the rows that were decided on may be gone, or their files renamed."""
+        contents = dict(earlier.record.prepared.get(CONTENTS, {}) if earlier else {})
+        found, strangers = self._found(contents)
+        if not found and not (earlier and earlier.record.options["decisions"] == str(self.decisions)):
+            raise SynthError(f"{self.decisions} holds no decision on a sample of {self.source.name}.")
         rows = self.source.stored_rows
-        decided, remarks = _as_known(self._decided, [*filter(None, rows.unique("label"))])
+        decided, remarks = _as_known(found, [*filter(None, rows.unique("label"))])
         ids = pa.array([decision.id for decision in decided], pa.string())
-        own = rows.compute(lambda batch: among(batch["id"], ids), "id")
-        changed = _with_decisions(rows.subset(own).load(["id", "label", "rejected", *CHANGED]), decided)
+        own = rows.compute(lambda batch: among(batch["id"], ids), "id") & ~rows.equals(
+            "rejected", NOT_SELECTED
+        )
+        changed = _with_decisions(
+            rows.subset(own).load(["id", "sha256", "label", "rejected", *CHANGED]), decided
+        )
         rows = overlay(rows, np.flatnonzero(own), Rows.of(changed), keep_others=True)
         wanted = own & ~rows.equals(OUTCOME, "rejected") & ~rows.is_null("rejected")
         rows = self._restored(rows, wanted | rows.equals("rejected", ORPHANED))
@@ -191,12 +216,13 @@ class Review(Selector):
                 f"{left:,} accepted rows stay out: they have no media or a rejected parent, "
                 "or would break the splits."
             )
-        strangers = sorted({decision.id for decision in self._all_decisions} - {*verdicts})
         if strangers and not self.decisions.is_dir():
             notes.append(f"Decisions on samples that are not in the dataset: {some(strangers)}.")
         ancestors = verdicts.keys() - {*changed["id"].to_pylist()}
         on_ancestors = {key: [verdicts[key].is_rejected, verdicts[key].label] for key in sorted(ancestors)}
-        return Selection(rows, notes, remarks, prepared={ON_ANCESTORS: on_ancestors})
+        contents |= zip(changed["id"].to_pylist(), changed["sha256"].to_pylist(), strict=True)
+        contents = {key: contents[key] for key in self._written if contents.get(key)}
+        return Selection(rows, notes, remarks, prepared={ON_ANCESTORS: on_ancestors, CONTENTS: contents})
 
     def _restored(self, rows: Rows, wanted: Array) -> Rows:
         """No decision brings back a row that is unreadable or there already, or that would make a leak."""

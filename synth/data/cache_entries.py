@@ -14,6 +14,7 @@ from filelock import FileLock
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
 from synth.data.leases import PROCESSES, Leases, lease, scratch_folder
+from synth.data.record import RECORD, read_record
 from synth.data.storage import DRAFT, Location, cache_folder, cache_root
 from synth.errors import SynthError
 
@@ -90,6 +91,9 @@ def _described(path: Path, leases: Leases) -> CacheEntry:
         note, used = json.loads(file.read_bytes()), file.stat().st_mtime
     except (FileNotFoundError, ValueError):
         note, used = {}, path.stat().st_mtime
+        for record in path.glob(f"*/{RECORD}") if path.parent.name == "ingested" else ():  # as 0.2 left it
+            with suppress(SynthError):
+                note["source"] = read_record(record.parent).options["from"]
     if "size" not in note:
         note["size"] = sum(sizes_below(path).values())
         if not leases.on(path):

@@ -15,13 +15,14 @@ from synth.data.dataset import Dataset
 from synth.data.digest import ID_LENGTH
 from synth.data.keys import IdIndex
 from synth.data.objects import SOFT_COLUMNS
+from synth.data.record import Record
 from synth.data.rows import Rows
 from synth.errors import some
 
 COMPARED = {
-    "relabelled": ("label", *SOFT_COLUMNS),
+    "relabelled": ("label", "box_labels", *SOFT_COLUMNS),
     "moved": ("split",),
-    "rewritten": ("sha256", "text"),
+    "rewritten": ("sha256", "text", "boxes"),
     "reweighted": ("weight",),
 }
 """Each way in which a row can change, and the columns that show it."""
@@ -103,19 +104,24 @@ def option_changes(old: Dataset, new: Dataset) -> list[dict[str, Any]]:
             continue
         for name in before[stage] | after[stage]:
             values = before[stage].get(name), after[stage].get(name)
-            if values[0] != values[1] and name not in INCIDENTAL:
+            if values[0] != values[1]:
                 found.append({"stage": stage, "option": name, "old": values[0], "new": values[1]})
     return found
 
 
 def _options(dataset: Dataset) -> dict[str, dict[str, Any]]:
-    """Inputs are compared as stages of their own, so their fingerprints are left out."""
     found, seen = {}, Counter[str]()
     for record in (member.record for member in dataset.lineage):
         seen[record.stage] += 1
         name = record.stage if seen[record.stage] == 1 else f"{record.stage} #{seen[record.stage]}"
-        found[name] = json.loads(PIN.sub('"a dataset"', json.dumps(record.options)))
+        found[name] = own_options(record)
     return found
+
+
+def own_options(record: Record) -> dict[str, Any]:
+    """Without the fingerprints of its inputs, and without the options that change nothing."""
+    options = json.loads(PIN.sub('"a dataset"', json.dumps(record.options)))
+    return {name: value for name, value in options.items() if name not in INCIDENTAL}
 
 
 def describe_option(change: dict[str, Any]) -> str:

@@ -56,8 +56,9 @@ FUNCTIONS = """
     HAVING NOT bool_or(coalesce(has_side_effects OR macro_definition ILIKE '%select%', false))
 """
 NOT_OF_THE_ROW = re.compile(
-    r"current_|get_current_|getenv|getvariable|now$|today$|transaction_|txid_|json_exec"
+    r"(?i)current_|get_current_|localtime|getenv|getvariable|(now|today|age|__row)$|transaction_|txid_|json_exec"
 )
+NOT_SELECTED = "not selected by --where"
 ARITHMETIC = ("+", "-", "*", "/", "//", "%")
 ROW = "__row"
 
@@ -136,6 +137,10 @@ class Condition:
     def masks(self, tables: Sequence[Rows]) -> list[Array]:
         """The rows of each table for which it is true. A column that only other tables have is null."""
         fields = {name: rows.schema.field(name) for rows in tables for name in self.columns_in(rows)}
+        if others := [
+            name for name in self._named - {*fields} if NOT_OF_THE_ROW.match(name) and name != "age"
+        ]:
+            raise SynthError(f"--where cannot use {some(others)}: only a row's own values.")
         return [self._mask(rows, fields, tables) for rows in tables]
 
     def _mask(self, rows: Rows, fields: dict[str, pa.Field], tables: Sequence[Rows]) -> Array:
@@ -174,7 +179,7 @@ class Condition:
         return [self.view(dataset, mask) for dataset, mask in zip(datasets, masks, strict=True)]
 
     def view(self, dataset: Dataset, mask: Array) -> Dataset:
-        view = DatasetView(dataset, ~mask, WHERE, "not selected by --where", condition=self.text)
+        view = DatasetView(dataset, ~mask, WHERE, NOT_SELECTED, condition=self.text)
         view.suffix = f" where {self.text}"
         view.record.notes = [f"Only the rows where {self.text}."]
         return view

@@ -53,9 +53,13 @@ def lease(place: Location, owner: object = None, tag: str = "") -> None:
 
 
 class Leases:
-    """Those of every process that lives now. What dead ones left is deleted."""
+    """Those of every process that lives now. What dead ones left is deleted.
 
-    def __init__(self) -> None:
+    Args:
+        own: Whether this process's count too.
+    """
+
+    def __init__(self, own: bool = True) -> None:
         self._tags: dict[str, set[str]] = defaultdict(set)
         for folder in cache_root().glob(f"{PROCESSES}/*/"):
             lock = FileLock(f"{folder}.lock", blocking=False)
@@ -63,7 +67,7 @@ class Leases:
                 lock.acquire()
                 _leave(folder, lock, os.getpid())
             except Timeout:
-                for mark in folder.glob("*.lease"):
+                for mark in folder.glob("*.lease") if own or folder != scratch_folder() else ():
                     place, tag, _ = mark.name.split("-")
                     self._tags[place].add(tag)
 

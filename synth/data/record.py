@@ -61,6 +61,8 @@ class Record(BaseModel):
     reports: dict[str, Any] = {}
     version: int = 1
     created: str = ""
+    homes: list[str] = []
+    """The folders in which its versions were written, so that sources that moved with it can be found."""
     changes: str = ""
     """How it differs from the version before, in words."""
     forgotten: list[str] = []

@@ -17,7 +17,14 @@ def tombstone(row: Mapping[str, Any]) -> str:
     """Of an ingested row: its content and, since others may have written the same text, a text's group."""
     if not row.get("sha256"):
         return str(row["id"])
-    return digest(row["sha256"], row["group"]) if row["media"] == "text" else str(row["sha256"][:ID_LENGTH])
+    return (
+        digest(row["sha256"], row["group"]) if row.get("media") == "text" else str(row["sha256"][:ID_LENGTH])
+    )
+
+
+def is_forgotten(row: Mapping[str, Any], tombstones: Collection[str]) -> bool:
+    """A text of which only the hash was left is known by that alone."""
+    return tombstone(row) in tombstones or (row.get("sha256") or "")[:ID_LENGTH] in tombstones
 
 
 def are_forgotten(rows: Rows, tombstones: Collection[str]) -> Array:
@@ -25,7 +32,7 @@ def are_forgotten(rows: Rows, tombstones: Collection[str]) -> Array:
     if not tombstones:
         return np.zeros(len(rows), bool)
     return rows.compute(
-        lambda b: np.array([tombstone(r) in tombstones for r in b.to_pylist()], bool), *KNOWN_BY
+        lambda b: np.array([is_forgotten(r, tombstones) for r in b.to_pylist()], bool), *KNOWN_BY
     )
 
 

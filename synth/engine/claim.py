@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def claimed(run: Run, command: str) -> Iterator[Record | None]:
+def claimed(run: Run, command: str, is_recipe: bool = False) -> Iterator[Record | None]:
     """Hold `--out` for a dataset of this command, and yield the record of its latest version, if any."""
     folder = run.folder
 
@@ -30,9 +30,11 @@ def claimed(run: Run, command: str) -> Iterator[Record | None]:
             raise SynthError(f"{folder} names a version, and versions never change. Leave out the @.")
         stack.enter_context(claim(folder, holds_record))
         record = read_record(folder) if holds_record(folder) else None
-        if record and record.command != command and (record.fingerprint or _holds_rows(folder)):
+        ours = f"{'the recipe ' * is_recipe}'{command}'"
+        theirs = record and f"{'the recipe ' * bool(record.recipe)}'{record.command}'"
+        if record and theirs != ours and (record.fingerprint or _holds_rows(folder)):
             raise SynthError(
-                f"{folder} holds a dataset made by '{record.command}', and not by '{command}'. "
+                f"{folder} holds a dataset made by {theirs}, and not by {ours}. "
                 "Choose another --out, or delete that folder."
             )
         return record if record and record.fingerprint else None

@@ -27,7 +27,7 @@ from synth.data.parts import add_rows
 from synth.data.record import RECORD, Record
 from synth.data.rows import Rows
 from synth.data.storage import Location
-from synth.data.tombstones import KNOWN_BY, are_forgotten, tombstone, tombstones_in
+from synth.data.tombstones import KNOWN_BY, are_forgotten, tombstone
 from synth.data.versions import all_versions, version_file
 from synth.engine.measure import PAGE
 from synth.engine.options import replace_inputs
@@ -35,7 +35,7 @@ from synth.engine.output import adopt
 from synth.engine.stage import Run, Stage
 
 StageType = TypeVar("StageType", bound=Stage)
-QUOTED = ("id", "file", "group", "text")
+QUOTED = ("id", "file", "group", "label", "text")
 """What a note may quote of a row."""
 
 
@@ -53,6 +53,8 @@ class Erasure:
         """These rows, those that the known tombstones stand for, their copies, and all descendants."""
         members = lineage_of(datasets)
         ingested = [member.stored_rows for member in members if member.record.kind == "ingest"]
+        selected = (member.stored_rows for member in members if member.record.kind == "selector")
+        ingested += [rows.subset(rows.is_null("parents")) for rows in selected]  # as a split remembers them
         chosen = (rows.subset(named.contains(id_keys(rows))) for rows in ingested)
         found = {tombstone(row) for rows in chosen for b in rows.batches(KNOWN_BY) for row in b.to_pylist()}
         tombstones = {*known, *found}
@@ -123,8 +125,7 @@ class _Rewriter:
             json.loads(text) | {"former_fingerprints": old.record.former_fingerprints}
         )
         record.fingerprint = old.fingerprint
-        if record.kind != "selector":
-            record.forgotten = sorted({*record.forgotten, *self._erasure.tombstones})
+        record.forgotten = sorted({*record.forgotten, *self._erasure.tombstones})
         if erased.any() or record.inputs != old.record.inputs:
             record.fingerprint = digest(old.fingerprint, record.inputs, sha256(erased.tobytes()))
             record.former_fingerprints = [*record.former_fingerprints, old.fingerprint]
@@ -159,9 +160,8 @@ def erase(folder: Location, erasure: Erasure) -> None:
 
 
 @contextmanager
-def without_forgotten(stage: StageType, run: Run, earlier: Dataset | None) -> Iterator[StageType]:
+def without_forgotten(stage: StageType, run: Run, tombstones: set[str]) -> Iterator[StageType]:
     """The stage, reading copies of its inputs that lack the rows which were erased from its last version."""
-    tombstones = tombstones_in([earlier])
     work = run.folder / WORK / "inputs"
 
     def erased(inputs: list[Dataset]) -> dict[str, str]:

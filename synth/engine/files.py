@@ -17,6 +17,7 @@ from synth.data.versions import NUMBERED
 from synth.engine.claim import LOCK, claim
 from synth.engine.output import copy_all
 from synth.engine.stage import Stage
+from synth.formats.files import EXPORT_MARK
 
 MAKER = ".made-by"
 """Holds the name of the command."""
@@ -41,7 +42,8 @@ def write_files(
         return _text(out / mark) == job and not (out / UNFINISHED).exists() and is_done()
 
     def is_outdated() -> bool:
-        return _text(out / MAKER) == stage.name and job not in (_text(out / mark), _text(out / UNFINISHED))
+        maker = _text(out / MAKER) or ("export" if (out / EXPORT_MARK).is_file() else None)  # as 0.2 wrote it
+        return maker == stage.name and job not in (_text(out / mark), _text(out / UNFINISHED))
 
     def is_ours(folder: Location) -> bool:
         return job in (_text(folder / mark), _text(folder / UNFINISHED)) or is_outdated()
@@ -62,7 +64,7 @@ def write_files(
             write_whole(draft / MAKER, stage.name.encode())
             write_whole(draft / mark, job.encode())
             if is_outdated():
-                _set_aside(out, whole=is_new)
+                _set_aside(out, stage.name, whole=is_new)
             if is_new:
                 draft.rename(str(out))
             else:
@@ -78,7 +80,7 @@ def earlier_results(out: Location) -> dict[int, Location]:
 
 
 def is_result(folder: Location) -> bool:
-    return (folder / MAKER).is_file()
+    return (folder / MAKER).is_file() or (folder / EXPORT_MARK).is_file()
 
 
 def _text(file: Location) -> str | None:
@@ -89,7 +91,7 @@ def _can_move(folder: Path) -> bool:
     return not (folder.is_symlink() or os.path.ismount(folder) or Path.cwd().is_relative_to(folder.resolve()))
 
 
-def _set_aside(out: Location, whole: bool) -> None:
+def _set_aside(out: Location, maker: str, whole: bool) -> None:
     """Whatever the user has added or changed goes along."""
     out = out.absolute()
     place = out.parent / f"{out.name}@{max(earlier_results(out), default=0) + 1}"
@@ -100,6 +102,7 @@ def _set_aside(out: Location, whole: bool) -> None:
         names = (Path(str(file)[len(str(out)) + 1 :]).as_posix() for file in files_in(out))
         moved = [name for name in names if name != LOCK and not name.startswith(DRAFT)]
         copy_all((out / name, place / name) for name in moved)
+        write_whole(out / MAKER, maker.encode())
         write_whole(out / UNFINISHED, b"")
         delete((out / name for name in moved if name != MAKER), out)
     progress.say(f"The earlier result is now {place}.")

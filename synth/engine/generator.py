@@ -24,7 +24,6 @@ from synth.data.record import Record
 from synth.data.rows import Rows
 from synth.data.shards import StoredRows
 from synth.data.storage import Location
-from synth.data.tombstones import tombstones_in
 from synth.engine.blanks import without_blanks
 from synth.engine.claim import claimed
 from synth.engine.draws import Draws
@@ -121,7 +120,7 @@ class Generator(Plannable):
         generator.slots()  # a request that cannot be met fails before the folder is touched
         with (
             claimed(run, self.name) as latest,
-            without_forgotten(generator, run, run.earlier_or(latest)) as own,
+            without_forgotten(generator, run, run.tombstones(latest)) as own,
         ):
             _generate(own, run, latest)
         return Dataset(run.folder)
@@ -192,7 +191,7 @@ def _generate(generator: Generator, run: Run, latest: Record | None) -> None:
         log.debug("%s already holds this result", folder)
         processes.on_main(lambda: adopt(folder, generator.inputs()))
         return
-    forgotten = sorted(tombstones_in([earlier]))
+    forgotten = sorted(run.tombstones(latest))
     record = processes.on_main(lambda: _begin(generator, folder, forgotten))
     generator.restore(Prepared(record.prepared, record.models))
     planner = Planner(generator)

@@ -64,7 +64,7 @@ def open_dataset(source: "Dataset | str | os.PathLike[str] | Location") -> Datas
     if not isinstance(source, Dataset):
         path, number = split_version(locate(source))
         ingest = None if holds_record(path) else registry.load("ingest", registry.COMMANDS)
-        source = ingest.into_cache(path) if ingest else open_version(path, number)
+        source = ingest.into_cache(path) if ingest else open_version(path.resolve(), number)
     assert isinstance(source, Dataset)
     lease(source.path, source, source.fingerprint)
     return source

@@ -45,11 +45,12 @@ def commit(folder: Location, record: Record, inputs: Sequence[Dataset], job: str
     if not begun(folder, job or record.job):
         raise SynthError(f"Another run has taken over {folder}. Wait for it to end, and try again.")
     latest = latest_record(folder)
+    record.homes = [*dict.fromkeys([*(latest.homes if latest else ()), str(folder.absolute())])]
     if latest and latest.fingerprint == record.fingerprint:
         record.version, record.created, record.changes = latest.version, latest.created, latest.changes
     else:
         record.version = latest.version + 1 if latest else 1
-        record.created = datetime.now(UTC).isoformat(timespec="seconds")
+        record.created = datetime.now(UTC).isoformat(timespec="microseconds")
         record.changes = _changes(folder, latest, record) if latest else ""
         if latest:
             latest.write(folder, version_file(latest.version))

@@ -30,7 +30,6 @@ from synth.report.page import page
 from synth.report.schema import Report, joined
 
 STEP_NAME = re.compile(r"\w[\w-]{0,63}")
-STAGE_FOLDER = re.compile(r".+-[0-9a-f]{8}(@[0-9]+)?")
 SHARED = ("seed", *PLACEMENT)
 
 
@@ -86,7 +85,8 @@ def run_recipe(
         )
 
     begun = Record(kind="recipe", stage="run", job=digest("recipe", written), recipe=written)
-    with claimed(run, begun.command) as latest:
+    with claimed(run, begun.command, is_recipe=True) as latest:
+        previous, forgotten = run.earlier_or(latest), frozenset(run.tombstones(latest))
         run.processes.on_main(lambda: begin(out, begun))
         places = {}
         for step in steps:
@@ -94,7 +94,8 @@ def run_recipe(
             if isinstance(stage, Generator):
                 stage = without_held_out(stage, [*stage.inputs(), *datasets.values()])
             places[step.name] = place = out / STAGES / f"{step.name}-{stage.job()[:8]}"
-            result = stage.run(Run(place, run.processes, step.name, earlier=_earlier(out, latest, step)))
+            earlier = _earlier(out, previous, step)
+            result = stage.run(Run(place, run.processes, step.name, earlier=earlier, forgotten=forgotten))
             run.processes.on_main(partial(_point_at, place, step.name))
             if ran is not None:
                 ran[step.name] = stage
@@ -110,36 +111,36 @@ def run_recipe(
         }
         last = [*datasets.values()][-1]
         record = last.record.model_copy(update={"recipe": written | made, "reports": reports})
+        record.forgotten = sorted({*record.forgotten, *forgotten})
         run.processes.on_main(lambda: _write_pages(out, written, reports))
         run.processes.on_main(lambda: publish(last, out, record, begun.job))
     return Dataset(out)
 
 
-def _earlier(out: Location, latest: Record | None, step: Step) -> Dataset | None:
-    """What this step made last time. If its folder is gone, the latest version's lineage has it."""
-    recipe = (latest and latest.recipe) or {}
+def _earlier(out: Location, previous: Dataset | None, step: Step) -> Dataset | None:
+    """What this step made last time. If its folder is gone, the last version's lineage has it."""
+    recipe, home = (previous.record.recipe or {}, previous.path) if previous is not None else ({}, out)
     for name in (recipe.get("places", {}).get(step.name), step.name):
-        if name and (record := latest_record(place := out / STAGES / name)) and record.stage == step.stage:
+        record = latest_record(place := home / STAGES / name) if name else None
+        if record and step.stage in (record.stage, record.command):
             return Dataset(place.resolve())
-    members = [m for m in Dataset(out).lineage if m.record.stage == step.stage] if latest else []
+    members = [] if previous is None else previous.lineage
     named = [member for member in members if member.fingerprint == recipe.get("datasets", {}).get(step.name)]
-    return next(iter(named or members * (len(members) == 1)), None)
+    alike = [member for member in members if member.record.stage == step.stage]
+    return next(iter(named or alike * (len(alike) == 1)), None)
 
 
-def stage_folders(out: Location) -> list[Location]:
-    """Those of every run of the recipe, without the links to them."""
-    return [
-        place
-        for place in out.glob(f"{STAGES}/*")
-        if STAGE_FOLDER.fullmatch(place.name) and not _is_link(place)
-    ]
+def stage_folders(out: Location, nested: bool = False) -> list[Location]:
+    """Those of every run of the recipe, without the links to them. A stage may be a recipe itself."""
+    found = [place for place in out.glob(f"{STAGES}/[!.]*") if place.is_dir() and not _is_link(place)]
+    return [*found, *(inner for place in found if nested for inner in stage_folders(place, nested))]
 
 
 def current_stages(out: Location) -> set[str]:
     """The names of the folders that the last run used. A record of format 1 leaves that to the links."""
     recipe = read_record(out).recipe or {}
     linked = {place.resolve().name for place in out.glob(f"{STAGES}/*") if _is_link(place)}
-    return linked | {*recipe.get("places", {}).values()}
+    return linked | {*recipe.get("places", {}).values(), *recipe.get("places", {})}
 
 
 def _is_link(place: Location) -> bool:

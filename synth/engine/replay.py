@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from synth.data.condition import WHERE
 from synth.data.dataset import Dataset, Sample
 from synth.engine import registry
 from synth.engine.generator import Batch, Generator, Prepared, Rendered
@@ -15,8 +14,7 @@ def generator_of(maker: Dataset) -> Generator:
     """The generator that made a dataset, reading only what is stored with it."""
     record = maker.record
     scope = Scope(lambda reference: maker.ancestor(reference["dataset"]))
-    options = {name: value for name, value in record.options.items() if name != WHERE}
-    generator: Generator = registry.load(record.stage, registry.GENERATORS).build(options, scope)
+    generator: Generator = registry.load(record.stage, registry.GENERATORS).restored(record.options, scope)
     generator.restore(Prepared(record.prepared, record.models))
     return generator
 

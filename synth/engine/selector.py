@@ -16,6 +16,7 @@ from synth.engine.erasure import without_forgotten
 from synth.engine.measure import PAGE
 from synth.engine.output import adopt, begin, commit, is_whole
 from synth.engine.stage import Run, Stage
+from synth.engine.still_held_out import still_held_out
 from synth.report.page import page
 from synth.report.schema import Report
 
@@ -52,13 +53,15 @@ class Selector(Stage):
     def run(self, run: Run) -> Dataset:
         self.job()  # a mistake in a file that an option names shows before the folder is touched
         with claimed(run, self.name) as latest:
-            earlier = run.earlier_or(latest)
-            with without_forgotten(self, run, earlier) as selector:
+            earlier, tombstones = run.earlier_or(latest), run.tombstones(latest)
+            with without_forgotten(self, run, tombstones) as selector:
+
+                def write() -> None:
+                    selector._write(run, shared or selector.select_after(earlier), earlier, tombstones)
+
                 if not run.processes.on_main(lambda: selector._is_in(run, latest, earlier)):
                     shared = selector.select_after(earlier) if self.in_every_process else None
-                    run.processes.on_main(
-                        lambda: selector._write(run, shared or selector.select_after(earlier))
-                    )
+                    run.processes.on_main(write)
         return Dataset(run.folder)
 
     def _is_in(self, run: Run, latest: Record | None, earlier: Dataset | None) -> bool:
@@ -69,12 +72,14 @@ class Selector(Stage):
         adopt(run.folder, self.inputs())
         return True
 
-    def _write(self, run: Run, selection: Selection) -> None:
+    def _write(self, run: Run, selection: Selection, earlier: Dataset | None, tombstones: set[str]) -> None:
         folder, inputs = run.folder, self.inputs()
         drawn = [*dict.fromkeys(column for dataset in inputs for column in dataset.record.drawn)]
         told = {name: getattr(selection, name) for name in ("notes", "summary", "models", "prepared")}
-        record = begin(folder, self.new_record("selector", drawn=drawn, **told))
-        write_selection(record, folder, Rows.of(selection.rows), [each.rows for each in inputs], record.job)
+        record = begin(folder, self.new_record("selector", drawn=drawn, forgotten=sorted(tombstones), **told))
+        rows, notes = still_held_out(Rows.of(selection.rows), earlier, inputs)
+        record.notes += notes
+        write_selection(record, folder, rows, [each.rows for each in inputs], record.job)
         if report := selection.report:
             record.reports = {self.name: report.model_dump(mode="json", exclude={"galleries"})}
             write_whole(folder / PAGE, page(report).encode())

@@ -16,6 +16,7 @@ from synth.data.digest import digest
 from synth.data.file_hashes import model_digest
 from synth.data.record import Record
 from synth.data.storage import Location
+from synth.data.tombstones import tombstones_in
 from synth.engine.fields import Option
 from synth.engine.options import Options, Role, Scope, replace_inputs
 from synth.engine.processes import Processes, current
@@ -38,6 +39,8 @@ class Run:
     """Whether media that an earlier run left is hashed before it is reused."""
     earlier: Dataset | None = None
     """What the stage made last time, if that is not the latest version in `out`."""
+    forgotten: frozenset[str] = frozenset()
+    """The tombstones of the dataset that this run is a step towards."""
 
     @property
     def folder(self) -> Location:
@@ -48,6 +51,11 @@ class Run:
     def into(self, out: Location) -> "Run":
         return replace(self, out=out)
 
+    def tombstones(self, latest: Record | None) -> set[str]:
+        """Those of every row that must not come back, given the record of the latest version in `out`."""
+        own = Dataset(self.folder, record=latest) if latest else None
+        return tombstones_in([self.earlier, own]) | self.forgotten
+
     def earlier_or(self, latest: Record | None) -> Dataset | None:
         """What the stage made last time, given the record of the latest version in `out`."""
         return Dataset(self.folder, record=latest) if self.earlier is None and latest else self.earlier
@@ -56,6 +64,8 @@ class Run:
 class Stage(Options):
     name: ClassVar[str]
     makes_dataset: ClassVar[bool] = True
+    applies_where: ClassVar[bool] = False
+    """Whether the stage applies `where` itself. If not, it is given inputs that are filtered already."""
     libraries: ClassVar[tuple[str, ...]] = ()
     """Distributions whose versions can change the result, and are recorded with it."""
 
@@ -73,11 +83,21 @@ class Stage(Options):
     @classmethod
     def build(cls, given: Mapping[str, Any], scope: Scope | None = None) -> Self:
         stage = super().build(given, scope)
-        return stage if stage.where is None else stage._narrowed(Condition(stage.where))
+        condition = None if stage.where is None else Condition(stage.where)
+        return stage._narrowed(condition) if condition and not cls.applies_where else stage
+
+    @classmethod
+    def restored(cls, recorded: Mapping[str, Any], scope: Scope) -> Self:
+        """The stage of a record. Its inputs have `where` applied already, unless it applies that itself."""
+        stage = cls.build({**recorded, "where": None}, scope)
+        stage.where = recorded.get("where")
+        return stage
 
     @classmethod
     def reads_datasets(cls) -> bool:
-        return any(Dataset in Option(name, field).kinds for name, field in cls.model_fields.items())
+        return cls.applies_where or any(
+            Dataset in Option(name, field).kinds for name, field in cls.model_fields.items()
+        )
 
     def _narrowed(self, condition: Condition) -> Self:
         """The condition applies to the source or, where there is none, to every dataset."""
@@ -119,7 +139,7 @@ class Stage(Options):
         return []
 
     def recorded(self) -> dict[str, Any]:
-        """The options as a record shows them. The inputs have `where` applied already."""
+        """The options as a record shows them."""
         return self.stored() | ({"where": self.where} if self.where else {})
 
     def new_record(self, kind: Any, **fields: Any) -> Record:

@@ -94,8 +94,7 @@ def decided(workspace: Workspace, dataset: Dataset) -> dict[str, Decision]:
     """Those on the dataset's rows."""
     folder = decisions_file(workspace).parent
     decisions = read_decisions(folder) if any(folder.glob("*.jsonl")) else {}
-    if any(file.name != DECISIONS for file in folder.glob("*.jsonl")):
-        decisions = with_current_ids(decisions, dataset)
+    decisions = with_current_ids(decisions, dataset)
     is_own = dataset.stored_rows.find([*decisions]) >= 0
     return {key: decisions[key] for key, own in zip(decisions, is_own, strict=True) if own}
 

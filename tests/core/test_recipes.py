@@ -68,7 +68,7 @@ def test_the_saved_recipe_makes_the_same_data(recipe, tmp_path):
 def test_another_recipe_may_not_take_the_folder(recipe, tmp_path):
     synth.run(recipe, out=tmp_path / "out")
     assert synth.run(recipe, out=tmp_path / "out", seed=1).record.version == 2
-    with pytest.raises(synth.SynthError, match="made by 'recipe'"):
+    with pytest.raises(synth.SynthError, match="made by the recipe 'recipe'"):
         synth.run(recipe.rename(tmp_path / "other.yaml"), out=tmp_path / "out")
 
 

@@ -1,8 +1,10 @@
 """Children follow a relabelled parent, and go with a rejected one."""
 
+import json
+
 import pytest
 from lineages import add_photo, build, by_file, decide, ids, write_cutouts
-from pictures import write
+from pictures import write, write_scenes
 
 import synth
 from synth.curate.review import Decision
@@ -130,3 +132,37 @@ def test_decisions_on_a_table_from_the_last_release_find_their_rows(tmp_path):
     decide(tmp_path / "reviews" / f"{'0' * 20}.jsonl", (digest(row["file"], row["sha256"]), "relabel", "b"))
     assert [*queues.decided(Workspace(tmp_path), synth.open(table))] == [row["id"]]
     assert synth.review(table, decisions=tmp_path / "reviews", out=tmp_path / "out")[1]["label"] == "b"
+
+
+def test_a_decision_follows_a_file_that_is_renamed(photos, tmp_path):
+    decisions = decide(tmp_path / "d.jsonl", (synth.open(photos)[0]["id"], "reject"))
+    reviewed = synth.review(photos, decisions=decisions, out=tmp_path / "out")
+    for old, new in (("cat", "cats"), ("cats", "kittens")):
+        (photos / old).rename(photos / new)
+        assert synth.info(synth.update(reviewed))["labels"] == {new: 9, "dog": 10}
+
+
+def test_older_views_follow_a_corrected_box_and_go_with_a_moved_one(tmp_path):
+    coco = write_scenes(tmp_path / "coco")
+    views, stated = (
+        synth.generate("flip", coco, out=tmp_path / "views"),
+        json.loads((coco / "instances.json").read_text()),
+    )
+    stated["annotations"][0]["category_id"] = 1
+    stated["annotations"][2]["bbox"][2] -= 5
+    write(coco / "instances.json", stated)
+    mixed = synth.mix(real=coco, synthetic=views, out=tmp_path / "mix")
+    assert (
+        sorted(labels(mixed, "box_labels").values()) == [[["green", "green"]]] * 2 + [[["red", "green"]]] * 5
+    )
+
+
+def test_where_sees_corrected_rows_and_no_decision_undoes_it(photos, tmp_path):
+    views, cats = synth.generate("flip", photos, out=tmp_path / "views"), "label = 'cat'"
+    (photos / "cat" / "0.png").rename(photos / "dog" / "0.png")
+    mixed = synth.mix(real=photos, synthetic=views, where=cats, out=tmp_path / "mix")
+    assert synth.info(mixed)["labels"] == {"cat": 18}
+    decisions = decide(tmp_path / "d.jsonl", *((sample, "accept") for sample in ids(synth.open(photos))))
+    assert len(synth.review(photos, decisions=decisions, where=cats, out=tmp_path / "reviewed")) == 9
+    add_photo(photos, "dog", 99)
+    assert synth.info(synth.update(mixed))["labels"] == {"cat": 18}

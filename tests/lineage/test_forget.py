@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
-from lineages import all_bytes, build, ids, rows_of
+from lineages import all_bytes, build, decide, ids, rows_of
 from pictures import write
 from samples import tone, write_audio
 
@@ -193,3 +195,88 @@ def test_a_released_dataset_can_be_erased_from(tmp_path):
     synth.forget(old, where=f"id = '{parent['id']}'", yes=True)
     assert parent.data not in all_bytes(old.path) and synth.verify(old.path).ok
     assert ids(synth.open(old.path)) == ids(old) - ids(old, group=parent["group"])
+
+
+def listed(file, photos, headings, cells):
+    files = [path.relative_to(file.parent) for path in sorted(photos.rglob("*.png"))]
+    return write(
+        file, "\n".join([f"file,{headings}", *(f"{path},{cells(i)}" for i, path in enumerate(files))])
+    )
+
+
+def test_a_person_whom_dedup_joined_with_another_is_erased_alone(photos, tmp_path):
+    shutil.copy(photos / "cat" / "0.png", photos / "dog" / "1.png")
+    table = listed(tmp_path / "list.csv", photos, "label,speaker", lambda i: ("a,ann", "b,bob")[i >= 10])
+    views = synth.generate(
+        "flip", synth.dedup(table, method="exact", out=tmp_path / "d"), out=tmp_path / "views"
+    )
+    assert len({*views.table["group"].to_pylist()}) == 1
+    for person in ("ann", "bob"):
+        report = synth.forget(views, where=f"group = '{person}'")
+        assert (report["real"], report["descendants"]) == (11, 11)
+
+
+@pytest.mark.parametrize("first", [("label", lambda i: "a"), ("label,consent", lambda i: "a,")])
+def test_a_sample_is_judged_by_its_newest_version(photos, tmp_path, first):
+    real = synth.ingest(listed(tmp_path / "list.csv", photos, *first), out=tmp_path / "real")
+    listed(tmp_path / "list.csv", photos, "label,consent", lambda i: "a," + "yes" * (i != 3))
+    assert synth.forget(synth.update(real), where="consent is null")["rows"] == 1
+
+
+def test_the_order_of_the_datasets_does_not_matter(photos, tmp_path):
+    real = synth.ingest(photos, out=tmp_path / "real")
+    decisions = decide(tmp_path / "d.jsonl", (real[0]["id"], "relabel", "owl"))
+    both = [real, synth.review(real, decisions=decisions, out=tmp_path / "reviewed")]
+    assert [synth.forget(*each, where="label = 'cat'")["rows"] for each in (both, both[::-1])] == [9, 9]
+
+
+def test_a_held_out_row_that_only_the_split_remembers_is_erased(photos, tmp_path):
+    split = synth.split(photos, out=tmp_path / "split")
+    name = split[min(ids(split, split="test"))]["file"]
+    (photos / name).rename(tmp_path / "away.png")
+    split = synth.update(split).path
+    synth.gc(split)
+    assert synth.forget(split, where=f"file = '{name}'", yes=True)["rows"] == 1
+    assert f"'{name}'".encode() not in everything_in(split)
+    synth.split(photos, out=split)
+    (tmp_path / "away.png").rename(photos / name)
+    assert len(synth.update(split)) == 19
+
+
+def test_nested_copied_and_new_stages_hold_nothing_erased(photos, tmp_path):
+    write(tmp_path / "inner.yaml", "stages: [{stage: ingest, from: photos}, {stage: flip}]")
+    stages, erased = (
+        [{"stage": "run", "recipe": str(tmp_path / "inner.yaml")}],
+        (photos / "cat/0.png").read_bytes(),
+    )
+    made = synth.run(write(tmp_path / "outer.yaml", {"stages": stages}), out=tmp_path / "made")
+    copy = shutil.copytree(made.path, tmp_path / "copy")
+    synth.forget(copy, where="file = 'cat/0.png'", yes=True)
+    assert erased not in all_bytes(copy)
+    stages.append({"stage": "mix", "real": "photos", "synthetic": "run"})
+    assert len(synth.run(write(tmp_path / "outer.yaml", {"stages": stages}), out=copy)) == 38
+    assert erased not in all_bytes(copy)
+
+
+def test_an_export_that_was_set_aside_is_still_named(photos, tmp_path):
+    real = synth.ingest(photos, out=tmp_path / "real")
+    synth.export(real, out=tmp_path / "files")
+    synth.forget(real, where="file = 'cat/0.png'", yes=True)
+    synth.export(real.path, out=tmp_path / "files")
+    assert [Path(each["path"]).name for each in synth.forget(real, where="false")["elsewhere"]] == ["files@1"]
+
+
+def test_what_another_program_is_reading_in_the_cache_is_left_to_it(photos, tmp_path, cache):
+    real, archive = (
+        synth.ingest(photos, out=tmp_path / "real"),
+        shutil.make_archive(tmp_path / "a", "zip", photos),
+    )
+    program = (
+        "import sys, pathlib; from synth.formats.archives import unpack; unpack(pathlib.Path(sys.argv[1]))"
+    )
+    command = [sys.executable, "-uc", f"{program}; print(); input()", archive]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        other.stdout.readline()
+        assert "Another program" in synth.forget(real, where="label = 'cat'", yes=True).notes[-1]
+        assert len([*cache.glob("unpacked/*/files/*/*.png")]) == 20
+        other.communicate(b"\n")

@@ -3,12 +3,13 @@
 import shutil
 
 import pytest
-from lineages import add_photo, build, by_file, decide, ids, rows_of, write_cutouts
+from lineages import add_photo, build, by_file, decide, ids, rows_of, write_album, write_cutouts
 from pictures import picture, write
 from samples import tone, write_audio
 
 import synth
 from synth.curate.filters import signals
+from synth.data.leakage import leaking
 
 
 def test_an_update_renders_only_the_new_rows(photos, tmp_path, rendered):
@@ -169,3 +170,48 @@ def test_a_filter_measures_only_the_new_files(photos, tmp_path, monkeypatch):
     monkeypatch.setattr(signals, "_blur", lambda grey: measured.append(grey) or 0.5)
     add_photo(photos, "cat", 99)
     assert len(synth.update(first)) == len(first) + 1 and len(measured) == 1
+
+
+def test_what_an_update_held_out_stays_so_when_the_commands_are_run_again(photos, tmp_path):
+    mixed, numbers = build(photos, tmp_path), iter(range(100, 200))
+    for _ in range(8):
+        add_photo(photos, "cat", next(numbers))
+    held = ids(synth.update(mixed), split="test")
+    for _ in range(40):
+        add_photo(photos, "cat", next(numbers))
+    again = build(photos, tmp_path)
+    assert not held <= ids(synth.open(tmp_path / "split"), split="test")
+    assert held <= ids(again, split="test") and not leaking(again.rows, [again]).any()
+
+
+def test_two_versions_of_one_split_become_one(photos, tmp_path):
+    build(photos, tmp_path)
+    for number in range(100, 120):
+        add_photo(photos, "cat", number)
+        if number == 107:
+            split = synth.split(
+                synth.ingest(photos, out=tmp_path / "real"), test=0.25, out=tmp_path / "split"
+            )
+            mixed = synth.mix(real=split, synthetic=tmp_path / "views", out=tmp_path / "mix")
+    assert synth.info(synth.update(mixed))["stages"] == ["ingest", "split", "flip", "mix"]
+
+
+def test_a_held_out_text_stays_so_when_it_is_edited_and_takes_no_neighbour_along(tmp_path):
+    def split(texts):
+        table = write(tmp_path / "t.csv", "\n".join(["text,label", *(f"{text},a" for text in texts)]))
+        rows = synth.split(table, out=tmp_path / "out").table.to_pylist()
+        return {row["text"] for row in rows if row["split"] == "test"}
+
+    held = split(texts := [f"text {number}" for number in range(50)])
+    assert split(texts := [text + "." * (text in held) for text in texts]) == {f"{text}." for text in held}
+    assert split(text for text in texts if text != f"{min(held)}.") == {
+        f"{text}." for text in held - {min(held)}
+    }
+
+
+def test_a_copied_project_reads_its_own_sources(tmp_path):
+    build(write_album(tmp_path / "old" / "photos"), tmp_path / "old")
+    new = shutil.copytree(tmp_path / "old", tmp_path / "new")
+    for number in (98, 99):
+        add_photo(new / "photos", "cat", number)
+        assert len(ids(synth.update(new / "mix"), origin="real")) == number - 77

@@ -45,6 +45,9 @@ def test_another_commands_result_is_refused(photos, tmp_path):
     synth.generate("flip", photos, out=tmp_path / "out")
     with pytest.raises(synth.SynthError, match="made by 'flip', and not by 'crop'"):
         synth.generate("crop", photos, size=8, out=tmp_path / "out")
+    synth.run(write(tmp_path / "split.yaml", "stages: [{stage: split, from: photos}]"), out=tmp_path / "run")
+    with pytest.raises(synth.SynthError, match="made by the recipe 'split', and not by 'split'"):
+        synth.split(photos, out=tmp_path / "run")
     synth.export(photos, out=tmp_path / "files")
     with pytest.raises(synth.SynthError, match="already holds other files"):
         synth.info(photos, out=tmp_path / "files")

@@ -52,6 +52,7 @@ def test_conditions_as_people_type_them(notes, condition, count):
         ("read_text('{secret}') is not null", "cannot call read_text"),
         ("current_setting('home_directory') = ''", "cannot call"),
         ("random() < 0.5", "cannot call"),
+        ("current_date is not null", "cannot use"),
         ("x" * 200_000, "over the limit"),
     ],
     ids=lambda value: value[:30],

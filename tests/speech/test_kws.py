@@ -39,7 +39,7 @@ def test_typed_words_become_a_balanced_traceable_set(cli, tmp_path):
     assert cli("kws", "yes", "no", "--per-word", 35, "--out", out, *QUICK)[0] == 0
     assert [row for row in content(synth.open(out)) if row in before] == before
     status, _, err = cli("generate", "silence", "--count", 1, "--out", out)
-    assert (status, "made by 'kws'" in err) == (2, True)
+    assert (status, "made by the recipe 'kws'" in err) == (2, True)
 
 
 def test_the_ready_recipe_is_what_the_command_runs():

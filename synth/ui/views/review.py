@@ -51,8 +51,10 @@ def build(view: View) -> None:
     @explained
     def save(event: gr.EventData) -> str:
         label = event.label.strip() if event.act == "relabel" else None
-        workspace.opened(event.dataset)
-        record(decisions_file(workspace), Decision(event.id, event.act, label))
+        rows = workspace.opened(event.dataset).stored_rows
+        found = rows.find([event.id])
+        content = next(iter(rows.take(found[found >= 0], ["sha256"])["sha256"].to_pylist()), None)
+        record(decisions_file(workspace), Decision(event.id, event.act, label, content))
         return ""
 
     def decide(event: gr.EventData, reference: str, key: str) -> tuple[str, str]:
