@@ -25,7 +25,8 @@ from synth.data.columns import (
 from synth.data.dataset import Dataset
 from synth.data.digest import ID_LENGTH, digest, sha256
 from synth.data.media import NOT_READ, Media, inspect
-from synth.data.parts import Damaged, EarlierMedia
+from synth.data.packs import EarlierMedia
+from synth.data.parts import Damaged
 from synth.data.storage import Location
 from synth.errors import SynthError
 from synth.formats.cell_table import Row, rows_of

@@ -1,7 +1,8 @@
-"""Cutting the bytes that no row points to out of packs."""
+"""Packs from one version to the next: pointing into them, and cutting out what no row points to."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -10,12 +11,51 @@ import pyarrow.compute as pc
 from synth.data.columns import Array, codes, to_numpy, with_columns
 from synth.data.digest import digest, sha256
 from synth.data.mirror import TRANSFERS
-from synth.data.parts import READ_AHEAD_BYTES, add_rows, broken, pack_path, read_rows
+from synth.data.parts import READ_AHEAD_BYTES, Damaged, add_rows, broken, pack_path, read_all_media, read_rows
 from synth.data.rows import Rows
-from synth.data.storage import Location, file_size, read_ranges, whole_file
+from synth.data.storage import Location, copy, file_size, is_copy, read_ranges, whole_file
 from synth.parallel import thread_map
 
 SPAN = ("pack", "pack_offset", "pack_bytes")
+
+
+class EarlierMedia:
+    """The media of a dataset's last version, for the next one to point into.
+
+    Args:
+        home: The folder that holds the last version's packs.
+        folder: That of the next version.
+        check: Whether to hash the media too, and not only to see that its pack is there.
+    """
+
+    def __init__(self, home: Location, folder: Location, check: bool) -> None:
+        self._home, self._folder, self._check = home, folder, check
+        self._is_there = cache(lambda pack: pack is None or pack_path(home, pack).is_file())
+        self._link = cache(self._link_pack)
+
+    def are_usable(self, rows: pa.Table) -> Array:
+        numbers, packs = codes(rows["pack"])
+        usable = [
+            self._is_there(pack) and self._is_intact(rows, numbers == i) for i, pack in enumerate(packs)
+        ]
+        return np.array(usable, bool)[numbers]
+
+    def _is_intact(self, rows: pa.Table, which: Array) -> bool:
+        try:
+            deque(read_all_media(self._home, rows.filter(which)) if self._check else (), maxlen=0)
+        except Damaged:
+            return False
+        return True
+
+    def linked(self, rows: pa.Table) -> pa.Table:
+        """The same rows, once their packs are in the next version's folder."""
+        for pack in pc.unique(rows["pack"]).drop_null().to_pylist():
+            self._link(pack)
+        return rows
+
+    def _link_pack(self, pack: str) -> None:
+        if not is_copy(source := pack_path(self._home, pack), target := pack_path(self._folder, pack)):
+            copy(source, target)
 
 
 class Repacker:

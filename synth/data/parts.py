@@ -1,24 +1,19 @@
 """A part: a Parquet file of rows, and a pack that holds their media end to end."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from itertools import chain
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from synth.data.cache_entries import cache_entry
 from synth.data.columns import (
     STORAGE,
-    Array,
-    codes,
     concatenate,
     from_rows,
     to_arrow,
@@ -34,7 +29,6 @@ from synth.data.storage import (
     Location,
     copy,
     draft_in,
-    is_copy,
     publish,
     read_ranges,
     whole_file,
@@ -162,45 +156,6 @@ def _read_media(folder: Location, places: list[tuple[Any, ...]]) -> list[bytes]:
                 raise broken(path, "damaged")
             media[number] = data
     return media
-
-
-class EarlierMedia:
-    """The media of a dataset's last version, for the next one to point into.
-
-    Args:
-        home: The folder that holds the last version's packs.
-        folder: That of the next version.
-        check: Whether to hash the media too, and not only to see that its pack is there.
-    """
-
-    def __init__(self, home: Location, folder: Location, check: bool) -> None:
-        self._home, self._folder, self._check = home, folder, check
-        self._is_there = cache(lambda pack: pack is None or pack_path(home, pack).is_file())
-        self._link = cache(self._link_pack)
-
-    def are_usable(self, rows: pa.Table) -> Array:
-        numbers, packs = codes(rows["pack"])
-        usable = [
-            self._is_there(pack) and self._is_intact(rows, numbers == i) for i, pack in enumerate(packs)
-        ]
-        return np.array(usable, bool)[numbers]
-
-    def _is_intact(self, rows: pa.Table, which: Array) -> bool:
-        try:
-            deque(read_all_media(self._home, rows.filter(which)) if self._check else (), maxlen=0)
-        except Damaged:
-            return False
-        return True
-
-    def linked(self, rows: pa.Table) -> pa.Table:
-        """The same rows, once their packs are in the next version's folder."""
-        for pack in pc.unique(rows["pack"]).drop_null().to_pylist():
-            self._link(pack)
-        return rows
-
-    def _link_pack(self, pack: str) -> None:
-        if not is_copy(source := pack_path(self._home, pack), target := pack_path(self._folder, pack)):
-            copy(source, target)
 
 
 def stored_as(media: Media | str | None) -> dict[str, Any]:

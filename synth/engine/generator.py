@@ -18,8 +18,8 @@ from synth.data.keys import KeySet
 from synth.data.manifest import hashed_parts, list_parts
 from synth.data.media import Media, codec
 from synth.data.objects import SOFT_COLUMNS
-from synth.data.packs import Repacker
-from synth.data.parts import Damaged, EarlierMedia
+from synth.data.packs import EarlierMedia, Repacker
+from synth.data.parts import Damaged
 from synth.data.record import Record
 from synth.data.rows import Rows
 from synth.data.shards import StoredRows

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from synth.data.columns import Array, choose, column_of, same_cells, to_numpy, with_columns
 from synth.data.dataset import Dataset
 from synth.data.objects import SOFT_COLUMNS
-from synth.data.parts import EarlierMedia
+from synth.data.packs import EarlierMedia
 from synth.data.rows import Rows
 from synth.engine.planning import Planner
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from synth.data.columns import SPLITS, Array, to_numpy
+from synth.data.columns import SPLITS, Array
 from synth.data.dataset import Dataset
 from synth.data.leakage import leaking
 from synth.data.lineage import makers
@@ -19,10 +19,6 @@ LABELLED_BY = "pseudo_labelled_by"
 
 def model_labelled(rows: Rows | pa.Table) -> Array:
     return ~Rows.of(rows).is_null(LABELLED_BY)
-
-
-def person_labelled(rows: pa.Table) -> Array:
-    return np.asarray(to_numpy(rows["label"].is_valid()) & ~model_labelled(rows))
 
 
 def as_held_out(dataset: Dataset, split: str = "test") -> Rows:

@@ -30,6 +30,13 @@ def test_browse_pages_filters_and_explains_rejections_in_each_tab_alone(tab, stu
     expect(other.find("#grid .label")).to_have_text(["plain", studio.markup, "plain"])
     expect(tab.find("#grid .tile")).to_have_count(1)
 
+    other.field("Where").fill("doubt < 1")
+    other.field("Where").press("Enter")
+    expect(other.find("#grid figcaption .note")).to_have_text(["0"])
+    other.field("Where").fill("exists (select 1 in (select 1))")
+    other.field("Where").press("Enter")
+    expect(other.find("#grid")).to_contain_text("--where")
+
 
 def test_samples_are_drawn_played_traced_and_replayed(tab):
     tab.browse("scenes")
