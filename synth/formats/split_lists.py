@@ -9,7 +9,7 @@ from synth.data.columns import SPLITS
 from synth.errors import SynthError, some
 from synth.formats.image_files import Claim, ImageFiles, ending_in, folder_of, stem_of
 from synth.formats.listing import Entry, Listing, split_named_in, tidy_name
-from synth.formats.split_names import split_called, split_mentioned, strictest
+from synth.formats.split_names import other_words, split_called, split_mentioned, strictest
 from synth.formats.tables import read_lines
 
 FOLLOWED = re.compile(r"(\S+)(\s+(-?\d+|\S+\.[A-Za-z]+))+")
@@ -75,8 +75,9 @@ class StatedSplits:
                 )
             else:
                 members[split] = self.members[split]
+        by_folder = _splits_of_folders({folder_of(entry.name) for entry in listing.entries})
         for entry in listing.entries:
-            self._settle(entry, members)
+            self._settle(entry, members, by_folder[folder_of(entry.name)])
         if members:
             listing.layout += f", with the splits of {some(sorted(self.sources))}"
         elif any(entry.columns["split"] for entry in listing.entries):
@@ -88,9 +89,25 @@ class StatedSplits:
         listing.used |= self.sources
         return listing
 
-    def _settle(self, entry: Entry, members: dict[str, set[str]]) -> None:
+    def _settle(self, entry: Entry, members: dict[str, set[str]], by_folder: str | None) -> None:
         listed = strictest(split for split, names in members.items() if entry.name in names)
-        split = strictest([listed, entry.columns.get("split")]) or split_named_in(folder_of(entry.name))
+        split = strictest([listed, entry.columns.get("split")]) or by_folder
         if not split and "train" in members and entry.path.exists():
             entry.problem = entry.problem or "in none of the splits that the source lists"
         entry.columns["split"] = split
+
+
+def _splits_of_folders(folders: set[str]) -> dict[str, str | None]:
+    """`test_tube` beside `beaker` is a class. `cars_test` beside `cars` or `images` is a split."""
+    splits = {folder: split_named_in(folder) for folder in folders}
+    told = {folder for folder, split in splits.items() if split}
+    if len({*splits.values()} - {None}) != 1 or any(
+        split_called(part) for f in told for part in f.split("/")
+    ):
+        return splits
+    words = [
+        {word for folder in some_folders for word in other_words(folder)}
+        for some_folders in (told, folders - told)
+    ]
+    are_classes = len(told) == 1 and words[0] - words[1] and words[1] - words[0]
+    return dict.fromkeys(folders) if are_classes else splits

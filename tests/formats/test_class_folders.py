@@ -214,3 +214,19 @@ def test_flickrs_captions_and_splits(name, lines, tmp_path):
     make(tmp_path / "Flickr8k_text", "", **lists, **{name: lines})
     rows = [(row["label"], row["split"], row["text"]) for row in synth.open(tmp_path)]
     assert rows == [(None, "train", "One"), (None, "train", 'Two , "too"'), (None, "test", "Three")]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "splits"),
+    [
+        ("beaker", "test_tube", "- -"),
+        ("cars", "cars_test", "- test"),
+        ("images", "my_cars_test", "- test"),
+    ],
+)
+def test_an_annotated_class_is_not_taken_for_a_split(first, second, splits, tmp_path):
+    put(
+        tmp_path,
+        {f"{first}/1.jpg": None, f"{first}/1.txt": BOX, f"{second}/2.jpg": None, f"{second}/2.txt": BOX},
+    )
+    assert told(tmp_path, "split") == splits
