@@ -16,7 +16,6 @@ from synth.data.labels import UNKNOWN
 from synth.data.rows import Rows
 from synth.parallel import thread_map
 from synth.spotting.detector import KeywordDetector
-from synth.training.features import decode_to_disk
 from synth.training.spectrograms import BANDS, RATE, fixed_length, mel_power, peak_normalised
 
 GENERATOR = "background"
@@ -86,6 +85,8 @@ class BackgroundFrames:
 
     @classmethod
     def read(cls, dataset: Dataset, rows: pa.Table, workers: int | None) -> "BackgroundFrames":
+        from synth.training.features import decode_to_disk
+
         length = round(RATE * pc.min(rows["duration"]).as_py())
         power = decode_to_disk(
             [(dataset, Rows.of(rows))], lambda clips: mel_power(fixed_length(clips, length)), None, workers

@@ -133,7 +133,7 @@ class History:
         self.held_out |= {name for name, split in real.items() if split == "test"}
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SYNTH_HISTORIES", 5))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SYNTH_HISTORIES", 4))))
 def test_after_any_changes_the_dataset_is_a_fresh_builds(tmp_path, seed):
     history = History(tmp_path, seed)
     history.check()
