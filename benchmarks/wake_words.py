@@ -1,7 +1,7 @@
 """Recall of wake words that were trained with no real positives.
 
     python benchmarks/wake_words.py POSITIVES NEGATIVES OUT [--words WORD...] [--noise DIR] [--talk DIR]
-        [--background DIR...] [--mine DIR...] [--models synth peers]
+        [--background DIR...] [--guard MODEL] [--mine DIR...] [--models synth peers]
 
 POSITIVES has a folder of real clips for each wake word. Each word gets `synth kws` and `synth spotter` with
 their defaults. Recall is given at the suggested threshold, and at the lowest that accepts at most 0.5% of the
@@ -80,7 +80,7 @@ def rounds(word, out, given):
 
     yield "defaults", (model := trained())
     if given.background:
-        added["background"] = given.background
+        added |= {"background": given.background, "guard": given.guard}
         yield "with background", (model := trained())
     if given.mine:
         synth.mine(model, recordings=given.mine, out=out / "mined", **voices)
@@ -94,6 +94,7 @@ def main():
         parser.add_argument(name, type=Path)
     for name in ("--background", "--mine"):
         parser.add_argument(name, type=Path, nargs="+")
+    parser.add_argument("--guard")
     parser.add_argument("--words", nargs="+")
     parser.add_argument("--models", nargs="+", choices=["synth", "peers"], default=["synth"])
     given = parser.parse_args()
