@@ -22,8 +22,8 @@ from synth.engine.options import ONE_OR_MANY
 from synth.engine.processes import current
 from synth.errors import SynthError
 from synth.models.pretrained import Pretrained
-from synth.models.recogniser import DEFAULT_MODEL, Heard, Recogniser
-from synth.models.speech_options import NO_RECOGNISER, Language, RecogniserName
+from synth.models.recogniser import Heard, Recogniser
+from synth.models.speech_options import NO_RECOGNISER, Language, RecogniserName, recogniser_for
 from synth.parallel import usable_cores
 from synth.spotting.background import GENERATOR
 from synth.spotting.recognition import Recognition, recognise
@@ -39,12 +39,7 @@ from .words import Words
 
 
 def guard_for(name: str | None, language: str) -> str:
-    if not name and language != "en":
-        raise SynthError(
-            f"To keep the keyword out of the background in '{language}', name a CTC speech recogniser with "
-            f"--guard. If you know that nobody says the keyword, give --guard {NO_RECOGNISER}."
-        )
-    return name or DEFAULT_MODEL
+    return recogniser_for(name, language, "background", "--guard")
 
 
 def suspects_in(said: Recognition, clips: int, length: int, is_suspect: Callable[[Heard], bool]) -> list[int]:

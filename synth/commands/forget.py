@@ -25,7 +25,6 @@ from synth.engine.measure import Measure
 from synth.engine.options import ONE_OR_MANY, DatasetPath, Role, open_stored
 from synth.engine.recipe import stage_folders
 from synth.engine.replay import generator_of
-from synth.engine.stage import Run
 from synth.errors import SynthError, some
 from synth.report.schema import Report, Table
 
@@ -36,7 +35,7 @@ class Forget(Measure):
     """Erase rows and all their descendants from every version of some datasets, and from the cache."""
 
     name = "forget"
-    uses_device = False
+    uses_device = saves_report = False
     applies_where = True
 
     datasets: Annotated[list[DatasetPath], ONE_OR_MANY, Role.POSITIONAL] = Field(min_length=1)
@@ -45,11 +44,6 @@ class Forget(Measure):
     """A SQL condition that is true of the rows to erase, such as "group = 'ann'"."""
     yes: bool = False
     """Erase them. Without it, they are only shown."""
-
-    def run(self, run: Run) -> Report:
-        if run.out is not None:
-            raise SynthError("`synth forget` saves no report. Leave out --out.")
-        return super().run(run)
 
     def measure(self, device: str) -> Report:
         named = [*dict.fromkeys(open_stored(path, latest_only=True).path.resolve() for path in self.datasets)]

@@ -22,7 +22,6 @@ from synth.engine.files import earlier_results, is_result
 from synth.engine.measure import Measure
 from synth.engine.options import ONE_OR_MANY, DatasetPath, Role, open_stored
 from synth.engine.recipe import current_stages, stage_folders
-from synth.engine.stage import Run
 from synth.errors import SynthError
 from synth.report.schema import Report, Table
 
@@ -33,7 +32,7 @@ class Gc(Measure):
     """Show what old versions, old stages and the cache take. Free those of the datasets that are named."""
 
     name = "gc"
-    uses_device = False
+    uses_device = saves_report = False
 
     datasets: Annotated[list[DatasetPath], ONE_OR_MANY, Role.POSITIONAL] = []
     """Datasets, exports or reports whose old versions and stages are to go. DS@2 frees that version alone."""
@@ -41,11 +40,6 @@ class Gc(Measure):
     """Empty the cache, but for what is in use."""
     dry_run: bool = False
     """Only show what would be freed."""
-
-    def run(self, run: Run) -> Report:
-        if run.out is not None:
-            raise SynthError("`synth gc` saves no report. Leave out --out.")
-        return super().run(run)
 
     def measure(self, device: str) -> Report:
         frees, notes = bool(self.datasets or self.cache) and not self.dry_run, list[str]()

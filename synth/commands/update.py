@@ -13,6 +13,7 @@ from synth.data.changes import own_options
 from synth.data.condition import WHERE, Condition
 from synth.data.dataset import Dataset
 from synth.data.garbage import WORK, delete, files_in
+from synth.data.record import PLACEMENT
 from synth.data.storage import locate
 from synth.data.tombstones import tombstones_in
 from synth.engine import registry
@@ -21,7 +22,7 @@ from synth.engine.generator import Generator
 from synth.engine.held_out_inputs import NOT_HELD_OUT, without_held_out
 from synth.engine.options import DatasetPath, Role, Scope, open_stored
 from synth.engine.recipe import Recipe, run_recipe
-from synth.engine.stage import PLACEMENT, Run, Stage, local_paths
+from synth.engine.stage import Run, Stage, local_paths
 from synth.errors import SynthError, some
 
 

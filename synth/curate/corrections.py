@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,12 @@ import pyarrow.compute as pc
 
 from synth.curate.overlay import overlay
 from synth.data.changes import RowChanges
-from synth.data.columns import OLD_LABEL, OUTCOME, among, to_numpy
+from synth.data.columns import OLD_LABEL, OUTCOME
 from synth.data.dataset import Dataset, lineage_of
 from synth.data.keys import KeySet, hash_keys
 from synth.data.labels import class_key
-from synth.data.lineage import LineageGraph, id_keys, makers
+from synth.data.lineage import LineageGraph, have_parent_in, id_keys, makers
 from synth.data.objects import SOFT_COLUMNS
-from synth.data.record import FORMAT
 from synth.data.rows import Rows
 from synth.engine.generator import first_parents_labels
 from synth.engine.replay import generator_of
@@ -54,7 +54,7 @@ def verdicts_in(datasets: Sequence[Dataset]) -> dict[str, Verdict]:
     """By id, the last word of the reviews behind these datasets. One of format 1 left children stale."""
     found: dict[str, Verdict] = {}
     for review in (member for member in lineage_of(datasets) if member.record.stage == REVIEW):
-        rows, applied = review.stored_rows, review.fingerprint * (review.record.synth_format == FORMAT)
+        rows, applied = review.stored_rows, review.fingerprint * (review.record.synth_format > 1)
         for batch in rows.subset(~rows.is_null(OUTCOME)).batches(["id", "label", OUTCOME, OLD_LABEL]):
             for row in batch.to_pylist():
                 given = row[OUTCOME].endswith("labelled") or row.get(OLD_LABEL) is not None
@@ -163,14 +163,8 @@ class Corrections:
         self, maker: Dataset, of: set[str], labels: dict[str, Labels]
     ) -> Iterator[tuple[str, Labels]]:
         """Each child that follows these rows, with its labels, or with none if they cannot be told."""
-        rows, wanted = maker.stored_rows, pa.array(of, pa.string())
-
-        def has_parent(batch: pa.Table) -> Any:
-            parents = batch["parents"].combine_chunks()
-            children = to_numpy(pc.list_parent_indices(parents))[among(pc.list_flatten(parents), wanted)]
-            return np.bincount(children, minlength=len(batch)) > 0
-
-        if not len(rows := rows.subset(rows.compute(has_parent, "parents"))):
+        rows = maker.stored_rows
+        if not len(rows := rows.subset(rows.compute(partial(have_parent_in, keys=_keys(of)), "parents"))):
             return
         try:
             relabel = generator_of(maker).relabel if maker.record.kind == "generator" else None

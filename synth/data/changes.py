@@ -15,7 +15,7 @@ from synth.data.dataset import Dataset
 from synth.data.digest import ID_LENGTH
 from synth.data.keys import IdIndex
 from synth.data.objects import SOFT_COLUMNS
-from synth.data.record import Record
+from synth.data.record import PLACEMENT, Record
 from synth.data.rows import Rows
 from synth.errors import some
 
@@ -26,7 +26,6 @@ COMPARED = {
     "reweighted": ("weight",),
 }
 """Each way in which a row can change, and the columns that show it."""
-INCIDENTAL = ("device", "batch_size", "workers")
 PIN = re.compile(rf'{{"dataset": "[0-9a-f]{{{ID_LENGTH}}}"}}')
 
 
@@ -121,7 +120,7 @@ def _options(dataset: Dataset) -> dict[str, dict[str, Any]]:
 def own_options(record: Record) -> dict[str, Any]:
     """Without the fingerprints of its inputs, and without the options that change nothing."""
     options = json.loads(PIN.sub('"a dataset"', json.dumps(record.options)))
-    return {name: value for name, value in options.items() if name not in INCIDENTAL}
+    return {name: value for name, value in options.items() if name not in PLACEMENT}
 
 
 def describe_option(change: dict[str, Any]) -> str:

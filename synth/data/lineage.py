@@ -126,6 +126,12 @@ def id_keys(rows: Rows) -> Array:
     return rows.compute(lambda batch: hash_keys(batch["id"]), "id")
 
 
+def have_parent_in(rows: pa.Table, keys: KeySet) -> Array:
+    parents = rows["parents"].combine_chunks()
+    children = to_numpy(pc.list_parent_indices(parents))[keys.contains(hash_keys(pc.list_flatten(parents)))]
+    return np.asarray(np.bincount(children, minlength=len(rows)) > 0)
+
+
 def _links(rows: Rows, maker: Dataset | None) -> Iterator[tuple[Array, Array, Link]]:
     """Batches of links into these rows, as keys of children and of their ancestors. Pools come first."""
     inputs = further_inputs(maker) if maker else []

@@ -17,6 +17,8 @@ GROUPED_BY = "grouped_by"
 """Where an ingest's record says what the groups came from."""
 UNFINISHED = ".synth-unfinished"
 """Lies in a folder of exported files, or of a report, while they arrive."""
+PLACEMENT = ("device", "batch_size", "workers")
+"""The options that say how a stage runs, and change nothing of what it makes."""
 CHECKSUM = "checksum"
 """Of the other fields. The first releases wrote none."""
 

@@ -11,16 +11,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from synth.data.columns import Array, to_numpy
+from synth.data.columns import Array
 from synth.data.dataset import ANCESTORS, Dataset, lineage_of
 from synth.data.digest import digest, sha256
 from synth.data.garbage import WORK, delete, files_in, unneeded_files
 from synth.data.keys import KeySet, hash_keys
-from synth.data.lineage import LineageGraph, id_keys
+from synth.data.lineage import LineageGraph, have_parent_in, id_keys
 from synth.data.manifest import list_parts, write_selection
 from synth.data.packs import Repacker
 from synth.data.parts import add_rows
@@ -63,7 +61,7 @@ class Erasure:
         keys = graph.descendants(KeySet([named.keys, hash_keys(pa.array(known, pa.string())), *copies]))
         for rows in (member.stored_rows for member in members if member.record.kind == "generator"):
             for batch in rows.subset(named.contains(id_keys(rows))).batches(["id", "parents"]):
-                tombstones.update(batch["id"].filter(~_have_parent_in(batch, keys)).to_pylist())
+                tombstones.update(batch["id"].filter(~have_parent_in(batch, keys)).to_pylist())
         return cls(datasets, keys, tombstones)
 
     def mask(self, rows: Rows) -> Array:
@@ -84,12 +82,6 @@ class Erasure:
 
     def scrubbed(self, notes: list[str]) -> list[str]:
         return [note for note in notes if not any(quoted and quoted in note for quoted in self._quotations)]
-
-
-def _have_parent_in(rows: pa.Table, keys: KeySet) -> Array:
-    parents = rows["parents"].combine_chunks()
-    children = to_numpy(pc.list_parent_indices(parents))[keys.contains(hash_keys(pc.list_flatten(parents)))]
-    return np.asarray(np.bincount(children, minlength=len(rows)) > 0)
 
 
 class _Rewriter:

@@ -10,6 +10,7 @@ from synth.data.checksums import changed_files
 from synth.data.storage import Location, write_whole
 from synth.engine.files import write_files
 from synth.engine.stage import Run, Stage
+from synth.errors import SynthError
 from synth.report.page import page
 from synth.report.schema import Report
 
@@ -20,6 +21,8 @@ JOB = ".job"
 class Measure(Stage):
     makes_dataset = False
     uses_device: ClassVar[bool] = True
+    saves_report: ClassVar[bool] = True
+    """False for a command that deletes, since a saved report would stand in for running it again."""
 
     @abstractmethod
     def measure(self, device: str) -> Report: ...
@@ -27,6 +30,8 @@ class Measure(Stage):
     def run(self, run: Run) -> Report:
         """Measure in the main process. With `--out`, the report is saved there, and reused."""
         processes, out = run.processes, run.out
+        if out is not None and not self.saves_report:
+            raise SynthError(f"`synth {self.name}` saves no report. Leave out --out.")
         device = processes.device(self.device) if self.uses_device else "cpu"
         return processes.on_main(lambda: self._saved(out, device) if out else self.measure(device))
 

@@ -14,7 +14,7 @@ from pydantic import Field
 from synth.data.dataset import Dataset
 from synth.data.digest import digest
 from synth.data.garbage import STAGES
-from synth.data.record import Record, read_record
+from synth.data.record import PLACEMENT, Record, read_record
 from synth.data.storage import Location, write_whole
 from synth.data.versions import latest_record, split_version
 from synth.engine import registry
@@ -24,7 +24,7 @@ from synth.engine.held_out_inputs import without_held_out
 from synth.engine.measure import PAGE
 from synth.engine.options import AnyPath, LocalPath, Options, Scope, open_dataset
 from synth.engine.output import begin, publish
-from synth.engine.stage import PLACEMENT, Run, Stage
+from synth.engine.stage import Run, Stage
 from synth.errors import SynthError, unknown
 from synth.report.page import page
 from synth.report.schema import Report, joined

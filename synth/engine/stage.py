@@ -23,9 +23,6 @@ from synth.engine.processes import Processes, current
 from synth.errors import SynthError
 from synth.report.schema import Report
 
-PLACEMENT = ("device", "batch_size", "workers")
-"""The options that say how a stage runs, and change nothing of what it makes."""
-
 
 @dataclass(frozen=True)
 class Run:

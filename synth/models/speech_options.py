@@ -39,10 +39,12 @@ class VoiceOptions(Options):
     """For SpeechT5: its HiFi-GAN. By default, microsoft/speecht5_hifigan."""
 
 
-def recogniser_for(name: str | None, language: str) -> str:
+def recogniser_for(
+    name: str | None, language: str, clips: str = "negatives", flag: str = "--recogniser"
+) -> str:
     if not name and language != "en":
         raise SynthError(
-            f"To keep the keyword out of the negatives in '{language}', name a CTC speech recogniser with "
-            f"--recogniser. If you know that nobody says the keyword, give --recogniser {NO_RECOGNISER}."
+            f"To keep the keyword out of the {clips} in '{language}', name a CTC speech recogniser with "
+            f"{flag}. If you know that nobody says the keyword, give {flag} {NO_RECOGNISER}."
         )
     return name or DEFAULT_MODEL
