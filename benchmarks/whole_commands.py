@@ -1,0 +1,94 @@
+"""Whole commands at their defaults, each beside the script that a user would write in its place.
+
+python benchmarks/whole_commands.py randaugment --data PHOTOS       --size 60 for a quick look
+
+A job is one function. It makes its inputs from the real files under --data, and gives the commands to time,
+the script first. Each command starts a process with an empty cache and output folder.
+"""
+
+import argparse
+import os
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+SYNTH = [sys.executable, "-m", "synth"]
+SCRIPTS = Path(__file__).parent / "scripts"
+
+
+def randaugment(data, folder, out, size=600):
+    """20 views of each of SIZE JPEG photos of 640 by 480."""
+    write_photos(data, folder, size, (640, 480))
+    command = [*SYNTH, "generate", "randaugment", "--from", folder, "--views", "20", "--out", out]
+    return {
+        "albumentations and OpenCV": [sys.executable, SCRIPTS / "randaugment.py", folder, out],
+        "synth": command,
+    }
+
+
+JOBS = {job.__name__: job for job in [randaugment]}
+
+
+def write_photos(data, folder, count, size):
+    """The photos are used again, cut a little closer, until there are enough."""
+    from PIL import Image, ImageOps
+
+    files = sorted(path for path in data.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
+    for number in range(count):
+        again, which = divmod(number, len(files))
+        photo = ImageOps.fit(Image.open(files[which]).convert("RGB"), size, bleed=again / (again + 50) / 2)
+        (folder / f"class-{number % 5}").mkdir(parents=True, exist_ok=True)
+        photo.save(folder / f"class-{number % 5}" / f"{number}.jpg", quality=90)
+
+
+def disk_bytes(*folders):
+    """As `du` counts them: whole blocks, and a file with several names once."""
+    found = (path.stat() for folder in folders for path in folder.rglob("*"))
+    return sum({status.st_ino: status.st_blocks * 512 for status in found}.values())
+
+
+def measure(command, out, cache):
+    """Wall seconds, CPU seconds with those of child processes, and megabytes left on the disk."""
+
+    def clocks():
+        used = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return time.perf_counter(), used.ru_utime + used.ru_stime
+
+    for folder in (out, cache):
+        shutil.rmtree(folder, ignore_errors=True)
+    start = clocks()
+    result = subprocess.run(command, env=os.environ | {"SYNTH_CACHE": str(cache)}, capture_output=True)
+    wall, cpu = (after - before for before, after in zip(start, clocks(), strict=True))
+    if result.returncode:
+        sys.exit(result.stderr.decode())
+    return wall, cpu, disk_bytes(out, cache) / 1e6
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("job", choices=JOBS, help="\n".join(f"{n}: {j.__doc__}" for n, j in JOBS.items()))
+    parser.add_argument("--data", type=Path, required=True, help="A folder of real photos or recordings.")
+    parser.add_argument("--size", type=int, help="The number of input files.")
+    parser.add_argument("--rounds", type=int, default=3, help="The median of so many runs is shown.")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as work:
+        folder, out, cache = (Path(work, name) for name in ("input", "out", "cache"))
+        size = {"size": arguments.size} if arguments.size else {}
+        commands = JOBS[arguments.job](arguments.data, folder, out, **size)
+        print(f"The input takes {disk_bytes(folder) / 1e6:,.1f} MB.")
+        rounds = [[measure(each, out, cache) for each in commands.values()] for _ in range(arguments.rounds)]
+    results = [[*map(median, zip(*runs, strict=True))] for runs in zip(*rounds, strict=True)]
+    print(f"{'':32}{'wall s':>8}{'CPU s':>8}{'disk MB':>9}{'speed':>8}{'by CPU':>8}{'disk':>8}")
+    peer = results[0]
+    for name, (wall, cpu, disk) in zip(commands, results, strict=True):
+        ratios = f"{peer[0] / wall:7.2f}x{peer[1] / cpu:7.2f}x{disk / peer[2]:7.2f}x"
+        print(f"{name:32}{wall:8.2f}{cpu:8.2f}{disk:9.1f}{ratios}")
+
+
+if __name__ == "__main__":
+    main()
