@@ -75,14 +75,12 @@ def stage(name: str, /, out: PathLike | None = None, **options: Any) -> Dataset 
     """
     from synth.data.storage import locate
     from synth.engine import registry
-    from synth.engine.command import execute
-    from synth.engine.stage import Run
+    from synth.engine.command import call
     from synth.progress import begin_command
 
     begin_command()
     given = {option: value for option, value in options.items() if value is not None}
-    run = Run(None if out is None else locate(out))
-    return execute(registry.build(name, given), run)
+    return call(registry.build(name, given), None if out is None else locate(out))
 
 
 def _dataset(name: str, /, **options: Any) -> Dataset:
@@ -111,36 +109,40 @@ def open(source: Data, where: str | None = None) -> Dataset:
     return dataset if where is None else Condition(where).views([dataset])[0]
 
 
-def kws(words: Sequence[str], *, out: PathLike, per_word: int | None = None, **options: Any) -> Dataset:
+def kws(
+    words: Sequence[str], *, out: PathLike | None = None, per_word: int | None = None, **options: Any
+) -> Dataset:
     """Turn typed words into a balanced keyword data set.
 
     Args:
         words: The keywords.
-        out: The folder or address for the new dataset.
+        out: The folder or address for the new dataset. By default, one among the cache's outputs.
         per_word: Training clips in each class: each word, `_unknown_` and `_silence_`.
         options: The other flags of `synth kws`.
     """
     return _dataset("kws", words=words, out=out, per_word=per_word, **options)
 
 
-def ingest(source: PathLike, *, out: PathLike, label_column: str | None = None, **options: Any) -> Dataset:
+def ingest(
+    source: PathLike, *, out: PathLike | None = None, label_column: str | None = None, **options: Any
+) -> Dataset:
     """Read a folder or a list of files into a dataset.
 
     Args:
         source: A folder, an archive, a table or an annotation file.
-        out: The folder or address for the new dataset.
+        out: The folder or address for the new dataset. By default, one among the cache's outputs.
         label_column: The table's column of labels. By default, one with a usual heading.
         options: The other flags of `synth ingest`.
     """
     return _dataset("ingest", source=source, out=out, label_column=label_column, **options)
 
 
-def split(source: Data, *, out: PathLike, test: float | None = None, **options: Any) -> Dataset:
+def split(source: Data, *, out: PathLike | None = None, test: float | None = None, **options: Any) -> Dataset:
     """Hold out real rows by group, balanced by class.
 
     Args:
         source: The dataset to divide. Rows that are held out already stay so.
-        out: The folder or address for the new dataset.
+        out: The folder or address for the new dataset. By default, one among the cache's outputs.
         test: The share of the real training rows to move to the test split.
         options: The other flags of `synth split`.
     """
@@ -151,7 +153,7 @@ def generate(
     name: str,
     source: Data | None = None,
     *,
-    out: PathLike,
+    out: PathLike | None = None,
     views: int | None = None,
     count: int | None = None,
     **options: Any,
@@ -161,7 +163,7 @@ def generate(
     Args:
         name: The generator. `synth generate --help` lists them.
         source: The dataset whose training rows are the parents, for a generator that takes any.
-        out: The folder or address for the new dataset.
+        out: The folder or address for the new dataset. By default, one among the cache's outputs.
         views: Children of each parent.
         count: Samples in all.
         options: The other flags of `synth generate NAME`.
@@ -176,7 +178,7 @@ def mix(
     *,
     real: Data | Sequence[Data] | None = None,
     synthetic: Data | Sequence[Data] | None = None,
-    out: PathLike,
+    out: PathLike | None = None,
     fraction: float | None = None,
     **options: Any,
 ) -> Dataset:
@@ -185,7 +187,7 @@ def mix(
     Args:
         real: Datasets of real rows. Their held-out rows come along.
         synthetic: Datasets of augmented or synthetic rows.
-        out: The folder or address for the new dataset.
+        out: The folder or address for the new dataset. By default, one among the cache's outputs.
         fraction: The share of the training rows that is not real. By default, every row is kept.
         options: The other flags of `synth mix`.
     """
@@ -203,13 +205,13 @@ def gap(real: Data, other: Data, **options: Any) -> Report:
     return _report("gap", real=real, other=other, **options)
 
 
-def realism(source: Data, *, real: Data, out: PathLike, **options: Any) -> Dataset:
+def realism(source: Data, *, real: Data, out: PathLike | None = None, **options: Any) -> Dataset:
     """Keep or weight generated rows by how real they look.
 
     Args:
         source: The generated rows. Real ones among them pass through.
         real: Its real training rows are the standard.
-        out: The folder or address for the new dataset.
+        out: The folder or address for the new dataset. By default, one among the cache's outputs.
         options: The other flags of `synth realism`.
     """
     return _dataset("realism", source=source, real=real, out=out, **options)
@@ -254,36 +256,40 @@ def loader(
     return make_loader(open(source, where), batch_size, **options)
 
 
-def dedup(source: Data, *, out: PathLike, against: Data | None = None, **options: Any) -> Dataset:
+def dedup(
+    source: Data, *, out: PathLike | None = None, against: Data | None = None, **options: Any
+) -> Dataset:
     """Drop exact and near copies, or rows that match another set.
 
     Args:
         source: Images, clips or texts.
-        out: The folder or address for the new dataset.
+        out: The folder or address for the new dataset. By default, one among the cache's outputs.
         against: Also drop the rows that match this set, such as a test set, and their descendants.
         options: The other flags of `synth dedup`.
     """
     return _dataset("dedup", source=source, out=out, against=against, **options)
 
 
-def regurgitation(source: Data, *, real: Data | None = None, out: PathLike, **options: Any) -> Dataset:
+def regurgitation(
+    source: Data, *, real: Data | None = None, out: PathLike | None = None, **options: Any
+) -> Dataset:
     """Find and drop generated samples that copy training samples.
 
     Args:
         source: The generated rows. Real and augmented ones among them pass through.
         real: What the generator was trained on. By default, the real rows in and behind the source.
-        out: The folder or address for the new dataset.
+        out: The folder or address for the new dataset. By default, one among the cache's outputs.
         options: The other flags of `synth regurgitation`.
     """
     return _dataset("regurgitation", source=source, real=real, out=out, **options)
 
 
-def filter(source: Data, *, out: PathLike, **options: Any) -> Dataset:
+def filter(source: Data, *, out: PathLike | None = None, **options: Any) -> Dataset:
     """Drop rows by rule, by concept, or for a poor caption.
 
     Args:
         source: The rows to filter.
-        out: The folder or address for the new dataset.
+        out: The folder or address for the new dataset. By default, one among the cache's outputs.
         options: The other flags of `synth filter`.
     """
     return _dataset("filter", source=source, out=out, **options)
@@ -300,25 +306,30 @@ def audit(before: Data, after: Data, **options: Any) -> Report:
     return _report("audit", before=before, after=after, **options)
 
 
-def reweight(source: Data, *, out: PathLike, **options: Any) -> Dataset:
+def reweight(source: Data, *, out: PathLike | None = None, **options: Any) -> Dataset:
     """Weight the rows that a filter kept, to undo its bias.
 
     Args:
         source: The filtered rows.
-        out: The folder or address for the new dataset.
+        out: The folder or address for the new dataset. By default, one among the cache's outputs.
         options: The other flags of `synth reweight`.
     """
     return _dataset("reweight", source=source, out=out, **options)
 
 
 def select(
-    source: Data, *, out: PathLike, method: str | None = None, keep: float | None = None, **options: Any
+    source: Data,
+    *,
+    out: PathLike | None = None,
+    method: str | None = None,
+    keep: float | None = None,
+    **options: Any,
 ) -> Dataset:
     """Keep the part of a set that is most worth training on.
 
     Args:
         source: The dataset. Held-out rows pass through.
-        out: The folder or address for the new dataset.
+        out: The folder or address for the new dataset. By default, one among the cache's outputs.
         method: herding, k-center, prototypes, el2n, grand, forgetting or random.
         keep: The share of the training rows to keep.
         options: The other flags of `synth select`.
@@ -326,34 +337,34 @@ def select(
     return _dataset("select", source=source, out=out, method=method, keep=keep, **options)
 
 
-def label_errors(source: Data, *, out: PathLike, **options: Any) -> Dataset:
+def label_errors(source: Data, *, out: PathLike | None = None, **options: Any) -> Dataset:
     """Rank suspect labels and outliers for review.
 
     Args:
         source: The dataset. The probe is fitted on training rows only, and then scores held-out rows too.
-        out: The folder or address for the new dataset.
+        out: The folder or address for the new dataset. By default, one among the cache's outputs.
         options: The other flags of `synth label-errors`.
     """
     return _dataset("label-errors", source=source, out=out, **options)
 
 
-def query(source: Data, *, out: PathLike, **options: Any) -> Dataset:
+def query(source: Data, *, out: PathLike | None = None, **options: Any) -> Dataset:
     """Active learning: pick the next rows to label.
 
     Args:
         source: Rows with no label, and any that have one.
-        out: The folder or address for the new dataset.
+        out: The folder or address for the new dataset. By default, one among the cache's outputs.
         options: The other flags of `synth query`.
     """
     return _dataset("query", source=source, out=out, **options)
 
 
-def pseudo_label(source: Data, *, out: PathLike, **options: Any) -> Dataset:
+def pseudo_label(source: Data, *, out: PathLike | None = None, **options: Any) -> Dataset:
     """Label rows by a model, where it is confident.
 
     Args:
         source: Rows with a label, and rows with none.
-        out: The folder or address for the new dataset.
+        out: The folder or address for the new dataset. By default, one among the cache's outputs.
         options: The other flags of `synth pseudo-label`.
     """
     return _dataset("pseudo-label", source=source, out=out, **options)
@@ -369,12 +380,12 @@ def cost(source: Data | None = None, **options: Any) -> Report:
     return _report("cost", source=source, **options)
 
 
-def spotter(source: Data, *, out: PathLike, **options: Any) -> Report:
+def spotter(source: Data, *, out: PathLike | None = None, **options: Any) -> Report:
     """Train a small keyword model, and export it as ONNX.
 
     Args:
         source: Labelled clips, as `kws` makes them.
-        out: The folder for the model and its report.
+        out: The folder for the model and its report. By default, one among the cache's outputs.
         options: The other flags of `synth spotter`.
     """
     return _report("spotter", source=source, out=out, **options)
@@ -401,48 +412,52 @@ def stream(model: PathLike, **options: Any) -> Report:
     return _report("stream", model=model, **options)
 
 
-def mine(model: PathLike, *, out: PathLike, **options: Any) -> Dataset:
+def mine(model: PathLike, *, out: PathLike | None = None, **options: Any) -> Dataset:
     """Collect what a keyword model wrongly fires on.
 
     Args:
         model: The folder that `spotter` wrote, or one of its ONNX files.
-        out: The folder or address for the new dataset.
+        out: The folder or address for the new dataset. By default, one among the cache's outputs.
         options: The other flags of `synth mine`.
     """
     return _dataset("mine", model=model, out=out, **options)
 
 
-def not_keyword(source: Data, *, words: Sequence[str], out: PathLike, **options: Any) -> Dataset:
+def not_keyword(
+    source: Data, *, words: Sequence[str], out: PathLike | None = None, **options: Any
+) -> Dataset:
     """Drop the clips that may hold a keyword.
 
     Args:
         source: Short clips.
         words: The keywords.
-        out: The folder or address for the new dataset.
+        out: The folder or address for the new dataset. By default, one among the cache's outputs.
         options: The other flags of `synth not-keyword`.
     """
     return _dataset("not-keyword", source=source, words=words, out=out, **options)
 
 
-def balance(source: Data, *, out: PathLike, per_class: int | None = None, **options: Any) -> Dataset:
+def balance(
+    source: Data, *, out: PathLike | None = None, per_class: int | None = None, **options: Any
+) -> Dataset:
     """Cut every class down to one size.
 
     Args:
         source: A dataset, or a folder or list that `ingest` can read.
-        out: The folder or address for the new dataset.
+        out: The folder or address for the new dataset. By default, one among the cache's outputs.
         per_class: Training rows to keep in each class. By default, as many as the smallest class has.
         options: The other flags of `synth balance`.
     """
     return _dataset("balance", source=source, out=out, per_class=per_class, **options)
 
 
-def keywords(source: Data, *, words: Sequence[str], out: PathLike, **options: Any) -> Dataset:
+def keywords(source: Data, *, words: Sequence[str], out: PathLike | None = None, **options: Any) -> Dataset:
     """Relabel recordings as keywords or `_unknown_`.
 
     Args:
         source: Labelled recordings. With one keyword, they need no labels.
         words: The keywords.
-        out: The folder or address for the new dataset.
+        out: The folder or address for the new dataset. By default, one among the cache's outputs.
         options: The other flags of `synth keywords`.
     """
     return _dataset("keywords", source=source, words=words, out=out, **options)
@@ -470,12 +485,12 @@ def recipe(name: PathLike, *, out: PathLike | None = None, **options: Any) -> Re
     return _report("recipe", recipe=name, out=out, **options)
 
 
-def review(source: Data, *, out: PathLike, **options: Any) -> Dataset:
+def review(source: Data, *, out: PathLike | None = None, **options: Any) -> Dataset:
     """Apply a reviewer's decisions: accept, reject or relabel.
 
     Args:
         source: The dataset that was reviewed.
-        out: The folder or address for the new dataset.
+        out: The folder or address for the new dataset. By default, one among the cache's outputs.
         options: The other flags of `synth review`.
     """
     return _dataset("review", source=source, out=out, **options)

@@ -1,6 +1,8 @@
 """`synth gc`: what old versions, old stages and the cache take, and freeing it."""
 
 import gc
+import shutil
+import uuid
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import nullcontext, suppress
@@ -12,7 +14,8 @@ from rich.filesize import decimal
 from synth.curate.selection.sheet import FOLDER
 from synth.data.cache_entries import cache_entries, cache_limit, evict, files_below, sizes_below
 from synth.data.garbage import WORK, delete, files_in, unneeded_files
-from synth.data.leases import Leases
+from synth.data.leases import Leases, scratch_folder
+from synth.data.outputs import OUTPUTS, output_folders
 from synth.data.record import holds_record
 from synth.data.results import known_results
 from synth.data.storage import Location, cache_root, file_size, locate
@@ -38,17 +41,21 @@ class Gc(Measure):
     """Datasets, exports or reports whose old versions and stages are to go. DS@2 frees that version alone."""
     cache: bool = False
     """Empty the cache, but for what is in use."""
+    outputs: bool = False
+    """Delete the results that were made in Python without `out`, but for those in use."""
     dry_run: bool = False
     """Only show what would be freed."""
 
     def measure(self, device: str) -> Report:
-        frees, notes = bool(self.datasets or self.cache) and not self.dry_run, list[str]()
+        surveys = not (self.datasets or self.cache or self.outputs)
+        frees, notes = not surveys and not self.dry_run, list[str]()
         gc.collect()  # a dataset that this process no longer uses holds its lease until then
         for path in self.datasets:
             _check(path)
         found = [_collected(path, frees, notes) for path in self.datasets]
-        for result in () if self.datasets or self.cache else known_results():
-            if isinstance(path := locate(result.path), Path) and not NUMBERED.fullmatch(path.name):
+        outputs = _outputs(frees, notes) if self.outputs or surveys else {}
+        for path in (locate(result.path) for result in (known_results() if surveys else ())):
+            if isinstance(path, Path) and not NUMBERED.fullmatch(path.name) and str(path) not in outputs:
                 with suppress(SynthError):
                     found += [
                         each for each in [_collected(path, False, [])] if each["versions"] or each["stages"]
@@ -57,7 +64,7 @@ class Gc(Measure):
         chosen = [entry for entry in entries if not (self.cache and entry.is_in_use(leases))]
         chosen = evict(chosen) if self.cache and frees else chosen
         kinds: Counter[str] = Counter()
-        for entry in chosen if self.cache or not self.datasets else ():
+        for entry in chosen if self.cache or surveys else ():
             kinds[entry.kind] += entry.size
         if self.cache and len(chosen) < len(entries):
             notes.append(f"Entries of the cache that are in use, and stay: {len(entries) - len(chosen):,}.")
@@ -65,16 +72,19 @@ class Gc(Measure):
         notes.append(
             f"The cache, {cache_root()}, holds {decimal(size)}. Its limit is {decimal(cache_limit())}."
         )
-        if not self.datasets and not self.cache:
+        if surveys:
             notes.append(
                 "Nothing was deleted. `synth gc DS` frees a dataset's, and `synth gc --cache` the cache."
+                + " `synth gc --outputs` deletes the results without out=." * bool(outputs)
             )
         lines = [
             [each["path"], KINDS[kind], decimal(each[kind])] for each in found for kind in KINDS if each[kind]
         ]
+        lines += [[path, "a result without out=", decimal(size)] for path, size in outputs.items()]
         lines += [["the cache", kind, decimal(size)] for kind, size in kinds.most_common()]
-        total = kinds.total() + sum(each[kind] for each in found for kind in KINDS)
+        total = kinds.total() + sum(outputs.values()) + sum(each[kind] for each in found for kind in KINDS)
         data = {"freed": total * frees, "bytes": total, "datasets": found, "cache": dict(kinds)}
+        data[OUTPUTS] = outputs
         tables = [Table(headings=["where", "what", "size"], rows=lines)] * bool(lines)
         title = f"Freed {decimal(total)}" if frees else f"{decimal(total)} can be freed"
         return Report(title=title, data=data, tables=tables, notes=notes)
@@ -89,6 +99,27 @@ def _check(path: Location) -> None:
     dataset = open_stored(path)
     if dataset.suffix and dataset.record.version == all_versions(dataset.path)[-1].record.version:
         raise SynthError(f"{path} is the latest version, which `synth gc` never frees.")
+
+
+def _outputs(frees: bool, notes: list[str]) -> dict[str, int]:
+    """The bytes of each result that was made without `out`, and that nothing needs."""
+    sizes, counted, leases = {}, set[tuple[int, int]](), Leases()
+    for folder in output_folders():
+        if any(any(place.glob(f"{FOLDER}*")) for place in (folder, *stage_folders(folder, nested=True))):
+            notes.append(f"{folder} has a labelling sheet, which may hold answers, and stays.")
+            continue
+        try:
+            with locked_with_updates(folder) if frees else nullcontext():
+                is_in_use = any(map(leases.on, (folder, *stage_folders(folder, nested=True))))
+        except SynthError:
+            is_in_use = True
+        if is_in_use:
+            notes.append(f"{folder} is in use, and stays.")
+            continue
+        sizes[str(folder.resolve())] = _size([folder], counted)
+        if frees:  # moved first, so that a kill leaves no half of it
+            shutil.rmtree(shutil.move(folder, scratch_folder() / uuid.uuid4().hex))
+    return sizes
 
 
 def _collected(path: Location, frees: bool, notes: list[str]) -> dict[str, Any]:

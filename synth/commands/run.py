@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field, PrivateAttr
 
 from synth.data.dataset import Dataset
+from synth.data.outputs import output_folder
 from synth.data.record import holds_record
 from synth.data.storage import Location, write_whole
 from synth.data.versions import split_version
@@ -38,7 +39,16 @@ class RunRecipe(Stage):
 
     _ran: dict[str, Stage] = PrivateAttr(default_factory=dict)
 
+    def default_out(self) -> Location | None:
+        return self._read().out or output_folder(
+            self.name, locate(self.recipe).resolve(), super().default_out()
+        )
+
     def run(self, run: Run) -> Dataset:
+        recipe = self._read()
+        return run_recipe(recipe, replace(run, out=run.out or recipe.out), shared_options(self), self._ran)
+
+    def _read(self) -> Recipe:
         path = locate(self.recipe)
         given = {key.lower(): value for key, value in read_yaml(path).items() if value is not None}
         folder = path.parent if path == self.recipe else Path()
@@ -53,7 +63,7 @@ class RunRecipe(Stage):
             _first_reader(recipe.stages)["where"] = self.where
         for change in self.changes:
             _apply(change, recipe.stages)
-        return run_recipe(recipe, replace(run, out=run.out or recipe.out), shared_options(self), self._ran)
+        return recipe
 
     def advice(self, out: Location) -> list[str]:
         """That of the last dataset's stage, and of each stage that made something else."""

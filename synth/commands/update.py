@@ -34,6 +34,9 @@ class Update(Stage):
     source: Annotated[DatasetPath, Role.POSITIONAL] = Field(alias="from")
     """The dataset."""
 
+    def default_out(self) -> None:
+        return None
+
     def run(self, run: Run) -> Dataset:
         if run.out is not None and run.out.resolve() != self.source.resolve():
             raise SynthError("`synth update` writes into the dataset's own folder. Leave out --out.")

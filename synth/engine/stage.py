@@ -1,5 +1,6 @@
 """What every stage has: options, a name, and a way to run."""
 
+import json
 import os
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
@@ -14,7 +15,8 @@ from synth.data.condition import Condition
 from synth.data.dataset import Dataset
 from synth.data.digest import digest
 from synth.data.file_hashes import model_digest
-from synth.data.record import Record
+from synth.data.outputs import output_folder
+from synth.data.record import PLACEMENT, Record
 from synth.data.storage import Location
 from synth.data.tombstones import tombstones_in
 from synth.engine.fields import Option
@@ -130,6 +132,19 @@ class Stage(Options):
         amounts = [field.alias or name for name, field in fields.items() if Role.AMOUNT in field.metadata]
         own = self.stored()
         return record.job == self.job() and all(record.options.get(name) == own.get(name) for name in amounts)
+
+    def default_out(self) -> Location | None:
+        """Where the result goes if Python gives no `out`.
+
+        Inputs count by their places, so one that has changed gives the folder's next version.
+        """
+        if not self.makes_dataset:
+            return None
+        options = {name: value for name, value in self.recorded().items() if name not in PLACEMENT}
+        key = json.dumps(options, sort_keys=True)
+        for dataset in self.inputs():
+            key = key.replace(dataset.fingerprint, digest(dataset.path, dataset.name))
+        return output_folder(self.name, key)
 
     def advice(self, out: Location) -> list[str]:
         """What a user would do next with the result."""

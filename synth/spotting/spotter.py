@@ -9,6 +9,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, PrivateAttr
 
 from synth.data.columns import among, equals
 from synth.data.labels import UNKNOWN
+from synth.data.outputs import output_folder
 from synth.data.spare import set_aside
 from synth.data.storage import Location
 from synth.engine.measure import Measure
@@ -43,6 +44,9 @@ class Spotter(Measure):
 
     _out: Location = PrivateAttr()
     _files: dict[str, bytes] = PrivateAttr()
+
+    def default_out(self) -> Location:
+        return output_folder(self.name, self.job())
 
     def run(self, run: Run) -> Report:
         self._out = run.folder
