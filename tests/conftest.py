@@ -1,5 +1,6 @@
 import os
 import shutil
+from contextlib import nullcontext
 
 import pytest
 from hypothesis import settings
@@ -39,3 +40,21 @@ def cli(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA GPU: `make gpu` runs these on one")
+
+
+@pytest.fixture(params=["stand-in-cuda", "stand-in-mps", pytest.param("cuda", marks=pytest.mark.cuda)])
+def gpu(request):
+    """The name of a device that is not the CPU."""
+    from stand_in import stand_in
+
+    kind = request.param.removeprefix("stand-in-")
+    with nullcontext() if kind == request.param else stand_in(kind):
+        yield kind

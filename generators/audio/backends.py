@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import scipy.fft
 
+from synth.devices import to_device
+
 Values = Any
 """A NumPy array or a torch tensor, as the backend has it."""
 
@@ -93,7 +95,7 @@ class TorchBackend(Backend):
     def put(self, array: Any) -> Values:
         if isinstance(array, self.xp.Tensor):
             return array
-        return self.xp.tensor(super().put(array)).to(self.device, non_blocking=True)
+        return to_device(self.xp.tensor(super().put(array)), self.device)
 
     def get(self, values: Values) -> Any:
         return values.cpu().numpy()

@@ -14,6 +14,7 @@ from synth.data.columns import Array, Columns
 from synth.data.dataset import Dataset
 from synth.data.objects import COLUMNS as ANNOTATIONS
 from synth.data.positions import position_columns
+from synth.devices import for_device
 from synth.engine.draws import Draws
 from synth.engine.generator import Augmenter, Batch, Generator, Prepared, Rendered, Slots
 from synth.engine.options import Input, Role
@@ -124,7 +125,7 @@ class Diffusion(DiffusionOptions, Augmenter):
 
     def rows_in_batch(self, device: str) -> int:
         pixels = self.size[0] * self.size[1] if self.size else self._capabilities.pixels
-        return int(np.clip(BATCH_PIXELS[device.partition(":")[0]] // pixels, 1, MAX_BATCH))
+        return int(np.clip(for_device(BATCH_PIXELS, device) // pixels, 1, MAX_BATCH))
 
     def plan(self, draws: Draws, bases: pa.Table) -> Columns:
         capabilities = self._capabilities

@@ -68,6 +68,6 @@ def _as_targets(transform: Transform, labels: Any, examples: Examples) -> Any:
     if labels.ndim == 2 or classes is None:
         raise SynthError("Give num_classes: the number of classes that the labels are drawn from.")
     # On a GPU, looking at the labels would make the processor wait for it.
-    if not labels.is_cuda and len(labels) and not 0 <= labels.min() <= labels.max() < classes:
+    if labels.is_cpu and len(labels) and not 0 <= labels.min() <= labels.max() < classes:
         raise SynthError(f"Labels must be from 0 to {classes - 1}, as num_classes is {classes}.")
     return torch.zeros(len(labels), classes, device=labels.device).scatter_(1, labels.long()[:, None], 1.0)

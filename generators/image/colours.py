@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat
 
 from synth.data.columns import Array
+from synth.devices import to_device
 from synth.engine.draws import Draws
 from synth.engine.options import Share
 from synth.errors import SynthError
@@ -100,9 +101,7 @@ class Normalize(ImageTransform):
             )
         white = 1 if images.is_floating_point() else 255
         mean, std = (
-            (torch.tensor(values, dtype=torch.float32)[:, None, None] * white).to(
-                images.device, non_blocking=True
-            )
+            to_device(torch.tensor(values, dtype=torch.float32)[:, None, None] * white, images.device)
             for values in (self.mean, self.std)
         )
         return (images - mean).div_(std)

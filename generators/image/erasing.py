@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BeforeValidator
 
 from synth.data.columns import Array
+from synth.devices import to_device
 from synth.engine.draws import Draws
 from synth.engine.options import PAIR, Share
 from synth.errors import SynthError
@@ -63,7 +64,7 @@ class Eraser(ImageTransform):
             return paste(images, sources, plan["noise"], plan["box"])
         if not images.is_floating_point() and not 0 <= min(value) <= max(value) <= 255:
             raise SynthError(f"{type(self).__name__}: for uint8 images, value must be from 0 to 255.")
-        colour = torch.tensor(value[:channels]).to(images, non_blocking=True)[:, None, None]
+        colour = to_device(torch.tensor(value[:channels]).to(images.dtype), images.device)[:, None, None]
         return paste(
             images, colour.expand(1, channels, height, width), np.zeros(count, np.int64), plan["box"]
         )

@@ -9,15 +9,14 @@ from torch import Tensor
 
 from synth.data.columns import Array
 
+from . import gpu
 from .transfer import on_device
 
 
 def paste(images: Tensor, sources: Tensor, which: Array, boxes: Array) -> Tensor:
     """Each image with its box taken from `sources[which[i]]`, which need not be contiguous."""
-    if images.is_cuda:
-        from .cuda import paste
-
-        return paste(images.contiguous(), sources, which, boxes)
+    if not images.is_cpu:
+        return gpu.paste(images, sources, which, boxes)
     plain = images.dtype == torch.uint8  # NumPy slices sooner, and has neither bfloat16 nor gradients
     out: Any
     out, pixels = (images.numpy().copy(), sources.numpy()) if plain else (images.clone(), sources)
@@ -30,7 +29,7 @@ def paste(images: Tensor, sources: Tensor, which: Array, boxes: Array) -> Tensor
 
 def blend(images: Tensor, sources: Tensor, which: Array, shares: Array) -> Tensor:
     """`shares[i]` of each image and the rest of `sources[which[i]]`."""
-    if images.is_cuda or images.dtype != torch.uint8:
+    if not images.is_cpu or images.dtype != torch.uint8:
         own = on_device(shares.astype(np.float32), images).view(-1, *[1] * (images.ndim - 1))
         mixed = images * own + sources[on_device(which, images)] * (1 - own)
         return (mixed if images.is_floating_point() else mixed.round_()).to(images.dtype)

@@ -8,8 +8,11 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from synth.data.columns import Array
+from synth.models.batching import of_like_size
 
 from .transfer import on_device
+
+GPU_PIXELS_AT_ONCE = 1 << 25
 
 
 class Resampler(NamedTuple):
@@ -22,19 +25,21 @@ class Resampler(NamedTuple):
         """One tensor if all come out alike, or else a list."""
         if isinstance(images, Tensor):
             images, boxes = self._padded(images, boxes)
-            if images.is_cuda:
+            if not images.is_cpu:
                 return self.by_matrices(images, boxes, sizes[0])
-        elif (
-            images[0].is_cuda
-            or len({(len(i), *size) for i, size in zip(images, sizes.tolist(), strict=True)}) > 1
-        ):
+        elif len({(len(i), *size) for i, size in zip(images, sizes.tolist(), strict=True)}) > 1:
             return [self.cut(image[None], boxes[[i]], sizes[[i]])[0] for i, image in enumerate(images)]
+        elif not images[0].is_cpu:
+            return self._ragged_by_matrices(images, boxes, sizes[0])
         out = np.empty((len(images), len(images[0]), *sizes[0]), np.uint8)
         for target, image, box in zip(out, images, boxes.tolist(), strict=True):
-            if min(box) < 0 or box[2] > image.shape[2] or box[3] > image.shape[1]:
-                [image], [box] = self._padded(image[None], np.array([box]))
-            self._resize(image.numpy()[:, box[1] : box[3], box[0] : box[2]], target)
+            self._resize(self._inside(image, box).numpy(), target)
         return torch.from_numpy(out)
+
+    def _inside(self, image: Tensor, box: list[int]) -> Tensor:
+        if min(box) < 0 or box[2] > image.shape[2] or box[3] > image.shape[1]:
+            [image], [box] = self._padded(image[None], np.array([box]))
+        return image[:, box[1] : box[3], box[0] : box[2]]
 
     def _resize(self, source: Array, target: Array) -> None:
         if source.shape != target.shape:
@@ -61,14 +66,24 @@ class Resampler(NamedTuple):
             padded = images[:, :, rows][..., columns]
         return padded, boxes + margin
 
+    def _ragged_by_matrices(self, images: list[Tensor], boxes: Array, size: Array) -> Tensor:
+        """Boxes of like size are padded into one batch, so that an image costs one launch and not dozens."""
+        out, sides = images[0].new_empty(len(images), len(images[0]), *size), boxes[:, 2:] - boxes[:, :2]
+        for rows in of_like_size(np.maximum(sides.max(1), size.max()) ** 2, GPU_PIXELS_AT_ONCE):
+            batch = out.new_zeros(len(rows), out.shape[1], *sides[rows].max(0)[::-1])
+            for place, row, (width, height) in zip(batch, rows, sides[rows].tolist(), strict=True):
+                place[:, :height, :width] = self._inside(images[row], boxes[row].tolist())
+            out[on_device(rows, out)] = self.by_matrices(batch, np.pad(sides[rows], [(0, 0), (2, 0)]), size)
+        return out
+
     def by_matrices(self, images: Tensor, boxes: Array, size: Array) -> Tensor:
         """For a GPU: two batched products, with a matrix of weights for each image and axis."""
         edges = on_device(boxes.astype(np.float32), images)
         across = self._weights(edges[:, 0], edges[:, 2], images.shape[3], int(size[1]))
         down = self._weights(edges[:, 1], edges[:, 3], images.shape[2], int(size[0]))
         with torch.autocast(images.device.type, enabled=False):
-            narrow = (images.float() @ across.mT[:, None]).clamp_(0, 255)
-            return (down[:, None] @ narrow).round_().clamp_(0, 255).to(torch.uint8)
+            narrow = (images.flatten(1, 2).float() @ across.mT).clamp_(0, 255).unflatten(1, images.shape[1:3])
+            return torch.matmul(down[:, None], narrow).round_().clamp_(0, 255).to(torch.uint8)
 
     def _weights(self, start: Tensor, stop: Tensor, length: int, new_length: int) -> Tensor:
         """`[N, new_length, length]`."""

@@ -1,6 +1,6 @@
 """The primitives that operations are lowered to. A step is a row of floats: its kind, then its values.
 
-Each function takes arrays of any one shape and gives steps `[*shape, WIDTH]`. `cpu` and `cuda` run them.
+Each function takes arrays of any one shape and gives steps `[*shape, WIDTH]`. `cpu` and `gpu` run them.
 """
 
 import numpy as np

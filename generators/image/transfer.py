@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from synth.data.columns import Array
+from synth.devices import to_device
 
 
 def on_device(values: Array, like: Tensor) -> Tensor:
-    return torch.from_numpy(values).to(like.device, non_blocking=True)
+    return to_device(torch.from_numpy(values), like.device)

@@ -96,10 +96,10 @@ def _run_as_one_program(planned: Sequence[tuple[Pixelwise, Plan]], examples: Exa
             found and geometry.warp_by_steps(found, steps, (height, width), transform.mirrored)
             for found, steps in zip(objects or (), program, strict=True)
         ]
-    if images.is_cuda:
-        from .cuda import run
-    else:
+    if images.is_cpu:
         from .cpu import run
+    else:
+        from .gpu import run
     return replace(examples, media=run(images.contiguous(), np.concatenate(programs, 1)), objects=objects)
 
 

@@ -9,6 +9,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from synth.data.columns import Array
+from synth.devices import exclusive, for_device
 from synth.engine.draws import Draws
 from synth.engine.executor import torch_map
 from synth.engine.generator import Batch
@@ -21,6 +22,8 @@ from .views import Views
 
 VIEWS_AT_ONCE = {"cpu": 8, "cuda": 256}
 TOKENS_AT_ONCE = {"cpu": 256, "cuda": 4096}
+LOGITS_AT_ONCE = 1 << 28
+"""1 GiB, which limits the tokens of a model with a large vocabulary."""
 
 
 @dataclass(frozen=True)
@@ -42,11 +45,14 @@ class Scorer:
             records = layout.records(views.draw(draws, positions), len(positions))
 
         def score(span: slice) -> None:
-            logits = self.teacher(views.render(positions[span], records[span], batch.device).media)
+            media = views.render(positions[span], records[span], batch.device).media
+            with exclusive(batch.device):
+                logits = self.teacher(media)
             layout.fill(records[span], logits, None if batch.stored else draws[span])
 
-        size = at_once or VIEWS_AT_ONCE[batch.device.partition(":")[0]]
-        self._for_each(score, (slice(start, start + size) for start in range(0, len(records), size)))
+        size = at_once or for_device(VIEWS_AT_ONCE, batch.device)
+        spans = (slice(start, start + size) for start in range(0, len(records), size))
+        self._for_each(score, spans, self.workers or 4)
         return list(records.reshape(len(batch), count))
 
     def tokens(self, max_tokens: int) -> list[Array]:
@@ -64,13 +70,13 @@ class Scorer:
                 draws = Draws(np.full(length, seeds[row])).at(np.arange(length))
                 layout.fill(records[row], logits[:length], None if batch.stored else draws)
 
-        budget = TOKENS_AT_ONCE[batch.device.partition(":")[0]]
-        self._for_each(score, of_like_size([len(own) for own in records], budget))
+        budget = min(for_device(TOKENS_AT_ONCE, batch.device), LOGITS_AT_ONCE // layout.classes)
+        self._for_each(score, of_like_size([len(own) for own in records], budget), 1)
         return records
 
     def _stored(self) -> list[Array]:
         return [np.frombuffer(data, self.layout.record).copy() for data in self.batch.stored]
 
-    def _for_each(self, score: Callable[[Any], None], pieces: Iterable[Any]) -> None:
-        """On a GPU, some threads decode while others wait for the network."""
-        list(torch_map(score, pieces, self.workers or (None if self.batch.device == "cpu" else 4)))
+    def _for_each(self, score: Callable[[Any], None], pieces: Iterable[Any], gpu_threads: int) -> None:
+        """On a GPU, threads help only to decode while another runs the network."""
+        list(torch_map(score, pieces, self.workers if self.batch.device == "cpu" else gpu_threads))

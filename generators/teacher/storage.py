@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from synth.data.columns import Array
+from synth.devices import float64_device
 from synth.engine.draws import Draws
 from synth.loading.transform import index_type
 
@@ -68,11 +69,10 @@ class RecordLayout:
             indices = log_probs.topk(self.kept).indices
         else:
             # Evenly spaced points from one random start: unbiased, and less noisy than separate draws.
-            edges = log_probs.exp().cumsum(-1, dtype=torch.float64)
+            edges = log_probs.exp().to(float64_device(logits.device)).cumsum(-1, dtype=torch.float64)
             points = edges.new_tensor((np.arange(self.kept) + draws.uniform("start", shape=1)) / self.kept)
-            indices = torch.searchsorted(edges, points * edges[:, -1:], right=True).clamp_max(
-                self.classes - 1
-            )
+            indices = torch.searchsorted(edges, points * edges[:, -1:], right=True).to(logits.device)
+            indices = indices.clamp_max(self.classes - 1)
         records["indices"], records["log_probs"] = (
             indices.cpu().numpy(),
             log_probs.gather(-1, indices).cpu().numpy(),

@@ -24,6 +24,7 @@ from synth.data.record import Record
 from synth.data.rows import Rows
 from synth.data.shards import StoredRows
 from synth.data.storage import Location
+from synth.devices import for_device
 from synth.engine.blanks import without_blanks
 from synth.engine.claim import claimed
 from synth.engine.draws import Draws
@@ -101,7 +102,7 @@ class Generator(Plannable):
         return self.part_size
 
     def rows_in_batch(self, device: str) -> int:
-        return self.batch_sizes[device.partition(":")[0]]
+        return for_device(self.batch_sizes, device)
 
     def pools(self) -> list[Dataset]:
         """The inputs on whose every training row each sample may depend, without naming it as an ancestor."""

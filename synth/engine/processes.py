@@ -30,14 +30,15 @@ class Processes:
         return self.rank == 0
 
     def device(self, wanted: str) -> str:
-        """This process's device, for a `--device` of auto, cpu, cuda or cuda:N."""
+        """This process's device, for a `--device` of auto, cpu, cuda, cuda:N or mps."""
         if wanted == "cpu" or (wanted == "auto" and "torch" not in sys.modules and _has_no_driver()):
             return "cpu"
         import torch
 
         if wanted == "auto":
             return self._gpu() if torch.cuda.is_available() else "cpu"
-        if int(wanted.partition(":")[2] or 0) >= torch.cuda.device_count():
+        present = torch.mps.device_count() if wanted == "mps" else torch.cuda.device_count()
+        if int(wanted.partition(":")[2] or 0) >= present:
             raise SynthError(f"There is no device {wanted} here. Use --device cpu or auto.")
         return self._gpu() if wanted == "cuda" else wanted
 

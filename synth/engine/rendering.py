@@ -14,6 +14,7 @@ from synth.data.dataset import Dataset
 from synth.data.media import Media
 from synth.data.parts import PLACE, PartWriter
 from synth.data.storage import Location
+from synth.devices import is_out_of_memory, release_cached_memory
 from synth.engine.executor import Advance
 from synth.engine.planning import Planner
 from synth.engine.reuse import EarlierRows
@@ -113,22 +114,18 @@ class PartRenderer:
             batch = Batch(rows.slice(0, self.batch_size), self.planner.source, self.device, self.rows_left)
             try:
                 results = self.render(batch)
-            except (MemoryError, RuntimeError) as error:
-                if not _is_out_of_memory(error):
+            except Exception as error:
+                if not is_out_of_memory(error):
                     raise
                 if len(batch) == 1:
                     raise SynthError(f"One sample does not fit in the memory of {self.device}.") from error
                 self.batch_size = len(batch) // 2
                 progress.say(f"Out of memory. Going on with batches of {self.batch_size}.")
+            else:
+                rows, self.rows_left = rows.slice(len(batch)), self.rows_left - len(batch)
+                yield results
                 continue
-            rows, self.rows_left = rows.slice(len(batch)), self.rows_left - len(batch)
-            yield results
-
-
-def _is_out_of_memory(error: Exception) -> bool:
-    return isinstance(error, MemoryError) or any(
-        words in str(error) for words in ("out of memory", "can't allocate memory")
-    )
+            release_cached_memory()  # only now has the error let go of the batch's tensors
 
 
 def _with_outcomes(rows: pa.Table, outcomes: list[dict[str, Any]]) -> pa.Table:

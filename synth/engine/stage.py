@@ -19,6 +19,7 @@ from synth.data.outputs import output_folder
 from synth.data.record import PLACEMENT, Record
 from synth.data.storage import Location
 from synth.data.tombstones import tombstones_in
+from synth.devices import DEVICE_PATTERN
 from synth.engine.fields import Option
 from synth.engine.options import Options, Role, Scope, replace_inputs
 from synth.engine.processes import Processes, current
@@ -70,8 +71,8 @@ class Stage(Options):
 
     seed: int = 0
     """The seed of every random choice."""
-    device: Annotated[str, Role.INCIDENTAL] = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
-    """auto, cpu, cuda or cuda:N."""
+    device: Annotated[str, Role.INCIDENTAL] = Field("auto", pattern=DEVICE_PATTERN)
+    """auto, cpu, cuda, cuda:N, or mps for Apple's GPU."""
     batch_size: Annotated[PositiveInt | None, Role.INCIDENTAL] = None
     """Samples handled at once. The default suits the stage and the device."""
     workers: Annotated[PositiveInt | None, Role.INCIDENTAL] = None

@@ -10,6 +10,7 @@ import numpy as np
 
 from synth.data.columns import Array
 from synth.data.objects import Objects
+from synth.devices import to_device
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -76,4 +77,4 @@ class Examples:
         return self.map_tensors(lambda tensor: tensor.pin_memory())
 
     def to(self, device: Any) -> Self:
-        return self.map_tensors(lambda tensor: tensor.to(device, non_blocking=str(device) != "cpu"))
+        return self.map_tensors(lambda tensor: to_device(tensor, device))

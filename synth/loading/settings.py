@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
+from synth.devices import DEVICE_PATTERN
 from synth.engine.options import ONE_OR_MANY, Options
 
 
@@ -44,7 +45,7 @@ class LoaderOptions(Options):
     """How many batches to make of each decoded one."""
     workers: NonNegativeInt | None = Field(None, alias="num_workers")
     """Worker processes. By default, one for each of this process's cores, up to 16."""
-    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+    device: Annotated[str, Field(pattern=DEVICE_PATTERN)] = "auto"
     """Where batches are transformed and left."""
     shard: tuple[NonNegativeInt, PositiveInt] | None = None
     """This process's rank and the number of processes. By default, torch.distributed's."""

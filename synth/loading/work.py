@@ -11,6 +11,7 @@ import torch
 from torch.utils.data import Dataset
 
 from synth.data.columns import Array, to_numpy
+from synth.devices import float64_device, to_device
 from synth.engine.draws import Draws
 from synth.errors import SynthError
 from synth.loading.chain import Chain
@@ -113,7 +114,7 @@ class Work(Dataset[Any]):
         batch = {self.reader.kind: first.media, "target": first.targets, "weight": first.weights}
         for name, values in made.fixed.items():
             numeric = isinstance(values, np.ndarray)
-            values = torch.tensor(values).to(device, non_blocking=True) if numeric else values
+            values = _column_on(device, values) if numeric else values
             batch.setdefault(name, values)
         if len(views) > 1:
             batch["views"] = [view.media for view in views]
@@ -132,3 +133,8 @@ def _apply(chains: list[Chain], views: list[Examples], draws: Draws, echo: int) 
 def _plain(column: pa.ChunkedArray) -> Any:
     numeric = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
     return to_numpy(column) if numeric else column.to_pylist()
+
+
+def _column_on(device: torch.device, values: Array) -> torch.Tensor:
+    too_wide = values.dtype == np.float64 and float64_device(device) != str(device)
+    return to_device(torch.tensor(values, dtype=torch.float32 if too_wide else None), device)

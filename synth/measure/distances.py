@@ -10,6 +10,7 @@ from scipy.stats import rankdata
 from torch import Tensor
 
 from synth.data.columns import Array
+from synth.devices import float64_device
 from synth.search.neighbours import blocks, largest
 from synth.training.probe import out_of_fold
 
@@ -28,7 +29,9 @@ class Space:
 
     @classmethod
     def of(cls, real: Array, device: str = "cpu") -> "Space":
-        vectors = torch.tensor(real[:: -(-len(real) // 1000)], dtype=torch.float32, device=device)
+        vectors = torch.tensor(
+            real[:: -(-len(real) // 1000)], dtype=torch.float32, device=float64_device(device)
+        )
         return cls(vectors.mean(0), float(torch.pdist(vectors).median().square()) or 1.0)
 
 

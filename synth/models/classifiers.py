@@ -2,7 +2,9 @@
 
 import json
 from abc import ABC, abstractmethod
-from functools import cached_property
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from torch.nn.functional import interpolate
 from synth.data import audio
 from synth.data.columns import Array
 from synth.data.digest import digest
+from synth.devices import device_type
 from synth.errors import SynthError, some, unknown
 from synth.models.folding import without_batch_norms
 from synth.models.network import Network
@@ -72,9 +75,12 @@ class ImageClassifier(PretrainedClassifier):
         super().__init__(pretrained, device)
         self.size, mean, std = _image_settings(self.processor)
         self._mean, self._std = (torch.tensor(v, device=device).reshape(-1, 1, 1) for v in (mean, std))
-        example = torch.randn(1, 3, *self.size, generator=torch.Generator().manual_seed(0)).to(device)
-        network = without_batch_norms(self.network, lambda network: network(pixel_values=example).logits)
-        self.network = network.to(fast_dtype(device)).to(memory_format=torch.channels_last)
+        example = torch.randn(1, 3, *self.size, generator=torch.Generator().manual_seed(0))
+        # Folded on the CPU, since a GPU's TF32 convolutions round more than the check of the result allows.
+        network = without_batch_norms(
+            self.network.cpu(), lambda network: network(pixel_values=example).logits
+        )
+        self.network = network.to(device, fast_dtype(device)).to(memory_format=torch.channels_last)
         self.dtype = fast_dtype(device)
 
     def _logits(self, batch: Tensor) -> Any:
@@ -112,10 +118,21 @@ class TextClassifier(PretrainedClassifier):
 
 
 class LanguageModel(Network, Predictor):
-    """A causal language model. It is in float32: GPT-2's logits lie near -100, too coarse in bfloat16."""
+    """A causal language model. Its output layer is in float32: GPT-2's logits lie near -100.
+
+    On a GPU with bfloat16, the other layers use that. None uses float16, which overflows in models that were
+    trained in bfloat16.
+    """
 
     kind, auto_class, exact = "text", "AutoModelForCausalLM", True
     classes = []
+
+    def __init__(self, pretrained: Pretrained, device: str) -> None:
+        super().__init__(pretrained, device)
+        self._mixed = device != "cpu" and fast_dtype(device) == torch.bfloat16
+        if self._mixed:
+            head = self.network.get_output_embeddings()
+            head.forward = partial(_in_float32, head.forward)
 
     @cached_property
     def width(self) -> int:
@@ -130,8 +147,13 @@ class LanguageModel(Network, Predictor):
         return self.run({"input_ids": ids}, use_cache=False).logits
 
     def _logits(self, batch: Tensor) -> Any:
-        with torch.autocast("cuda", torch.float16, enabled=self.device.startswith("cuda")):
+        with torch.autocast(device_type(self.device), torch.bfloat16) if self._mixed else nullcontext():
             return self.next_token_logits(batch)[..., : self.width]
+
+
+def _in_float32(layer: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+    with torch.autocast(inputs.device.type, enabled=False):
+        return layer(inputs.float())
 
 
 def tokenizer_identity(tokenizer: Any) -> str:

@@ -8,7 +8,9 @@ INT8_BEFORE_TORCH = "2.15"
 
 
 def fast_dtype(device: str) -> torch.dtype:
-    """bfloat16 where the hardware computes in it, float16 on older GPUs, and float32 on other CPUs."""
+    """bfloat16 where the hardware computes in it, float16 on other GPUs, and float32 on other CPUs."""
+    if device.startswith("mps"):
+        return torch.float16
     if device.startswith("cuda"):
         return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
     return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from synth.data.columns import Array
+from synth.devices import for_device
 from synth.engine.executor import torch_map
 from synth.models.batching import of_like_size
 
@@ -28,7 +29,7 @@ def over_batches(
 ) -> list[Result]:
     """`work` takes ids padded on the right and their attention mask. Results come in the order given."""
     lengths = np.array([len(ids) for ids in tokens])
-    batches = [*of_like_size(lengths, TOKENS[torch.device(device).type], batch_size)]
+    batches = [*of_like_size(lengths, for_device(TOKENS, device), batch_size)]
 
     def run(batch: Array) -> Sequence[Result]:
         ids = pad_sequence([torch.tensor(tokens[i], dtype=torch.int64) for i in batch], batch_first=True)

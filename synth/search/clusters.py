@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from synth.data.columns import Array
-from synth.search.neighbours import blocks, nearest, row_argmax
+from synth.search.neighbours import CELLS, blocks, nearest, row_argmax
 
 ROWS_PER_CENTRE, ROUNDS = 256, 20
 SEEDING_ROWS_PER_CENTRE = 16
@@ -39,20 +39,30 @@ def refined(rows: Tensor, centres: Tensor, rounds: int) -> Tensor:
         if torch.equal(before, clusters):
             break
         sizes = torch.bincount(clusters, minlength=len(centres))[:, None]
-        sums = torch.zeros_like(centres).index_add_(0, clusters, rows)
-        centres = torch.where(sizes > 0, sums / sizes.clamp_min(1), centres)
+        centres = torch.where(sizes > 0, _sums(rows, clusters, len(centres)) / sizes.clamp_min(1), centres)
     return centres
+
+
+def _sums(rows: Tensor, clusters: Tensor, count: int) -> Tensor:
+    """On a GPU, `index_add_` adds in another order each time. A product with one-hot rows does not."""
+    sums = rows.new_zeros(count, rows.shape[1])
+    if rows.is_cpu:
+        return sums.index_add_(0, clusters, rows)
+    size, numbers = max(CELLS["cuda"] // count, 1), torch.arange(count, device=rows.device)[:, None]
+    for some, own in zip(rows.split(size), clusters.split(size), strict=True):
+        sums.addmm_((own == numbers).to(rows.dtype), some)
+    return sums
 
 
 def _spread_out(rows: Tensor, count: int, random: np.random.Generator) -> Tensor:
     """Greedy k-means++: of a few rows drawn by their squared distance from the centres so far, the best."""
     squares, tries = rows.square().sum(1), 2 + int(np.log(count))
     chosen, least = [0], (rows - rows[0]).square().sum(1)
-    for random_keys in torch.tensor(random.random((count - 1, tries)), device=rows.device):
-        reach = least.cumsum(0, dtype=torch.float64)
+    for random_keys in torch.tensor(random.random((count - 1, tries))):
+        reach = least.cpu().cumsum(0, dtype=torch.float64)  # a GPU's running sum varies from run to run
         drawn = torch.searchsorted(reach, random_keys * reach[-1]).clamp_max(len(rows) - 1)
         after = (squares[drawn, None] + squares - 2 * rows[drawn] @ rows.T).clamp_min(0).minimum(least)
-        best = after.sum(1).argmin()
+        best = int(after.sum(1).argmin())
         chosen.append(int(drawn[best]))
         least = after[best]
     return rows[chosen]

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from synth.data.columns import Array
+from synth.devices import for_device
 from synth.engine.executor import distributed_map
 from synth.engine.processes import current
 from synth.models.vectors import unit
@@ -66,7 +67,7 @@ class PairSearch:
         count = min(self.clusters or 2 ** round(np.log2(len(vectors)) / 2), len(vectors))
         exact_cost = _cost(queries, keys)
         overhead = count * (len(vectors) + 4 * ROUNDS * ROWS_PER_CENTRE * count)
-        quick = max(EXACT_PAIRS[self._kind], USUAL_CLUSTERINGS * overhead)
+        quick = max(for_device(EXACT_PAIRS, self.device), USUAL_CLUSTERINGS * overhead)
         if self.clusterings == 0 or (self.clusterings is None and exact_cost < quick):
             return SearchResult(self._exact(comparer, queries, keys), 0, none)
 
@@ -89,12 +90,12 @@ class PairSearch:
                 return found
 
     @property
-    def _kind(self) -> str:
-        return self.device.partition(":")[0]
+    def _job_rows(self) -> int:
+        return for_device(JOB_ROWS, self.device)
 
     @property
     def _threads(self) -> int | None:
-        return self.workers if self._kind == "cpu" else 1
+        return self.workers if self.device == "cpu" else 1
 
     def _suffices(self, found: SearchResult, gained: int) -> bool:
         if self.clusterings:
@@ -105,13 +106,13 @@ class PairSearch:
 
     def _exact(self, comparer: Comparer, queries: Array, keys: Array) -> Pairs:
         shares = 2 * current().count * (self._threads or torch.get_num_threads())
-        size = int(np.clip(-(-len(queries) // shares), comparer.tile[0], JOB_ROWS[self._kind]))
+        size = int(np.clip(-(-len(queries) // shares), comparer.tile[0], self._job_rows))
         runs = np.split(queries, range(size, len(queries), size))
         return self._compared(comparer, [(run, keys[: run[-1]]) for run in runs])
 
     def _compared(self, comparer: Comparer, groups: list[tuple[Array, Array]]) -> Pairs:
         """A large group is cut into several jobs."""
-        size = JOB_ROWS[self._kind]
+        size = self._job_rows
         jobs = [(ours[i : i + size], keys) for ours, keys in groups for i in range(0, len(ours), size)]
         return Pairs.joined(distributed_map(lambda job: comparer.pairs(*job), jobs, self._threads))
 
@@ -132,7 +133,7 @@ class PairSearch:
             return np.asarray(torch.cat([*map(closest, rows.split(height))]).cpu().numpy())
 
         clusters = np.concatenate(
-            distributed_map(assign, comparer.coarse.split(JOB_ROWS[self._kind]), self._threads)
+            distributed_map(assign, comparer.coarse.split(self._job_rows), self._threads)
         )
         order = np.argsort(clusters.astype(np.min_scalar_type(count)), kind="stable")
         return np.split(order, np.cumsum(np.bincount(clusters))[:-1])

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from synth.data.columns import Array, rank_within
+from synth.devices import for_device
 from synth.models.precision import fast_dtype, has_fast_int8, int8_matmul
 
 TILE = {"cpu": (512, 1024), "cuda": (8192, 32_768)}
@@ -70,7 +71,7 @@ class Comparer:
     def __init__(self, vectors: Array, threshold: float, most: int, device: str) -> None:
         self.vectors = torch.from_numpy(np.require(vectors, requirements="W")).to(device)
         self.threshold, self.most, self.dtype = threshold - ROUNDING, most, coarse_dtype(device)
-        self.tile = TILE[self.vectors.device.type]
+        self.tile = for_device(TILE, device)
         whole = self.dtype == torch.int8
         self.scale = 127 / max(float(vectors.max()), -float(vectors.min()), ROUNDING) if whole else 1.0
         self.coarse, error = torch.empty_like(self.vectors, dtype=self.dtype), 0.0

@@ -5,6 +5,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from synth.devices import device_type
 from synth.models.precision import fast_dtype
 from synth.training.spectrograms import BANDS
 
@@ -23,7 +24,7 @@ class Classifier(nn.Module):
 
     def autocast(self, device: str) -> torch.autocast:
         wanted = self.half_precision and fast_dtype(device) == torch.bfloat16
-        return torch.autocast(device.partition(":")[0], torch.bfloat16, enabled=wanted)
+        return torch.autocast(device_type(device) if wanted else "cpu", torch.bfloat16, enabled=wanted)
 
     def forward(self, inputs: Tensor) -> Tensor:
         logits: Tensor = self.head(self.body(inputs))

@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 
 from synth import progress
 from synth.data.dataset import Dataset
+from synth.devices import release_cached_memory
 from synth.engine.command import execute
 from synth.engine.stage import Run, Stage
 from synth.engine.startup import tune_process
@@ -69,8 +70,7 @@ def _carry_out(order: dict[str, Any], channel: Channel) -> None:
 
 def _let_go() -> None:
     gc.collect()
-    if torch := sys.modules.get("torch"):
-        torch.cuda.empty_cache()
+    release_cached_memory()
 
 
 def main() -> NoReturn:

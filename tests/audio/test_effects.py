@@ -62,11 +62,10 @@ def test_each_clip_gets_its_own_draw_and_the_input_is_untouched(kind):
 
 
 @pytest.mark.parametrize("kind", OURS)
-def test_the_cuda_code_agrees_with_the_cpu_code(kind):
-    device = "cuda" if torch.cuda.is_available() else "cpu"
+def test_the_gpu_code_agrees_with_the_cpu_code(kind, gpu):
     waves = np.stack([vowel(100 + 10 * i) for i in range(6)]) + hiss(6) / 20
     steps = planned([kind(p=0.8)], Draws(np.arange(6)))
-    tensors = render(steps, torch.from_numpy(waves).to(device), RATE, TorchBackend(device))
+    tensors = render(steps, torch.from_numpy(waves).to(gpu), RATE, TorchBackend(gpu))
     assert np.abs(tensors.cpu().numpy() - render(steps, waves, RATE, NUMPY)).max() < 2 / 32768
 
 

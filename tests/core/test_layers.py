@@ -8,7 +8,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 LAYERS = [
     *("cli", "ui", "api", "plugin", "commands", "spotting", "curate", "measure", "training", "search"),
-    *("models", "loading", "engine", "report", "formats", "data", "parallel", "progress", "errors"),
+    *("models", "loading", "engine", "report", "formats", "data"),
+    *("devices", "parallel", "progress", "errors"),
 ]
 
 

@@ -1,14 +1,18 @@
-"""The kernels for other hardware: CUDA's, interpreted and compiled without a GPU, and a plainer CPU's."""
+"""The kernels for other hardware: a GPU's, also interpreted and compiled without one, and a plainer CPU's."""
 
 import importlib.util
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
+from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 import torch
 from pictures import batch
+from stand_in import stand_in
 
 from synth.engine.draws import Draws
 from synth.generators.image import (
@@ -21,12 +25,12 @@ from synth.generators.image import (
     cpu,
     pasting,
 )
+from synth.generators.image import gpu as gpu_kernels
 from synth.generators.image.policies import OPERATIONS
 from synth.generators.image.resample import Resampler
 from synth.loading.examples import Examples
 
 needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="Triton is not installed")
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 COMPILE = """
 import triton
 from triton.backends.compiler import GPUTarget
@@ -40,9 +44,22 @@ for kernel in (cuda._make_table, cuda._take_step, cuda._paste):
 """
 
 
-@pytest.fixture(scope="module")
-def cuda():
-    return importlib.import_module("synth.generators.image.cuda")
+@pytest.fixture(
+    params=[
+        pytest.param("cuda-interpreted", marks=needs_triton),
+        pytest.param("cuda-cuda", marks=[needs_triton, pytest.mark.cuda]),
+        "torch_kernels-stand_in",
+        pytest.param("torch_kernels-cuda", marks=pytest.mark.cuda),
+    ]
+)
+def kernels(request):
+    """A module of kernels, and the device for it."""
+    module, where = request.param.split("-")
+    if where == "interpreted" and os.environ.get("TRITON_INTERPRET") != "1":
+        pytest.skip("Triton compiles for this machine's GPU")
+    with stand_in("mps") if where == "stand_in" else nullcontext():
+        device = {"interpreted": "cpu", "stand_in": "mps"}.get(where, where)
+        yield importlib.import_module(f"synth.generators.image.{module}"), device
 
 
 def program_of(transform, images):
@@ -50,9 +67,9 @@ def program_of(transform, images):
     return transform.lower(plan, *images.shape[2:])
 
 
-@needs_triton
 @pytest.mark.parametrize("channels", [1, 3])
-def test_every_cuda_primitive_matches_the_cpu(cuda, channels):
+def test_every_gpu_primitive_matches_the_cpu(kernels, channels):
+    module, device = kernels
     images, count = batch(28, channels, 23, 29), len(OPERATIONS)
     every = {"ops": np.arange(count)[:, None], "levels": np.full((count, 1), 7)}
     others = [
@@ -63,7 +80,7 @@ def test_every_cuda_primitive_matches_the_cpu(cuda, channels):
     programs = [AutoAugment(interpolation="bilinear").lower(every, 23, 29)]
     programs += [active_step(program_of(transform, images[:4])) for transform in others]
     program = np.concatenate([*programs, program_of(RandomHorizontalFlip(1), images[:1])])
-    difference = (cuda.run(images.to(DEVICE), program).cpu().int() - cpu.run(images, program)).abs()
+    difference = (module.run(images.to(device), program).cpu().int() - cpu.run(images, program)).abs()
     assert difference.max() <= 1
     assert difference.float().mean((1, 2, 3)).max() < 0.05
 
@@ -73,29 +90,58 @@ def active_step(program):
     return program[np.arange(len(program)), program[..., 0].argmax(1)][:, None]
 
 
-@needs_triton
-def test_cuda_runs_steps_in_a_row(cuda):
+def test_a_gpu_runs_steps_in_a_row(kernels):
+    module, device = kernels
     images = batch(3, height=48, width=48)
     program = program_of(RandAugment(3), images)
-    assert (cuda.run(images.to(DEVICE), program).cpu() != cpu.run(images, program)).float().mean() < 0.01
+    assert (module.run(images.to(device), program).cpu() != cpu.run(images, program)).float().mean() < 0.01
 
 
-@needs_triton
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float32])
-def test_cuda_pastes_as_the_cpu_does(cuda, dtype):
+def test_a_gpu_pastes_as_the_cpu_does(kernels, dtype):
+    module, device = kernels
     images, which = batch(3).to(dtype), np.array([2, 0, 1])
     boxes = np.array([[0, 0, 0, 0], [5, 7, 30, 40], [0, 0, 52, 3]], np.uint16)
     for sources in (images, images[:, :, :1, :1].expand_as(images)):
-        made = cuda.paste(images.to(DEVICE), sources.to(DEVICE), which, boxes)
+        made = module.paste(images.to(device), sources.to(device), which, boxes)
         assert torch.equal(made.cpu(), pasting.paste(images, sources, which, boxes))
 
 
 @pytest.mark.parametrize("interpolation", ["nearest", "bilinear", "bicubic"])
-def test_cuda_resizes_as_the_cpu_does(interpolation):
-    images, sampler = batch(12), Resampler(interpolation)
-    boxes = RandomResizedCrop(24).plan(Draws(np.arange(12)), Examples(images).sizes)["box"].astype(np.int64)
-    made = sampler.by_matrices(images.to(DEVICE), boxes, np.array([20, 24])).cpu()
-    assert (made.int() - sampler.cut(images, boxes, np.full((12, 2), (20, 24)))).abs().max() <= 1
+def test_a_gpu_resizes_as_the_cpu_does(interpolation, gpu):
+    images, sampler, sizes = batch(12), Resampler(interpolation), np.full((12, 2), (20, 24))
+    ragged = [image[:, : 20 + i, : 50 - 2 * i] for i, image in enumerate(images)]
+    for given in map(Examples, (images, ragged)):
+        boxes = RandomResizedCrop(24).plan(Draws(np.arange(12)), given.sizes)["box"].astype(np.int64)
+        boxes[0] = [-3, -2, 30, 44]
+        made = sampler.cut(given.to(gpu).media, boxes, sizes)
+        assert made.device.type == gpu
+        assert (made.cpu().int() - sampler.cut(given.media, boxes, sizes)).abs().max() <= 1
+
+
+def test_pasting_has_the_same_gradient_on_a_gpu(gpu, monkeypatch):
+    monkeypatch.setattr("synth.generators.image.gpu.triton_problem", lambda device: None)
+    gradients = []
+    for device in ("cpu", gpu):
+        images = batch(3).float().to(device).requires_grad_()
+        boxes = np.array([[0, 0, 0, 0], [5, 7, 30, 40], [0, 0, 52, 3]], np.uint16)
+        pasting.paste(images, images, np.array([2, 0, 1]), boxes).square().sum().backward()
+        gradients.append(images.grad.cpu())
+    assert torch.equal(*gradients)
+
+
+@needs_triton
+def test_without_a_c_compiler_transforms_run_in_plain_torch(monkeypatch):
+    def fail(*arguments):
+        raise RuntimeError("Failed to find C compiler.")
+
+    monkeypatch.setattr("synth.generators.image.cuda.paste", fail)
+    monkeypatch.setattr("synth.generators.image.cuda.run", fail)
+    images, ask = batch(4), cache(gpu_kernels.triton_problem.__wrapped__)
+    program = program_of(RandomHorizontalFlip(1), images)
+    with stand_in("cuda"), patch.object(gpu_kernels, "triton_problem", ask):
+        assert torch.equal(gpu_kernels.run(images.to("cuda"), program).cpu(), images.flip(3))
+        assert "C compiler" in ask(torch.device("cuda", 0))
 
 
 @needs_triton

@@ -14,6 +14,7 @@ from synth.curate.cost.curves import Point
 from synth.data.columns import Array
 from synth.data.dataset import Dataset
 from synth.data.rows import Rows
+from synth.devices import for_device
 from synth.engine.executor import torch_map
 from synth.measure.experiment import Experiment
 from synth.models.embedder import Embedder
@@ -31,7 +32,7 @@ def timed(
     clock = cpu_clock if device == "cpu" else time.perf_counter
     start, result = clock(), work()
     if device != "cpu":
-        torch.cuda.synchronize(device)
+        torch.accelerator.synchronize(device)
     return result, clock() - start
 
 
@@ -66,15 +67,13 @@ def timed_training(
 
 def embedding_seconds(embedder: Embedder, dataset: Dataset, rows: Rows) -> float:
     """What embedding these rows takes when none is cached, judged from a few."""
-    encoder, kind = embedder.encoder, embedder.device.partition(":")[0]
-    sample = rows.take(np.linspace(0, len(rows) - 1, EMBEDDED_ROWS[kind]).astype(int))
+    encoder, device = embedder.encoder, embedder.device
+    sample = rows.take(np.linspace(0, len(rows) - 1, for_device(EMBEDDED_ROWS, device)).astype(int))
     stored = sample["text"].to_pylist() if embedder.kind == "text" else dataset.read(sample)
-    size = EMBEDDED_AT_ONCE[kind]
+    size = for_device(EMBEDDED_AT_ONCE, device)
 
     def seconds(start: int) -> float:
-        return timed(lambda: encoder([*map(encoder.decode, stored[start : start + size])]), embedder.device)[
-            1
-        ]
+        return timed(lambda: encoder([*map(encoder.decode, stored[start : start + size])]), device)[1]
 
     return float(np.median([*torch_map(seconds, range(0, len(stored), size), 1)])) / size * len(rows)
 

@@ -14,7 +14,7 @@ from synth.engine.executor import distributed_ranges, ranges
 from synth.engine.processes import current
 from synth.models.vectors import unit
 from synth.search.minhash import Shingles
-from synth.search.neighbours import nearest
+from synth.search.neighbours import NeighbourIndex
 from synth.search.pairs import Pairs
 
 ROWS_AT_ONCE, SEARCHED_AT_ONCE = 32, 16_384
@@ -55,9 +55,10 @@ class NearestReal:
 
     def _closest(self, vectors: Array) -> Pairs:
         """`vectors` are those of the made rows, then those of the real ones."""
+        index = NeighbourIndex(vectors[self.count :], self.device)
 
         def work(run: range) -> Pairs:
-            found = nearest(vectors[run], vectors[self.count :], CANDIDATES, self.device)[1]
+            found = index.nearest(vectors[run], CANDIDATES)[1]
             return Pairs(np.repeat(run, found.shape[1]), found.ravel(), np.zeros(found.size, np.float32))
 
         return Pairs.joined(

@@ -11,6 +11,7 @@ from synth.curate.duplicates import pictures
 from synth.data.cache_entries import cache_entry
 from synth.data.columns import Array, concatenate
 from synth.data.dataset import Dataset
+from synth.devices import exclusive
 from synth.engine.executor import torch_map
 from synth.models.vector_cache import VectorCache
 from synth.models.vectors import unit
@@ -56,7 +57,8 @@ class Originals:
         queries = unit(np.concatenate([_sketches(x) for ours in samples for x in (ours, _mirrored(ours))]))
         keys = self.sketches(device)
         k = min(2 * CANDIDATES, len(keys))
-        tops = [largest(block, k) for _, block in blocks(torch.from_numpy(queries).to(device), keys)]
+        with exclusive(device):
+            tops = [largest(block, k) for _, block in blocks(torch.from_numpy(queries).to(device), keys)]
         cosines, found = (torch.cat(side).cpu().numpy().ravel() for side in zip(*tops, strict=True))
         pairs = Pairs(np.repeat(np.arange(len(samples)), len(found) // len(samples)), found // 2, cosines)
         return Pairs.joined([pairs[np.argsort(-cosines, kind="stable")]]).closest(CANDIDATES)

@@ -9,7 +9,7 @@ from synth.curate.selection.pool import BLOCK_CELLS, Pool
 from synth.data.columns import Array
 from synth.engine.executor import ranges
 from synth.models.vectors import unit
-from synth.search.neighbours import nearest
+from synth.search.neighbours import NeighbourIndex
 
 MOST_PAIRS, FEWEST_KEYS, JOB_ROWS = 5e8, 5000, 4096
 TEMPERATURE = 0.07
@@ -26,11 +26,11 @@ def key_count(pool: Pool) -> int:
 def neighbours(pool: Pool, keys: Array, count: int, cosine: bool = True) -> tuple[Array, Array]:
     """Cosine or Euclidean distances to the nearest keys, and those keys' places among `keys`."""
     scaled: Callable[[Array], Array] = unit if cosine else np.asarray
-    theirs, units = scaled(pool.vectors[keys]), pool.units
+    index, units = NeighbourIndex(scaled(pool.vectors[keys]), pool.device), pool.units
 
     def near(start: int) -> tuple[Array, Array]:
         span = slice(start, start + JOB_ROWS)
-        return nearest(scaled(pool.vectors[span]), theirs, count, pool.device, (units[span], units[keys]))
+        return index.nearest(scaled(pool.vectors[span]), count, (units[span], units[keys]))
 
     distances, places = zip(
         *pool.distributed_map(near, range(0, len(pool), JOB_ROWS), "neighbours"), strict=True
