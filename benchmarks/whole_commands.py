@@ -31,7 +31,30 @@ def randaugment(data, folder, out, size=600):
     }
 
 
-JOBS = {job.__name__: job for job in [randaugment]}
+def audio(data, folder, out, size=800):
+    """8 views of each of SIZE clips in class folders, with 60 noises and 160 rooms as 16 kHz files."""
+    import soundfile
+
+    from synth.data.audio import decode
+    from synth.generators.audio import BackgroundNoise, Reverb
+
+    clips, noise, rooms = (folder / name for name in ("clips", "noise", "rooms"))
+    for file in sorted(data.glob("*/*"), key=lambda file: file.name)[:size]:
+        (clips / file.parent.name).mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, clips / file.parent.name)
+    for place, effect in ((noise, BackgroundNoise()), (rooms, Reverb())):
+        place.mkdir()
+        for sound in effect.sounds:
+            soundfile.write(place / f"{sound['id']}.wav", decode(sound.data, 16_000), 16_000)
+    command = [*SYNTH, "generate", "audio", "--from", clips, "--views", "8", "--out", out]
+    return {
+        "audiomentations and soundfile": [sys.executable, SCRIPTS / "audio.py", clips, noise, rooms, out],
+        "synth": [*command, "--noise", noise, "--rooms", rooms],
+        "synth, making its own sounds": command,
+    }
+
+
+JOBS = {job.__name__: job for job in [randaugment, audio]}
 
 
 def write_photos(data, folder, count, size):

@@ -20,7 +20,7 @@ class Backend:
     xp: Any = np
     fft: Any = scipy.fft
     device = "cpu"
-    samples_at_once = 1 << 18
+    samples_at_once = 1 << 19
     """Batches are cut to about this size, which keeps the work in the cache."""
 
     def put(self, array: Any) -> Values:
@@ -69,6 +69,13 @@ class Backend:
             np.concatenate([wave[start:], wave[:start]], out=row)
         return rolled
 
+    def take(self, frames: Values, bins: Any) -> Values:
+        """From `[N, frames, bins]`, each row's own `[N, K]` bins of every frame."""
+        taken = np.empty((*frames.shape[:2], bins.shape[1]), frames.dtype)
+        for row, own, wanted in zip(taken, frames, bins, strict=True):
+            own.take(wanted, 1, row, "clip")
+        return taken
+
     def rms(self, waves: Values) -> Values:
         return self.xp.sqrt((waves * waves).mean(-1))[..., None]
 
@@ -110,6 +117,9 @@ class TorchBackend(Backend):
 
     def roll(self, waves: Values, starts: Any) -> Values:
         return self.cut(waves.repeat(1, 2), starts, waves.shape[1])
+
+    def take(self, frames: Values, bins: Any) -> Values:
+        return frames.take_along_dim(self.put(bins)[:, None], 2)
 
 
 @dataclass(frozen=True)

@@ -27,9 +27,14 @@ def move_formants(waves: Values, ratios: Array, clips: Clips) -> Values:
     envelope = envelope + (FLOOR * on.peak(envelope) + 1e-12)
 
     place = np.minimum(np.arange(hop + 1) / ratios[:, None], hop - 1e-6)
-    rows, below = on.arange(len(waves))[:, None], on.put(place.astype(np.int64))
-    low, high = envelope[rows, :, below], envelope[rows, :, below + 1]
-    moved = (low + (high - low) * on.put(place % 1)[..., None]).swapaxes(1, 2)
-    pieces = on.fft.irfft(spectra * (moved / envelope).clip(None, MAX_GAIN), size) * window
+    below = place.astype(np.int64)
+    low, moved = on.take(envelope, below), on.take(envelope, below + 1)
+    moved -= low
+    moved *= on.put(place - below)[:, None]
+    moved += low
+    moved /= envelope
+    spectra *= moved.clip(None, MAX_GAIN)
+    pieces = on.fft.irfft(spectra, size)
+    pieces *= window
     result = (pieces[:, :-1, hop:] + pieces[:, 1:, :hop]).reshape(len(waves), -1)[:, : clips.length]
     return result * on.ratio(on.rms(waves), on.rms(result))

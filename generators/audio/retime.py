@@ -7,7 +7,7 @@ from scipy.fft import next_fast_len, prev_fast_len
 
 from synth.data.columns import Array
 
-from .backends import Backend, Clips, Values
+from .backends import NUMPY, Backend, Clips, Values
 
 HOP_S, SEARCH_S, MATCH_RATE = 0.012, 0.006, 8000
 
@@ -52,18 +52,22 @@ def _stretch(waves: Values, factors: Array, length: int, clips: Clips) -> Values
         coarse = coarse + padded[:, offset::step]
     # Frame k is centred on output sample k * hop. Past the clip's end, every candidate is silent.
     nominal = np.rint(np.arange(frames) * hop / factors[:, None]).astype(np.int64)
-    starts = _best_starts(on, coarse + 0, on.put(nominal.clip(None, coarse_length + before)), hop, search)
+    starts = best_starts(on, coarse + 0, on.put(nominal.clip(None, coarse_length + before)), hop, search)
     rows, width = on.arange(len(waves))[:, None], hop * step
     window = on.put(np.sin(np.pi * (np.arange(2 * width) + 0.5) / (2 * width)) ** 2)
     pieces = on.windows(padded, 2 * width)[rows, starts * step] * window
     return (pieces[:, :-1, width:] + pieces[:, 1:, :width]).reshape(len(waves), -1)[:, :length]
 
 
-def _best_starts(on: Backend, coarse: Values, earliest: Values, hop: int, search: int) -> Values:
+def best_starts(on: Backend, coarse: Values, earliest: Values, hop: int, search: int) -> Values:
     """For each frame, the start near `earliest` that best continues the frame before.
 
     Samples are rounded to small integers first. Their sums are then exact, so every device picks alike.
     """
+    if on is NUMPY:
+        from . import wsola_cpu
+
+        return wsola_cpu.best_starts(coarse, earliest, hop, search)
     xp, rows = on.xp, on.arange(len(coarse))
 
     def rounded(values: Values) -> Values:
