@@ -6,7 +6,7 @@ This module imports nothing heavy, so that `import synth` and `synth --help` are
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ __all__ = [
     "mix",
     "not_keyword",
     "open",
+    "per_batch",
     "pseudo_label",
     "query",
     "realism",
@@ -254,6 +255,17 @@ def loader(
     from synth.loading.loader import make_loader
 
     return make_loader(open(source, where), batch_size, **options)
+
+
+def per_batch(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark a transform that takes a whole batch. Any other callable in a chain gets one sample at a time.
+
+    Args:
+        function: Takes a batch's media on the loader's device, and returns a batch of the same length.
+    """
+    from synth.loading.callables import PerBatch
+
+    return PerBatch(function)
 
 
 def dedup(

@@ -1,10 +1,7 @@
 """Any audiomentations transform as an effect."""
 
 import inspect
-import random
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,6 +10,7 @@ from pydantic import model_validator
 
 from synth.data.cache_entries import cache_entry
 from synth.data.storage import write_whole
+from synth.engine.global_random import borrowed_generators
 from synth.engine.options import Input, Loose
 from synth.errors import SynthError
 from synth.loading.transform import LibraryTransform, Plan
@@ -21,7 +19,6 @@ from .backends import Clips, Values
 from .effect import TimeDomainEffect
 
 FILE_ARGUMENTS = ("sounds_path", "ir_path")
-_global_generators = threading.Lock()
 
 
 class Audiomentations(LibraryTransform, TimeDomainEffect):
@@ -79,7 +76,8 @@ class Audiomentations(LibraryTransform, TimeDomainEffect):
         results = np.zeros((len(waves), clips.length), np.float32)
         for result, wave, seed in zip(results, clips.on.get(waves), plan["seed"].tolist(), strict=True):
             try:
-                with _seeded(seed):
+                with borrowed_generators() as reseed:
+                    reseed(seed)
                     changed = self._built(wave.copy(), clips.rate)[: clips.length]
             except (AssertionError, ImportError, TypeError, ValueError) as error:
                 raise SynthError(
@@ -87,17 +85,3 @@ class Audiomentations(LibraryTransform, TimeDomainEffect):
                 ) from error
             result[: len(changed)] = changed
         return clips.on.put(results)
-
-
-@contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """The library draws from the global generators. They are put back as they were."""
-    with _global_generators:
-        python_state, numpy_state = random.getstate(), np.random.get_state()
-        random.seed(seed)
-        np.random.seed(seed)
-        try:
-            yield
-        finally:
-            random.setstate(python_state)
-            np.random.set_state(numpy_state)

@@ -3,7 +3,7 @@
 from .albumentations import Albumentations
 from .colours import ColorJitter, Normalize, RandomGrayscale
 from .compose import ImageChain as Compose
-from .crops import CenterCrop, Fit, RandomCrop, RandomResizedCrop, Resize
+from .crops import CenterCrop, Fit, Letterbox, RandomCrop, RandomResizedCrop, Resize
 from .erasing import Cutout, RandomErasing
 from .mixing import CutMix, MixUp
 from .motion import RandomAffine, RandomHorizontalFlip, RandomVerticalFlip
@@ -26,6 +26,7 @@ __all__ = [
     "Erase",
     "Fit",
     "Flip",
+    "Letterbox",
     "MixUp",
     "Normalize",
     "RandAugment",

@@ -7,9 +7,10 @@ import numpy as np
 from synth.data.columns import Array
 from synth.engine.draws import Draws
 from synth.errors import SynthError
+from synth.loading.callables import Call
 from synth.loading.chain import Chain, part_of, prefixed
 from synth.loading.examples import Examples
-from synth.loading.transform import Call, Plan
+from synth.loading.transform import Plan
 
 from .mixing import MixTransform
 from .transform import ImageTransform

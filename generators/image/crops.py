@@ -175,6 +175,29 @@ class Fit(CropTransform):
         return central(sizes, (ratio, ratio))
 
 
+class Letterbox(CropTransform):
+    """Resize each image to fit within a size without distortion, and pad it at both ends."""
+
+    key = "letterbox"
+
+    size: Size
+    """Of the result: WIDTHxHEIGHT, one number for both, or two numbers with the height first."""
+    fill: Colour = (114, 114, 114)
+    """The colour of the padding: one level from 0 to 255, or three."""
+    interpolation: Resampling = "bilinear"
+    """How it is resized."""
+
+    def boxes(self, plan: Plan, sizes: Array) -> Array:
+        sides = np.rint((sizes / self.size).max(1, keepdims=True) * self.size).astype(np.int64)
+        return box_at((sizes - sides) // 2, sides)
+
+    def warp_objects(
+        self, objects: Objects, box: Array, old_size: tuple[int, int], size: tuple[int, int]
+    ) -> Objects:
+        """An object stays even if its mask shrinks to nothing."""
+        return geometry.warp_whole(objects, geometry.crop_matrix(box, size), size)
+
+
 class Resize(CropTransform):
     """Resize each image."""
 

@@ -28,13 +28,22 @@ def warp_by_steps(
 
 def warp_by_crop(objects: Objects, box: Array, size: tuple[int, int]) -> Objects:
     """After the box (left, top, right, bottom) is cut out and resized."""
+    return warp_objects(objects, crop_matrix(box, size), size)
+
+
+def crop_matrix(box: Array, size: tuple[int, int]) -> Array:
     across, down = (box[2] - box[0]) / size[1], (box[3] - box[1]) / size[0]
-    backward = [[across, 0, box[0] + (across - 1) / 2], [0, down, box[1] + (down - 1) / 2]]
-    return warp_objects(objects, np.array(backward), size)
+    return np.array([[across, 0, box[0] + (across - 1) / 2], [0, down, box[1] + (down - 1) / 2]])
 
 
 def warp_objects(objects: Objects, backward: Array, size: tuple[int, int]) -> Objects:
     """`backward` takes the index of an output pixel to that of its source."""
+    slack = abs(np.linalg.inv(backward[:, :2])).max()
+    return clip_objects(warp_whole(objects, backward, size), objects, size, slack)
+
+
+def warp_whole(objects: Objects, backward: Array, size: tuple[int, int]) -> Objects:
+    """As `warp_objects`, but no object is cut or dropped."""
     import cv2
 
     forward = np.linalg.inv(backward[:, :2])
@@ -57,7 +66,7 @@ def warp_objects(objects: Objects, backward: Array, size: tuple[int, int]) -> Ob
         changes["class_mask"] = warp(classes.astype(np.float32), objects.ignore_index).astype(classes.dtype)
     if objects.masks is not None:
         changes["masks"] = np.array([warp(mask) for mask in objects.masks], np.uint8).reshape(-1, *size)
-    return clip_objects(replace(objects, **changes), objects, size, slack=abs(forward).max())
+    return replace(objects, **changes)
 
 
 def clip_objects(objects: Objects, before: Objects, size: tuple[int, int], slack: float = 1) -> Objects:

@@ -14,10 +14,10 @@ from synth.data.dataset import Dataset
 from synth.data.parts import PLACE, local_pack, read_all_media
 from synth.engine.draws import Draws, random_keys
 from synth.errors import SynthError
+from synth.loading.callables import Call
 from synth.loading.examples import Examples
 from synth.loading.loader import chains_for
 from synth.loading.settings import LoaderOptions
-from synth.loading.transform import Call
 from synth.loading.work import BatchRequest, Work, WorkerBatch
 
 from .loss import Targets

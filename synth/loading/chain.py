@@ -9,9 +9,10 @@ from pydantic import ValidationError, ValidationInfo, field_validator, model_val
 from synth.data.columns import Array
 from synth.engine import registry
 from synth.engine.draws import Draws
+from synth.loading.callables import Call
 from synth.loading.examples import Examples
 from synth.loading.named import TRANSFORMS, build_transform
-from synth.loading.transform import Call, Fusable, Plan, Transform
+from synth.loading.transform import Fusable, Plan, Transform
 
 
 class Chain(Transform):

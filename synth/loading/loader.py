@@ -1,12 +1,14 @@
 """`synth.loader`: a dataset as a DataLoader of augmented batches."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, Protocol, cast
 
 import pyarrow as pa
 import torch
 from torch.utils.data import DataLoader
 
+from synth import progress
 from synth.data.dataset import Dataset
 from synth.data.digest import digest
 from synth.data.labels import CLASS_COLUMNS, labels_in, respelled, respellings
@@ -18,6 +20,7 @@ from synth.engine.held_out_inputs import without_held_out
 from synth.engine.processes import Processes
 from synth.engine.replay import generator_of
 from synth.errors import SynthError, some, unknown
+from synth.loading.callables import Call
 from synth.loading.chain import Chain, chain_for
 from synth.loading.classes import Classes, choose_classes
 from synth.loading.named import build_sampler
@@ -147,7 +150,8 @@ def make_loader(dataset: Dataset, batch_size: int, **options: Any) -> Loader:
         work = source.loader_work(dataset, settings, all_in_workers)
     else:
         reader = _reader(dataset, settings, classes)
-        work = Work(reader, chains_for(reader.kind, settings, dataset), settings.columns, all_in_workers)
+        chains = chains_for(reader.kind, settings, dataset, reader.has_objects)
+        work = Work(_with_objects_that_follow(reader, chains), chains, settings.columns, all_in_workers)
     for column in settings.columns:
         if column not in work.reader.rows.column_names:
             raise unknown("column", column, work.reader.rows.column_names)
@@ -157,6 +161,20 @@ def make_loader(dataset: Dataset, batch_size: int, **options: Any) -> Loader:
     if stream.losses and settings.shard and settings.shard[1] > 1:
         raise SynthError("With shard=, processes cannot share their losses. Use torch.distributed instead.")
     return Loader(stream, classes)
+
+
+def _with_objects_that_follow(reader: Reader, chains: list[Chain]) -> Reader:
+    """Another library's pipeline can still train a classifier or a captioner on annotated photos."""
+    moving = [
+        t for chain in chains for t in chain.transforms if isinstance(t, Call) and t.leaves_objects_behind
+    ]
+    if not (moving and reader.has_objects):
+        return reader
+    progress.say(
+        f"{moving[0].title} moves pixels but not their boxes and masks, so batches have no 'objects'. "
+        "Synth's own transforms move both."
+    )
+    return replace(reader, rows=reader.rows.select(n for n in reader.rows.column_names if n not in COLUMNS))
 
 
 def _refuse_positions(dataset: Dataset, columns: list[str]) -> None:
@@ -202,15 +220,16 @@ def _reader(dataset: Dataset, settings: LoaderOptions, classes: Classes) -> Read
     )
 
 
-def chains_for(kind: str, settings: LoaderOptions, dataset: Dataset) -> list[Chain]:
-    """One for each view."""
+def chains_for(kind: str, settings: LoaderOptions, dataset: Dataset, annotated: bool = False) -> list[Chain]:
+    """One for each view. Images that are `annotated` are not cut to their size, which would lose objects."""
 
     def listed(given: Any) -> list[Any]:
         return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
 
     if settings.size is not None and kind != "image":
         raise SynthError(f"size= is for images, and this dataset holds {kind}.")
-    shared = listed(settings.size and {"name": "Fit", "size": settings.size}) + listed(settings.transform)
+    resize = {"name": "Letterbox" if annotated else "Fit", "size": settings.size}
+    shared = listed(settings.size and resize) + listed(settings.transform)
     views = settings.views if isinstance(settings.views, list) else [None] * settings.views
     chains = [chain_for(kind, shared + listed(view)) for view in views]
     if settings.split == "train":

@@ -18,7 +18,7 @@ class LoaderOptions(Options):
     views: PositiveInt | Annotated[list[Any], Field(min_length=1)] = 1
     """How many views of each sample; or a transform for each view, applied after `transform`."""
     size: Any = None
-    """Bring images to this size first, cutting off what sticks out."""
+    """Bring images to this size first: letterboxed if they are annotated, or else cut at both ends."""
     channels: Literal[1, 3] = 3
     """Grey or RGB."""
     sample_rate: PositiveInt = 16_000

@@ -1,9 +1,8 @@
 """The base of every transform: options, a plan drawn for each sample, and a pure rendering of that plan."""
 
 import inspect
-import threading
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,7 +16,6 @@ from synth.loading.examples import Examples
 
 Plan = dict[str, Array]
 """Drawn values by name, each an array with one row a sample."""
-_torch_seed = threading.Lock()
 
 
 def rows_of(plan: Plan, rows: int | slice | Array) -> Plan:
@@ -115,44 +113,6 @@ class Fusable(Transform):
 
     def render(self, examples: Examples, plan: Plan) -> Examples:
         return self.render_fused([(self, plan)], examples)
-
-
-class Call(Fusable):
-    """A plain callable in a chain. It gets the media alone, with torch's generator seeded for the batch."""
-
-    key = "call"
-
-    function: Callable[..., Any]
-
-    def plan(self, draws: Draws, sizes: Array) -> Plan:
-        return {"seed": draws.seeds}
-
-    def plan_for(self, examples: Examples, draws: Draws) -> Plan:
-        """The callable before this one may have returned something that has no size."""
-        return self.plan(draws, np.zeros(0))
-
-    @staticmethod
-    def render_fused(planned: Sequence[tuple["Call", Plan]], examples: Examples) -> Examples:
-        import torch
-
-        count = len(examples)
-        for call, plan in planned:
-            with _torch_seed, torch.random.fork_rng(devices=[]):
-                torch.default_generator.manual_seed(int(Draws(plan["seed"]).keys[0]))
-                examples = examples.with_media(call._called_on(examples))
-        media = examples.media
-        if not hasattr(media, "__len__") or len(media) != count or isinstance(media, tuple):
-            raise SynthError("A transform must take a batch and return a batch of the same length.")
-        return examples
-
-    def _called_on(self, examples: Examples) -> Any:
-        function, media = self.function, examples.media
-        if examples.is_ragged and not isinstance(media[0], str):
-            return [function(item) for item in media]
-        if examples.sample_rate is None or inspect.isbuiltin(function):
-            return function(media)
-        takes_rate = "sample_rate" in inspect.signature(getattr(function, "forward", function)).parameters
-        return function(media, sample_rate=examples.sample_rate) if takes_rate else function(media)
 
 
 class LibraryTransform(Transform):

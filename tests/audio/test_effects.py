@@ -265,6 +265,6 @@ def test_a_chain_takes_names_chains_and_callables():
 
 
 def test_channels_that_a_callable_makes_share_their_clips_draws():
-    stereo = fx.Compose([lambda waves: waves[:, None].repeat(1, 2, 1), fx.Gain(p=1)])(np.ones((3, 50), "f"))
+    stereo = fx.Compose([lambda wave: wave.repeat(2, 1), fx.Gain(p=1)])(np.ones((3, 50), "f"))
     assert stereo.shape == (3, 2, 50)
     assert (stereo[:, 0] == stereo[:, 1]).all() and len(np.unique(stereo)) == 3

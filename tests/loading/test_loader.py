@@ -167,8 +167,8 @@ def test_objects_come_with_their_images(tmp_path):
 
 
 def test_audio_and_text(recordings, tmp_path):
-    def noisy(waves, sample_rate):
-        return waves + torch.rand(len(waves), 1) * sample_rate
+    def noisy(wave, sample_rate):
+        return wave + torch.rand(1) * sample_rate
 
     options = {"transform": noisy, "sample_rate": 8000, "seconds": 0.75, "shuffle": False}
     loader, before = load(recordings, 20, **options), torch.get_rng_state()
@@ -177,8 +177,8 @@ def test_audio_and_text(recordings, tmp_path):
     assert torch.equal(first["audio"], again["audio"])
     assert not torch.equal(first["audio"], second["audio"])
     assert torch.equal(before, torch.get_rng_state())
-    [texts] = load(write(tmp_path / "t.csv", "text\nb\na\n"), transform=sorted)
-    assert texts["text"] == ["a", "b"]
+    [texts] = load(write(tmp_path / "t.csv", "text\nb\na\n"), transform=[str.upper, synth.per_batch(sorted)])
+    assert texts["text"] == ["A", "B"]
 
 
 def test_a_sampler_chooses_the_rows_and_repeats_get_their_own_draws(photos):
