@@ -9,6 +9,8 @@ import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
+from synth.option_names import as_keyword, errors_spelt
+
 if TYPE_CHECKING:
     from torch.utils.data import DataLoader
 
@@ -81,7 +83,9 @@ def stage(name: str, /, out: PathLike | None = None, **options: Any) -> Dataset 
 
     begin_command()
     given = {option: value for option, value in options.items() if value is not None}
-    return call(registry.build(name, given), None if out is None else locate(out))
+    kind = registry.stage_class(name)
+    with errors_spelt(as_keyword, kind.declared_choices()):
+        return call(kind.build_checked(given), None if out is None else locate(out))
 
 
 def _dataset(name: str, /, **options: Any) -> Dataset:
@@ -92,6 +96,7 @@ def _report(name: str, /, **options: Any) -> Report:
     return cast("Report", stage(name, **options))
 
 
+@errors_spelt(as_keyword)
 def open(source: Data, where: str | None = None) -> Dataset:
     """Open a dataset, a version such as `DS@2`, a plain folder or a list of files.
 
@@ -159,7 +164,7 @@ def generate(
     count: int | None = None,
     **options: Any,
 ) -> Dataset:
-    """Run a generator.
+    """Generate or augment samples: images, audio, speech or text.
 
     Args:
         name: The generator. `synth generate --help` lists them.
@@ -196,7 +201,7 @@ def mix(
 
 
 def gap(real: Data, other: Data, **options: Any) -> Report:
-    """Measure how far one set lies from real data.
+    """Domain gap: measure how far one set lies from real data.
 
     Args:
         real: The real rows.
@@ -219,7 +224,7 @@ def realism(source: Data, *, real: Data, out: PathLike | None = None, **options:
 
 
 def validate(source: Data, *, test: Data | None = None, **options: Any) -> Report:
-    """Train small models with and without the generated rows, and test them on real ones.
+    """Ablation: train with and without the generated rows, and test on real ones.
 
     Args:
         source: The dataset whose training rows are judged.
@@ -271,7 +276,7 @@ def per_batch(function: Callable[..., Any]) -> Callable[..., Any]:
 def dedup(
     source: Data, *, out: PathLike | None = None, against: Data | None = None, **options: Any
 ) -> Dataset:
-    """Drop exact and near copies, or rows that match another set.
+    """Deduplication and decontamination: drop copies, or rows that match another set.
 
     Args:
         source: Images, clips or texts.
@@ -285,7 +290,7 @@ def dedup(
 def regurgitation(
     source: Data, *, real: Data | None = None, out: PathLike | None = None, **options: Any
 ) -> Dataset:
-    """Find and drop generated samples that copy training samples.
+    """Memorisation: find and drop generated samples that copy training samples.
 
     Args:
         source: The generated rows. Real and augmented ones among them pass through.
@@ -308,7 +313,7 @@ def filter(source: Data, *, out: PathLike | None = None, **options: Any) -> Data
 
 
 def audit(before: Data, after: Data, **options: Any) -> Report:
-    """Show how a filter shifted words and labels.
+    """Bias audit: show how a filter shifted words and labels.
 
     Args:
         before: The unfiltered rows.
@@ -319,7 +324,7 @@ def audit(before: Data, after: Data, **options: Any) -> Report:
 
 
 def reweight(source: Data, *, out: PathLike | None = None, **options: Any) -> Dataset:
-    """Weight the rows that a filter kept, to undo its bias.
+    """Importance weighting: weight the rows that a filter kept, to undo its bias.
 
     Args:
         source: The filtered rows.
@@ -337,7 +342,7 @@ def select(
     keep: float | None = None,
     **options: Any,
 ) -> Dataset:
-    """Keep the part of a set that is most worth training on.
+    """Coreset selection: keep the part of a set that is most worth training on.
 
     Args:
         source: The dataset. Held-out rows pass through.
@@ -350,7 +355,7 @@ def select(
 
 
 def label_errors(source: Data, *, out: PathLike | None = None, **options: Any) -> Dataset:
-    """Rank suspect labels and outliers for review.
+    """Confident learning: rank suspect labels and outliers for review.
 
     Args:
         source: The dataset. The probe is fitted on training rows only, and then scores held-out rows too.
@@ -372,7 +377,7 @@ def query(source: Data, *, out: PathLike | None = None, **options: Any) -> Datas
 
 
 def pseudo_label(source: Data, *, out: PathLike | None = None, **options: Any) -> Dataset:
-    """Label rows by a model, where it is confident.
+    """Self-training: label rows by a model, where it is confident.
 
     Args:
         source: Rows with a label, and rows with none.
@@ -425,7 +430,7 @@ def stream(model: PathLike, **options: Any) -> Report:
 
 
 def mine(model: PathLike, *, out: PathLike | None = None, **options: Any) -> Dataset:
-    """Collect what a keyword model wrongly fires on.
+    """Hard negative mining: collect what a keyword model wrongly fires on.
 
     Args:
         model: The folder that `spotter` wrote, or one of its ONNX files.
@@ -452,7 +457,7 @@ def not_keyword(
 def balance(
     source: Data, *, out: PathLike | None = None, per_class: int | None = None, **options: Any
 ) -> Dataset:
-    """Cut every class down to one size.
+    """Undersampling: cut every class down to one size.
 
     Args:
         source: A dataset, or a folder or list that `ingest` can read.

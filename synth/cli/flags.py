@@ -4,6 +4,8 @@ import argparse
 import inspect
 from typing import Any, NoReturn
 
+from argcomplete.completers import ChoicesCompleter
+
 from synth.engine.fields import Option
 from synth.engine.recipe_file import parse_inline
 from synth.engine.stage import Stage
@@ -18,6 +20,16 @@ class Parser(argparse.ArgumentParser):
 def parse(program: str, stage: type[Stage], arguments: list[str]) -> dict[str, Any]:
     """The options that were typed, `out` and `json` among them. The stage checks their values."""
     parser = Parser(program, description=inspect.getdoc(stage), allow_abbrev=False)
+    flags = add_options(parser, stage)
+    for argument in arguments[: arguments.index("--") if "--" in arguments else None]:
+        typed = argument.partition("=")[0]
+        if typed.startswith("--") and typed not in flags and typed.replace("--no-", "--", 1) not in flags:
+            raise unknown("option", typed, flags)
+    return vars(parser.parse_intermixed_args(arguments))
+
+
+def add_options(parser: argparse.ArgumentParser, stage: type[Stage]) -> list[str]:
+    """Add the stage's arguments, and give their flags."""
     common = parser.add_argument_group("options of every command")
     flags = ["--help", "--out", "--json", "--debug"]
     common.add_argument("--out", metavar="PATH", help="Where the result goes.")
@@ -35,17 +47,14 @@ def parse(program: str, stage: type[Stage], arguments: list[str]) -> dict[str, A
             if not field.is_required():
                 settings["nargs"] = "*" if "nargs" in settings else "?"
             settings["metavar"] = name.upper()
-            parser.add_argument(name, **settings)
+            action = parser.add_argument(name, **settings)
         else:
             flags.append(option.flag)
-            (common if name in Stage.model_fields and name != "where" else parser).add_argument(
-                flags[-1], dest=name, **settings
-            )
-    for argument in arguments[: arguments.index("--") if "--" in arguments else None]:
-        typed = argument.partition("=")[0]
-        if typed.startswith("--") and typed not in flags and typed.replace("--no-", "--", 1) not in flags:
-            raise unknown("option", typed, flags)
-    return vars(parser.parse_intermixed_args(arguments))
+            group = common if name in Stage.model_fields and name != "where" else parser
+            action = group.add_argument(option.flag, dest=name, **settings)
+        if option.choices:
+            vars(action)["completer"] = ChoicesCompleter(option.choices)
+    return flags
 
 
 def describe(option: Option) -> str:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from synth import api
+from synth.cli.overview import COMPLETION, command_names, generators, overview
 from synth.engine import registry
 from synth.engine.startup import tune_process
 from synth.errors import RESUME, SynthError, one_line, unknown
@@ -19,6 +19,10 @@ log = logging.getLogger(__name__)
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and give its exit status. With no `arguments`, this is the `synth` program itself."""
+    if arguments is None and "_ARGCOMPLETE" in os.environ:
+        from synth.cli.completion import complete
+
+        complete()
     typed = list(sys.argv[1:] if arguments is None else arguments)
     if DEBUG not in typed[: typed.index("--") if "--" in typed else None]:
         return _run(typed, arguments is None)
@@ -53,18 +57,23 @@ def _fail(message: str, status: int) -> int:
 
 def _dispatch(arguments: list[str], own_process: bool) -> int:
     if not arguments or arguments[0] in HELP:
-        print(_overview())
+        print(overview())
         return 0
     command, *rest = arguments
     if command == "--version":
         print(version("synth-studio"))
         return 0
-    if command != "generate" and command not in registry.registered(registry.COMMANDS):
+    if command == COMPLETION:
+        from synth.cli.completion import USAGE, script
+
+        print(script(rest[0]) if rest and rest[0] not in HELP else USAGE)
+        return 0
+    if command not in command_names():
         if command in registry.registered(registry.GENERATORS):
             raise SynthError(f"'{command}' is a generator. Run `synth generate {command}`.")
-        raise unknown("command", command, ["generate", *registry.registered(registry.COMMANDS)])
+        raise unknown("command", command, command_names())
     if command == "generate" and (not rest or rest[0] in HELP):
-        print(_generators())
+        print(generators())
         return 0
     if own_process:
         tune_process()
@@ -75,29 +84,3 @@ def _dispatch(arguments: list[str], own_process: bool) -> int:
     if command == "generate":
         return run_command(f"synth generate {rest[0]}", registry.load(rest[0], registry.GENERATORS), rest[1:])
     return run_command(f"synth {command}", registry.stage_class(command), rest)
-
-
-def _overview() -> str:
-    commands = {"generate", *registry.registered(registry.COMMANDS)}
-    functions = {name.replace("_", "-"): function for name, function in vars(api).items()}
-    lines = [_line(name, function.__doc__) for name, function in functions.items() if name in commands]
-    lines += [_line(name, "(a plug-in)") for name in sorted(commands - {*functions})]
-    return "\n".join(
-        [
-            "usage: synth COMMAND [options]\n",
-            "Make training data that can be traced, made again and measured.\n",
-            *lines,
-            "\nTry:  synth kws yes no --out data/yes-no",
-            "`synth COMMAND --help` lists a command's options.",
-        ]
-    )
-
-
-def _generators() -> str:
-    names = registry.registered(registry.GENERATORS)
-    lines = [_line(name, registry.stage_class(name).__doc__) for name in names]
-    return "\n".join(["usage: synth generate NAME [options]\n", *lines])
-
-
-def _line(name: str, doc: str | None) -> str:
-    return f"  {name:<16}{(doc or '').strip().partition(chr(10))[0]}"

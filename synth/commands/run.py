@@ -19,6 +19,7 @@ from synth.engine.recipe import Recipe, run_recipe, shared_options
 from synth.engine.recipe_file import locate, parse_inline, read_yaml
 from synth.engine.stage import Run, Stage
 from synth.errors import SynthError, unknown
+from synth.option_names import as_recipe_key, errors_spelt
 from synth.report.schema import Report
 
 Written = dict[str, Any]
@@ -46,7 +47,14 @@ class RunRecipe(Stage):
 
     def run(self, run: Run) -> Dataset:
         recipe = self._read()
-        return run_recipe(recipe, replace(run, out=run.out or recipe.out), shared_options(self), self._ran)
+        own = {
+            "out",
+            *(option.key for option in self.declared_options() if option.name in self.model_fields_set),
+        }
+        with errors_spelt(lambda key, value: None if key in own else as_recipe_key(key, value)):
+            return run_recipe(
+                recipe, replace(run, out=run.out or recipe.out), shared_options(self), self._ran
+            )
 
     def _read(self) -> Recipe:
         path = locate(self.recipe)

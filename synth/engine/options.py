@@ -255,17 +255,23 @@ class Options(BaseModel):
         cls.build(given, scope or Scope(open=lambda reference: reference))
 
     @classmethod
+    def _option_name(cls, key: str) -> str:
+        """An option as an error names it."""
+        return key
+
+    @classmethod
     def _explain(cls, error: ValidationError) -> str:
         first = error.errors()[0]
         aliases = {name: field.alias for name, field in cls.model_fields.items() if field.alias}
-        where = ".".join(aliases.get(str(part), str(part)) for part in first["loc"])
+        key, *inner = [aliases.get(str(part), str(part)) for part in first["loc"]] or [""]
+        where = ".".join([cls._option_name(key), *inner])
         if first["type"] == "missing":
-            return f"The option '{where}' is required."
+            return f"The option {where} is required."
         if first["type"] == "literal_error":
-            return str(unknown(where, str(first["input"]), first["ctx"]["expected"].split("'")[1::2]))
+            known = first["ctx"]["expected"].split("'")[1::2]
+            return f"{where}: {unknown('choice', str(first['input']), known)}"
         if first["type"] == "value_error":
-            where = "" if where == "from" else where
-            return f"{where}: {first['ctx']['error']}".removeprefix(": ")
+            return f"{'' if key == 'from' else where}: {first['ctx']['error']}".removeprefix(": ")
         return f"{where}: {first['msg']} (got {str(first['input'])[:80]!r}).".removeprefix(": ")
 
     def stored(self, *without: Role) -> dict[str, Any]:

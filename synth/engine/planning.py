@@ -66,7 +66,7 @@ class Plannable(Stage):
     @model_validator(mode="after")
     def _one_amount(self) -> Self:
         if self.count and self.per_class:
-            raise SynthError("Give count or per_class, not both.")
+            raise SynthError("Give --count or --per-class, not both.")
         return self
 
     def prepare(self) -> Prepared:

@@ -17,11 +17,15 @@ def registered(group: str) -> dict[str, EntryPoint]:
     return {point.name: point for point in sorted(entry_points(group=group), key=lambda p: p.name)}
 
 
-def load(name: str, *groups: str) -> Any:
+def entry_point(name: str, *groups: str) -> EntryPoint:
     points = {key: point for group in groups for key, point in registered(group).items()}
     if name not in points:
         raise unknown(groups[0].removeprefix("synth.").removesuffix("s"), name, points)
-    return points[name].load()
+    return points[name]
+
+
+def load(name: str, *groups: str) -> Any:
+    return entry_point(name, *groups).load()
 
 
 def stage_class(name: str) -> Any:
@@ -30,6 +34,4 @@ def stage_class(name: str) -> Any:
 
 
 def build(name: str, options: Mapping[str, Any]) -> Any:
-    """The stage with these options. Mistakes in them are found before any input is opened."""
-    stage_class(name).precheck(options)
-    return stage_class(name).build(options)
+    return stage_class(name).build_checked(options)

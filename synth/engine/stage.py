@@ -87,6 +87,24 @@ class Stage(Options):
         return stage._narrowed(condition) if condition and not cls.applies_where else stage
 
     @classmethod
+    def build_checked(cls, given: Mapping[str, Any]) -> Self:
+        """The stage with these options. Mistakes in them are found before any input is opened."""
+        cls.precheck(given)
+        return cls.build(given)
+
+    @classmethod
+    def declared_options(cls) -> list[Option]:
+        return [Option(name, field) for name, field in cls.model_fields.items()]
+
+    @classmethod
+    def declared_choices(cls) -> list[str]:
+        return [choice for option in cls.declared_options() for choice in option.choices]
+
+    @classmethod
+    def _option_name(cls, key: str) -> str:
+        return key and f"--{key.replace('_', '-')}"
+
+    @classmethod
     def restored(cls, recorded: Mapping[str, Any], scope: Scope) -> Self:
         """The stage of a record. Its inputs have `where` applied already, unless it applies that itself."""
         stage = cls.build({**recorded, "where": None}, scope)
@@ -95,9 +113,7 @@ class Stage(Options):
 
     @classmethod
     def reads_datasets(cls) -> bool:
-        return cls.applies_where or any(
-            Dataset in Option(name, field).kinds for name, field in cls.model_fields.items()
-        )
+        return cls.applies_where or any(Dataset in option.kinds for option in cls.declared_options())
 
     def _narrowed(self, condition: Condition) -> Self:
         """The condition applies to the source or, where there is none, to every dataset."""

@@ -22,7 +22,7 @@ class PathAllowlist:
             raise SynthError(f"{str(path)!r} is not a path.") from None
         if not any(real.is_relative_to(folder) for folder in self.folders):
             raise SynthError(
-                f"{path} leads outside the workspace. To read it, start the studio with --allow FOLDER."
+                f"{path} leads outside the workspace. To read it, start with `synth ui --allow FOLDER`."
             )
         return real
 

@@ -9,6 +9,7 @@ from typing import Any, ParamSpec
 from jinja2 import ChoiceLoader, PackageLoader
 
 from synth.errors import SynthError, one_line
+from synth.option_names import as_field, respelled
 from synth.report.page import environment
 from synth.report.schema import brief
 from synth.ui.pictures import COLOURS
@@ -34,7 +35,7 @@ def in_words(error: Exception) -> str:
     """A failure that the user cannot fix also leaves its traceback in the terminal."""
     if isinstance(error, SynthError | OSError):
         log.debug("A step failed.", exc_info=error)
-        return one_line(error)
+        return respelled(one_line(error), as_field)
     traceback.print_exception(error)
     return f"Synth failed, and the terminal has the details. {type(error).__name__}: {error}"
 

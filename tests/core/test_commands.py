@@ -79,7 +79,7 @@ def test_verify_notices_a_generator_that_has_changed(made, monkeypatch):
         (["generate", "adio"], "Did you mean 'audio'?"),
         (["kws", "yes", "--per-wrod", "3"], "Did you mean '--per-word'?"),
         (["kws", "yes", "--engines", "piper,kokro"], "Did you mean 'kokoro'?"),
-        (["kws", "yes", "--per-word", "0"], "per_word: Input should be greater than 0"),
+        (["kws", "yes", "--per-word", "0"], "--per-word: Input should be greater than 0"),
         (["kws", "yes"], "--out"),
         (["info", "nowhere"], "nowhere does not exist"),
         (["split"], "required: SOURCE"),

@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[2]
 LAYERS = [
     *("cli", "ui", "api", "plugin", "commands", "spotting", "curate", "measure", "training", "search"),
     *("models", "loading", "engine", "report", "formats", "data"),
-    *("devices", "parallel", "progress", "errors"),
+    *("devices", "parallel", "progress", "option_names", "errors"),
 ]
 
 

@@ -217,7 +217,7 @@ def test_the_ready_recipe(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"within": False}, "Give --against"),
+        ({"within": False}, "`within=False` .* Give `against`"),
         ({"must_agree": "lable"}, "Did you mean 'label'"),
         ({"method": "minhash"}, "have no text"),
         ({"embeddings": [np.ones((3, 2))]}, "one array for each dataset"),

@@ -81,7 +81,7 @@ def test_clips(recordings, tmp_path):
     write_audio(tmp_path / "made/yes/new.wav", tone(470))
     result = synth.regurgitation(tmp_path / "made", real=recordings, out=tmp_path / "out")
     assert originals(result, recordings) == {"yes/copy.wav": "yes/speaker1_nohash_0.wav"}
-    with pytest.raises(synth.SynthError, match="give its training data with --real"):
+    with pytest.raises(synth.SynthError, match="give its training data with `real`"):
         synth.regurgitation(recordings, out=tmp_path / "none")
 
 

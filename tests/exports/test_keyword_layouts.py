@@ -76,7 +76,7 @@ def test_a_trainer_validates_on_other_speakers_and_never_on_test_rows(
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"format": "openwakeword"}, "--keyword, from hey you, no"),
+        ({"format": "openwakeword"}, "`keyword`, from hey you, no"),
         ({"format": "openwakeword", "keyword": "hey yo"}, "Did you mean 'hey you'"),
         ({"format": "speech-commands", "sample_rate": 8000}, "always at 16000"),
         ({"format": "folder", "keyword": "no"}, "no meaning"),

@@ -144,7 +144,7 @@ def test_an_audit_is_the_same_in_batches(tmp_path, monkeypatch):
 
 
 def test_mistakes_are_named(tmp_path):
-    with pytest.raises(SynthError, match="--before"):
+    with pytest.raises(SynthError, match="`before`"):
         synth.reweight(blobs(tmp_path / "rows", {"a": 3}), out=tmp_path / "out")
     photos = write_photos(tmp_path / "photos", each=1)
     with pytest.raises(SynthError, match="has no text to audit"):

@@ -157,10 +157,10 @@ def test_held_out_rows_pass_unless_asked(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"max_silence": 0.5}, "--max-silence is a rule for audio"),
+        ({"max_silence": 0.5}, "`max_silence` is a rule for audio"),
         ({"min_side": 5000}, "every row, 1 of 1 at this step: image too small"),
         ({"formats": "jpge"}, "Did you mean"),
-        ({"wanted": "a cat"}, "needs --unwanted"),
+        ({"wanted": "a cat"}, "needs `unwanted`"),
         ({"generalise": True}, "no captions"),
     ],
 )

@@ -120,7 +120,7 @@ def test_groups_that_would_swallow_the_training_rows_are_refused(photos, tmp_pat
     table = write(tmp_path / "list.csv", "\n".join(["file,label", *(f"{file},a" for file in files)]))
     first = synth.split(table, test=0.4, out=tmp_path / "out")
     write(table, "\n".join(["file,label,speaker", *(f"{file},a,s{i % 3}" for i, file in enumerate(files))]))
-    with pytest.raises(synth.SynthError, match="give another --seed"):
+    with pytest.raises(synth.SynthError, match="give another `seed`"):
         synth.update(first)
     assert synth.open(first.path).record == first.record
 

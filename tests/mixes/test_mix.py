@@ -164,7 +164,7 @@ def test_a_leak_through_a_second_parent_is_refused(tmp_path):
     [
         ({"real": None, "synthetic": None}, "nothing to mix"),
         ({"fraction": 50}, "fraction"),
-        ({"by_class": True}, "needs a --fraction"),
+        ({"by_class": True}, "needs a `fraction`"),
         ({"real": None, "fraction": 0.5}, "needs real training rows"),
         ({"fraction": 0.5, "ratio": [1, 2]}, "one number for each"),
     ],

@@ -103,7 +103,7 @@ def test_defaults_are_open_sound_and_by_different_speakers(offer):
 )
 def test_a_doubtful_voice_must_be_named_and_its_licence_is_recorded(offer, tmp_path, name, licence, reason):
     file, language = offer(name, licence), name[:2]
-    with pytest.raises(synth.SynthError, match=f"{name} .*{reason}.*--voices"):
+    with pytest.raises(synth.SynthError, match=f"{name} .*{reason}.*`voices`"):
         synth.kws(["hallo"], language=language, out=tmp_path / "out")
     for found in (piper.find(name, language), piper.find(str(file), language)):
         assert found.models[0].licence == licence and reason in found.notes[0]

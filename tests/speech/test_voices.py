@@ -138,7 +138,7 @@ def test_a_default_voice_that_cannot_be_had_is_left_out_for_good(tmp_path, monke
         ({"voices": [VOICE], "language": "de"}, "speaks 'en', not 'de'"),
         ({"voices": [VOICE], "kokoro_voices": "nowhere"}, "no Kokoro voice files"),
         ({"engines": ["espeak"], "spellings": "/jɛs/"}, "espeak cannot speak a string of phonemes"),
-        ({"negatives": "yeah"}, "Add it with --unknown"),
+        ({"negatives": "yeah"}, "Add it with `unknown`"),
         ({"language": "qq"}, "Unknown language"),
     ],
 )

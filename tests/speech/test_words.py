@@ -57,7 +57,7 @@ def test_a_word_in_no_dictionary_works(word, language):
         (["?!"], "nothing in it to say"),
         (["yes,no"], "has a comma"),
         (["_silence_"], "added for you"),
-        (["привет"], "--language"),
+        (["привет"], "`language`"),
     ],
 )
 def test_unusable_keywords_are_refused(tmp_path, words, message):

@@ -30,7 +30,7 @@ def test_false_alarms_are_cut_out_and_replay_without_the_model(spotting, tmp_pat
         original = synth.open(radio)[0].decode()[round(row["start_s"] * 16_000) :]
         np.testing.assert_array_equal(mined[row["id"]].decode(), original[: round(row["duration"] * 16_000)])
     assert len(synth.mine(model, out=tmp_path / "mined", count=1, **options)) == 1
-    with pytest.raises(SynthError, match="lower --min-score"):
+    with pytest.raises(SynthError, match="lower `min_score`"):
         synth.mine(model, out=tmp_path / "none", **options | {"min_score": 1})
 
     mined = synth.open(tmp_path / "mined")

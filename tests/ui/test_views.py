@@ -63,7 +63,7 @@ def test_generate_previews_runs_without_its_tab_and_shows_the_same_command(
     expect(tab.find("#preview .change").first).to_be_visible()
     tab.choose("Your data", "photos")
     tab.field("num ops").fill("many")
-    expect(tab.find("#preview [role=alert]")).to_contain_text("num_ops: Input should be a valid integer")
+    expect(tab.find("#preview [role=alert]")).to_contain_text("num ops: Input should be a valid integer")
     tab.field("num ops").fill("1")
     expect(tab.find("#preview .change")).to_have_count(6)
     expect(tab.find("#equivalent pre").first).to_contain_text("--num-ops 1")
