@@ -11,6 +11,8 @@ from synth.parallel import Once
 
 Pin = dict[str, Any]
 """What an engine needs to load the very same voice again. It is stored in the dataset's record."""
+FAST_VOCODER = {"vocoder": "fast"}
+"""In a pin. A voice without it is decoded by ONNX Runtime, whose sound differs in the fourth digit."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,10 @@ class Voice(ABC):
     def __init__(self, pin: Pin) -> None:
         self.pin = pin
         self.once = Once()
+
+    @property
+    def is_fast(self) -> bool:
+        return FAST_VOCODER.items() <= self.pin.items()
 
     @abstractmethod
     def draw(self, utterances: Utterances) -> Columns:

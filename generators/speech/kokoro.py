@@ -18,6 +18,7 @@ from .engine import Spoken, Utterances, Voice
 from .kokoro_network import RATE, SAMPLES_A_FRAME, KokoroNetwork
 from .kokoro_voices import MODEL, REPOSITORY, TOKENIZER
 from .phonemes import ipa
+from .vocoder.istftnet import Frames
 
 MAX_TOKENS, SENTENCE_TOKENS = 510, 30
 """A text of a sentence's length needs no carrier."""
@@ -39,8 +40,8 @@ SPELLING = {
 """eSpeak's IPA in the symbols that Kokoro was trained on."""
 
 
-_moments: dict[tuple[str, str, bytes], list[Array]] = {}
-"""By revision, device and style. The stages of a recipe share their speakers."""
+_moments: dict[tuple[str, bool, str, bytes], Any] = {}
+"""By revision, vocoder, device and style. The stages of a recipe share their speakers."""
 MOST_KEPT = 512
 
 
@@ -86,7 +87,7 @@ class Kokoro(Voice):
             speeds = np.full(len(phonemes) + 2, delivery["tempo"], np.float32)
             speeds[0], speeds[-2:] = LEAD_IN_SPEED, ENDING_SPEED
             features, contours, _ = self._frames(network, phonemes, style, speeds)
-            return Spoken(network.decode(features, contours, style)[0], RATE, phonemes)
+            return Spoken(network.decoder.decode([Frames(features, contours, style)])[0][0], RATE, phonemes)
         carrier, phonemes = f"{self._phonemes(delivery['carrier'])} ", phonemes.strip()
         uneven = delivery["tempo"] * np.exp(UNEVENNESS * draws.normal("stretch", len(phonemes) - 1)[0])
         speeds = np.concatenate([np.ones(len(carrier) + 1), uneven, [1, 1]])
@@ -94,7 +95,7 @@ class Kokoro(Voice):
         features, contours, starts = self._frames(network, carrier + phonemes, style, speeds, stop)
         word = _word_frames(contours[1, :, 0], starts[stop], starts[stop + 2], starts[-3])
         moments = self._moments(network, style, device)
-        wave = network.decode(features[..., word], contours[:, word], style, moments)[0]
+        wave = network.decoder.decode([Frames(features[..., word], contours[:, word], style, moments)])[0][0]
         return Spoken(wave[SAMPLES_A_FRAME : -SAMPLES_A_FRAME // 2], RATE, phonemes)  # its ends click
 
     def _frames(
@@ -113,12 +114,14 @@ class Kokoro(Voice):
         contours = network.contours(prosody.repeat(lengths, -1), style)
         return text.repeat(lengths, -1), contours, np.r_[0, np.cumsum(lengths)]
 
-    def _moments(self, network: KokoroNetwork, style: Array, device: str) -> list[Array]:
-        key = (self.pin["revision"], device, style.tobytes())
-        if not (moments := _moments.get(key)):
+    def _moments(self, network: KokoroNetwork, style: Array, device: str) -> Any:
+        key = (self.pin["revision"], self.is_fast, device, style.tobytes())
+        if (moments := _moments.get(key)) is None:
             features, contours, _ = self._frames(network, self._phonemes(SAMPLE_SENTENCE), style)
             spoken = slice(SAMPLE_MARGIN, -SAMPLE_MARGIN)
-            moments = network.decode(features[..., spoken], contours[:, spoken], style)[1]
+            moments = network.decoder.decode([Frames(features[..., spoken], contours[:, spoken], style)])[0][
+                1
+            ]
             if len(_moments) >= MOST_KEPT:
                 _moments.clear()
             _moments[key] = moments
@@ -138,7 +141,7 @@ class Kokoro(Voice):
         return dict(tokenizer["model"]["vocab"])
 
     def _load(self, device: str) -> KokoroNetwork:
-        return KokoroNetwork(fetch(REPOSITORY, MODEL, self.pin["revision"]).path, device)
+        return KokoroNetwork(fetch(REPOSITORY, MODEL, self.pin["revision"]).path, device, self.is_fast)
 
 
 def _word_frames(loudness: Array, pause: int, start: int, end: int) -> Array:

@@ -15,26 +15,25 @@ from synth.data.columns import Array
 from synth.errors import SynthError
 from synth.models.onnx_session import onnx_session
 
+from .subgraph import subgraph
+from .vocoder.istftnet import CONTOURS, Frames, IstftNet
+
 RATE, SAMPLES_A_FRAME = 24_000, 600
 TOKENS = ("/encoder/Transpose_output_0", "/encoder/text_encoder/Transpose_2_output_0")
 DURATIONS = "/encoder/predictor/ReduceSum_output_0"
 PROSODY_FRAMES, TEXT_FRAMES = "/encoder/MatMul_output_0", "/encoder/MatMul_1_output_0"
-CONTOURS = ("/encoder/Reshape_output_0", "/encoder/Reshape_1_output_0")
 
 
 class KokoroNetwork:
-    def __init__(self, file: Path, device: str) -> None:
+    def __init__(self, file: Path, device: str, fast: bool) -> None:
         import onnx
 
         model = onnx.load(file)
         if {*TOKENS, DURATIONS, *CONTOURS} - {name for node in model.graph.node for name in node.output}:
             raise SynthError("This revision of Kokoro has a graph that Synth does not know.")
-        cut = onnx.utils.Extractor(model).extract_model
-        self._reader = onnx_session(cut(["input_ids", "style"], [*TOKENS, DURATIONS]), device)
-        self._prosody = onnx_session(cut([PROSODY_FRAMES, "style"], [*CONTOURS]), device)
-        decoder = cut([TEXT_FRAMES, *CONTOURS, "style"], ["waveform"])
-        self._moments = _open_moments(decoder.graph)
-        self._decoder = onnx_session(decoder, device)
+        self._reader = onnx_session(subgraph(model, ["input_ids", "style"], [*TOKENS, DURATIONS]), device)
+        self._prosody = onnx_session(subgraph(model, [PROSODY_FRAMES, "style"], CONTOURS), device)
+        self.decoder = IstftNet(model, device) if fast else OnnxDecoder(model, device)
 
     def read(self, ids: Sequence[int], style: Array) -> tuple[Array, Array, Array]:
         """For each token: features for prosody and for sound, both `[1, channels, tokens]`, and frames."""
@@ -46,15 +45,25 @@ class KokoroNetwork:
         contours = self._prosody.run(None, {PROSODY_FRAMES: prosody, "style": style})
         return np.stack(contours).reshape(2, -1, 2)
 
-    def decode(
-        self, text: Array, contours: Array, style: Array, moments: Sequence[Array] = ()
-    ) -> tuple[Array, list[Array]]:
-        """The wave, and the moments that were found in it."""
-        inputs = {TEXT_FRAMES: text, "style": style, "given": np.array(bool(moments))}
-        inputs |= zip(CONTOURS, contours.reshape(2, 1, -1), strict=True)
+
+class OnnxDecoder:
+    """The decoder as it was published, in float32."""
+
+    def __init__(self, model: Any, device: str) -> None:
+        decoder = subgraph(model, [TEXT_FRAMES, *CONTOURS, "style"], ["waveform"])
+        self._moments = _open_moments(decoder.graph)
+        self._session = onnx_session(decoder, device)
+
+    def decode(self, utterances: Sequence[Frames]) -> list[tuple[Array, Any]]:
+        """Each wave, and the moments that were found in it."""
+        return [*map(self._decode, utterances)]
+
+    def _decode(self, frames: Frames) -> tuple[Array, list[Array]]:
+        inputs = {TEXT_FRAMES: frames.text, "style": frames.style, "given": np.array(bool(frames.moments))}
+        inputs |= zip(CONTOURS, frames.contours.reshape(2, 1, -1), strict=True)
         unused = [np.zeros((1, 1, 1), np.float32)] * len(self._moments)
-        inputs |= zip(self._moments, moments or unused, strict=True)
-        wave, *found = self._decoder.run(None, inputs)
+        inputs |= zip(self._moments, frames.moments or unused, strict=True)
+        wave, *found = self._session.run(None, inputs)
         return wave.ravel(), found
 
 

@@ -10,7 +10,7 @@ from synth.data.record import Model
 from synth.errors import SynthError
 from synth.models.hub import fetch, snapshot
 
-from .engine import FoundVoices, Pin
+from .engine import FAST_VOCODER, FoundVoices, Pin
 
 REPOSITORY = "onnx-community/Kokoro-82M-v1.0-ONNX"
 MODEL, TOKENIZER = "onnx/model.onnx", "tokenizer.json"
@@ -26,7 +26,7 @@ def find(folder: Path | None, language: str) -> FoundVoices:
     fetch(REPOSITORY, MODEL, revision)
     voices = Model(name=f"kokoro/{len(files)} voices", revision=_hash(files), licence="Apache-2.0")
     model = Model(name=REPOSITORY, revision=revision, licence="Apache-2.0")
-    return FoundVoices(pin | {"voices": voices.revision}, [model, voices])
+    return FoundVoices(pin | {"voices": voices.revision} | FAST_VOCODER, [model, voices])
 
 
 def _voice_files(pin: Pin) -> list[Path]:

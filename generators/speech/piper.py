@@ -14,10 +14,12 @@ from synth.errors import SynthError
 from synth.models.hub import fetch
 from synth.models.onnx_session import onnx_session
 
-from .engine import FoundVoices, Pin, Spoken, Utterances, Voice, draw_speakers
+from .engine import FAST_VOCODER, FoundVoices, Pin, Spoken, Utterances, Voice, draw_speakers
 from .phonemes import espeak_name
 from .piper_catalogue import REPOSITORY, configuration, flaw, hub_pin, licence_of, obstacle
-from .piper_graph import NOISE_POOL, REACH, skip_lead_in, take_noise_as_input
+from .piper_graph import FRAMES, LATENTS, NOISE_POOL, REACH, skip_lead_in, take_noise_as_input
+from .subgraph import subgraph
+from .vocoder.hifigan import HifiGan, is_hifigan, nodes_after
 from .voice_licences import restriction
 
 SLOW_SHARE, MAX_SPEAKER_SHARE = 0.35, 16
@@ -48,7 +50,7 @@ def find(name: str, language: str) -> FoundVoices:
         raise SynthError(f"{voice} {reason}.")
     licence, speakers = licence_of(pin), config["num_speakers"]
     _model_file(pin)
-    pin |= {"speakers": speakers, "language": language}
+    pin |= {"speakers": speakers, "language": language} | FAST_VOCODER
     if config["phoneme_type"] != "espeak":
         pin["phoneme_type"] = config["phoneme_type"]
     share = min(speakers, MAX_SPEAKER_SHARE) * (SLOW_SHARE if config["audio"].get("quality") == "high" else 1)
@@ -96,7 +98,7 @@ class Piper(Voice):
         }
 
     def speak(self, text: str, delivery: dict[str, Any], draws: Draws, device: str) -> Spoken:
-        voice = self.once("model", device, self._load)
+        voice, vocoder = self.once("model", device, self._load)
         text = text.lower() if self._reads_letters else text
         before, phonemes = _phonemes(voice, delivery["lead_in"] or ""), _phonemes(voice, text)[:-1]
         ids, rate = voice.phonemes_to_ids(before + phonemes), voice.config.sample_rate
@@ -116,7 +118,8 @@ class Piper(Voice):
         }
         if self.pin["speakers"] > 1:
             inputs["sid"] = np.array([delivery["speaker"]], np.int64)
-        wave, *_, frames = (output.ravel() for output in voice.session.run(None, inputs))
+        *outputs, frames = voice.session.run(None, inputs)
+        wave, frames = vocoder.decode([outputs])[0] if vocoder else outputs[0].ravel(), frames.ravel()
         if before:
             skipped = max(frames[:led].sum() - REACH, 0)
             share = (frames[:led].sum() - skipped) / (frames.sum() - skipped)
@@ -124,7 +127,7 @@ class Piper(Voice):
             wave = wave * np.minimum(np.arange(len(wave), dtype=np.float32) / (FADE_IN_S * rate), 1) ** 2
         return Spoken(wave, rate, "".join(phonemes))
 
-    def _load(self, device: str) -> Any:
+    def _load(self, device: str) -> tuple[Any, HifiGan | None]:
         import onnx
         from piper import PiperConfig, PiperVoice
 
@@ -133,11 +136,16 @@ class Piper(Voice):
             model = onnx.load(file, load_external_data=False)
             take_noise_as_input(model.graph)
             skip_lead_in(model.graph)
+            vocoder = None
+            if self.is_fast and is_hifigan(nodes := nodes_after(model.graph, LATENTS)):
+                vocoder = HifiGan(model.graph, nodes, device)
+                inputs = [value.name for value in model.graph.input]
+                model = subgraph(model, inputs, [*vocoder.inputs, FRAMES])
             session = onnx_session(model, device)
             config = PiperConfig.from_dict(json.loads(Path(f"{file}.json").read_text(encoding="utf-8-sig")))
         except Exception as error:
             raise SynthError(f"{file} is not a usable Piper voice: {error}") from error
-        return PiperVoice(session, config)
+        return PiperVoice(session, config), vocoder
 
 
 def _phonemes(voice: Any, text: str) -> list[str]:

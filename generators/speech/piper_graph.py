@@ -4,6 +4,7 @@ from typing import Any
 
 NOISE_POOL, NOISE_STRIDE = 32_749, 9973
 """Enough for two seconds of speech; longer speech reads the pool again, out of step with itself."""
+LATENTS, FRAMES = "skip/latents", "frames_of_ids"
 REACH = 16
 """The frames that the decoder hears to either side. What lies further before the word is not decoded."""
 
@@ -13,20 +14,20 @@ def skip_lead_in(graph: Any) -> None:
     from onnx import TensorProto, helper
 
     graph.input.append(helper.make_tensor_value_info("lead_in", TensorProto.FLOAT, ["ids"]))
-    graph.output.append(helper.make_tensor_value_info("frames_of_ids", TensorProto.FLOAT, None))
+    graph.output.append(helper.make_tensor_value_info(FRAMES, TensorProto.FLOAT, None))
     [rounding] = (node for node in graph.node if node.op_type == "Ceil")
     [place] = (i for i, node in enumerate(graph.node) if "dec.conv_pre.weight" in node.input)
-    latents, graph.node[place].input[0] = graph.node[place].input[0], "skip/latents"
+    latents, graph.node[place].input[0] = graph.node[place].input[0], LATENTS
     constants = {"reach": REACH, "zero": 0, "time": 2, "end": 2**62}
     nodes = [helper.make_node("Constant", [], [f"skip/{k}"], value_ints=[v]) for k, v in constants.items()]
     nodes += [
-        helper.make_node("Identity", rounding.output, ["frames_of_ids"]),
-        helper.make_node("Mul", ["frames_of_ids", "lead_in"], ["skip/frames"]),
+        helper.make_node("Identity", rounding.output, [FRAMES]),
+        helper.make_node("Mul", [FRAMES, "lead_in"], ["skip/frames"]),
         helper.make_node("ReduceSum", ["skip/frames"], ["skip/sum"], keepdims=0),
         helper.make_node("Cast", ["skip/sum"], ["skip/whole"], to=TensorProto.INT64),
         helper.make_node("Sub", ["skip/whole", "skip/reach"], ["skip/early"]),
         helper.make_node("Max", ["skip/early", "skip/zero"], ["skip/start"]),
-        helper.make_node("Slice", [latents, "skip/start", "skip/end", "skip/time"], ["skip/latents"]),
+        helper.make_node("Slice", [latents, "skip/start", "skip/end", "skip/time"], [LATENTS]),
     ]
     for node in reversed(nodes):
         graph.node.insert(place, node)
