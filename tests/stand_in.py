@@ -6,7 +6,7 @@ A tensor is on the device if its storage is marked, so views, parameters and cop
 import os
 import threading
 from contextlib import ExitStack, contextmanager, nullcontext
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import torch
 from torch import Tensor
@@ -31,11 +31,12 @@ def is_placed(tensor):
 class StandIn(TorchFunctionMode):
     """Takes the name `cuda` or `mps`."""
 
+    made = 0
+    """Tensors, on all stand-ins."""
+
     def __init__(self, kind):
         super().__init__()
         self.kind, self.device, self.process = kind, torch.device(kind, 0), os.getpid()
-        self.calls = set()
-        """The names of the functions that have run on it."""
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         kwargs, name = kwargs or {}, getattr(function, "__name__", "")
@@ -61,7 +62,6 @@ class StandIn(TorchFunctionMode):
         result, on_host = function(*args, **kwargs), [t for t in given if not is_placed(t)]
         if isinstance(result, Tensor) and name in ("as_tensor", "asarray") and not any(map(is_placed, given)):
             result, on_host = result.clone(), []
-        self.calls.add(name)
         for tensor in tensors_in(result):
             if not any(tensor.untyped_storage() is other.untyped_storage() for other in on_host):
                 self._place(tensor)
@@ -76,6 +76,7 @@ class StandIn(TorchFunctionMode):
         if self.kind == "mps" and tensor.dtype in (torch.float64, torch.complex128):
             raise TypeError("Apple's GPU has no float64.")
         tensor.untyped_storage().on_stand_in = True
+        StandIn.made += 1
         return tensor
 
     def _moved(self, name, tensor, *args, device=None, **options):
@@ -137,6 +138,7 @@ def stand_in(kind):
     replaced = {
         "threading.Thread.run": run_on_it,
         "torch.autocast": Autocast,
+        "torch.Event": lambda *args, **options: Mock(),
         f"torch.{kind}.device_count": lambda: 1,
         "torch.accelerator.synchronize": lambda device=None: None,
         "torch.cuda.device_of": lambda tensor: nullcontext(),
@@ -148,3 +150,8 @@ def stand_in(kind):
             stack.enter_context(patch(name, value))
         stack.enter_context(patch.object(gpu, "triton_problem", lambda device: "this is a stand-in"))
         yield stack.enter_context(mode)
+
+
+def allocations():
+    """A count that rises whenever a GPU, or a stand-in, is used."""
+    return StandIn.made + torch.cuda.memory_stats().get("allocation.all.allocated", 0)

@@ -8,6 +8,17 @@ import torch
 import transformers
 
 TEXT_WIDTH = 16
+BOTH_SIDES = {
+    f"{side}_{name}": size
+    for side in ("encoder", "decoder")
+    for name, size in (("layers", 1), ("ffn_dim", 16), ("attention_heads", 2))
+}
+WAVE_LAYERS = {
+    "conv_dim": [8, 8],
+    "conv_stride": [20, 16],
+    "conv_kernel": [20, 16],
+    "num_conv_pos_embedding_groups": 2,
+}
 
 
 def _clip_text(folder, projected=False):
@@ -171,13 +182,8 @@ def speecht5(folder):
         minloglevel=2,
         **ids,
     )
-    sizes = {
-        f"{side}_{name}": size
-        for side in ("encoder", "decoder")
-        for name, size in (("layers", 1), ("ffn_dim", 16), ("attention_heads", 2))
-    }
     config = transformers.SpeechT5Config(
-        hidden_size=16, speaker_embedding_dim=4, speech_decoder_postnet_units=8, **sizes
+        hidden_size=16, speaker_embedding_dim=4, speech_decoder_postnet_units=8, **BOTH_SIDES
     )
     tokenizer = transformers.SpeechT5Tokenizer(str(folder / "spm.model"))
     transformers.SpeechT5ForTextToSpeech(config).save_pretrained(folder)
@@ -231,14 +237,63 @@ def resnet(folder, classes):
 
 def audio_classifier(folder, sample_rate):
     torch.manual_seed(0)
-    layers = {
-        "conv_dim": [8, 8],
-        "conv_stride": [20, 8],
-        "conv_kernel": [20, 8],
-        "num_conv_pos_embedding_groups": 2,
-    }
     transformers.Wav2Vec2ForSequenceClassification(
-        transformers.Wav2Vec2Config(**_small(16), **layers)
+        transformers.Wav2Vec2Config(**_small(16), **WAVE_LAYERS)
     ).save_pretrained(folder)
     transformers.Wav2Vec2FeatureExtractor(sampling_rate=sample_rate).save_pretrained(folder)
+    return str(folder)
+
+
+def _word_tokenizer():
+    special = ["[PAD]", "[CLS]", "[SEP]", "[UNK]", "[MASK]"]
+    words = [*special, "a", *(f"word{letter}" for letter in string.ascii_lowercase)]
+    vocabulary = {word: number for number, word in enumerate(words)}
+    inputs = ["input_ids", "attention_mask"]
+    return transformers.BertTokenizer(
+        vocab=vocabulary, eos_token="[SEP]", model_max_length=64, model_input_names=inputs
+    )
+
+
+def _with_words(network, folder):
+    network.save_pretrained(folder)
+    _word_tokenizer().save_pretrained(folder)
+    return str(folder)
+
+
+def bert(folder, kind="BertModel", **options):
+    """It knows `a`, and `worda` to `wordz`, as `llama` and `t5` do."""
+    torch.manual_seed(0)
+    config = transformers.BertConfig(vocab_size=32, **_small(16), **options)
+    return _with_words(getattr(transformers, kind)(config), folder)
+
+
+def llama(folder, overflowing=False):
+    """With `overflowing`, its activations are too large for float16."""
+    torch.manual_seed(0)
+    network = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=32, **_small(16)))
+    for weight in network.model.layers[0].mlp.parameters() if overflowing else ():
+        weight.data *= 2000
+    return _with_words(network, folder)
+
+
+def t5(folder):
+    torch.manual_seed(0)
+    sizes = {"d_model": 16, "d_kv": 8, "d_ff": 16, "num_layers": 1, "num_heads": 2}
+    config = transformers.T5Config(vocab_size=32, eos_token_id=2, decoder_start_token_id=0, **sizes)
+    return _with_words(transformers.T5ForConditionalGeneration(config), folder)
+
+
+def whisper(folder):
+    torch.manual_seed(0)
+    transformers.WhisperModel(transformers.WhisperConfig(d_model=16, **BOTH_SIDES)).save_pretrained(folder)
+    transformers.WhisperFeatureExtractor().save_pretrained(folder)
+    return str(folder)
+
+
+def ctc_recogniser(folder):
+    torch.manual_seed(0)
+    symbols = ["<pad>", "|", *string.ascii_uppercase]
+    config = transformers.Wav2Vec2Config(vocab_size=len(symbols), **_small(16), **WAVE_LAYERS)
+    transformers.Wav2Vec2ForCTC(config).save_pretrained(folder)
+    (folder / "vocab.json").write_text(json.dumps({symbol: i for i, symbol in enumerate(symbols)}))
     return str(folder)

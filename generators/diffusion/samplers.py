@@ -1,7 +1,6 @@
 """Running a diffusion model on a batch in which every sample has its own noise."""
 
 import inspect
-import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from itertools import chain
@@ -12,19 +11,17 @@ import torch
 from diffusers.models.attention_processor import Attention, AttnProcessor
 from diffusers.utils.torch_utils import randn_tensor
 
-from synth import progress
 from synth.data.columns import Array
 from synth.engine.executor import torch_map
 from synth.errors import SynthError
 from synth.models.precision import fast_dtype
 
 from .checkpoints import Adapter, Checkpoint, Lora, quietly
+from .gpu_batches import GpuBatches
 from .schedulers import new_scheduler
 from .upsampling import fuse_upsamplers
 
 IMAGES_A_CORE = 4
-WORTH_COMPILING_S = 180
-"""Compiling takes about a minute and halves the time that is left."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +35,8 @@ class SamplerSettings:
     negative_prompt: str | None
     size: tuple[int, int] | None
     """Width and height."""
+    gpu_batch: int
+    """The most images that a GPU samples at once."""
 
 
 @dataclass(frozen=True)
@@ -58,14 +57,13 @@ class Sampler(ABC):
         self.pipeline, self.settings, self.device = pipeline.to(device), settings, device
         self.own_scheduler = pipeline.scheduler
         self.network = pipeline.components.get("unet") or pipeline.components.get("transformer")
-        self._batches = 0
+        self._gpu_batches = GpuBatches(self.network, settings.gpu_batch, device)
         for part in (pipeline.components.get("unet"), pipeline.components.get("vae")):
             if part is not None and all(weight.ndim < 5 for weight in part.parameters()):
                 part.to(memory_format=torch.channels_last)
 
     def __call__(self, requests: list[Request], to_come: int) -> list[Array | None]:
         """Float `[H, W, C]` from 0 to 1, or None for an image that the safety checker withheld."""
-        start = time.monotonic()
         # An image that starts from another runs only the last of the steps, and at least one.
         runs = np.array([max(1, self._steps_for(r.strength)) if r.strength else self.steps for r in requests])
         images: dict[int, Array | None] = {}
@@ -78,11 +76,13 @@ class Sampler(ABC):
 
         for run in np.unique(runs):
             rows = np.flatnonzero(runs == run)
-            pieces = np.array_split(rows, self._pieces(len(rows)))
             with quietly():
-                made = torch_map(sample, pieces, None) if pieces[1:] else [sample(rows)]
+                if self.device == "cpu":
+                    pieces = np.array_split(rows, self._pieces(len(rows)))
+                    made = torch_map(sample, pieces, None) if pieces[1:] else [sample(rows)]
+                else:
+                    made = self._gpu_batches(sample, rows, round(to_come * runs.mean() / run))
                 images |= zip(rows.tolist(), chain.from_iterable(made), strict=True)
-        self._consider_compiling(to_come * (time.monotonic() - start) / len(requests))
         return [images[row] for row in range(len(requests))]
 
     def _pieces(self, count: int) -> int:
@@ -101,14 +101,6 @@ class Sampler(ABC):
     def _sample(
         self, requests: list[Request], run: int, scheduler: Any, generators: list[Any]
     ) -> list[Any]: ...
-
-    def _consider_compiling(self, seconds_to_come: float) -> None:
-        """Judged on the second batch, since the first includes warming up."""
-        self._batches += 1
-        repays = self._batches == 2 and seconds_to_come > WORTH_COMPILING_S
-        if repays and self.network is not None and self.device.startswith("cuda"):
-            progress.say("Compiling the network, which a run of this length repays.")
-            self.network.compile()
 
 
 def _as_tensor(requests: list[Request]) -> torch.Tensor:
@@ -140,7 +132,7 @@ class PixelSampler(Sampler):
     def _pieces(self, count: int) -> int:
         """Cores that each have a few images of their own never wait for one another."""
         cores = torch.get_num_threads()
-        return cores if self.device == "cpu" and count >= IMAGES_A_CORE * cores else 1
+        return cores if count >= IMAGES_A_CORE * cores else 1
 
     def _steps_for(self, strength: float) -> int:
         """Strength is a share of the training schedule, so it means the same however steps are spaced."""

@@ -39,6 +39,7 @@ PIXELS_FROM_IMAGES = {"scheduler": "ddim", "steps": 20}
 ADAPTERS = {"lora": Lora, "textual_inversion": TextualInversion}
 BATCH_PIXELS = {"cpu": 16 * 32**2, "cuda": 16 * 512**2}
 MAX_BATCH = 256
+USUAL_STEPS, MOST_STEP_COUNTS = 50, 16
 COPY_COLUMNS = ("duplicate_of", "similarity", "nearest_real", "nearest_similarity")
 BLANK_SPREAD = 1.0
 """An image whose channels vary by less than this, of 255, shows nothing."""
@@ -121,11 +122,24 @@ class Diffusion(DiffusionOptions, Augmenter):
         return Capabilities(**self.prepared.values["abilities"])
 
     def rows_in_part(self) -> int:
-        return max(4, 2 * self.rows_in_batch(self.prepared.values["begun_on"]))
+        device = self.prepared.values["begun_on"]
+        return max(4, 2 * self._images_at_once(device), self.rows_in_batch(device))
 
     def rows_in_batch(self, device: str) -> int:
+        """Variations are sampled in groups of one step count. A GPU gets the rows for a batch of each."""
+        if self.source is None or device == "cpu":
+            return self._images_at_once(device)
+        steps = self.steps or self.prepared.values["defaults"].get("steps", USUAL_STEPS)
+        counts = min(round(steps * np.ptp(self._strengths)) + 1, MOST_STEP_COUNTS)
+        return int(counts * self._images_at_once(device))
+
+    def _images_at_once(self, device: str) -> int:
         pixels = self.size[0] * self.size[1] if self.size else self._capabilities.pixels
         return int(np.clip(for_device(BATCH_PIXELS, device) // pixels, 1, MAX_BATCH))
+
+    @property
+    def _strengths(self) -> tuple[float, float]:
+        return self.strength or ((0.1, 0.25) if self._capabilities.in_pixels else (0.3, 0.6))
 
     def plan(self, draws: Draws, bases: pa.Table) -> Columns:
         capabilities = self._capabilities
@@ -135,8 +149,7 @@ class Diffusion(DiffusionOptions, Augmenter):
         if capabilities.classes:
             columns["class_number"] = capabilities.class_numbers(bases["label"].to_pylist())
         if self.source is not None:
-            usual = (0.1, 0.25) if capabilities.in_pixels else (0.3, 0.6)
-            columns["strength"] = draws.uniform("strength", *(self.strength or usual))
+            columns["strength"] = draws.uniform("strength", *self._strengths)
         elif "prompt" in columns:
             columns["text"] = columns["prompt"]
         return columns
@@ -160,6 +173,7 @@ class Diffusion(DiffusionOptions, Augmenter):
             self.guidance,
             self.negative_prompt,
             self.size,
+            self.batch_size or self._images_at_once(device),
         )
         kind = PixelSampler if self._capabilities.in_pixels else PipelineSampler
         return kind(pipeline, settings, device)

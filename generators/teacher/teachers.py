@@ -25,7 +25,7 @@ class ProbeTeacher(Predictor):
             views = list(views.permute(0, 2, 3, 1).cpu().numpy())
         elif encoder.kind == "audio":
             views = self.resampled(views, encoder.processor.sampling_rate)
-        return torch.from_numpy(self._labeller.logits(views)).to(encoder.device)
+        return torch.from_numpy(self._labeller.logits(views)).float().to(encoder.device)
 
 
 class ModuleTeacher(Predictor):
