@@ -123,12 +123,37 @@ class TorchBackend(Backend):
 
 
 @dataclass(frozen=True)
+class Whole:
+    """The long clip from which a piece was cut: where the piece starts in it, its length and its levels."""
+
+    start: int
+    length: int
+    rms: float
+    peak: float
+
+
+@dataclass(frozen=True)
 class Clips:
     """What the clips of a batch share: their backend, sample rate in hertz, and length in samples."""
 
     on: Backend
     rate: int
     length: int
+    whole: Whole | None = None
+    """Given if the batch is one piece of a long clip."""
+
+    @property
+    def place(self) -> tuple[int, int]:
+        """Where the batch starts in the whole clip, and that clip's length."""
+        return (self.whole.start, self.whole.length) if self.whole else (0, self.length)
+
+    def rms(self, waves: Values) -> Values:
+        """The whole clip's level, given an effect's input."""
+        return self.on.column([self.whole.rms]) if self.whole else self.on.rms(waves)
+
+    def peak(self, waves: Values) -> Values:
+        """The whole clip's peak, given an effect's input."""
+        return self.on.column([self.whole.peak]) if self.whole else self.on.peak(waves)
 
 
 @cache

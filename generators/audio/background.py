@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from synth.data.audio import BLOCK
 from synth.data.columns import Array
 from synth.engine.draws import Draws
 from synth.loading.transform import Plan
@@ -20,7 +21,7 @@ class BackgroundNoise(SoundBankEffect, TimeDomainEffect):
     """Add a stretch of noise: the user's, or else generated coloured noise, hum and babble."""
 
     generator, generated, sound_key = "noise", 60, "noise"
-    energy_floor = 0
+    energy_floor, piecewise = 0, True
 
     min_snr_db: Decibels = 5
     """The range of the signal-to-noise ratio, in decibels: the whole clip against the stretch added."""
@@ -33,9 +34,10 @@ class BackgroundNoise(SoundBankEffect, TimeDomainEffect):
         """Without its offset and its silent stretches, so that any part of it can reach any ratio."""
         frame = max(1, min(len(sound), round(FRAME_S * rate)))
         frames = sound[: len(sound) // frame * frame].reshape(-1, frame)
-        levels = frames.std(1)
+        levels = np.concatenate([some.std(1) for some in np.array_split(frames, len(sound) // BLOCK + 1)])
         kept = frames[levels > max(levels.max(initial=0) * amplitude(QUIETEST_DB), 1e-6)].ravel()
-        return np.asarray(kept - kept.mean() if len(kept) else kept)
+        kept -= kept.mean() if len(kept) else 0
+        return np.asarray(kept)
 
     def draw(self, draws: Draws) -> Plan:
         snr_db = draws.uniform("snr_db", self.min_snr_db, self.max_snr_db)
@@ -43,7 +45,7 @@ class BackgroundNoise(SoundBankEffect, TimeDomainEffect):
 
     def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
         on = clips.on
-        noise, level = _stretches(self.bank(clips.rate), plan, clips), on.rms(waves)
+        noise, level = _stretches(self.bank(clips.rate), plan, clips), clips.rms(waves)
         if self.silence_rms_db is not None:
             level = on.xp.where(level > SILENT, level, float(amplitude(self.silence_rms_db)))
         noise *= on.ratio(level * on.column(amplitude(-plan["snr_db"])), on.rms(noise))
@@ -56,8 +58,11 @@ def _stretches(bank: Bank, plan: Plan, clips: Clips) -> Values:
     on = clips.on if len(bank.samples) <= MAX_SAMPLES_ON_DEVICE else NUMPY
     samples, chosen = _samples_on(bank, on), bank.find(plan["noise"])
     starts, lengths = bank.starts[chosen], np.maximum(bank.lengths[chosen], 1)
-    loops = lengths < clips.length
-    offsets = (plan["position"] * np.where(loops, lengths, lengths - clips.length + 1)).astype(np.int64)
+    start, whole_length = clips.place
+    loops = lengths < whole_length
+    offsets = (plan["position"] * np.where(loops, lengths, lengths - whole_length + 1)).astype(np.int64)
+    offsets += start
+    loops |= (offsets < 0) | (offsets + clips.length > lengths)  # a piece's margins may pass the noise's ends
     if loops.all():
         noise = on.zeros(len(chosen), clips.length)
     else:

@@ -61,7 +61,7 @@ def _load(dataset: Dataset, rate: int, preprocess: Callable[[Array, int], Array]
         for i, data in enumerate(files):
             sound = preprocess(audio.decode(data, rate), rate)
             sizes[i] = len(sound)
-            yield sound.astype(np.float32)
+            yield sound.astype(np.float32, copy=False)
         yield np.zeros(1, np.float32)  # so that a bank is never empty
 
     samples, lengths = disk_cache("banks", name, lambda: [decoded(), sizes])

@@ -16,6 +16,7 @@ from synth.loading.examples import Examples
 from synth.loading.transform import Fusable, Plan, Transform
 
 from .backends import Clips, Values
+from .recording import Recording
 from .rendering import APPLIED, Step, render_tensor, steps_of
 
 Waves = TypeVar("Waves")
@@ -135,9 +136,26 @@ class Effect(Fusable, AudioTransform):
 class TimeDomainEffect(Effect):
     """An effect that works on the samples."""
 
+    piecewise: ClassVar[bool] = False
+    """Whether `process` takes a long clip in pieces. Otherwise the whole clip is held in memory."""
+
     @abstractmethod
     def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
         """New waves `[N, T]`, on the backend `clips.on`. The input is not modified."""
+
+    def pace(self, plan: Plan, clips: Clips) -> float:
+        """By how much `process` multiplies the pace of a plan's only clip, about its middle."""
+        return 1
+
+    def process_long(self, recording: Recording, plan: Plan) -> Recording:
+        """`process` for one long clip."""
+
+        def process(waves: Values, clips: Clips) -> Values:
+            return self.process(waves, plan, clips)
+
+        if not self.piecewise:
+            return recording.at_once(process)
+        return recording.in_pieces(process, pace=lambda clips: self.pace(plan, clips))
 
 
 class LinearFilter(Effect):

@@ -15,7 +15,7 @@ FRAME_S, FRAMES_A_KNOT, QUIETEST = 0.01, 7, 0.003
 class Gain(TimeDomainEffect):
     """Turn a clip up or down."""
 
-    energy_floor = 0
+    energy_floor, piecewise = 0, True
 
     min_gain_db: Decibels = -12
     """The range of the gain, in decibels."""
@@ -28,7 +28,7 @@ class Gain(TimeDomainEffect):
 class Level(TimeDomainEffect):
     """Bring a clip to a drawn RMS level, whatever it had. Silence stays silent."""
 
-    energy_floor = 0
+    energy_floor, piecewise = 0, True
 
     min_rms_db: Decibels = -35
     """The range of the RMS level, in decibels of full scale."""
@@ -36,13 +36,13 @@ class Level(TimeDomainEffect):
 
     def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
         on = clips.on
-        return waves * on.ratio(on.column(amplitude(plan["rms_db"])), on.rms(waves))
+        return waves * on.ratio(on.column(amplitude(plan["rms_db"])), clips.rms(waves))
 
 
 class Distortion(TimeDomainEffect):
     """Saturate softly (tanh), keeping the RMS level."""
 
-    energy_floor = 0
+    energy_floor, piecewise = 0, True
 
     min_drive_db: Decibels = 0
     """The range of the gain before the tanh, in decibels. At 0, the clip's peak reaches tanh(1)."""
@@ -50,28 +50,28 @@ class Distortion(TimeDomainEffect):
 
     def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
         on = clips.on
-        bent = on.xp.tanh(waves * on.ratio(on.column(amplitude(plan["drive_db"])), on.peak(waves)))
+        bent = on.xp.tanh(waves * on.ratio(on.column(amplitude(plan["drive_db"])), clips.peak(waves)))
         return bent * on.ratio(on.rms(waves), on.rms(bent))
 
 
 class Clipping(TimeDomainEffect):
     """Cut off the peaks, as an overloaded input does."""
 
-    energy_floor = 0
+    energy_floor, piecewise = 0, True
 
     min_depth_db: float = Field(0, ge=0, le=120)
     """The range of the threshold, in decibels below the clip's peak."""
     max_depth_db: float = Field(9, ge=0, le=120)
 
     def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
-        limit = clips.on.peak(waves) * clips.on.column(amplitude(-plan["depth_db"]))
+        limit = clips.peak(waves) * clips.on.column(amplitude(-plan["depth_db"]))
         return waves.clip(-limit, limit)
 
 
 class Dynamics(TimeDomainEffect):
     """Reshape loudness within a clip: a wandering gain, with the expansion of a gate, or compression."""
 
-    energy_floor, log_uniform = 0, ("ratio",)
+    energy_floor, piecewise, log_uniform = 0, True, ("ratio",)
 
     min_ratio: float = Field(0.8, ge=0.25, le=4)
     """The range of the factor on decibels below the loudest moment. Under 1 compresses; over 1 expands."""
@@ -88,7 +88,9 @@ class Dynamics(TimeDomainEffect):
         padded = on.pad(waves, hop, (frames + 1) * hop - clips.length)
         levels = on.rms(on.windows(padded, 2 * hop)[:, ::hop])[..., 0]
         below = on.xp.log((levels * on.ratio(1, on.peak(levels))).clip(QUIETEST, None))
-        knots = Draws(plan["wander_seed"]).uniform("gain", -1, 1, frames // FRAMES_A_KNOT + 2)
+        draws = Draws(plan["wander_seed"])
+        draws = draws.at(clips.whole.start) if clips.whole else draws
+        knots = draws.uniform("gain", -1, 1, frames // FRAMES_A_KNOT + 2)
         before, share = np.divmod(np.arange(frames + 1), FRAMES_A_KNOT)
         wander = knots[:, before] + (knots[:, before + 1] - knots[:, before]) * share / FRAMES_A_KNOT
         gains = on.xp.exp(below * on.column(plan["ratio"] - 1)) * on.put(amplitude(wander * self.wander_db))

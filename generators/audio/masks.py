@@ -16,6 +16,8 @@ from .effect import TimeDomainEffect, Waves
 class SpecAugment(TimeDomainEffect):
     """Silence random spans of time and of mel frequency, in a waveform or, by `mask`, in a spectrogram."""
 
+    piecewise = True
+
     time_masks: int = Field(2, ge=0, le=64)
     """The number of time masks."""
     frequency_masks: int = Field(2, ge=0, le=64)
@@ -38,7 +40,8 @@ class SpecAugment(TimeDomainEffect):
         on, size = clips.on, next_fast_len(clips.length + clips.rate // 8, real=True)
         mels = np.log1p(np.fft.rfftfreq(size, 1 / clips.rate) / 700)
         spectra = on.fft.rfft(waves, size) * ~_masked(on, plan, "frequency", mels / mels[-1])
-        times = np.arange(clips.length) / clips.length
+        start, whole_length = clips.place
+        times = np.arange(start, start + clips.length) / whole_length
         return on.fft.irfft(spectra, size)[:, : clips.length] * ~_masked(on, plan, "time", times)
 
     def mask(self, spectrograms: Waves, value: float = 0.0) -> Waves:

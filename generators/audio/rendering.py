@@ -1,6 +1,7 @@
 """Applying planned effects to a batch of clips."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -12,9 +13,12 @@ from synth.loading.transform import Plan, rows_of
 from synth.parallel import thread_map
 
 from .backends import NUMPY, Backend, Clips, Values, backend_for
+from .recording import Recording
 
 APPLIED = ""
 """The key, in an effect's plan, of whether each clip gets the effect."""
+SILENCED, NOT_FINITE = "blank: an effect took the sound away", "not finite"
+"""Reasons to reject a clip."""
 SAMPLES_A_THREAD = 1 << 19
 Step = tuple[Any, Plan]
 """An effect and its plan."""
@@ -59,24 +63,45 @@ def render(steps: Sequence[Step], waves: Values, rate: int, on: Backend, lost: A
     return result
 
 
+def render_long(steps: Sequence[Step], recording: Recording) -> tuple[Recording, bool]:
+    """`render` for one long clip. It also gives whether an effect silenced the clip."""
+    lost = False
+    for group in _groups(steps):
+        if not any(plan[APPLIED][0] for _, plan in group):
+            continue
+        (first, plan), before = group[0], recording.energy
+        if first.shares_fft:
+            recording = recording.in_pieces(partial(_filtered, group), partial(_tail, group))
+        else:
+            recording = first.process_long(recording, plan)
+        lost |= recording.energy < first.energy_floor * before
+    return recording, lost
+
+
+def _groups(steps: Sequence[Step]) -> Iterator[list[Step]]:
+    """Each effect alone, except for neighbours that share an FFT."""
+    for shares_fft, neighbours in groupby(steps, lambda step: step[0].shares_fft):
+        group = list(neighbours)
+        yield from [group] if shares_fft else ([step] for step in group)
+
+
 def _render(steps: list[Step], waves: Values, clips: Clips, lost: Array | None) -> Values:
     given, on = waves, clips.on
-    for shares_fft, neighbours in groupby(steps, lambda step: step[0].shares_fft):
-        for group in [list(neighbours)] if shares_fft else ([step] for step in neighbours):
-            chosen = np.logical_or.reduce([plan[APPLIED] for _, plan in group])
-            if not chosen.any():
-                continue
-            rows = slice(None) if chosen.all() else on.put(np.flatnonzero(chosen))
-            before, group = waves[rows], steps_of(group, chosen)
-            first, plan = group[0]
-            after = _filtered(group, before, clips) if shares_fft else first.process(before, plan, clips)
-            if lost is not None and first.energy_floor:
-                lost[chosen] |= on.get(_energy(after, on) < first.energy_floor * _energy(before, on))
-            if chosen.all():
-                waves = after
-            else:
-                waves = waves + 0 if waves is given else waves
-                waves[rows] = after
+    for group in _groups(steps):
+        chosen = np.logical_or.reduce([plan[APPLIED] for _, plan in group])
+        if not chosen.any():
+            continue
+        rows = slice(None) if chosen.all() else on.put(np.flatnonzero(chosen))
+        before, group = waves[rows], steps_of(group, chosen)
+        first, plan = group[0]
+        after = _filtered(group, before, clips) if first.shares_fft else first.process(before, plan, clips)
+        if lost is not None and first.energy_floor:
+            lost[chosen] |= on.get(_energy(after, on) < first.energy_floor * _energy(before, on))
+        if chosen.all():
+            waves = after
+        else:
+            waves = waves + 0 if waves is given else waves
+            waves[rows] = after
     return waves
 
 
@@ -84,9 +109,13 @@ def _energy(waves: Values, on: Backend) -> Values:
     return on.xp.einsum("nt,nt->n", waves, waves)
 
 
+def _tail(filters: list[Step], clips: Clips) -> int:
+    return sum(effect.tail(clips) for effect, _ in filters)
+
+
 def _filtered(filters: list[Step], waves: Values, clips: Clips) -> Values:
     on = clips.on
-    size = next_fast_len(clips.length + sum(effect.tail(clips) for effect, _ in filters), real=True)
+    size = next_fast_len(clips.length + _tail(filters, clips), real=True)
     spectra = on.fft.rfft(waves, size)
     for effect, plan in filters:
         if (applied := plan[APPLIED]).all():

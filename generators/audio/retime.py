@@ -19,8 +19,7 @@ def retime(waves: Values, pitch: Array, tempo: Array | None, slowest: float, cli
     Pitch moves to the nearest ratio of two quick FFT sizes, which is within 0.5% for a clip of a second.
     """
     on, length = clips.on, clips.length
-    size = next_fast_len(math.ceil(length / min(slowest, 1) * 1.01) + clips.rate // 100, real=True)
-    sizes = np.array([_nearest_quick_size(wanted) for wanted in (pitch * size).tolist()])
+    size, sizes = fft_sizes(pitch, slowest, clips)
     if tempo is None:
         tempo = sizes / size
     else:
@@ -32,6 +31,12 @@ def retime(waves: Values, pitch: Array, tempo: Array | None, slowest: float, cli
     return on.cut(
         on.fft.irfft(spectra, size), np.rint((length / tempo - length) / 2).astype(np.int64), length
     )
+
+
+def fft_sizes(pitch: Array, slowest: float, clips: Clips) -> tuple[int, Array]:
+    """The size of the FFT that gives the result, and that of each clip's own. Their ratio is its pitch."""
+    size = next_fast_len(math.ceil(clips.length / min(slowest, 1) * 1.01) + clips.rate // 100, real=True)
+    return size, np.array([_nearest_quick_size(wanted) for wanted in (pitch * size).tolist()])
 
 
 def _nearest_quick_size(wanted: float) -> int:

@@ -1,8 +1,10 @@
 """Moving a clip in time."""
 
+from itertools import chain
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from synth.data.columns import Array
 from synth.engine.draws import Draws
@@ -10,6 +12,7 @@ from synth.loading.transform import Plan
 
 from .backends import Clips, Values
 from .effect import ENERGY_FLOOR_AFTER_CUT, TimeDomainEffect
+from .recording import Recording
 
 AUDIBLE = 0.03
 """The share of a clip's peak above which `keep` protects it."""
@@ -42,8 +45,30 @@ class Shift(TimeDomainEffect):
             return on.roll(waves, -shifts % length)
         if self.edges == "keep":
             audible = abs(waves) > AUDIBLE * on.peak(waves)
-            ramp, margin = on.put(np.arange(length, dtype=np.float32)), round(MARGIN_S * clips.rate)
+            ramp = on.put(np.arange(length, dtype=np.float32))
             last = on.get(on.xp.amax(audible * ramp, -1)).astype(np.int64)
             first = length - on.get(on.xp.amax(audible * (length - ramp), -1)).astype(np.int64)
-            shifts = shifts.clip(np.minimum(margin - first, 0), np.maximum(length - margin - last, 0))
+            shifts = _limited(shifts, first, length - last, clips.rate)
         return on.cut(waves, -shifts.clip(-length, length), length)
+
+    def process_long(self, recording: Recording, plan: Plan) -> Recording:
+        length, shift = recording.length, round(float(plan["shift_s"][0]) * recording.rate)
+        if self.edges == "wrap":
+            start = -shift % length
+            return recording.like(chain(recording.blocks(start), recording.blocks(0, start)))
+        if self.edges == "keep" and recording.peak:
+            first, last, place = length, 0, 0
+            for block in recording.blocks():
+                if len(audible := np.flatnonzero(abs(block) > AUDIBLE * recording.peak)):
+                    first, last = min(first, place + audible[0]), place + audible[-1]
+                place += len(block)
+            shift = int(_limited(shift, first, length - last, recording.rate))
+        shift = min(max(shift, -length), length)
+        return recording.like(recording.blocks(-shift, length - shift))
+
+
+def _limited(shifts: ArrayLike, before: ArrayLike, after: ArrayLike, rate: int) -> Array:
+    """Shifts that cut nothing off, given the number of quiet samples before and after the sound."""
+    margin = round(MARGIN_S * rate)
+    earliest, latest = np.subtract(margin, before), np.subtract(after, margin)
+    return np.asarray(np.clip(shifts, np.minimum(earliest, 0), np.maximum(latest, 0)))

@@ -19,7 +19,7 @@ class Silence(Generator):
 
     label: str = "_silence_"
     """The clips' label."""
-    duration: float = Field(1, ge=0.01, le=audio.MAX_SECONDS)
+    duration: float = Field(1, ge=0.01, le=audio.MAX_MADE_SECONDS)
     """In seconds."""
     sample_rate: int = Field(16_000, ge=audio.RATES.start, lt=audio.RATES.stop)
     """In hertz."""

@@ -13,8 +13,9 @@ from synth.data import audio
 from synth.data.columns import Array, Columns, to_arrow, to_numpy
 from synth.data.dataset import Dataset
 from synth.data.rows import Rows
+from synth.devices import for_device
 from synth.engine.draws import Draws
-from synth.engine.generator import Amount, Augmenter, Batch, Rendered
+from synth.engine.generator import Amount, Augmenter, Batch, Rendered, Slots
 from synth.engine.options import ONE_OR_MANY, Input, Role
 from synth.errors import SynthError
 from synth.loading.chain import part_of
@@ -25,15 +26,20 @@ from .backends import backend_for
 from .background import BackgroundNoise
 from .effect import AudioChain, Effect
 from .filters import Equalizer, HighPass, LowPass, Prevoicing
+from .fitting import centred
 from .levels import Distortion, Dynamics, Gain, Level
+from .long_clips import LongClips
 from .masks import SpecAugment
 from .named import NamedEffect
-from .rendering import APPLIED, render, steps_of
+from .rendering import APPLIED, NOT_FINITE, SILENCED, render, steps_of
 from .reverb import Reverb
 from .shift import Shift
 from .voice import Speed, VoiceChange
 
 SPEECH_RMS_DB = -28
+BATCH_SAMPLES = {"cpu": 1 << 23, "cuda": 1 << 26}
+IN_PIECES = "in_pieces"
+"""The column that says which rows are rendered as long clips. Only a dataset that has some gets it."""
 
 
 def default_effects() -> list[Effect]:
@@ -82,7 +88,7 @@ class Audio(Augmenter):
     """Recordings of background noise. By default, coloured noise, hum and babble are generated."""
     rooms: Input | None = None
     """Impulse responses. By default, rooms are simulated."""
-    duration: float | None = Field(None, ge=0.01, le=audio.MAX_SECONDS)
+    duration: float | None = Field(None, ge=0.01, le=audio.MAX_MADE_SECONDS)
     """Fit every clip to this many seconds, around its loudest part. By default each keeps its length."""
     sample_rate: int | None = Field(None, ge=audio.RATES.start, lt=audio.RATES.stop)
     """Resample every clip to this rate. By default each keeps its own."""
@@ -111,11 +117,33 @@ class Audio(Augmenter):
         which, labels = rows.codes("label")
         return np.array([self.label_views.get(label or "", self.views or 1) for label in labels])[which]
 
+    @cached_property
+    def _longest(self) -> tuple[float, int]:
+        """The most seconds of any parent or child, and the most samples of any child."""
+        seconds, samples = self.duration or 0.0, 1
+        for parents in self.training_rows.batches(["duration", "sample_rate"]):
+            durations, rates = to_numpy(parents["duration"]), to_numpy(parents["sample_rate"])
+            seconds = max(seconds, durations.max())
+            samples = max(samples, int(np.max((self.duration or durations) * (self.sample_rate or rates))))
+        return seconds, samples
+
+    def slots(self) -> Slots:
+        if self._longest[1] > audio.MAX_WAV_SAMPLES:
+            raise SynthError("A clip is too long for one WAV file. Lower --sample-rate, or cut it up.")
+        return super().slots()
+
+    def rows_in_batch(self, device: str) -> int:
+        fitting = for_device(BATCH_SAMPLES, device) // self._longest[1]
+        return max(1, min(super().rows_in_batch(device), fitting))
+
     def plan(self, draws: Draws, bases: pa.Table) -> Columns:
         """A column for each effect: its drawn values, or null for a clip that goes without it."""
         seconds = np.full(len(bases), self.duration) if self.duration else to_numpy(bases["duration"])
         plan = self._chain.plan(self._paired(draws, bases) if self.paired else draws, seconds)
-        return {name: _column(effect, part_of(name, plan)) for name, effect in self._chain.items()}
+        columns: Columns = {name: _column(e, part_of(name, plan)) for name, e in self._chain.items()}
+        if self._longest[0] > audio.LONG_S:
+            columns[IN_PIECES] = np.maximum(seconds, to_numpy(bases["duration"])) > audio.LONG_S
+        return columns
 
     def _paired(self, draws: Draws, bases: pa.Table) -> Draws:
         if "index" not in self.training_rows.column_names:
@@ -131,25 +159,34 @@ class Audio(Augmenter):
             (effect, _plan_in(batch.rows[name].combine_chunks())) for name, effect in self._chain.items()
         ]
         on, results = backend_for(batch.device), {}
-        for (rate, _), clips in self._clips_by_shape(batch).items():
+        parents = batch.parents()
+        marks = batch.rows[IN_PIECES].to_pylist() if IN_PIECES in batch.rows.column_names else ()
+        for row in (row for row, is_long in enumerate(marks) if is_long):
+            [parent] = parents.slice(row, 1).to_pylist()
+            own, rate = steps_of(steps, slice(row, row + 1)), self.sample_rate or parent["sample_rate"]
+            results[row] = self._long_clips.render(own, parent, rate, batch.device)
+        for (rate, _), clips in self._by_shape(parents, skipped={*results}).items():
             rows, lost = np.array(list(clips)), np.zeros(len(clips), bool)
             waves = render(steps_of(steps, rows), on.put(np.stack([*clips.values()])), rate, on, lost)
             for row, wave, gone in zip(clips, on.get(waves), lost, strict=True):
-                fault = "blank: an effect took the sound away" if gone else None
-                finite = np.isfinite(wave).all()
                 results[row] = (
-                    Rendered(audio.encode(wave, rate), rejected=fault)
-                    if finite
-                    else Rendered(rejected="not finite")
+                    Rendered(audio.encode(wave, rate), rejected=SILENCED if gone else None)
+                    if np.isfinite(wave).all()
+                    else Rendered(rejected=NOT_FINITE)
                 )
         return [results[row] for row in range(len(batch))]
 
-    def _clips_by_shape(self, batch: Batch) -> dict[tuple[int, int], dict[int, Array]]:
+    @cached_property
+    def _long_clips(self) -> LongClips:
+        return LongClips(self.source.home, self.duration, self.workers)
+
+    def _by_shape(self, parents: pa.Table, skipped: set[int]) -> dict[tuple[int, int], dict[int, Array]]:
         """Each row's parent clip, decoded once and grouped by sample rate and length."""
-        parents = batch.parents()
         decoded: dict[str, Array] = {}
         groups: dict[tuple[int, int], dict[int, Array]] = defaultdict(dict)
         for row, parent in enumerate(parents.select(["id", "sample_rate"]).to_pylist()):
+            if row in skipped:
+                continue
             rate = self.sample_rate or parent["sample_rate"]
             if parent["id"] not in decoded:
                 wave = audio.decode(self.source.read(parents.slice(row, 1))[0], rate)
@@ -174,14 +211,3 @@ def _plan_in(column: pa.StructArray) -> Plan:
         plan[field.name] = np.zeros((len(column), *present.shape[1:]), present.dtype)
         plan[field.name][plan[APPLIED]] = present
     return plan
-
-
-def centred(wave: Array, length: int) -> Array:
-    """Exactly `length` samples, with the wave's loudest stretch in the middle of them."""
-    padded = np.pad(wave, length)
-    energy = np.concatenate([[0], np.cumsum(np.square(padded, dtype=np.float64))])
-    within = energy[length:] - energy[:-length]
-    best = int(within.argmax())
-    poorer = np.flatnonzero(within < 0.998 * within[best])
-    start = (poorer[poorer < best].max(initial=0) + poorer[poorer > best].min(initial=len(within) - 1)) // 2
-    return padded[start : start + length]

@@ -10,7 +10,7 @@ from synth.loading.transform import Plan
 from .backends import Clips, Values
 from .effect import ENERGY_FLOOR_AFTER_CUT, TimeDomainEffect
 from .formants import move_formants
-from .retime import retime
+from .retime import fft_sizes, retime
 
 Semitones = Annotated[float, Field(ge=-24, le=24)]
 Ratio = Annotated[float, Field(ge=0.25, le=4)]
@@ -20,7 +20,7 @@ class Speed(TimeDomainEffect):
     """Play a clip faster or slower, as a tape does: tempo, pitch and formants move together."""
 
     energy_floor = ENERGY_FLOOR_AFTER_CUT
-    log_uniform = ("rate",)
+    log_uniform, piecewise = ("rate",), True
 
     min_rate: Ratio = 0.9
     """The range of the playback speed, as a multiple of the original."""
@@ -29,9 +29,15 @@ class Speed(TimeDomainEffect):
     def process(self, waves: Values, plan: Plan, clips: Clips) -> Values:
         return retime(waves, plan["rate"], None, self.min_rate, clips)
 
+    def pace(self, plan: Plan, clips: Clips) -> float:
+        size, sizes = fft_sizes(plan["rate"], self.min_rate, clips)
+        return float(sizes[0] / size)
+
 
 class PitchShift(TimeDomainEffect):
     """Move pitch and formants together, at the same tempo."""
+
+    piecewise = True
 
     min_semitones: Semitones = -4
     """The range of the shift in pitch, in semitones."""
@@ -58,3 +64,6 @@ class VoiceChange(PitchShift):
         pitch = np.exp2(plan["semitones"] / 12)
         shifted = retime(waves, pitch, plan["tempo"], self.min_tempo, clips)
         return move_formants(shifted, 1 / (plan["tract"] * pitch), clips)
+
+    def pace(self, plan: Plan, clips: Clips) -> float:
+        return float(plan["tempo"][0])

@@ -18,7 +18,7 @@ from synth.loading.named import name_and_options
 from synth.loading.reading import BATCH_COLUMNS, Reader
 from synth.loading.transform import Plan, index_type
 
-from ..audio.stage import centred
+from ..audio.fitting import centred
 from ..image.compose import PARTNER, PairedChain
 from ..image.stored import sizes_of
 

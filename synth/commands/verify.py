@@ -17,7 +17,7 @@ from synth.engine.draws import random_keys
 from synth.engine.generator import CannotReplay, Generator
 from synth.engine.measure import Measure
 from synth.engine.options import Input, Role
-from synth.engine.replay import Replayed, generator_of, render_again
+from synth.engine.replay import generator_of, render_again
 from synth.errors import SynthError
 from synth.report.schema import Report
 
@@ -50,13 +50,13 @@ class Verify(Measure):
             except CannotReplay as error:
                 notes.append(f"{stage}: not rendered again. {error}")
                 continue
-            found = Counter(each.match for each in replayed)
+            found = Counter(match for _, match, _ in replayed)
             matches += found
-            differences[stage] = max(differences.get(stage, 0), *(each.difference for each in replayed))
+            differences[stage] = max(differences.get(stage, 0), *(difference for *_, difference in replayed))
             problems += [
-                f"{stage} does not give sample {r.stored['id']} again."
-                for r in replayed
-                if r.match == "different"
+                f"{stage} does not give sample {id_} again."
+                for id_, match, _ in replayed
+                if match == "different"
             ]
             counts = ", ".join(f"{count} {match}" for match, count in found.items())
             notes.append(f"{stage}: {counts}; {generator.difference_name} at most {differences[stage]:.2g}.")
@@ -65,15 +65,18 @@ class Verify(Measure):
         title = f"{self.source.path}{self.source.suffix} {'FAILED verification' if problems else 'is intact'}"
         return Report(title=title, data=data, notes=problems + notes[bool(problems) :], ok=not problems)
 
-    def _render(self, generator: Generator, maker: Dataset, device: str) -> list[Replayed]:
-        """Rows that the dataset itself holds are chosen first."""
+    def _render(self, generator: Generator, maker: Dataset, device: str) -> list[tuple[str, str, float]]:
+        """Each row's id, match and difference. Rows that the dataset itself holds are chosen first."""
         held = maker.rows.compute(lambda batch: self.source.rows.find(batch["id"]) >= 0, "id")
         order = random_keys(maker.rows, f"verify/{self.seed}") - held
         rows, replayed = maker.rows.take(np.argsort(order)[: self.sample]), []
         size = min(ROWS_AT_ONCE, self.batch_size or generator.rows_in_batch(device))
         with progress.bar(generator.name, len(rows)) as advance:
             for start in range(0, len(rows), size):
-                replayed += render_again(generator, maker, rows.slice(start, size), device)
+                replayed += [
+                    (each.stored["id"], each.match, each.difference)
+                    for each in render_again(generator, maker, rows.slice(start, size), device)
+                ]
                 advance(len(replayed) - start)
         return replayed
 

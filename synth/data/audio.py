@@ -2,7 +2,7 @@
 
 import io
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO
 
 import numpy as np
@@ -10,7 +10,8 @@ import soxr
 
 from synth.data.audio_tracks import MAX_SECONDS as MAX_SECONDS
 from synth.data.audio_tracks import RATES as RATES
-from synth.data.audio_tracks import TOO_LONG, Track, tracks_in
+from synth.data.audio_tracks import TOO_LONG as TOO_LONG
+from synth.data.audio_tracks import Track, tracks_in
 from synth.data.columns import Array
 from synth.data.downmix import channel_weights, mixed
 from synth.data.media import NOT_READ, Media
@@ -19,6 +20,12 @@ from synth.errors import SynthError
 FULL_SCALE = 32768
 WAV_HEADER = struct.Struct("<4sI8sIHHIIHH4sI")
 BLOCK = 1 << 18
+LONG_S = 60
+"""Longer audio is handled a block at a time."""
+MAX_WAV_SAMPLES = 10**9
+"""Those of a WAV that stays under the limit of 2 GiB a file."""
+MAX_MADE_SECONDS = 3600
+"""The longest clip that an option may ask for."""
 SPELLINGS = {"oga": "ogg", "opus": "ogg", "aif": "aiff"}
 MOSTLY_VIDEO = ("mp4", "3gp")
 WIDELY_READ = ("wav", "flac", "ogg", "mp3", "aiff", None)
@@ -55,6 +62,10 @@ def inspect(data: bytes, extension: str) -> Media:
 def decode(data: bytes, sample_rate: int | None = None) -> Array:
     """Mono float32 samples, at the file's own rate unless another is given."""
     tracks, waves = tracks_in(io.BytesIO(data)), []
+    if sum(track.seconds for track in tracks) > LONG_S:
+        samples = io.BytesIO()
+        samples.writelines(block.data for block in _stream(tracks, sample_rate or tracks[0].rate))
+        return np.frombuffer(samples.getbuffer(), np.float32)
     for track in tracks:
         # libsndfile seeks between blocks, which changes an MP3's samples.
         blocks = list(track.blocks(MAX_SECONDS * track.rate if track.subtype else BLOCK))
@@ -76,7 +87,11 @@ def is_plain(file: IO[bytes]) -> bool:
 
 def stream(file: IO[bytes], sample_rate: int) -> Iterator[Array]:
     """As `decode`, a block at a time. The file is read twice."""
-    for track in tracks_in(file):
+    yield from _stream(tracks_in(file), sample_rate)
+
+
+def _stream(tracks: list[Track], sample_rate: int) -> Iterator[Array]:
+    for track in tracks:
         weights = channel_weights(track.blocks(BLOCK), track.subtype)
         resampler = soxr.ResampleStream(track.rate, sample_rate, 1)
         for block in track.blocks(BLOCK):
@@ -103,10 +118,22 @@ def contrast(values: Array) -> float:
 
 def encode(wave: Array, sample_rate: int) -> Media:
     """Mono 16-bit WAV. A wave past full scale is turned down, not clipped."""
-    peak = max(float(wave.max()), -float(wave.min()), 1 / FULL_SCALE)
-    samples = np.rint(wave * np.float32(min(FULL_SCALE, (FULL_SCALE - 1) / peak))).astype("<i2")
-    layout = (16, 1, 1, sample_rate, 2 * sample_rate, 2, 16)
-    header = WAV_HEADER.pack(b"RIFF", 36 + samples.nbytes, b"WAVEfmt ", *layout, b"data", samples.nbytes)
-    measured = {"sample_rate": sample_rate, "duration": len(wave) / sample_rate}
-    swing = (int(samples.max()) - int(samples.min())) / (2 * FULL_SCALE)
-    return Media(header + samples.tobytes(), "wav", measured, swing)
+    return encode_blocks([wave], len(wave), max(float(wave.max()), -float(wave.min())), sample_rate)
+
+
+def encode_blocks(blocks: Iterable[Array], length: int, peak: float, sample_rate: int) -> Media:
+    """`encode` for a wave that comes in blocks, given its length and its peak."""
+    if length > MAX_WAV_SAMPLES:
+        raise SynthError(
+            f"{length / sample_rate / 3600:.1f} hours at {sample_rate} Hz are too much for one WAV file. "
+            "Lower the sample rate, or cut the recording into pieces."
+        )
+    gain = np.float32(min(FULL_SCALE, (FULL_SCALE - 1) / max(peak, 1 / FULL_SCALE)))
+    layout, file = (16, 1, 1, sample_rate, 2 * sample_rate, 2, 16), io.BytesIO()
+    file.write(WAV_HEADER.pack(b"RIFF", 36 + 2 * length, b"WAVEfmt ", *layout, b"data", 2 * length))
+    lowest, highest = FULL_SCALE, -FULL_SCALE
+    for block in blocks:
+        file.write((samples := np.rint(block * gain).astype("<i2")).data)
+        lowest, highest = min(lowest, int(samples.min())), max(highest, int(samples.max()))
+    measured = {"sample_rate": sample_rate, "duration": length / sample_rate}
+    return Media(file.getvalue(), "wav", measured, (highest - lowest) / (2 * FULL_SCALE))

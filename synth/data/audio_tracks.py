@@ -17,8 +17,8 @@ from synth.data.columns import Array
 from synth.data.media import CUT_SHORT
 from synth.errors import SynthError
 
-MAX_SECONDS = 3600
-TOO_LONG = f"too long: over the limit of {MAX_SECONDS // 60} minutes; cut it into pieces"
+MAX_SECONDS = 12 * 3600
+TOO_LONG = f"too long: over the limit of {MAX_SECONDS // 3600} hours; cut it into pieces"
 RATES = range(1000, 768_001)
 UNKNOWN_FRAMES = 2**62
 UNKNOWN_SIZE = 0x7FFF_0000

@@ -262,7 +262,7 @@ def _cut(file: Any, span: Span) -> bytes | None:
     if offset >= length or offset + (duration or 0) > length + SLACK_SECONDS:
         raise SynthError("the clip ends after its recording does")
     if (duration or length - offset) > audio.MAX_SECONDS:
-        raise SynthError(f"too long: over the limit of {audio.MAX_SECONDS // 60} minutes")
+        raise SynthError(audio.TOO_LONG)
     file.seek(min(round(offset * rate), file.frames - 1))
     frames = -1 if duration is None else max(round(duration * rate), 1)
     if file.subtype not in SEEKABLE:

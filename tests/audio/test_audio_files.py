@@ -121,7 +121,8 @@ def test_sixteen_bit_values_saved_as_32_bit_integers():
     assert np.allclose(audio.decode(saved((WAVE * 2**15).astype("i4"), subtype="PCM_32")), WAVE, atol=1e-4)
 
 
-def test_what_is_refused(tmp_path):
+def test_what_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(audio, "MAX_SECONDS", 3600)
     other = write(tmp_path / "other.wav", saved(WAVE))
     for data, cause in [
         (muxed("webm", "libopus")[:-5000], "cut short"),
