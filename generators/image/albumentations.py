@@ -21,6 +21,7 @@ from synth.loading.transform import LibraryTransform, Plan
 
 from . import geometry
 from .remapping import Remap, pixel_places
+from .transfer import is_on_cpu, on_device
 from .transform import ImageTransform, check_bytes
 
 NOT_AUGMENTATIONS = ("ToTensor", "BasicTransform", "DualTransform", "ImageOnlyTransform", "BaseCompose")
@@ -100,8 +101,6 @@ class Albumentations(LibraryTransform, ImageTransform):
         return any(isinstance(each, _library().DualTransform) for each in _members(self._built()))
 
     def render(self, examples: Examples, plan: Plan) -> Examples:
-        import torch
-
         check_bytes(self, examples.media[0])
         library, images, moved = _library(), [], []
         boxes = library.BboxParams("pascal_voc", label_fields=["box_numbers"], clip=True)
@@ -110,7 +109,7 @@ class Albumentations(LibraryTransform, ImageTransform):
             pipeline = library.Compose([self._built()], boxes, points, {"places": "mask"})
         for i, (image, seed) in enumerate(zip(examples.media, plan["seed"].tolist(), strict=True)):
             objects = examples.objects[i] if examples.objects else None
-            pixels = image.permute(1, 2, 0).cpu().numpy()
+            pixels = np.asarray(image if is_on_cpu(image) else image.cpu()).transpose(1, 2, 0)
             try:
                 pixels, after = self._apply(pipeline, seed, pixels, objects or Objects())
             except SynthError:
@@ -118,7 +117,7 @@ class Albumentations(LibraryTransform, ImageTransform):
                     raise
                 # Many transforms need colour, and many folders of photos hold a few grey ones.
                 pixels, after = self._apply(pipeline, seed, pixels.repeat(3, 2), objects or Objects())
-            images.append(torch.from_numpy(np.atleast_3d(pixels).transpose(2, 0, 1).copy()).to(image.device))
+            images.append(on_device(np.atleast_3d(pixels).transpose(2, 0, 1).copy(), image))
             moved.append(objects and after)
         return replace(examples, objects=examples.objects and moved).with_media(images)
 

@@ -6,7 +6,6 @@ An image is a flat array of planes. Indices are cast to unsigned so that the loo
 from typing import Any
 
 import numpy as np
-import torch
 from numba import float32, int32, uint8, uint16, uint64
 
 from synth.data.columns import Array
@@ -14,11 +13,12 @@ from synth.data.columns import Array
 from .compiled import kernel, look_up, to_byte
 from .cpu_warp import warp
 from .steps import COLOUR, CONTRAST, EQUALIZE, FILTER, HUE, LUMA, NOTHING, STRETCH, TABLE, WARP
+from .transfer import on_device
 
 RED, GREEN, BLUE = map(np.float32, LUMA)
 
 
-def run(images: torch.Tensor, program: Array) -> torch.Tensor:
+def run(images: Any, program: Array) -> Any:
     count, channels, height, width = images.shape
     out = np.empty(images.shape, np.uint8)  # NumPy asks for huge pages, which saves a fault every 4 KiB
     scratch = (
@@ -30,8 +30,15 @@ def run(images: torch.Tensor, program: Array) -> torch.Tensor:
         np.empty(width, np.uint32),
         np.empty((2, width), np.uint64),
     )
-    _run(images.numpy().reshape(count, -1), out.reshape(count, -1), program, height, width, scratch)
-    return torch.from_numpy(out)
+    _run(
+        np.ascontiguousarray(images).reshape(count, -1),
+        out.reshape(count, -1),
+        program,
+        height,
+        width,
+        scratch,
+    )
+    return on_device(out, images)
 
 
 @kernel

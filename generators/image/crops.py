@@ -21,6 +21,8 @@ from .remapping import Remap, pixel_places
 from .transform import ImageTransform, check_bytes
 
 TRIES = 10
+REDUCING_GAP = 2
+"""A box is decoded at no less than so many times its new size, as in Pillow's thumbnails."""
 
 
 class CropTransform(ImageTransform):
@@ -32,6 +34,16 @@ class CropTransform(ImageTransform):
 
     def sizes_after(self, sizes: Array) -> Array:
         return np.repeat([vars(self)["size"]], len(sizes), 0)
+
+    def reductions(self, sizes: Array) -> Array:
+        options = vars(self)
+        if options.get("interpolation", "nearest") == "nearest" or not options.get("antialias", True):
+            return super().reductions(sizes)
+        return np.asarray((self.spare_sides(sizes) / self.sizes_after(sizes)).min(1))
+
+    def spare_sides(self, sizes: Array) -> Array:
+        """`[N, 2]`: the height and width, in the whole image's pixels, that must keep the result's detail."""
+        return sides_of(self.boxes({}, sizes)) / REDUCING_GAP
 
     def warp_objects(
         self, objects: Objects, box: Array, old_size: tuple[int, int], size: tuple[int, int]
@@ -51,8 +63,14 @@ class CropTransform(ImageTransform):
             )
         ]
         settings: dict[str, Any] = {name: value for name, value in self if name in Resampler._fields}
+        if examples.full_sizes is not None:
+            boxes = np.rint(boxes * (examples.decoded_sizes / sizes)[:, [1, 0, 1, 0]]).astype(np.int64)
         media = Resampler(**settings).cut(examples.media, boxes, new_sizes)
-        return replace(examples, objects=objects).with_media(media)
+        return replace(examples, objects=objects, full_sizes=None).with_media(media)
+
+
+def sides_of(boxes: Array) -> Array:
+    return np.asarray(boxes[:, 2:] - boxes[:, :2])[:, ::-1]
 
 
 def draw_sides(draws: Draws, sizes: Array, scale: tuple[float, float], ratio: tuple[float, float]) -> Array:
@@ -104,6 +122,12 @@ class RandomResizedCrop(CropTransform):
 
     def boxes(self, plan: Plan, sizes: Array) -> Array:
         return plan["box"]
+
+    def spare_sides(self, sizes: Array) -> Array:
+        """Those of the smallest box that can be drawn, so that one decoding serves all views."""
+        area = sizes.prod(1, keepdims=True) * self.scale[0]
+        least = np.sqrt(area * np.array([1 / self.ratio[1], self.ratio[0]]))
+        return np.asarray(np.minimum(least, sides_of(central(sizes, self.ratio)) / REDUCING_GAP))
 
 
 class RandomCrop(CropTransform):

@@ -8,7 +8,6 @@ import numpy as np
 from pydantic import BeforeValidator
 
 from synth.data.columns import Array
-from synth.devices import to_device
 from synth.engine.draws import Draws
 from synth.engine.options import PAIR, Share
 from synth.errors import SynthError
@@ -17,6 +16,7 @@ from synth.loading.transform import Plan, rows_of
 
 from .arguments import ORDERED, Pixels, Range, listed
 from .crops import box_at, draw_sides, place
+from .transfer import on_device
 from .transform import ImageTransform
 
 NOISES = 1 << 16
@@ -27,13 +27,26 @@ Value = Annotated[
 
 
 @lru_cache(2)
-def _noise(length: int, floating: bool, device: Any) -> Any:
+def _noise(length: int, floating: bool) -> Array:
     """One long run of noise. A plan says where in it each image's own begins."""
-    import torch
-
     draws = Draws(np.arange(-(-length // NOISES) + 1))
     values = draws.normal("noise", NOISES) if floating else draws.integers("noise", 256, NOISES)
-    return torch.from_numpy(values.ravel().astype(np.float32 if floating else np.uint8)).to(device)
+    return values.ravel().astype(np.float32 if floating else np.uint8)
+
+
+@lru_cache(2)
+def _noise_tensor(length: int, floating: bool, device: Any) -> Any:
+    import torch
+
+    return torch.from_numpy(_noise(length, floating)).to(device)
+
+
+def _strided(values: Any, like: Any, count: int, strides: tuple[int, ...]) -> Any:
+    """So many overlapping images, of the shape and type of those in `like`."""
+    shape = (count, *like.shape[1:])
+    if isinstance(like, np.ndarray):
+        return np.lib.stride_tricks.as_strided(values.astype(np.uint8, copy=False), shape, strides)
+    return values.to(like.dtype).as_strided(shape, strides)
 
 
 class Eraser(ImageTransform):
@@ -53,20 +66,21 @@ class Eraser(ImageTransform):
         return replace(examples, media=each)
 
     def _erase(self, images: Any, plan: Plan) -> Any:
-        import torch
-
         from .pasting import paste
 
         value, (count, channels, height, width) = vars(self)["value"], images.shape
+        is_array = isinstance(images, np.ndarray)
+        floating = not is_array and images.is_floating_point()
         if value == "random":
-            noise = _noise(images[0].numel(), images.is_floating_point(), images.device).to(images.dtype)
-            sources = noise.as_strided((NOISES, channels, height, width), (1, height * width, width, 1))
+            length = channels * height * width
+            noise = _noise(length, floating) if is_array else _noise_tensor(length, floating, images.device)
+            sources = _strided(noise, images, NOISES, (1, height * width, width, 1))
             return paste(images, sources, plan["noise"], plan["box"])
-        if not images.is_floating_point() and not 0 <= min(value) <= max(value) <= 255:
+        if not floating and not 0 <= min(value) <= max(value) <= 255:
             raise SynthError(f"{type(self).__name__}: for uint8 images, value must be from 0 to 255.")
-        colour = to_device(torch.tensor(value[:channels]).to(images.dtype), images.device)[:, None, None]
+        colour = on_device(np.resize(np.array(value, np.float32), channels), images)
         return paste(
-            images, colour.expand(1, channels, height, width), np.zeros(count, np.int64), plan["box"]
+            images, _strided(colour, images, 1, (0, 1, 0, 0)), np.zeros(count, np.int64), plan["box"]
         )
 
 

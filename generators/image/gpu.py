@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 def run(images: Tensor, program: Array) -> Tensor:
     with exclusive(images.device):
-        result: Tensor = _kernels(images.device).run(images, program)
+        result: Tensor = _kernels(images.device).run(images.contiguous(), program)
     return result
 
 

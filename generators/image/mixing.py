@@ -95,8 +95,10 @@ def _alike(own: Examples, other: Examples) -> tuple[Examples, Examples]:
     """The partner at the image's size, and both in colour if one is."""
     if own.media.shape[2:] != other.media.shape[2:]:
         other = Resize.model_construct(size=tuple(own.media.shape[2:])).render(other, {})
-    channels = max(own.media.shape[1], other.media.shape[1])
-    own, other = (replace(one, media=one.media.expand(1, channels, -1, -1)) for one in (own, other))
+    if own.media.shape[1] != other.media.shape[1]:
+        own, other = (
+            replace(one, media=one.media[:, np.arange(3) % one.media.shape[1]]) for one in (own, other)
+        )
     return own, other
 
 

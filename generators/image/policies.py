@@ -2,12 +2,15 @@
 
 from abc import abstractmethod
 from functools import cache, lru_cache
+from importlib.metadata import version
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
+from synth.data.cache import disk_cache
 from synth.data.columns import Array
+from synth.data.digest import digest
 from synth.engine.draws import Draws
 from synth.errors import SynthError
 from synth.loading.transform import Plan
@@ -141,12 +144,19 @@ class TrivialAugmentWide(Policy):
 
 @cache
 def _learned(policy: str) -> Array:
-    """torchvision's table, `[3, pairs, 2]`: operations, their chances and their levels."""
-    from torchvision.transforms import AutoAugment, AutoAugmentPolicy
+    """torchvision's table, `[3, pairs, 2]`: operations, their chances and their levels.
 
-    pairs = AutoAugment(AutoAugmentPolicy(policy)).policies
-    rows = [[(OPERATIONS.index(name), chance, level or 0) for name, chance, level in pair] for pair in pairs]
-    return np.array(rows).transpose(2, 0, 1)
+    It is kept in the cache, since importing torchvision takes seconds.
+    """
+
+    def read() -> list[Array]:
+        from torchvision.transforms import AutoAugment, AutoAugmentPolicy
+
+        pairs = AutoAugment(AutoAugmentPolicy(policy)).policies
+        rows = [[(OPERATIONS.index(op), chance, level or 0) for op, chance, level in pair] for pair in pairs]
+        return [np.array(rows).transpose(2, 0, 1)]
+
+    return disk_cache("generated", digest("autoaugment", policy, version("torchvision")), read)[0].copy()
 
 
 class AutoAugment(Policy):

@@ -1,16 +1,18 @@
 """Cutting a different box out of each image, and resizing it as torchvision does."""
 
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import interpolate
 
 from synth.data.columns import Array
 from synth.models.batching import of_like_size
 
-from .transfer import on_device
+from .transfer import is_on_cpu, on_device
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 GPU_PIXELS_AT_ONCE = 1 << 25
 
@@ -21,48 +23,47 @@ class Resampler(NamedTuple):
     fill: tuple[float, float, float] = (0, 0, 0)
     padding_mode: str = "constant"
 
-    def cut(self, images: Tensor | list[Tensor], boxes: Array, sizes: Array) -> Any:
+    def cut(self, images: Any, boxes: Array, sizes: Array) -> Any:
         """One tensor if all come out alike, or else a list."""
-        if isinstance(images, Tensor):
+        if not isinstance(images, list):
             images, boxes = self._padded(images, boxes)
-            if not images.is_cpu:
+            if not is_on_cpu(images):
                 return self.by_matrices(images, boxes, sizes[0])
         elif len({(len(i), *size) for i, size in zip(images, sizes.tolist(), strict=True)}) > 1:
             return [self.cut(image[None], boxes[[i]], sizes[[i]])[0] for i, image in enumerate(images)]
-        elif not images[0].is_cpu:
+        elif not is_on_cpu(images[0]):
             return self._ragged_by_matrices(images, boxes, sizes[0])
         out = np.empty((len(images), len(images[0]), *sizes[0]), np.uint8)
         for target, image, box in zip(out, images, boxes.tolist(), strict=True):
-            self._resize(self._inside(image, box).numpy(), target)
-        return torch.from_numpy(out)
+            self._resize(np.asarray(self._inside(image, box)), target)
+        return on_device(out, images[0])
 
-    def _inside(self, image: Tensor, box: list[int]) -> Tensor:
+    def _inside(self, image: Any, box: list[int]) -> Any:
         if min(box) < 0 or box[2] > image.shape[2] or box[3] > image.shape[1]:
             [image], [box] = self._padded(image[None], np.array([box]))
         return image[:, box[1] : box[3], box[0] : box[2]]
 
     def _resize(self, source: Array, target: Array) -> None:
         if source.shape != target.shape:
-            smooth = self.antialias and self.interpolation != "nearest"
-            batch = torch.from_numpy(source)[None]
-            source = interpolate(batch, target.shape[1:], mode=self.interpolation, antialias=smooth)[
-                0
-            ].numpy()
+            from .cpu_resize import resize
+
+            source = resize(source, target.shape[1:], self.interpolation, self.antialias)
         target[:] = source
 
-    def _padded(self, images: Tensor, boxes: Array) -> tuple[Tensor, Array]:
+    def _padded(self, images: Any, boxes: Array) -> tuple[Any, Array]:
         """Images with a margin that holds every box, and the boxes within those."""
         count, channels, height, width = images.shape
         margin = int(max(0, -boxes.min(), (boxes[:, 2:] - [width, height]).max()))
         if not margin:
             return images, boxes
         if self.padding_mode == "constant":
-            colour = torch.tensor(self.fill[:channels]).to(images)[:, None, None]
-            padded = colour.repeat(count, 1, height + 2 * margin, width + 2 * margin)
+            colour = on_device(np.array(self.fill[:channels]).astype(np.uint8), images)[:, None, None]
+            repeats = (count, 1, height + 2 * margin, width + 2 * margin)
+            padded = np.tile(colour, repeats) if isinstance(colour, np.ndarray) else colour.repeat(repeats)
             padded[..., margin:-margin, margin:-margin] = images
         else:
             mode: Any = self.padding_mode
-            rows, columns = (torch.from_numpy(np.pad(np.arange(n), margin, mode)) for n in (height, width))
+            rows, columns = (np.pad(np.arange(n), margin, mode) for n in (height, width))
             padded = images[:, :, rows][..., columns]
         return padded, boxes + margin
 
@@ -78,6 +79,8 @@ class Resampler(NamedTuple):
 
     def by_matrices(self, images: Tensor, boxes: Array, size: Array) -> Tensor:
         """For a GPU: two batched products, with a matrix of weights for each image and axis."""
+        import torch
+
         edges = on_device(boxes.astype(np.float32), images)
         across = self._weights(edges[:, 0], edges[:, 2], images.shape[3], int(size[1]))
         down = self._weights(edges[:, 1], edges[:, 3], images.shape[2], int(size[0]))
@@ -87,6 +90,8 @@ class Resampler(NamedTuple):
 
     def _weights(self, start: Tensor, stop: Tensor, length: int, new_length: int) -> Tensor:
         """`[N, new_length, length]`."""
+        import torch
+
         start, stop = start[:, None, None], stop[:, None, None]
         old, new = (torch.arange(n, device=start.device, dtype=start.dtype) for n in (length, new_length))
         scale = (stop - start) / new_length

@@ -4,38 +4,42 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
 from pydantic import model_validator
 
-from synth.data.columns import Array, Columns, to_numpy
+from synth.data.columns import Array, Columns, sizes_of, to_numpy
 from synth.data.lineage import id_keys
-from synth.data.objects import COLUMNS, SOFT_COLUMNS, Objects, label_shares
+from synth.data.objects import SOFT_COLUMNS, Objects, label_shares
 from synth.data.positions import position_columns
+from synth.devices import for_device
 from synth.engine.draws import Draws, StableChoice
 from synth.engine.generator import Augmenter, Batch, Prepared, Rendered
 from synth.errors import SynthError, some
-from synth.loading.examples import Examples
-from synth.loading.transform import Plan
+from synth.loading.transform import Plan, rows_of
 
 from .compose import ImageChain, PairedChain
+from .parents import Parents
 
 DESCRIPTION = "operations"
-MAX_BATCH_PIXELS = 32_000_000
+PIXELS_AT_ONCE = {"cpu": 300_000, "cuda": 32_000_000}
+"""On a CPU, about what stays in its cache from decoding to encoding."""
+PART_PIXELS, LEAST_PARTS, LEAST_PART_ROWS = 64_000_000, 32, 64
 
 
 class ImageStage(Augmenter):
     media = "image"
     reads_other_columns = False
     libraries = ("numba", "opencv-python-headless", "pillow", "torch", "torchvision", "albumentations")
-    part_size = 64
-    batch_sizes = {"cpu": 64, "cuda": 256}
+    batch_sizes = {"cpu": 256, "cuda": 256}
     tolerance = 2 / 255
 
-    format: Literal["png", "jpg", "webp"] = "png"
-    """How new images are stored. jpg and webp, at quality 95, are several times smaller."""
+    format: Literal["auto", "png", "jpg", "webp"] = "auto"
+    """How views are stored. auto gives JPEG for a lossy parent, at its quality within 90 to 95, and PNG for a
+    lossless one. jpg and webp have quality 95."""
 
     @abstractmethod
     def members(self) -> list[Any]: ...
@@ -57,6 +61,14 @@ class ImageStage(Augmenter):
     @property
     def not_inherited(self) -> tuple[str, ...]:  # type: ignore[override]
         return position_columns(self.source) if self.chain.moves else ()
+
+    def rows_in_part(self) -> int:
+        """A parent's views lie in one part where they fit, so that it is decoded once."""
+        rows, views = self.training_rows, self.views or 1
+        pixels = rows.compute(lambda batch: sizes_of(batch).prod(1), "height", "width").mean()
+        share = np.clip((self.count or len(rows) * views) // LEAST_PARTS, LEAST_PART_ROWS, self.part_size)
+        size = int(np.clip(PART_PIXELS // pixels, 1, share))
+        return max(size // views, 1) * views if views <= self.part_size else self.part_size
 
     def prepare(self) -> Prepared:
         stale = self.not_inherited
@@ -105,60 +117,47 @@ class ImageStage(Augmenter):
         return columns | plan
 
     def render(self, batch: Batch) -> Sequence[Rendered]:
-        """Large photos are taken a few at a time."""
-        parents = [batch.parents(which) for which in range(2 if self.paired else 1)]
-        largest = max(int(sizes_of(rows).prod(1).max()) for rows in parents)
-        if len(batch) > (most := max(1, MAX_BATCH_PIXELS // largest)):
-            pieces = (
-                Batch(batch.rows.slice(i, most), batch.source, batch.device)
-                for i in range(0, len(batch), most)
-            )
-            return [result for piece in pieces for result in self.render(piece)]
+        """A format that is asked for by name gets every pixel of its parents."""
+        reductions = self.chain.reductions if self.format == "auto" else None
+        rows = [batch.parents(which) for which in range(2 if self.paired else 1)]
+        parents = [Parents(self.source, each, batch.device, reductions) for each in rows]
         plan = {name: batch[name] for name in self._planned}
-        examples = [self._load(rows, batch.device) for rows in parents]
-        labels: Sequence[dict[str, Any]] = [{}] * len(batch)
-        if self.paired:
-            views = self.paired.render(examples[0], plan, examples[1])
-            wanted = [name for name in ("label", "weight", *SOFT_COLUMNS) if name in parents[0].column_names]
-            first, second = (rows.select(wanted).to_pylist() for rows in parents)
-            labels = list(
-                map(_mixed_columns, first, second, self.paired.shares(plan, examples[0].sizes).tolist())
-            )
-        else:
-            views = self.chain.render(examples[0], plan)
-        views = views.to("cpu")
-        return list(map(self._store, views.media, views.objects or [None] * len(batch), labels))
+        labels = self._labels(rows, plan)
+        pixels = np.max([each.sizes.prod(1) for each in parents], 0)
+        pieces = (np.cumsum(pixels) - 1) // for_device(PIXELS_AT_ONCE, batch.device)
+        results: list[Rendered] = []
+        for start, stop in pairwise([*np.flatnonzero(np.diff(pieces, prepend=-1)).tolist(), len(batch)]):
+            span = slice(start, stop)
+            examples, formats = zip(*(each.take(span) for each in parents), strict=True)
+            if self.paired:
+                views = self.paired.render(examples[0], rows_of(plan, span), examples[1])
+            else:
+                views = self.chain.render(examples[0], rows_of(plan, span))
+            views = views if batch.device == "cpu" else views.to("cpu")
+            objects = views.objects or [None] * len(views)
+            results += map(self._store, views.media, zip(*formats, strict=True), objects, labels[span])
+        return results
 
-    def _load(self, rows: pa.Table, device: str) -> Examples:
-        """A parent's views are neighbours, and it is decoded once for them all."""
-        from synth.loading.reading import decode_image
+    def _labels(self, parents: list[pa.Table], plan: Plan) -> list[dict[str, Any]]:
+        if not self.paired:
+            return [{}] * len(parents[0])
+        wanted = [name for name in ("label", "weight", *SOFT_COLUMNS) if name in parents[0].column_names]
+        first, second = (rows.select(wanted).to_pylist() for rows in parents)
+        return [*map(_mixed_columns, first, second, self.paired.shares(plan, sizes_of(parents[0])).tolist())]
 
-        ids = rows["id"].to_pylist()
-        distinct = rows.take(np.unique(ids, return_index=True)[1])
-        annotated = [name for name in ("id", "height", "width", *COLUMNS) if name in rows.column_names]
-        loaded = {
-            row["id"]: (decode_image(data).to(device), Objects.from_row(row))
-            for row, data in zip(
-                distinct.select(annotated).to_pylist(), self.source.read(distinct), strict=True
-            )
-        }
-        images, objects = zip(*(loaded[i] for i in ids), strict=True)
-        return Examples(None, objects=objects if any(objects) else None).with_media(list(images))
-
-    def _store(self, image: Any, objects: Objects | None, labels: dict[str, Any]) -> Rendered:
+    def _store(
+        self, image: Any, formats: Sequence[tuple[str, int]], objects: Objects | None, labels: dict[str, Any]
+    ) -> Rendered:
         from synth.data.image import encode
 
-        pixels = image.numpy()
+        pixels = np.asarray(image)
         if pixels.dtype != np.uint8 or len(pixels) not in (1, 3):
             raise SynthError(
                 f"Stored images are uint8, grey or RGB, not {pixels.dtype} {list(pixels.shape)}."
             )
-        media = encode(pixels.transpose(1, 2, 0), self.format)
+        pixels, best = pixels.transpose(1, 2, 0), max(formats)  # png sorts after jpg
+        media = encode(pixels, *best) if self.format == "auto" else encode(pixels, self.format)
         return Rendered(media, labels | (objects.to_columns() if objects else {}))
-
-
-def sizes_of(rows: pa.Table) -> Array:
-    return np.stack([to_numpy(rows["height"]), to_numpy(rows["width"])], 1).astype(np.int64)
 
 
 def _mixed_columns(first: Mapping[str, Any], second: Mapping[str, Any], share: float) -> dict[str, Any]:

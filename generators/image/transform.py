@@ -15,6 +15,7 @@ from synth.loading.examples import Examples
 from synth.loading.transform import Fusable, Plan, Transform, rows_of
 
 from . import geometry
+from .transfer import is_on_cpu, is_uint8
 
 
 class ImageTransform(Transform):
@@ -96,15 +97,15 @@ def _run_as_one_program(planned: Sequence[tuple[Pixelwise, Plan]], examples: Exa
             found and geometry.warp_by_steps(found, steps, (height, width), transform.mirrored)
             for found, steps in zip(objects or (), program, strict=True)
         ]
-    if images.is_cpu:
+    if is_on_cpu(images):
         from .cpu import run
     else:
         from .gpu import run
-    return replace(examples, media=run(images.contiguous(), np.concatenate(programs, 1)), objects=objects)
+    return replace(examples, media=run(images, np.concatenate(programs, 1)), objects=objects)
 
 
 def check_bytes(transform: Transform, images: Any) -> None:
-    if str(images.dtype) != "torch.uint8":
+    if not is_uint8(images):
         raise SynthError(
             f"{type(transform).__name__} takes uint8 images, not {images.dtype}. "
             "Put it before Normalize or any other conversion."

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
-from synth.data.columns import Array, Columns, to_numpy
+from synth.data.columns import Array, Columns, sizes_of, to_numpy
 from synth.data.dataset import Dataset
 from synth.data.media import OPAQUE, Media
 from synth.data.objects import COLUMNS as ANNOTATIONS
@@ -30,7 +30,6 @@ from synth.training.labeller import Labeller, fit_probe
 
 from ..audio.named import NamedEffect
 from ..audio.stage import default_effects, with_sounds
-from ..image.stored import sizes_of
 from .modules import PROBE, Module, TeacherName
 from .settings import CacheLoaderOptions
 from .storage import Form, RecordLayout, fields_of

@@ -8,7 +8,7 @@ import pyarrow as pa
 import torch
 
 from synth.data import audio
-from synth.data.columns import Array
+from synth.data.columns import Array, sizes_of
 from synth.data.spill import for_random_access
 from synth.engine.draws import Draws
 from synth.errors import SynthError
@@ -20,7 +20,6 @@ from synth.loading.transform import Plan, index_type
 
 from ..audio.fitting import centred
 from ..image.compose import PARTNER, PairedChain
-from ..image.stored import sizes_of
 
 TAKE_A_SIZE = ("crop", "randomresizedcrop", "randomcrop", "centercrop", "fit")
 

@@ -65,6 +65,11 @@ def to_numpy(column: pa.Array | pa.ChunkedArray) -> Array:
     return np.asarray(column.to_numpy(zero_copy_only=False))
 
 
+def sizes_of(rows: pa.Table) -> Array:
+    """`[N, 2]`: each image's height and width."""
+    return np.stack([to_numpy(rows["height"]), to_numpy(rows["width"])], 1).astype(np.int64)
+
+
 def with_columns(table: pa.Table, columns: Mapping[str, Any]) -> pa.Table:
     """The table with these columns replaced or added."""
     merged = dict(zip(table.column_names, table.columns, strict=True))

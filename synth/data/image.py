@@ -1,16 +1,19 @@
-"""The image codec: photos and drawings in, as 8-bit grey or RGB the right way up; PNG out."""
+"""The image codec: photos and drawings in, as 8-bit grey or RGB the right way up; PNG, JPEG or WebP out.
+
+OpenCV is imported where it is used, since ingesting a folder of JPEG files needs none.
+"""
 
 import io
 import struct
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import cv2
 import numpy as np
-import pillow_heif
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from PIL.TiffImagePlugin import TiffImageFile
 
+from synth.data import jpeg
 from synth.data.bit_depth import FEW_SHADES, WHITES, shown_range, to_eight_bits
 from synth.data.columns import Array
 from synth.data.media import Media
@@ -25,10 +28,13 @@ CONVERTED = {"GIF": "gif", "AVIF": "avif", "HEIF": "heic"}
 """Formats that many loaders cannot read, or pass over."""
 PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF")
 ANIMATED, MOST_BLANK_FRAMES = ("GIF", "PNG", "WEBP"), 30
-JPEG_START, PNG_START = b"\xff\xd8\xff", b"\x89PNG"
+PNG_START = b"\x89PNG"
 PNG_BIT_DEPTH, PNG_COLOUR_TYPE = 24, 25
 """Offsets in a PNG file."""
-QUALITY = {"png": [], "jpg": [cv2.IMWRITE_JPEG_QUALITY, 95], "webp": [cv2.IMWRITE_WEBP_QUALITY, 95]}
+QUALITY, LEAST_QUALITY = 95, 90
+LOSSY = ("jpg", "heic", "avif")
+REDUCTIONS = (1, 2, 4, 8)
+"""A JPEG can be decoded with its sides divided by one of these."""
 
 
 def _identified(data: bytes) -> Image.Image:
@@ -36,6 +42,8 @@ def _identified(data: bytes) -> Image.Image:
     try:
         return Image.open(io.BytesIO(data), formats=PILLOW_FORMATS)
     except UnidentifiedImageError:
+        import pillow_heif
+
         if pillow_heif.is_supported(data):
             return pillow_heif.HeifImageFile(io.BytesIO(data))
         raise
@@ -63,9 +71,30 @@ def inspect(data: bytes, extension: str) -> Media:
     """Check that an image decodes, and give its size and the extension of its real format."""
     with opened(data) as image:
         extension = (EXTENSIONS | CONVERTED)[image.format or ""]
-        image.load()  # OpenCV would fill in what a truncated JPEG lacks
-        height, width = (decode(data) if extension == "jpg" else _as_shown(image, data)).shape[:2]
+        if extension == "jpg":
+            width, height = _checked_jpeg_size(image, data)
+        else:
+            image.load()
+            height, width = _as_shown(image, data).shape[:2]
     return Media(data, extension, {"width": width, "height": height})
+
+
+def _checked_jpeg_size(image: Image.Image, data: bytes) -> tuple[int, int]:
+    """Pillow checks the file, since OpenCV would fill in what a truncated one lacks.
+
+    The two read damaged EXIF data differently, so OpenCV is given it with a small picture, and may turn that.
+    """
+    width, height = image.size
+    if tables := jpeg.tables_alone(data):
+        _identified(tables).load()
+    else:
+        image.draft(None, (1, 1))
+        image.load()
+    if exif := jpeg.exif_segments(data):
+        wide = encode(np.zeros((1, 2), np.uint8), "jpg").data
+        if len(decode(wide[:2] + exif + wide[2:])) == 2:
+            return height, width
+    return width, height
 
 
 def orientation(data: bytes) -> int:
@@ -76,15 +105,40 @@ def orientation(data: bytes) -> int:
     return int(found) if found in range(1, 9) else 1
 
 
-def decode(data: bytes) -> Array:
-    """uint8 `[H, W, 3]`, or `[H, W]` if grey. Rotation is applied, and transparency is flattened."""
-    if data.startswith(JPEG_START):
-        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYCOLOR)
+def decode(data: bytes, reduction: float = 1) -> Array:
+    """uint8 `[H, W, 3]`, or `[H, W]` if grey. Rotation is applied, and transparency is flattened.
+
+    Args:
+        data: The file.
+        reduction: By how much the sides may be divided, where that saves time.
+    """
+    if data.startswith(jpeg.START):
+        import cv2
+
+        flags = (
+            0,
+            cv2.IMREAD_REDUCED_GRAYSCALE_2,
+            cv2.IMREAD_REDUCED_GRAYSCALE_4,
+            cv2.IMREAD_REDUCED_GRAYSCALE_8,
+        )
+        reduced = flags[bisect_right(REDUCTIONS, max(reduction, 1)) - 1]
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYCOLOR | reduced)
         if pixels is None:
             raise SynthError("damaged image: its JPEG data cannot be decoded")
         return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, dst=pixels)
     with opened(data) as image:
         return _as_shown(image, data)
+
+
+def decode_planes(data: bytes, reduction: float = 1) -> Array:
+    """As `decode`, but `[C, H, W]`, and contiguous."""
+    import cv2
+
+    if (pixels := decode(data, reduction)).ndim == 2:
+        return pixels[None]
+    planes = np.empty((3, *pixels.shape[:2]), np.uint8)
+    cv2.split(pixels, [*planes])
+    return planes
 
 
 def portable(media: Media) -> Media:
@@ -127,6 +181,8 @@ def _has_sixteen_bits(image: Image.Image, data: bytes) -> bool:
 
 def _from_sixteen_bits(image: Image.Image, data: bytes) -> Image.Image:
     """Pillow keeps only the high byte of a colour, so OpenCV reads a picture that has little in it."""
+    import cv2
+
     if clear := image.info.get("transparency"):
         image.info["transparency"] = tuple(value >> 8 for value in clear)
     high = np.asarray(image)[..., :3]
@@ -157,6 +213,8 @@ def decode_mask(data: bytes) -> Array:
 
 def within(pixels: Array, side: int) -> Array:
     """The picture, made smaller if it does not fit in a square of this side."""
+    import cv2
+
     scale = min(side / max(pixels.shape[:2]), 1)
     size = [max(round(length * scale), 1) for length in pixels.shape[1::-1]]
     return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
@@ -164,12 +222,37 @@ def within(pixels: Array, side: int) -> Array:
 
 def contrast(values: Array) -> float:
     """The standard deviation of the channel that varies most."""
+    import cv2
+
     return float(np.max(cv2.meanStdDev(values)[1])) / 255
 
 
-def encode(pixels: Array, extension: str = "png") -> Media:
-    """`[H, W]`, `[H, W, 1]` or RGB `[H, W, 3]` as png, or as jpg or webp at quality 95."""
-    colour = pixels.ndim == 3 and pixels.shape[2] == 3
-    ordered = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if colour else pixels
-    data = cv2.imencode(f".{extension}", ordered, QUALITY[extension])[1].tobytes()
+def format_like(data: bytes, extension: str) -> tuple[str, int]:
+    """The extension and quality for what is made from this file: JPEG if it is lossy, and otherwise PNG."""
+    if data.startswith(jpeg.START):
+        return "jpg", min(max(jpeg.quality(data), LEAST_QUALITY), QUALITY)
+    is_lossy = extension in LOSSY or (extension == "webp" and _is_lossy_webp(data))
+    return "jpg" if is_lossy else "png", QUALITY
+
+
+def _is_lossy_webp(data: bytes) -> bool:
+    """An animation counts as lossless."""
+    start = 12
+    while (kind := data[start : start + 4]) not in (b"VP8 ", b"VP8L", b""):
+        start += 8 + (int.from_bytes(data[start + 4 : start + 8], "little") + 1) // 2 * 2
+    return kind == b"VP8 "
+
+
+def encode(pixels: Array, extension: str = "png", quality: int = QUALITY) -> Media:
+    """`[H, W]`, `[H, W, 1]` or RGB `[H, W, 3]` as png, or as jpg or webp at this quality."""
+    import cv2
+
+    if pixels.ndim == 2 or pixels.shape[2] != 3:
+        ordered = pixels
+    elif pixels[..., 0].flags.c_contiguous:  # a view of planes, which NumPy would interleave slowly
+        ordered = cv2.merge([pixels[..., channel] for channel in (2, 1, 0)])
+    else:
+        ordered = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    settings = {"jpg": [cv2.IMWRITE_JPEG_QUALITY, quality], "webp": [cv2.IMWRITE_WEBP_QUALITY, quality]}
+    data = cv2.imencode(f".{extension}", ordered, settings.get(extension, []))[1].tobytes()
     return Media(data, extension, {"width": pixels.shape[1], "height": pixels.shape[0]}, contrast(ordered))

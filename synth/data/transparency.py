@@ -1,6 +1,5 @@
 """Flattening a picture that has transparency, without erasing it."""
 
-import cv2
 import numpy as np
 from PIL import Image
 
@@ -27,6 +26,8 @@ def flattened(image: Image.Image) -> Image.Image:
 
 
 def _ground(colours: Array, alpha: Array) -> str:
+    import cv2
+
     if alpha.max() - alpha.min() <= FAINT:
         return "white"
     darkest = np.minimum(np.minimum(colours[..., 0], colours[..., 1]), colours[..., 2])

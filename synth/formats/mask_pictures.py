@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from synth.data import image
+from synth.data import image, jpeg
 from synth.data.columns import Array
 from synth.data.objects import IGNORE_INDEX, to_runs
 from synth.errors import SynthError
@@ -41,7 +41,7 @@ def read_as_grey(file: SourceFile) -> bytes:
 
 def class_numbers(data: bytes, colours: dict[str, tuple[int, ...]] | None) -> Array:
     """A label map says which class each colour is."""
-    if data.startswith(image.JPEG_START):
+    if data.startswith(jpeg.START):
         return _black_and_white(np.atleast_3d(image.decode(data))[..., 0])
     if colours and (pixels := image.decode(data)).ndim == 3:
         known = {int(PACKED @ VOC_VOID): IGNORE_INDEX}

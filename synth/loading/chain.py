@@ -83,6 +83,9 @@ class Chain(Transform):
             sizes = transform.sizes_after(sizes)
         return sizes
 
+    def reductions(self, sizes: Array) -> Array:
+        return self.transforms[0].reductions(sizes) if self.transforms else super().reductions(sizes)
+
     def plan(self, draws: Draws, sizes: Array) -> Plan:
         plan: Plan = {}
         for name, transform in self.items():

@@ -27,6 +27,8 @@ class Examples:
     """Each image's annotations."""
     sample_rate: int | None = None
     """In hertz, if the media is audio."""
+    full_sizes: Array | None = None
+    """Those of the files, if images were decoded at a reduced size. The transform that allowed it is next."""
 
     def __len__(self) -> int:
         return len(self.media)
@@ -40,15 +42,20 @@ class Examples:
         """`[N, 2]`: each image's height and width. For audio, `[N]`: each clip's duration in seconds."""
         if self.sample_rate:
             return np.full(len(self), np.shape(self.media[0])[-1] / self.sample_rate)
+        return self.decoded_sizes if self.full_sizes is None else self.full_sizes
+
+    @property
+    def decoded_sizes(self) -> Array:
         if self.is_ragged:
             return np.array([image.shape[-2:] for image in self.media], np.int64).reshape(-1, 2)
         return np.repeat([tuple(self.media.shape[-2:])], len(self), 0)
 
     def with_media(self, media: Any) -> Self:
         """The same examples with other media. A list of tensors of one shape is stacked."""
-        import torch
+        is_alike = isinstance(media, list) and len({getattr(item, "shape", None) for item in media}) == 1
+        if is_alike and not isinstance(media[0], np.ndarray):
+            import torch
 
-        if isinstance(media, list) and len({getattr(item, "shape", None) for item in media}) == 1:
             media = torch.stack(media).contiguous() if isinstance(media[0], torch.Tensor) else media
         return replace(self, media=media)
 

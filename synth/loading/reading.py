@@ -1,13 +1,15 @@
 """From a dataset's rows to tensors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
-from synth.data.columns import Array, to_numpy
+from synth.data.columns import Array, sizes_of, to_numpy
 from synth.data.dataset import Dataset
 from synth.data.objects import COLUMNS, SOFT_COLUMNS, Objects
 from synth.data.parts import PLACE
@@ -15,17 +17,18 @@ from synth.data.rows import Rows
 from synth.errors import SynthError, some
 from synth.loading.classes import class_names
 from synth.loading.examples import Examples
+from synth.loading.transform import Transform
 
 BATCH_COLUMNS = ("id", "label", "text", "weight", "height", "width", *PLACE, *SOFT_COLUMNS, *COLUMNS)
 
 
-def decode_image(data: bytes, channels: int | None = None) -> torch.Tensor:
+def decode_image(data: bytes, channels: int | None = None, reduction: float = 1) -> torch.Tensor:
     """uint8 `[C, H, W]`, with the file's own channels unless 1 or 3 are asked for."""
     import cv2
 
     from synth.data.image import decode
 
-    pixels = decode(data)
+    pixels = decode(data, reduction)
     if channels == (1 if pixels.ndim == 3 else 3):
         pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY if channels == 1 else cv2.COLOR_GRAY2RGB)
     return torch.from_numpy(np.atleast_3d(pixels).transpose(2, 0, 1))
@@ -69,16 +72,24 @@ class Reader:
             None, self._targets(rows), torch.from_numpy(to_numpy(rows["weight"]).astype(np.float32))
         )
 
-    def read(self, rows: pa.Table) -> tuple[Examples, torch.Tensor | None]:
-        """The examples, and for audio each clip's length before padding."""
+    def read(self, rows: pa.Table, chains: Sequence[Transform] = ()) -> tuple[Examples, torch.Tensor | None]:
+        """The examples, and for audio each clip's length before padding.
+
+        Args:
+            rows: The rows to read.
+            chains: What each view will go through. Images are decoded no larger than these need.
+        """
         examples = self.labelled(rows)
         if self.kind == "text":
             return replace(examples, media=rows["text"].to_pylist()), None
         if self.kind == "audio":
             waves, lengths = self._waves(rows)
             return replace(examples, media=waves, sample_rate=self.sample_rate), lengths
-        images = [decode_image(data, self.channels) for data in self.dataset.read(rows)]
-        return replace(examples, objects=self._objects(rows)).with_media(images), None
+        sizes = sizes_of(rows)
+        reductions = np.min([chain.reductions(sizes) for chain in chains] or [np.ones(len(rows))], 0)
+        images = [*map(decode_image, self.dataset.read(rows), repeat(self.channels), reductions)]
+        full_sizes = sizes if (reductions > 1).any() else None
+        return replace(examples, objects=self._objects(rows), full_sizes=full_sizes).with_media(images), None
 
     def _targets(self, rows: pa.Table) -> torch.Tensor:
         labels = self.numbers(rows["label"])

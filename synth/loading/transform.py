@@ -94,6 +94,10 @@ class Transform(Options):
     def sizes_after(self, sizes: Array) -> Array:
         return sizes
 
+    def reductions(self, sizes: Array) -> Array:
+        """By how much each image's sides may be divided as it is decoded, if this transform comes first."""
+        return np.ones(len(sizes))
+
     def pack(self, plan: Plan) -> Plan:
         """The plan as narrow numbers, for fixed-width records."""
         return plan

@@ -96,7 +96,7 @@ class Work(Dataset[Any]):
 
     def read(self, task: BatchRequest, span: slice, rows: pa.Table) -> tuple[Examples, torch.Tensor | None]:
         """Some of a task's rows, decoded."""
-        return self.reader.read(rows)
+        return self.reader.read(rows, self.early)
 
     def extra_fields(self, task: BatchRequest) -> dict[str, Array]:
         """What a batch holds beside its rows' own columns."""

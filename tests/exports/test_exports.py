@@ -34,9 +34,8 @@ def pictures(tmp_path_factory):
     ]
     (folder / "list.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     real = synth.ingest(folder / "list.jsonl", out=folder / "real")
-    return synth.mix(
-        real=real, synthetic=synth.generate("cutmix", real, out=folder / "blends"), out=folder / "mix"
-    )
+    blends = synth.generate("cutmix", real, format="png", out=folder / "blends")
+    return synth.mix(real=real, synthetic=blends, out=folder / "mix")
 
 
 @pytest.fixture(scope="module", params=FORMATS)

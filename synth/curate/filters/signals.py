@@ -30,10 +30,10 @@ def of_image(data: bytes, width: int, height: int) -> dict[str, float]:
     """Measured in grey, with the short side at 256 pixels or less: the scale at which models see images."""
     import cv2
 
-    from synth.data import image
+    from synth.data import image, jpeg
 
     scale = min(SIDE / min(width, height), 1)
-    if data.startswith(image.JPEG_START):
+    if data.startswith(jpeg.START):
         halved = {8: cv2.IMREAD_REDUCED_GRAYSCALE_8, 4: cv2.IMREAD_REDUCED_GRAYSCALE_4}
         halved |= {2: cv2.IMREAD_REDUCED_GRAYSCALE_2, 1: cv2.IMREAD_GRAYSCALE}
         grey = cv2.imdecode(
