@@ -7,18 +7,22 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypeVar, cast
 
+from synth.errors import SynthError
 from synth.option_names import as_keyword, errors_spelt
 
 if TYPE_CHECKING:
     from torch.utils.data import DataLoader
 
     from synth.data.dataset import Dataset
+    from synth.engine.generator import Generator
+    from synth.engine.stage import Stage
     from synth.report.schema import Report
 
 __all__ = [
     "audit",
+    "augmenter",
     "balance",
     "cost",
     "dedup",
@@ -29,6 +33,7 @@ __all__ = [
     "gap",
     "gc",
     "generate",
+    "generator",
     "info",
     "ingest",
     "keywords",
@@ -66,6 +71,12 @@ __all__ = [
 
 PathLike: TypeAlias = "str | os.PathLike[str]"
 Data: TypeAlias = "Dataset | PathLike"
+MediaKind: TypeAlias = Literal["image", "audio", "text"]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Decorator(Protocol):
+    def __call__(self, function: Function, /) -> Function: ...
 
 
 def stage(name: str, /, out: PathLike | None = None, **options: Any) -> Dataset | Report:
@@ -76,14 +87,18 @@ def stage(name: str, /, out: PathLike | None = None, **options: Any) -> Dataset 
         out: The folder or address for the result.
         options: The stage's options. None leaves an option at its default.
     """
-    from synth.data.storage import locate
     from synth.engine import registry
+
+    return _run(registry.stage_class(name), out, options)
+
+
+def _run(kind: type[Stage], out: PathLike | None, options: dict[str, Any]) -> Dataset | Report:
+    from synth.data.storage import locate
     from synth.engine.command import call
     from synth.progress import begin_command
 
     begin_command()
     given = {option: value for option, value in options.items() if value is not None}
-    kind = registry.stage_class(name)
     with errors_spelt(as_keyword, kind.declared_choices()):
         return call(kind.build_checked(given), None if out is None else locate(out))
 
@@ -156,7 +171,7 @@ def split(source: Data, *, out: PathLike | None = None, test: float | None = Non
 
 
 def generate(
-    name: str,
+    name: str | Callable[..., Any] | type[Generator],
     source: Data | None = None,
     *,
     out: PathLike | None = None,
@@ -167,17 +182,56 @@ def generate(
     """Generate or augment samples: images, audio, speech or text.
 
     Args:
-        name: The generator. `synth generate --help` lists them.
+        name: One that `synth generate --help` lists, a decorated function, or a `Generator` class.
         source: The dataset whose training rows are the parents, for a generator that takes any.
         out: The folder or address for the new dataset. By default, one among the cache's outputs.
         views: Children of each parent.
         count: Samples in all.
         options: The other flags of `synth generate NAME`.
     """
-    from synth.engine import registry
+    from synth.engine.unpackaged import generator_class
 
-    registry.load(name, registry.GENERATORS)
-    return _dataset(name, source=source, out=out, views=views, count=count, **options)
+    options |= {"source": source, "views": views, "count": count}
+    return cast("Dataset", _run(generator_class(name), out, options))
+
+
+def augmenter(media: MediaKind, *, keeps_positions: bool | None = None, learned: bool = False) -> Decorator:
+    """Decorate a function that changes one sample, so that `generate` and `loader` take it.
+
+    The function gets a uint8 image `[H, W, 3]`, a float clip `[T]` or a string, and returns the same kind.
+    It also gets `random` (a NumPy generator, seeded for the sample), `label`, `row` and `sample_rate`, if it
+    has parameters of those names. Its other parameters are options.
+
+    Args:
+        media: The kind of sample.
+        keeps_positions: Whether an image's boxes and masks hold for its child. Annotated images need it.
+        learned: Whether a trained model makes the samples, which adds one to their `depth`.
+    """
+    return _decorator(media, True, learned, keeps_positions)
+
+
+def generator(media: MediaKind, *, learned: bool = False) -> Decorator:
+    """Decorate a function that makes one sample with no parent, so that `generate` takes it.
+
+    The function gets `random`, `label` and `sample_rate` as an augmenter does, and its other parameters are
+    options.
+
+    Args:
+        media: The kind of sample.
+        learned: Whether a trained model makes the samples, which adds one to their `depth`.
+    """
+    return _decorator(media, False, learned, None)
+
+
+def _decorator(media: str, has_parent: bool, learned: bool, keeps_positions: bool | None) -> Decorator:
+    from synth.engine.functions import MEDIA, SampleFunction
+
+    if media not in MEDIA:
+        decorator = "augmenter" if has_parent else "generator"
+        raise SynthError(f'Name the kind of media, as in @synth.{decorator}("image"): image, audio or text.')
+    return cast(
+        Decorator, lambda function: SampleFunction(function, media, has_parent, learned, keeps_positions)
+    )
 
 
 def mix(

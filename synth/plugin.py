@@ -1,5 +1,6 @@
 """The one import that a plug-in needs."""
 
+from synth.api import augmenter, generator
 from synth.data import audio, image
 from synth.data.columns import Array, Columns
 from synth.data.dataset import Dataset, Sample
@@ -39,6 +40,8 @@ __all__ = [
     "SynthError",
     "Table",
     "audio",
+    "augmenter",
     "file_sha256",
+    "generator",
     "image",
 ]

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any
 
-from pydantic import PlainSerializer, PlainValidator, SerializationInfo, ValidationInfo
+from pydantic import BeforeValidator, PlainSerializer, PlainValidator, SerializationInfo, ValidationInfo
 
 from synth.errors import SynthError
-from synth.loading.named import build_transform
+from synth.loading.named import build_transform, members_of
 
 from .effect import Effect
 
@@ -13,7 +13,9 @@ from .effect import Effect
 def _read(given: Any, info: ValidationInfo) -> Effect:
     effect = build_transform("audio", given, info.context)
     if not isinstance(effect, Effect):
-        raise SynthError("an effect needs a name, as in `{name: Gain, p: 1}`.")
+        raise SynthError(
+            "an effect is one of Synth's, such as `{name: Gain, p: 1}`. For other code, see @synth.augmenter."
+        )
     return effect
 
 
@@ -22,3 +24,5 @@ def _write(effect: Effect, info: SerializationInfo) -> dict[str, Any]:
 
 
 NamedEffect = Annotated[Effect, PlainValidator(_read), PlainSerializer(_write)]
+CHAIN = BeforeValidator(lambda given: None if given is None else members_of(given))
+"""Lets a list of effects be one effect, or a `Compose`."""

@@ -16,7 +16,7 @@ from synth.data.rows import Rows
 from synth.devices import for_device
 from synth.engine.draws import Draws
 from synth.engine.generator import Amount, Augmenter, Batch, Rendered, Slots
-from synth.engine.options import ONE_OR_MANY, Input, Role
+from synth.engine.options import Input, Role
 from synth.errors import SynthError
 from synth.loading.chain import part_of
 from synth.loading.transform import Plan
@@ -30,7 +30,7 @@ from .fitting import centred
 from .levels import Distortion, Dynamics, Gain, Level
 from .long_clips import LongClips
 from .masks import SpecAugment
-from .named import NamedEffect
+from .named import CHAIN, NamedEffect
 from .rendering import APPLIED, NOT_FINITE, SILENCED, render, steps_of
 from .reverb import Reverb
 from .shift import Shift
@@ -92,9 +92,9 @@ class Audio(Augmenter):
     """Fit every clip to this many seconds, around its loudest part. By default each keeps its length."""
     sample_rate: int | None = Field(None, ge=audio.RATES.start, lt=audio.RATES.stop)
     """Resample every clip to this rate. By default each keeps its own."""
-    effects: Annotated[list[NamedEffect], ONE_OR_MANY] = Field(default_factory=default_effects)
+    effects: Annotated[list[NamedEffect], CHAIN] = Field(default_factory=default_effects)
     """The chain, as `[{name: Reverb, p: 1}, Gain]`. The default is tuned for speech."""
-    more_effects: Annotated[list[NamedEffect], ONE_OR_MANY, Role.ADDED] = []
+    more_effects: Annotated[list[NamedEffect], CHAIN, Role.ADDED] = []
     """Effects to add to the end of the chain."""
     paired: Annotated[bool, Role.ADDED] = False
     """Give the nth generated parent of every label the same effects, so that none gives a label away."""

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field, create_model
 
-from synth.loading.named import name_and_options
+from synth.loading.named import as_written, members_of, name_and_options
 
 from . import albumentations, colours, crops, erasing, mixing, motion, policies
 from .stored import ImageStage
@@ -53,11 +53,8 @@ Albumentations = stage_for("albumentations", albumentations.Albumentations)
 
 
 def _as_dicts(given: Any) -> Any:
-    items = (
-        given.split(",") if isinstance(given, str) else given if isinstance(given, list | tuple) else [given]
-    )
-    if not all(isinstance(item, str | dict) for item in items):
-        raise ValueError("give each transform as a name, or as a dict of its name and arguments")
+    members = given.split(",") if isinstance(given, str) else members_of(given)
+    items = [as_written("image", member) for member in members]
     return [{"name": name.strip()} | options for name, options in map(name_and_options, items)]
 
 

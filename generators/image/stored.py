@@ -14,11 +14,11 @@ from pydantic import model_validator
 from synth.data.columns import Array, Columns, sizes_of, to_numpy
 from synth.data.lineage import id_keys
 from synth.data.objects import SOFT_COLUMNS, Objects, label_shares
-from synth.data.positions import position_columns
+from synth.data.positions import notes_on_leaving_out, position_columns
 from synth.devices import for_device
 from synth.engine.draws import Draws, StableChoice
 from synth.engine.generator import Augmenter, Batch, Prepared, Rendered
-from synth.errors import SynthError, some
+from synth.errors import SynthError
 from synth.loading.transform import Plan, rows_of
 
 from .compose import ImageChain, PairedChain
@@ -71,11 +71,7 @@ class ImageStage(Augmenter):
         return max(size // views, 1) * views if views <= self.part_size else self.part_size
 
     def prepare(self) -> Prepared:
-        stale = self.not_inherited
-        note = (
-            f"The new images leave out these columns, which hold positions in their parents: {some(stale)}."
-        )
-        return Prepared(notes=[note] if stale else [])
+        return Prepared(notes=notes_on_leaving_out(self.not_inherited))
 
     @model_validator(mode="after")
     def _check_chain(self) -> Self:

@@ -23,12 +23,13 @@ from synth.engine.options import ONE_OR_MANY, Input, Role
 from synth.engine.processes import current
 from synth.errors import SynthError, some
 from synth.loading.chain import chain_for
+from synth.loading.named import as_written, members_of
 from synth.loading.transform import index_type
 from synth.models.pins import ModelName, pin, pinned
 from synth.models.pretrained import Pretrained
 from synth.training.labeller import Labeller, fit_probe
 
-from ..audio.named import NamedEffect
+from ..audio.named import CHAIN, NamedEffect
 from ..audio.stage import default_effects, with_sounds
 from .modules import PROBE, Module, TeacherName
 from .settings import CacheLoaderOptions
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from .views import Views
 
 DEFAULT_VIEWS, DEFAULT_SIZE, LONGEST_CLIP_S = 16, 224, 10
+WRITTEN = BeforeValidator(lambda given: [as_written("image", member) for member in members_of(given)])
 
 
 class Teacher(Augmenter):
@@ -68,11 +70,11 @@ class Teacher(Augmenter):
     storage: Form = "top-k"
     """top-k keeps the likeliest classes and the mass of the rest; sampled draws classes, without bias;
     dense keeps all, as top-k does when they would take no more room."""
-    transforms: Annotated[list[str | dict[str, Any]], ONE_OR_MANY] = ["crop", "flip", "randaugment"]
+    transforms: Annotated[list[str | dict[str, Any]], WRITTEN] = ["crop", "flip", "randaugment"]
     """For images: the transforms, as `[crop, flip, {name: cutmix, p: 0.5}]`."""
     size: int | None = Field(None, ge=8, le=4096)
     """For images: the views' side. By default 224, or the side of most images if that is less."""
-    effects: Annotated[list[NamedEffect] | None, ONE_OR_MANY] = None
+    effects: Annotated[list[NamedEffect] | None, CHAIN] = None
     """For audio: the effects. By default, those of the audio generator."""
     noise: Input | None = None
     """For audio: recordings of background noise."""

@@ -82,5 +82,7 @@ def _dispatch(arguments: list[str], own_process: bool) -> int:
     from synth.cli.command import run_command
 
     if command == "generate":
-        return run_command(f"synth generate {rest[0]}", registry.load(rest[0], registry.GENERATORS), rest[1:])
+        from synth.engine.unpackaged import generator_class
+
+        return run_command(f"synth generate {rest[0]}", generator_class(rest[0]), rest[1:])
     return run_command(f"synth {command}", registry.stage_class(command), rest)

@@ -3,19 +3,18 @@
 import shlex
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field, PrivateAttr
+from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
 from synth.data.dataset import Dataset
 from synth.data.outputs import output_folder
 from synth.data.record import holds_record
 from synth.data.storage import Location, write_whole
 from synth.data.versions import split_version
-from synth.engine import registry
 from synth.engine.measure import PAGE
-from synth.engine.options import ONE_OR_MANY, AnyPath, Role, Scope, option_key
-from synth.engine.recipe import Recipe, run_recipe, shared_options
+from synth.engine.options import ONE_OR_MANY, AnyPath, Role, Scope, option_key, scope_of
+from synth.engine.recipe import Recipe, run_recipe, shared_options, step_name
 from synth.engine.recipe_file import locate, parse_inline, read_yaml
 from synth.engine.stage import Run, Stage
 from synth.errors import SynthError, unknown
@@ -39,6 +38,12 @@ class RunRecipe(Stage):
     """Options to change, each as STAGE.OPTION=VALUE with the value in YAML: `kws.words=alexa`."""
 
     _ran: dict[str, Stage] = PrivateAttr(default_factory=dict)
+    _in_studio: bool = PrivateAttr(False)
+
+    @model_validator(mode="after")
+    def _note_who_asks(self, info: ValidationInfo) -> Self:
+        self._in_studio = scope_of(info).admit is not None
+        return self
 
     def default_out(self) -> Location | None:
         return self._read().out or output_folder(
@@ -46,15 +51,20 @@ class RunRecipe(Stage):
         )
 
     def run(self, run: Run) -> Dataset:
+        """A recipe may name code only if the user gave its path, and not another recipe or a page."""
         recipe = self._read()
-        own = {
-            "out",
-            *(option.key for option in self.declared_options() if option.name in self.model_fields_set),
-        }
-        with errors_spelt(lambda key, value: None if key in own else as_recipe_key(key, value)):
-            return run_recipe(
-                recipe, replace(run, out=run.out or recipe.out), shared_options(self), self._ran
-            )
+        if self.recipe.is_file() and run.step is None and not self._in_studio:
+            recipe.allow_code(self.recipe.parent)
+        if self.source:
+            recipe.stages[0] = _reading(recipe.stages[0], self.source)
+        if self.where:
+            _first_reader(recipe)["where"] = self.where
+        for change in self.changes:
+            _apply(change, recipe.stages)
+        typed = (option.key for option in self.declared_options() if option.name in self.model_fields_set)
+        flags, run = {"out", *typed}, replace(run, out=run.out or recipe.out)
+        with errors_spelt(lambda key, value: None if key in flags else as_recipe_key(key, value)):
+            return run_recipe(recipe, run, shared_options(self), self._ran)
 
     def _read(self) -> Recipe:
         path = locate(self.recipe)
@@ -65,12 +75,6 @@ class RunRecipe(Stage):
         except SynthError as error:
             raise SynthError(f"{path}: {error}") from None
         recipe.stages = [{option_key(key): value for key, value in stage.items()} for stage in recipe.stages]
-        if self.source:
-            recipe.stages[0] = _reading(recipe.stages[0], self.source)
-        if self.where:
-            _first_reader(recipe.stages)["where"] = self.where
-        for change in self.changes:
-            _apply(change, recipe.stages)
         return recipe
 
     def advice(self, out: Location) -> list[str]:
@@ -92,9 +96,9 @@ def _reading(first: Written, source: Location) -> Written:
     return first | {"from": str(source)}
 
 
-def _first_reader(stages: list[Written]) -> Written:
-    for stage in stages:
-        if registry.stage_class(str(stage.get("stage")).lower()).reads_datasets():
+def _first_reader(recipe: Recipe) -> Written:
+    for stage in recipe.stages:
+        if recipe.stage_class(str(stage.get("stage"))).reads_datasets():
             return stage
     raise SynthError("No stage of the recipe reads a dataset, so --where has nothing to filter.")
 
@@ -104,7 +108,7 @@ def _apply(change: str, stages: list[Written]) -> None:
     name, _, option = target.strip().partition(".")
     if not (equals and option):
         raise SynthError(f"Write --set STAGE.OPTION=VALUE, as in kws.words=alexa, not '{change}'.")
-    named = {str(stage.get("name") or str(stage.get("stage")).lower()): stage for stage in stages}
+    named = {step_name(stage): stage for stage in stages}
     if name not in named:
         raise unknown("stage name", name, named)
     named[name][option_key(option)] = parse_inline(value, target)

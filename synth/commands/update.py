@@ -23,6 +23,7 @@ from synth.engine.held_out_inputs import NOT_HELD_OUT, without_held_out
 from synth.engine.options import DatasetPath, Role, Scope, open_stored
 from synth.engine.recipe import Recipe, run_recipe
 from synth.engine.stage import Run, Stage, local_paths
+from synth.engine.unpackaged import maker_class
 from synth.errors import SynthError, some
 
 
@@ -138,7 +139,8 @@ class _Rebuild:
             )
         scope = Scope(lambda reference: self._now[reference["dataset"]])
         try:
-            stage: Stage = registry.stage_class(name).restored(options | self._placement, scope)
+            kind = maker_class(member.record, registry.COMMANDS, registry.GENERATORS)
+            stage = kind.restored(options | self._placement, scope)
         except SynthError as error:
             raise SynthError(f"'{name}' cannot run again: {error}") from None
         if isinstance(stage, Generator) and any(each.record.stage == NOT_HELD_OUT for each in member.inputs):

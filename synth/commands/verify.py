@@ -44,8 +44,9 @@ class Verify(Measure):
         for maker in makers(self.source) if self.sample and not problems else ():
             if maker.record.kind != "generator":
                 continue
-            generator, stage = generator_of(maker), maker.record.stage
+            stage = maker.record.stage
             try:
+                generator = generator_of(maker)
                 replayed = self._render(generator, maker, device)
             except CannotReplay as error:
                 notes.append(f"{stage}: not rendered again. {error}")

@@ -15,6 +15,7 @@ from synth.data.dataset import Dataset
 from synth.data.objects import COLUMNS, SOFT_COLUMNS
 from synth.data.rows import Rows
 from synth.data.skeletons import WORD
+from synth.errors import some
 
 SHAPES = re.compile(
     r"(b|bnd|bounding)?box(es)?|(key|land)?(point|mark)s?|kpts?|kps|pts|joints|pose|poly(gon|line)?s?|segments?"
@@ -49,6 +50,11 @@ def position_columns(dataset: Dataset) -> tuple[str, ...]:
     found = [name for name in rows.column_names if name not in ours and _holds_positions(name, rows)]
     is_target = [name.lower() for name in found] == ["y"]
     return () if is_target else tuple(found)
+
+
+def notes_on_leaving_out(columns: tuple[str, ...]) -> list[str]:
+    note = f"The new images leave out these columns, which hold positions in their parents: {some(columns)}."
+    return [note] if columns else []
 
 
 def _holds_positions(name: str, rows: Rows) -> bool:

@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import yaml
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from synth.data.dataset import Dataset
 from synth.data.digest import digest
@@ -25,6 +25,7 @@ from synth.engine.measure import PAGE
 from synth.engine.options import AnyPath, LocalPath, Options, Scope, open_dataset
 from synth.engine.output import begin, publish
 from synth.engine.stage import Run, Stage
+from synth.engine.unpackaged import from_file, generator_class, names_code
 from synth.errors import SynthError, unknown
 from synth.report.page import page
 from synth.report.schema import Report, joined
@@ -36,8 +37,17 @@ SHARED = ("seed", *PLACEMENT)
 @dataclass(frozen=True)
 class Step:
     name: str
-    stage: str
+    kind: type[Stage]
     options: dict[str, Any]
+
+    @property
+    def stage(self) -> str:
+        return self.kind.name
+
+
+def step_name(written: dict[str, Any]) -> str:
+    """By default that of its stage, which for `FILE.py:NAME` is the last part."""
+    return str(written.get("name") or str(written.get("stage")).rpartition(":")[2].lower())
 
 
 class Recipe(Options):
@@ -49,17 +59,39 @@ class Recipe(Options):
     seed: int = 0
     stages: list[dict[str, Any]] = Field(min_length=1)
 
+    _code_folder: Path | None = PrivateAttr(None)
+    _from_files: dict[str, type[Stage]] = PrivateAttr(default_factory=dict)
+
+    def allow_code(self, folder: Path) -> None:
+        """Let stages name Python files, from this folder. Only for a file that the user runs by its path."""
+        self._code_folder = folder
+
+    def stage_class(self, written: str) -> type[Stage]:
+        if not names_code(written):
+            return cast(type[Stage], registry.stage_class(written.lower()))
+        if self._code_folder is None:
+            raise SynthError(
+                f"{written} is code, which runs only when you name the recipe's file: `synth run FILE.yaml`."
+            )
+        if written not in self._from_files:
+            self._from_files[written] = generator_class(from_file(written, self._code_folder))
+        return self._from_files[written]
+
     def steps(self, shared: dict[str, Any]) -> list[Step]:
         steps: list[Step] = []
         for number, written in enumerate(self.stages, 1):
             options = {key.lower(): value for key, value in written.items() if value is not None}
             if "stage" not in options:
                 raise SynthError(f"Stage {number} of the recipe needs the key 'stage', such as `stage: tts`.")
-            stage = str(options.pop("stage")).lower()
-            name = str(options.pop("name", stage))
+            name, stage = step_name(options), str(options.pop("stage"))
+            options.pop("name", None)
             if not STEP_NAME.fullmatch(name) or name in (step.name for step in steps):
                 raise SynthError(f"Stage {number} needs a 'name' of its own, in letters, digits, - and _.")
-            steps.append(Step(name, stage, {"seed": self.seed} | options | shared))
+            try:
+                kind = self.stage_class(stage)
+            except SynthError as error:
+                raise SynthError(f"Stage '{name}': {error}") from None
+            steps.append(Step(name, kind, {"seed": self.seed} | options | shared))
         return steps
 
 
@@ -90,7 +122,7 @@ def run_recipe(
         run.processes.on_main(lambda: begin(out, begun))
         places = {}
         for step in steps:
-            stage = registry.stage_class(step.stage).build(step.options, Scope(resolve, folder))
+            stage = step.kind.build(step.options, Scope(resolve, folder))
             if isinstance(stage, Generator):
                 stage = without_held_out(stage, [*stage.inputs(), *datasets.values()])
             places[step.name] = place = out / STAGES / f"{step.name}-{stage.job()[:8]}"
@@ -175,14 +207,13 @@ def _checked(steps: list[Step], folder: Path) -> list[Step]:
 
     for step in steps:
         try:
-            stage = registry.stage_class(step.stage)
-            source = stage.model_fields.get("source")
+            source = step.kind.model_fields.get("source")
             if made and source and source.is_required() and not {"from", "source"} & {*step.options}:
                 step.options["from"] = made[-1]
-            registry.stage_class(step.stage).precheck(step.options, Scope(exists, folder))
+            step.kind.precheck(step.options, Scope(exists, folder))
         except SynthError as error:
             raise SynthError(f"Stage '{step.name}': {error}") from None
-        if stage.makes_dataset:
+        if step.kind.makes_dataset:
             made.append(step.name)
     if not made:
         raise SynthError("The recipe makes no dataset. Start it with a stage such as `ingest`.")

@@ -8,13 +8,15 @@ from synth.data.dataset import Dataset, Sample
 from synth.engine import registry
 from synth.engine.generator import Batch, Generator, Prepared, Rendered
 from synth.engine.options import Scope
+from synth.engine.unpackaged import maker_class
 
 
 def generator_of(maker: Dataset) -> Generator:
     """The generator that made a dataset, reading only what is stored with it."""
     record = maker.record
     scope = Scope(lambda reference: maker.ancestor(reference["dataset"]))
-    generator: Generator = registry.load(record.stage, registry.GENERATORS).restored(record.options, scope)
+    generator = maker_class(record, registry.GENERATORS).restored(record.options, scope)
+    assert isinstance(generator, Generator)
     generator.restore(Prepared(record.prepared, record.models))
     return generator
 

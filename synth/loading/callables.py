@@ -12,7 +12,9 @@ import numpy as np
 
 from synth.data.columns import Array
 from synth.engine.draws import Draws
+from synth.engine.functions import SampleFunction
 from synth.engine.global_random import borrowed_generators
+from synth.engine.sample_values import described
 from synth.errors import SynthError
 from synth.loading.examples import Examples
 from synth.loading.transform import Fusable, Plan
@@ -55,6 +57,8 @@ class Call(Fusable):
     @property
     def leaves_objects_behind(self) -> bool:
         """Whether it is known to move pixels. It moves no boxes or masks with them."""
+        if isinstance(self.function, SampleFunction):
+            return not self.function.keeps_positions
         return any(
             _library(step) in ("torchvision", "timm", "albumentations", "kornia")
             and MOVES_PIXELS.search(type(step).__name__)
@@ -95,6 +99,10 @@ class Call(Fusable):
         return examples
 
     def called(self, media: Any, sample_rate: int | None, key: int) -> Any:
+        if isinstance(self.function, SampleFunction):
+            is_image = self.function.media == "image"
+            sample = _as_array(media) if is_image else media if isinstance(media, str) else np.asarray(media)
+            return _as_tensor(self.function.transformed(sample, sample_rate, key), is_image)
         library = "" if self.per_batch else _library(self.function)
         if library == "albumentations":
             self._inner.set_random_seed(key % 2**32)
@@ -134,11 +142,13 @@ def _on_each_sample(calls: Calls, examples: Examples, seed: Callable[[int], None
             except SynthError:
                 raise
             except Exception as error:
-                error.add_note(f"{call.title} was given {_described(sample)}. {FOR_BATCHES}")
+                error.add_note(f"{call.title} was given: {described(sample)}. {FOR_BATCHES}")
                 raise
         results.append(sample := _as_tensor(sample))
         if not isinstance(sample, torch.Tensor) and not (is_text and isinstance(sample, str)):
-            raise SynthError(f"{call.title} returned {_described(sample)}, and not a sample. {FOR_BATCHES}")
+            raise SynthError(
+                f"{call.title} must return a sample, and returned: {described(sample)}. {FOR_BATCHES}"
+            )
         if call.kind == "image" and sample.ndim == 4 and len(sample) == 1:  # type: ignore[union-attr]
             results[-1] = sample[0]  # kornia makes a batch of each image
     examples = examples.with_media(results)
@@ -194,8 +204,3 @@ def _as_tensor(sample: Any, channels_last: bool = False) -> Any:
     if isinstance(sample, np.ndarray):
         return torch.from_numpy(sample.copy())
     return sample.as_subclass(torch.Tensor) if isinstance(sample, torch.Tensor) else sample
-
-
-def _described(sample: Any) -> str:
-    shape = f" of {sample.dtype} {list(sample.shape)}" if hasattr(sample, "dtype") else ""
-    return f"a {type(sample).__name__}{shape}"

@@ -171,7 +171,7 @@ def _with_objects_that_follow(reader: Reader, chains: list[Chain]) -> Reader:
     if not (moving and reader.has_objects):
         return reader
     progress.say(
-        f"{moving[0].title} moves pixels but not their boxes and masks, so batches have no 'objects'. "
+        f"{moving[0].title} may move pixels but not their boxes and masks, so batches have no 'objects'. "
         "Synth's own transforms move both."
     )
     return replace(reader, rows=reader.rows.select(n for n in reader.rows.column_names if n not in COLUMNS))

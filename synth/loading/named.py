@@ -54,6 +54,27 @@ def build_transform(kind: str, given: Any, scope: Scope | None = None) -> Any:
     return library.build({"transform": member or name} | options, scope)
 
 
+def members_of(given: Any) -> list[Any]:
+    """One transform or several, as a list in which each `Compose` has given way to its members."""
+    if isinstance(given, Transform) and given.key == "chain":
+        given = vars(given)["transforms"]
+    if not isinstance(given, list | tuple):
+        return [given]
+    return [member for item in given for member in members_of(item)]
+
+
+def as_written(kind: str, given: Any) -> Any:
+    """A member of a stored chain as a recipe has it: a transform becomes its name and arguments."""
+    if isinstance(given, str | Mapping):
+        return given
+    if type(given) not in transforms_of(kind).values():
+        raise SynthError(
+            f"a stored chain holds Synth's own {kind} transforms, by name or as objects, and not "
+            f"{type(given).__name__}. For other code, decorate a function with @synth.augmenter"
+        )
+    return {"name": type(given).__name__} | given.model_dump(mode="json", exclude_unset=True)
+
+
 def build_sampler(given: Any) -> Any:
     if not isinstance(given, str | Mapping):
         if given is not None and not hasattr(given, "epoch"):

@@ -15,6 +15,7 @@ from synth.engine import registry
 from synth.engine.generator import Generator
 from synth.engine.processes import current
 from synth.engine.replay import generator_of, render_again
+from synth.engine.unpackaged import maker_class, without_hash
 from synth.errors import SynthError
 from synth.ui import pictures
 from synth.ui.cards import LARGE, SMALL, Card, card_of, row_of, sample_query
@@ -87,7 +88,7 @@ def _details(workspace: Workspace, dataset: Dataset, sample_id: str, neighbour: 
 
 def _generator(workspace: Workspace, maker: Dataset) -> Generator:
     """A dataset made elsewhere may name a model that lies outside the workspace."""
-    workspace.check(registry.load(maker.record.stage, registry.GENERATORS), maker.record.options)
+    workspace.check(maker_class(maker.record, registry.GENERATORS), without_hash(maker.record.options))
     return generator_of(maker)
 
 

@@ -18,3 +18,8 @@ def test_every_function_documents_its_arguments():
 def test_the_example_plugin_needs_one_import():
     source = (ROOT / "examples" / "gan_plugin" / "synth_gan.py").read_text("utf-8")
     assert re.findall(r"(?:from|import) (synth\S*)", source) == ["synth.plugin"]
+
+
+def test_the_plugin_page_shows_the_example():
+    shown = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "plugins.md").read_text("utf-8"), re.DOTALL)[1]
+    assert (ROOT / "examples" / "gan_plugin" / "synth_gan.py").read_text("utf-8").endswith(shown)

@@ -89,11 +89,9 @@ def test_a_callable_for_batches_must_say_so(alike):
         return batch.permute(0, 2, 3, 1)
 
     assert images(alike, synth.per_batch(last)).shape == (12, 40, 40, 3)
-    with pytest.raises(
-        RuntimeError, match=r"last was given a Tensor of torch.uint8 \[3, 40, 40\].*per_batch"
-    ):
+    with pytest.raises(RuntimeError, match=r"last was given: Tensor of torch.uint8 \[3, 40, 40\].*per_batch"):
         images(alike, last)
-    with pytest.raises(synth.SynthError, match="returned a tuple"):
+    with pytest.raises(synth.SynthError, match="returned: tuple"):
         images(alike, lambda image: (image, image))
 
 
