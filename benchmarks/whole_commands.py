@@ -54,7 +54,28 @@ def audio(data, folder, out, size=800):
     }
 
 
-JOBS = {job.__name__: job for job in [randaugment, audio]}
+def image_function(data, folder, out, size=500):
+    """A function that darkens, for 4 views of each of SIZE JPEG photos of 640 by 480."""
+    write_photos(data, folder, size, (640, 480))
+    return own_function("image", folder, out, 4)
+
+
+def audio_function(data, folder, out, size=20):
+    """A function that adds noise, for SIZE views of each clip in class folders."""
+    return own_function("audio", data, out, size)
+
+
+def text_function(data, folder, out, size=20):
+    """A function that drops words, for SIZE views of each row of a CSV file with a column `text`."""
+    return own_function("text", data, out, size)
+
+
+def own_function(media, source, out, views):
+    script = [sys.executable, SCRIPTS / "own_function.py", media]
+    return {runner: [*script, runner, source, out, str(views)] for runner in ("loop", "synth")}
+
+
+JOBS = {job.__name__: job for job in [randaugment, audio, image_function, audio_function, text_function]}
 
 
 def write_photos(data, folder, count, size):

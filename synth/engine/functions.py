@@ -68,7 +68,7 @@ class SampleFunction:
         kind.name, kind.media, kind.sample_function, kind.learned = self.name, media, self, learned
         kind.reads_other_columns = "row" in self.wants
         if media == "text" and not learned:
-            kind.part_size, kind.batch_sizes = 2048, dict.fromkeys(kind.batch_sizes, 2048)
+            kind.part_size, kind.batch_sizes = 4096, dict.fromkeys(kind.batch_sizes, 4096)
         self.generator: type[Generator] = kind
         _generators.append(kind)
 
@@ -189,19 +189,21 @@ class FunctionStage(Generator):
             each["label"] = iter(batch.rows["label"].to_pylist())
         if "row" in own.wants:
             each["row"] = iter(batch.parents().to_pylist())
+        function, copy, wants_rate = own.function, COPIES[own.media], "sample_rate" in own.wants
+        named, is_text = [*each.items()], own.media == "text"
         for (parent, rate), seed in zip(self.parents_of(batch), Draws(seeds).keys.tolist(), strict=True):
-            for name, values in each.items():
+            for name, values in named:
                 given[name] = next(values)
-            if "sample_rate" in own.wants:
+            if wants_rate:
                 given["sample_rate"] = rate
             if reseed:
                 reseed(seed)
             try:
-                if parent is None:
-                    value = own.function(**given)
-                else:
-                    value = own.function(COPIES[own.media](parent), **given)
-                results.append(self._rendered(value, parent, rate))
+                value = function(**given) if parent is None else function(copy(parent), **given)
+                plain = is_text and type(value) is str
+                results.append(
+                    Rendered(None, {}, None, value) if plain else self._rendered(value, parent, rate)
+                )
             except Exception as error:
                 for source in batch.rows["parents"][len(results)].as_py():
                     error.add_note(f"{own.name} was augmenting the sample {source}.")

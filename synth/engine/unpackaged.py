@@ -121,7 +121,8 @@ def maker_class(record: Record, *groups: str) -> type[Stage]:
 
 
 def _defined(base: type) -> Iterator[type[Generator]]:
-    for kind in base.__subclasses__():
+    kinds: Sequence[type[Generator]] = base.__subclasses__()
+    for kind in kinds:
         if not issubclass(kind, Pinned):
             yield from _defined(kind)
             if not kind.__module__.startswith("synth."):
