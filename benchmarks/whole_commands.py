@@ -55,9 +55,9 @@ def audio(data, folder, out, size=800):
 
 
 def image_function(data, folder, out, size=500):
-    """A function that darkens, for 4 views of each of SIZE JPEG photos of 640 by 480."""
+    """A function that darkens, for 20 views of each of SIZE JPEG photos of 640 by 480."""
     write_photos(data, folder, size, (640, 480))
-    return own_function("image", folder, out, 4)
+    return own_function("image", folder, out, 20)
 
 
 def audio_function(data, folder, out, size=20):

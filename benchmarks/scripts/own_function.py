@@ -26,12 +26,13 @@ def drop_words(text, random):
 def loop_image(source, out, views, random):
     import cv2
 
+    quality = [cv2.IMWRITE_JPEG_QUALITY, 90]  # that of the photos, which Synth keeps
     for file in sorted(source.glob("*/*.jpg")):
         (out / file.parent.name).mkdir(parents=True, exist_ok=True)
         image = cv2.imread(file, cv2.IMREAD_COLOR_RGB)
         for view in range(views):
             pixels = cv2.cvtColor(darker(image, random), cv2.COLOR_RGB2BGR)
-            cv2.imwrite(out / file.parent.name / f"{file.stem}-{view}.png", pixels)
+            cv2.imwrite(out / file.parent.name / f"{file.stem}-{view}.jpg", pixels, quality)
 
 
 def loop_audio(source, out, views, random):

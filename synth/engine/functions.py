@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, update_wrapper
-from typing import Annotated, Any, ClassVar, Literal, cast
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -113,7 +113,10 @@ def _storable(value: Any) -> Any:
 OPTION_TYPES: dict[type, Any] = {bool: bool, str: str, int: int | float, float: float}
 MEDIA_OPTIONS: dict[str, dict[str, Any]] = {
     "image": {
-        "format": (Literal["png", "jpg", "webp"], Field("png", description="How new images are stored."))
+        "format": (
+            Literal["auto", "png", "jpg", "webp"],
+            Field("auto", description="auto gives JPEG for the child of a lossy image, and otherwise PNG."),
+        )
     },
     "audio": {
         "sample_rate": (
@@ -161,6 +164,14 @@ def _random_generators(seeds: Array) -> Iterator[np.random.Generator]:
         yield generator
 
 
+class Parent(NamedTuple):
+    """A row's parent, decoded. Its sample is None if the row has no parent."""
+
+    sample: Any
+    sample_rate: int = DEFAULT_RATE
+    child_format: tuple[Any, ...] = ("png",)
+
+
 class FunctionStage(Generator):
     sample_function: ClassVar[SampleFunction]
     part_size = 128
@@ -175,9 +186,8 @@ class FunctionStage(Generator):
     def render(self, batch: Batch) -> Sequence[Rendered]:
         return self._global_random.run(lambda reseed: self._render(batch, reseed))
 
-    def parents_of(self, batch: Batch) -> Iterator[tuple[Any, int | None]]:
-        """Each row's parent, decoded, and its sample rate."""
-        return iter([(None, vars(self).get("sample_rate") or DEFAULT_RATE)] * len(batch))
+    def parents_of(self, batch: Batch) -> Iterator[Parent]:
+        return iter([Parent(None, vars(self).get("sample_rate") or DEFAULT_RATE)] * len(batch))
 
     def _render(self, batch: Batch, reseed: Callable[[int], None] | None) -> list[Rendered]:
         own, seeds, results = self.sample_function, batch["seed"], []
@@ -191,26 +201,24 @@ class FunctionStage(Generator):
             each["row"] = iter(batch.parents().to_pylist())
         function, copy, wants_rate = own.function, COPIES[own.media], "sample_rate" in own.wants
         named, is_text = [*each.items()], own.media == "text"
-        for (parent, rate), seed in zip(self.parents_of(batch), Draws(seeds).keys.tolist(), strict=True):
+        for parent, seed in zip(self.parents_of(batch), Draws(seeds).keys.tolist(), strict=True):
             for name, values in named:
                 given[name] = next(values)
             if wants_rate:
-                given["sample_rate"] = rate
+                given["sample_rate"] = parent.sample_rate
             if reseed:
                 reseed(seed)
             try:
-                value = function(**given) if parent is None else function(copy(parent), **given)
+                value = function(**given) if parent.sample is None else function(copy(parent.sample), **given)
                 plain = is_text and type(value) is str
-                results.append(
-                    Rendered(None, {}, None, value) if plain else self._rendered(value, parent, rate)
-                )
+                results.append(Rendered(None, {}, None, value) if plain else self._rendered(value, parent))
             except Exception as error:
                 for source in batch.rows["parents"][len(results)].as_py():
                     error.add_note(f"{own.name} was augmenting the sample {source}.")
                 raise
         return results
 
-    def _rendered(self, value: Any, parent: Any, rate: int | None) -> Rendered:
+    def _rendered(self, value: Any, parent: Parent) -> Rendered:
         columns: dict[str, Any] = {}
         if isinstance(value, tuple) and len(value) == 2 and isinstance(value[1], Mapping):
             value, columns = value[0], self._columns(value[1])
@@ -223,11 +231,14 @@ class FunctionStage(Generator):
         if self.sample_function.media == "audio":
             if not np.isfinite(wave := as_wave(value)).all():
                 return Rendered(None, columns, "not finite")
-            return Rendered(audio.encode(wave, rate or DEFAULT_RATE), columns)
-        pixels = as_pixels(value, parent is not None and parent.ndim == 2)
-        if self.sample_function.keeps_positions and pixels.shape[:2] != parent.shape[:2]:
+            return Rendered(audio.encode(wave, parent.sample_rate), columns)
+        pixels = as_pixels(value, parent.sample is not None and parent.sample.ndim == 2)
+        if self.sample_function.keeps_positions and pixels.shape[:2] != parent.sample.shape[:2]:
             raise SynthError(f"{self.name} has keeps_positions=True, but it changed an image's size.")
-        return Rendered(image.encode(pixels, vars(self)["format"]), columns)
+        chosen = vars(self)["format"]
+        return Rendered(
+            image.encode(pixels, *(parent.child_format if chosen == "auto" else [chosen])), columns
+        )
 
     def _columns(self, given: Mapping[str, Any]) -> dict[str, Any]:
         if taken := sorted({*given} & OWN - {*SETTABLE}):
@@ -274,12 +285,12 @@ class FunctionAugmenter(FunctionStage, Augmenter):
     def prepare(self) -> Prepared:
         return Prepared(notes=notes_on_leaving_out(self.not_inherited))
 
-    def parents_of(self, batch: Batch) -> Iterator[tuple[Any, int | None]]:
+    def parents_of(self, batch: Batch) -> Iterator[Parent]:
         if self.media == "text":
-            return ((text or "", None) for text in batch.parents(names=["text"])["text"].to_pylist())
-        return self._decoded(batch.parents(names=[*PLACE, "sample_rate"]))
+            return (Parent(text or "") for text in batch.parents(names=["text"])["text"].to_pylist())
+        return self._decoded(batch.parents(names=[*PLACE, "extension", "sample_rate"]))
 
-    def _decoded(self, parents: pa.Table) -> Iterator[tuple[Any, int | None]]:
+    def _decoded(self, parents: pa.Table) -> Iterator[Parent]:
         """One parent is in memory at a time. Its views are neighbours."""
         from synth.data import audio, image
 
@@ -288,7 +299,8 @@ class FunctionAugmenter(FunctionStage, Augmenter):
         distinct, views = parents.take(starts), np.diff(starts, append=len(hashes)).tolist()
         for place, data in enumerate(self.source.read(distinct)):
             if self.media == "image":
-                yield from [(image.decode(data), None)] * views[place]
+                child_format = image.format_like(data, distinct["extension"][place].as_py())
+                yield from [Parent(image.decode(data), child_format=child_format)] * views[place]
             else:
                 rate = vars(self)["sample_rate"] or distinct["sample_rate"][place].as_py()
-                yield from [(audio.decode(data, rate), rate)] * views[place]
+                yield from [Parent(audio.decode(data, rate), rate)] * views[place]
