@@ -263,7 +263,7 @@ def main():
     parser.add_argument("--through", nargs="+", choices=faces, default=[*faces])
     given = parser.parse_args()
     stages = {*registry.registered(registry.COMMANDS), *registry.registered(registry.GENERATORS)}
-    if untimed := stages - {*STAGES, "ui", "recipe"}:
+    if untimed := stages - {*STAGES, "ui", "recipe", "doctor"}:
         print(f"Not timed: {', '.join(sorted(untimed))}")
     given.work.mkdir(parents=True, exist_ok=True)
     os.chdir(given.work)

@@ -27,6 +27,7 @@ __all__ = [
     "cost",
     "dedup",
     "diff",
+    "doctor",
     "export",
     "filter",
     "forget",
@@ -690,3 +691,12 @@ def export(source: Data, *, out: PathLike, format: str | None = None, **options:
         options: The other flags of `synth export`.
     """
     return _report("export", source=source, out=out, format=format, **options)
+
+
+def doctor(device: str = "auto") -> Report:
+    """List this machine's devices, libraries and voices, and check each GPU path against the CPU.
+
+    Args:
+        device: The GPU to check.
+    """
+    return _report("doctor", device=device)

@@ -6,14 +6,20 @@ A tensor is on the device if its storage is marked, so views, parameters and cop
 import os
 import threading
 from contextlib import ExitStack, contextmanager, nullcontext
+from types import SimpleNamespace
 from unittest.mock import Mock, patch
 
+import pytest
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 MAY_MIX = {"copy_", "view_as", "expand_as", "reshape_as", "_has_compatible_shallow_copy_type", "__set__"}
 PRODUCTS = {"mm", "bmm", "matmul", "__matmul__", "addmm", "addmm_"}
+on_cuda = pytest.mark.parametrize(
+    "gpu", ["stand-in-cuda", pytest.param("cuda", marks=pytest.mark.cuda)], indirect=True
+)
+"""For a test that takes the fixture `gpu`, and need not run on the stand-in for Apple's."""
 
 
 def tensors_in(value):
@@ -143,7 +149,7 @@ def stand_in(kind):
         "torch.accelerator.synchronize": lambda device=None: None,
         "torch.cuda.device_of": lambda tensor: nullcontext(),
         "torch.cuda.get_device_capability": lambda device=None: (9, 0),
-        "torch.cuda.get_device_name": lambda device=None: "a stand-in",
+        "torch.cuda.get_device_properties": lambda device: SimpleNamespace(name="a stand-in", total_memory=0),
     }
     with ExitStack() as stack:
         for name, value in replaced.items():

@@ -8,6 +8,7 @@ import pytest
 import tiny_models
 import torch
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail
+from stand_in import on_cuda
 
 import synth
 from synth.generators.diffusion import gpu_batches, samplers
@@ -19,9 +20,6 @@ from synth.search import neighbours
 from synth.search.clusters import kmeans
 
 VECTORS = np.random.default_rng(0).normal(size=(300, 8)).astype(np.float32)
-on_cuda = pytest.mark.parametrize(
-    "gpu", ["stand-in-cuda", pytest.param("cuda", marks=pytest.mark.cuda)], indirect=True
-)
 
 
 def test_a_device_that_is_not_there_is_named(inputs, tmp_path):

@@ -20,7 +20,7 @@ from synth.ui.widgets import View, on, pane, picker
 
 FIRST = ("dedup", "regurgitation", "filter", "audit", "reweight", "select", "label-errors", "query")
 ELSEWHERE = ("gap", "kws", "mix", "review", "spotter", "sweep")
-NOT_IN_A_PAGE = ("info", "listen", "recipe", "replay", "run", "trace", "ui")
+NOT_IN_A_PAGE = ("doctor", "info", "listen", "recipe", "replay", "run", "trace", "ui")
 
 
 def build(view: View) -> None:
