@@ -6,6 +6,7 @@ A tensor is on the device if its storage is marked, so views, parameters and cop
 import os
 import threading
 from contextlib import ExitStack, contextmanager, nullcontext
+from importlib.util import find_spec
 from types import SimpleNamespace
 from unittest.mock import Mock, patch
 
@@ -151,6 +152,12 @@ def stand_in(kind):
         "torch.cuda.get_device_capability": lambda device=None: (9, 0),
         "torch.cuda.get_device_properties": lambda device: SimpleNamespace(name="a stand-in", total_memory=0),
     }
+    if find_spec("torchcodec"):
+        from torchcodec.decoders import decode_jpeg
+
+        replaced["torchcodec.decoders.decode_jpeg"] = lambda files, mode, device: [
+            image.to(device) for image in decode_jpeg(files, mode=mode)
+        ]
     with ExitStack() as stack:
         for name, value in replaced.items():
             stack.enter_context(patch(name, value))

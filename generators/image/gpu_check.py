@@ -2,16 +2,20 @@
 
 from collections.abc import Iterator
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 import torch
 from torch.nn.functional import interpolate
 
+from synth.data.image import encode
 from synth.engine.checks import GPU_PATHS, Finding, compared
 from synth.engine.draws import Draws
 from synth.loading.chain import chain_for
 from synth.loading.examples import Examples
+from synth.loading.gpu_decoding import decode_jpegs
+from synth.loading.reading import decode_image
 
 from . import gpu
 
@@ -37,6 +41,13 @@ def findings(device: str) -> Iterator[Finding]:
     images = interpolate(torch.from_numpy(coarse), SIDE, mode="bilinear").to(torch.uint8)
     for name, transforms in CHAINS.items():
         yield compared(f"images: {name}", partial(_transformed, transforms, images), device, 0.01)
+    if device.startswith("cuda") and find_spec("torchcodec"):
+        files = [encode(image.permute(1, 2, 0).numpy(), "jpg").data for image in images[:8]]
+        yield compared("images: JPEG decoding", partial(_decoded, files), device, 0.03)
+
+
+def _decoded(files: list[bytes], device: str) -> torch.Tensor:
+    return torch.stack([*map(decode_image, files)] if device == "cpu" else decode_jpegs(files, 3, device))
 
 
 def _transformed(transforms: list[Any], images: torch.Tensor, device: str) -> Any:

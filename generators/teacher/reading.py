@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -96,18 +97,39 @@ class CachedWork(Work):
         super().__init__(replace(reader, rows=rows), chains, settings.columns, all_in_workers)
         if reader.kind == "image":  # views come at one size, whatever their sources have
             self.early, self.late = ([half] for half in chains[0].split(False))
+        stays = all_in_workers or reader.kind == "text" or self.early[0].transforms
+        self.steps_in_workers = None if stays else views.steps_in_workers(self.crops_in_workers)
+        """Of a view's transforms, if the device runs the others."""
 
     def _view_numbers(self, positions: Array, epoch: int) -> Array:
         return np.asarray((self.offsets[positions] + epoch) % self.records.counts[positions])
 
+    def _records_of(self, positions: Array, epoch: int) -> Array:
+        return self.records.take(positions, self._view_numbers(positions, epoch))
+
     def read(self, task: BatchRequest, span: slice, rows: pa.Table) -> tuple[Examples, torch.Tensor | None]:
+        """Where the device finishes the views, each sample is followed by its partner, if it has one."""
         positions = task.positions[span]
-        records = self.records.take(positions, self._view_numbers(positions, task.epoch))
-        examples = self.views.render(self.parents[positions], records, "cpu")
+        parents, records = self.parents[positions], self._records_of(positions, task.epoch)
+        if self.steps_in_workers is None:
+            sides = [self.views.render(parents, records, "cpu")]
+        else:
+            sides = self.views.begin(parents, records, "cpu", self.steps_in_workers)
+        examples = sides[0]
+        if sides[1:]:
+            order = np.arange(2 * len(positions)).reshape(2, -1).T.ravel()
+            examples = Examples.joined(sides).map_tensors(lambda values: values[order])
         assert examples.weights is not None
-        return replace(
-            examples, weights=examples.weights * torch.from_numpy(self.reweighted[positions]).float()
-        ), None
+        factors = torch.from_numpy(self.reweighted[positions].repeat(len(sides))).float()
+        return replace(examples, weights=examples.weights * factors), None
+
+    def on_device(self, views: list[Examples], task: BatchRequest, device: torch.device) -> list[Examples]:
+        examples = views[0].to(device)
+        if self.steps_in_workers is None:
+            return [examples]
+        count = len(examples) // len(task.positions)
+        sides = [examples.map_tensors(itemgetter(slice(side, None, count))) for side in range(count)]
+        return [self.views.finish(sides, self._records_of(task.positions, task.epoch), self.steps_in_workers)]
 
     def extra_fields(self, task: BatchRequest) -> dict[str, Array]:
         positions = task.positions

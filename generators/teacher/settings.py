@@ -17,6 +17,8 @@ class CacheLoaderOptions(LoaderOptions):
         """Refuse options that would give the student other inputs than the teacher had."""
         from synth.models.classifiers import tokenizer_identity
 
+        if self.decode == "gpu":
+            raise SynthError("A teacher cache's images are decoded in the workers. Leave out `decode`.")
         cached = {"sample_rate": sample_rate, "seconds": prepared.values.get("duration")}
         for name in FIXED_BY_THE_CACHE & self.model_fields_set:
             if getattr(self, name) != cached.get(name, LoaderOptions.model_fields[name].default):

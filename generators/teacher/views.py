@@ -12,7 +12,7 @@ from synth.data.columns import Array, sizes_of
 from synth.data.spill import for_random_access
 from synth.engine.draws import Draws
 from synth.errors import SynthError
-from synth.loading.chain import Chain, chain_for
+from synth.loading.chain import Chain, chain_for, part_of
 from synth.loading.examples import Examples
 from synth.loading.named import name_and_options
 from synth.loading.reading import BATCH_COLUMNS, Reader
@@ -62,11 +62,35 @@ class Views:
         return plan | {PARTNER: partners.astype(index_type(count))}
 
     def render(self, positions: Array, records: Array, device: str) -> Examples:
+        return self.finish(self.begin(positions, records, device, 0), records, 0)
+
+    def steps_in_workers(self, crops: bool) -> int | None:
+        """How many transforms must run before a GPU takes over. None if it cannot take over."""
+        early = self.chain.split(crops)[0]
+        stays = early.mixes or (self._paired and any(transform.needs_cpu for transform in early.transforms))
+        return None if stays else len(early.transforms)
+
+    def begin(self, positions: Array, records: Array, device: str, steps: int) -> list[Examples]:
+        """The samples after the first `steps` transforms, and likewise their partners if they have any."""
+        plan, early = self._plan(records), self.chain[:steps]
+        begun = [early.render(self._read(positions, device), plan)]
+        if self._paired:
+            partners = self._read(plan[PARTNER].astype(np.int64), device)
+            begun.append(early.render(partners, part_of(PARTNER, plan)))
+        return begun
+
+    def finish(self, begun: list[Examples], records: Array, steps: int) -> Examples:
+        """The views, from what `begin` gave."""
+        plan, late = self._plan(records), self.chain[steps:]
+        return (
+            PairedChain(late).render(begun[0], plan, begun[1])
+            if self._paired
+            else late.render(begun[0], plan)
+        )
+
+    def _plan(self, records: Array) -> Plan:
         plan = {name: np.ascontiguousarray(records[name]) for name in records.dtype.names or ()}
-        examples = self._read(positions, device)
-        if not self._paired:
-            return self.chain.render(examples, self.chain.unpack(plan))
-        return self._paired.render(examples, plan, self._read(plan[PARTNER].astype(np.int64), device))
+        return plan if self._paired else self.chain.unpack(plan)
 
     def _read(self, positions: Array, device: str) -> Examples:
         """A sample is decoded once, however many of its views are wanted."""

@@ -74,7 +74,7 @@ class Examples:
         def changed(value: Any) -> Any:
             if isinstance(value, list):
                 return [changed(item) for item in value]
-            return value if value is None or isinstance(value, str) else change(value)
+            return value if value is None or isinstance(value, str | bytes) else change(value)
 
         return replace(
             self, **{name: changed(getattr(self, name)) for name in ("media", "targets", "weights")}

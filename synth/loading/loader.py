@@ -151,7 +151,13 @@ def make_loader(dataset: Dataset, batch_size: int, **options: Any) -> Loader:
     else:
         reader = _reader(dataset, settings, classes)
         chains = chains_for(reader.kind, settings, dataset, reader.has_objects)
-        work = Work(_with_objects_that_follow(reader, chains), chains, settings.columns, all_in_workers)
+        reader = _with_objects_that_follow(reader, chains)
+        if settings.decode == "gpu":
+            from synth.loading.gpu_decoding import GpuDecodingWork
+
+            work = GpuDecodingWork(reader, chains, settings.columns, device)
+        else:
+            work = Work(reader, chains, settings.columns, all_in_workers)
     for column in settings.columns:
         if column not in work.reader.rows.column_names:
             raise unknown("column", column, work.reader.rows.column_names)

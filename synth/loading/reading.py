@@ -89,7 +89,7 @@ class Reader:
         reductions = np.min([chain.reductions(sizes) for chain in chains] or [np.ones(len(rows))], 0)
         images = [*map(decode_image, self.dataset.read(rows), repeat(self.channels), reductions)]
         full_sizes = sizes if (reductions > 1).any() else None
-        return replace(examples, objects=self._objects(rows), full_sizes=full_sizes).with_media(images), None
+        return replace(examples, objects=self.objects(rows), full_sizes=full_sizes).with_media(images), None
 
     def _targets(self, rows: pa.Table) -> torch.Tensor:
         labels = self.numbers(rows["label"])
@@ -112,7 +112,7 @@ class Reader:
             place[: len(wave)] = wave
         return torch.from_numpy(padded), torch.tensor([len(wave) for wave in waves])
 
-    def _objects(self, rows: pa.Table) -> list[Objects | None] | None:
+    def objects(self, rows: pa.Table) -> list[Objects | None] | None:
         if not self.has_objects:
             return None
         numbers = {name: number for number, name in enumerate(self.box_classes)}

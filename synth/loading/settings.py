@@ -47,6 +47,8 @@ class LoaderOptions(Options):
     """Worker processes. By default, one for each of this process's cores, up to 16."""
     device: Annotated[str, Field(pattern=DEVICE_PATTERN)] = "auto"
     """Where batches are transformed and left."""
+    decode: Literal["cpu", "gpu"] = "cpu"
+    """Where JPEGs are decoded. gpu is for a CUDA machine whose cores cannot keep up, and needs TorchCodec."""
     shard: tuple[NonNegativeInt, PositiveInt] | None = None
     """This process's rank and the number of processes. By default, torch.distributed's."""
 

@@ -62,7 +62,8 @@ class Work(Dataset[Any]):
         if reader.kind == "image":
             sizes = reader.rows.count_by("height", "width")
             ragged, largest = len(sizes) > 1, max(size["height"] * size["width"] for size in sizes)
-        halves = [chain.split(ragged or largest > MAX_PIXELS_TO_DEVICE) for chain in chains]
+        self.crops_in_workers = ragged or largest > MAX_PIXELS_TO_DEVICE
+        halves = [chain.split(self.crops_in_workers) for chain in chains]
         self.early, self.late = ([pair[half] for pair in halves] for half in (0, 1))
         whole = any(chain.mixes for chain in self.early)
         self.at_once = sys.maxsize if whole else max(1, MAX_PIXELS_DECODED // largest)
@@ -102,10 +103,14 @@ class Work(Dataset[Any]):
         """What a batch holds beside its rows' own columns."""
         return {}
 
+    def on_device(self, views: list[Examples], task: BatchRequest, device: torch.device) -> list[Examples]:
+        """What a worker made, ready for the transforms that waited for the device."""
+        return [view.to(device) for view in views]
+
     def finish(self, made: WorkerBatch, echo: int, device: torch.device) -> dict[str, Any]:
         views = made.echoes[echo - made.task.echoes.start]
         if not self.all_in_workers:
-            views = _apply(self.late, [view.to(device) for view in views], made.task.draws, echo)
+            views = _apply(self.late, self.on_device(views, made.task, device), made.task.draws, echo)
         first = views[0]
         if self.reader.kind == "image" and first.is_ragged and not self.reader.has_objects:
             raise SynthError(
