@@ -13,11 +13,10 @@ from synth.errors import SynthError
 from synth.option_names import as_keyword, errors_spelt
 
 if TYPE_CHECKING:
-    from torch.utils.data import DataLoader
-
     from synth.data.dataset import Dataset
     from synth.engine.generator import Generator
     from synth.engine.stage import Stage
+    from synth.loading.loader import Loader
     from synth.report.schema import Report
 
 __all__ = [
@@ -301,9 +300,7 @@ def sweep(*, real: Data, synthetic: Data, test: Data | None = None, **options: A
     return _report("sweep", real=real, synthetic=synthetic, test=test, **options)
 
 
-def loader(
-    source: Data, batch_size: int = 64, *, where: str | None = None, **options: Any
-) -> DataLoader[Any]:
+def loader(source: Data, batch_size: int = 64, *, where: str | None = None, **options: Any) -> Loader:
     """Stream a dataset as augmented training batches.
 
     Args:

@@ -1,7 +1,7 @@
 """`synth.loader`: a dataset as a DataLoader of augmented batches."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, cast
 
 import pyarrow as pa
@@ -38,6 +38,18 @@ class OpaqueSource(Protocol):
     def loader_work(self, dataset: Dataset, settings: Any, all_in_workers: bool) -> Work: ...
 
 
+@dataclass(frozen=True)
+class EpochFollower:
+    """Stands where Lightning looks for a sampler, to be told the trainer's epoch."""
+
+    stream: BatchStream
+
+    def set_epoch(self, epoch: int) -> None:
+        """Only forwards: Fabric counts from 0 again after the loader's state has been restored."""
+        if epoch > self.stream.epoch:
+            self.stream.start_epoch(epoch)
+
+
 class Loader(DataLoader[dict[str, Any]]):
     """Each pass over it is a new epoch, with a new order and new draws."""
 
@@ -48,11 +60,11 @@ class Loader(DataLoader[dict[str, Any]]):
     _is_accelerate_prepared = True
     use_stateful_dataloader = True
 
-    def __init__(self, stream: BatchStream, classes: Classes) -> None:
-        super().__init__(stream, batch_size=None, collate_fn=unchanged)
-        self._classes = classes
-        self.classes, self.box_classes = stream.work.reader.classes, stream.work.reader.box_classes
-        vars(self).update(stream.work.loader_attributes)
+    def __init__(self, dataset: BatchStream, sampler: None = None, batch_sampler: None = None) -> None:
+        """Lightning makes a copy with these arguments when it predicts."""
+        super().__init__(dataset, batch_size=None, collate_fn=unchanged)
+        self.classes, self.box_classes = dataset.work.reader.classes, dataset.work.reader.box_classes
+        vars(self).update(dataset.work.loader_attributes, sampler=EpochFollower(dataset))
 
     @property
     def rows(self) -> pa.Table:
@@ -101,7 +113,7 @@ class Loader(DataLoader[dict[str, Any]]):
         """Go to the start of an epoch, unless a place within that epoch has just been loaded."""
         stream = self.dataset
         if epoch != stream.epoch or stream.abandoned:
-            stream.epoch, stream.step, stream.abandoned = epoch, 0, False
+            stream.start_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch yielded. But for recorded losses, all processes have the same."""
@@ -163,10 +175,10 @@ def make_loader(dataset: Dataset, batch_size: int, **options: Any) -> Loader:
             raise unknown("column", column, work.reader.rows.column_names)
     if settings.columns and any(chain.moves for chain in (*work.early, *work.late)):
         _refuse_positions(dataset, settings.columns)
-    stream = BatchStream(work, settings, build_sampler(settings.sampler), device)
+    stream = BatchStream(work, settings, build_sampler(settings.sampler), device, classes)
     if stream.losses and settings.shard and settings.shard[1] > 1:
         raise SynthError("With shard=, processes cannot share their losses. Use torch.distributed instead.")
-    return Loader(stream, classes)
+    return Loader(stream)
 
 
 def _with_objects_that_follow(reader: Reader, chains: list[Chain]) -> Reader:

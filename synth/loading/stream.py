@@ -17,6 +17,7 @@ from synth.data.spill import for_random_access
 from synth.engine.draws import Draws
 from synth.engine.startup import keep_freed_memory
 from synth.errors import SynthError
+from synth.loading.classes import Classes
 from synth.loading.echo import Timings
 from synth.loading.losses import LOSS, Losses
 from synth.loading.order import batch_edges, shuffled
@@ -51,8 +52,12 @@ def unchanged(made: Any) -> Any:
 
 
 class BatchStream(IterableDataset[dict[str, Any]]):
-    def __init__(self, work: Work, settings: LoaderOptions, sampler: Any, device: torch.device) -> None:
+    def __init__(
+        self, work: Work, settings: LoaderOptions, sampler: Any, device: torch.device, classes: Classes
+    ) -> None:
         self.work, self.settings, self.sampler, self.device = work, settings, sampler, device
+        self._classes = classes
+        """Held, so that loaders of held-out data can find them."""
         self.rows = work.reader.rows
         cores = usable_cores()
         self.workers = min(max(cores, 1), MAX_WORKERS) if settings.workers is None else settings.workers
@@ -109,6 +114,17 @@ class BatchStream(IterableDataset[dict[str, Any]]):
 
     def __len__(self) -> int:
         return self.steps_in(self.epoch)
+
+    def start_epoch(self, epoch: int) -> None:
+        self.epoch, self.step, self.abandoned = epoch, 0, False
+
+    def batch_of(self, positions: Array) -> dict[str, Any]:
+        """These rows as one batch, made in this process with the draws of the first epoch."""
+        draws = self._draws.at(0).at(positions)
+        made = self.work[BatchRequest(positions, self._batch_rows.take(positions), draws, range(1), 0)]
+        if isinstance(made, SynthError):
+            raise made
+        return self.work.finish(made, 0, self.device)
 
     def _settle(self, losses: Losses) -> None:
         losses.settle(self.shard[1])

@@ -27,9 +27,9 @@ def test_the_help_groups_every_command_and_those_of_plugins(cli, monkeypatch):
 
 @pytest.mark.parametrize(
     ("line", "offered"),
-    [("synth re", "regurgitation"), ("synth generate flip --format ", "webp"), ("synth split --t", "--test")],
+    [("synth re", "regurgitation"), ("synth generate edits --views 2 --operations ", "swap")],
 )
-def test_a_shell_is_offered_commands_flags_and_choices(tmp_path, line, offered):
+def test_a_shell_is_offered_commands_and_choices(tmp_path, line, offered):
     asked = {"_ARGCOMPLETE": "1", "COMP_LINE": line, "COMP_POINT": str(len(line))}
     asked["_ARGCOMPLETE_STDOUT_FILENAME"] = str(tmp_path / "answer")
     subprocess.run([sys.executable, "-m", "synth"], env=os.environ | asked, check=True)

@@ -7,7 +7,19 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 LAYERS = [
-    *("cli", "ui", "plugin", "api", "commands", "spotting", "curate", "measure", "training", "search"),
+    *(
+        "cli",
+        "ui",
+        "trainer",
+        "plugin",
+        "api",
+        "commands",
+        "spotting",
+        "curate",
+        "measure",
+        "training",
+        "search",
+    ),
     *("models", "loading", "engine", "report", "formats", "data"),
     *("devices", "parallel", "progress", "option_names", "errors"),
 ]
