@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import combinations, islice, product
-from pathlib import Path
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from synth.errors import SynthError
 
 from .accents import sounds_in_accents
 from .phonemes import espeak_name, has_phonemes, sounds, usual_seconds
+from .vocabulary import everyday_words
 
 NEAR_PER_KEYWORD, EVERYDAY = 60, 600
 SHORT_WORD_S = 0.55
@@ -23,8 +23,6 @@ MERGED_PHONES = {"AO": "AA", "IH0": "AH"}
 MERGED_SOUNDS = str.maketrans({"ɔ": "ɑ", "ɒ": "ɑ", "ɐ": "ə", "ᵻ": "ə", "ʌ": "ə", "ɾ": "t"})
 """Pairs that many speakers do not tell apart."""
 LETTER_KINDS = ("aeiou", "bdfgklmnprstv")
-NO_LATIN = ("he", "th")
-"""Languages whose Piper voices skip Latin letters."""
 
 Phones = tuple[str, ...]
 
@@ -84,9 +82,7 @@ def _shuffled(texts: Iterable[str], seed: int) -> list[str]:
 
 def _everyday(lengths: Sequence[int], language: str, seed: int) -> Iterator[str]:
     """Ordinary words, so many in a row. With the keywords' own lengths, length gives no label away."""
-    words = Path(__file__).with_name("everyday_words.txt").read_text(encoding="utf-8").split()
-    words = [] if language in NO_LATIN else words
-    words += [] if language == "en" else [str(number) for number in range(101)] * 5
+    words = everyday_words(language)
     draws = Draws(np.arange(EVERYDAY)).child(f"everyday/{seed}")
     for i, chosen in enumerate(draws.integers("words", len(words), max(lengths))):
         yield " ".join(words[word] for word in chosen[: lengths[i % len(lengths)]])

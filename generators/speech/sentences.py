@@ -1,0 +1,58 @@
+"""The generator of running speech that says nothing in particular."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from synth.data import audio
+from synth.data.columns import Columns
+from synth.engine.draws import Draws
+from synth.engine.generator import Batch, Prepared, Rendered
+
+from .accents import ACCENTS
+from .synthesis import Synthesis
+from .vocabulary import common_words
+
+SHORT_SHARE, SHORT_WORDS, SENTENCE_WORDS = 0.3, (1, 3), (6, 13)
+"""Talk is full of short replies, and these are the most like a keyword."""
+PAUSE_SHARE = 0.08
+
+
+class Sentences(Synthesis):
+    """Speak strings of a language's common words, as running speech with all its sounds."""
+
+    name = "sentences"
+    libraries = (*Synthesis.libraries, "wordfreq")
+
+    def prepare(self) -> Prepared:
+        prepared = self.find_voices()
+        prepared.values |= {"accents": [*ACCENTS]} if self.language == "en" else {}
+        return prepared
+
+    def plan(self, draws: Draws, bases: pa.Table) -> Columns:
+        """A sentence has a speaker of its own. Short replies share theirs, since there one costs time."""
+        words, weights = common_words(self.language)
+        short = draws.chance("short", SHORT_SHARE)
+        ranges = np.where(short[:, None], SHORT_WORDS, SENTENCE_WORDS)
+        lengths = draws.uniform("length", *ranges.T[..., None], 1)[:, 0].astype(int)
+        chosen = draws.choice("words", weights, SENTENCE_WORDS[1])
+        pauses = draws.chance("pauses", PAUSE_SHARE, SENTENCE_WORDS[1])
+        marks = np.where(pauses & (np.arange(SENTENCE_WORDS[1]) < lengths[:, None] - 1), ",", "")
+        texts = [
+            " ".join(words[picks[i]] + commas[i] for i in range(length))
+            for picks, commas, length in zip(chosen, marks.tolist(), lengths, strict=True)
+        ]
+        models, shared = self._models_and_speakers(bases)
+        speakers = Draws(np.where(short, shared.keys, draws.child("speaker").keys))
+        return self._columns(texts, self._deliveries(draws, speakers, texts, models))
+
+    def render(self, batch: Batch) -> Sequence[Rendered]:
+        results = []
+        for row in batch.rows.to_pylist():
+            wave, phonemes, fault = self._speak(
+                row["text"], row["delivery"], Draws(np.array([row["seed"]])), batch.device
+            )
+            media = audio.encode(wave, self.sample_rate) if len(wave) else None
+            results.append(Rendered(media, {"phonemes": phonemes}, fault))
+        return results
