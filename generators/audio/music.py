@@ -23,6 +23,12 @@ class Music(Generator):
     libraries = ("scipy",)
     part_size, batch_sizes = 32, {"cpu": 4, "cuda": 4}
 
+    label: str | None = None
+    """The clips' label."""
+
+    def labels(self) -> Sequence[str]:
+        return [self.label] if self.label else []
+
     def plan(self, draws: Draws, bases: pa.Table) -> Columns:
         return {
             "beat_s": draws.log_uniform("beat_s", 0.2, 0.7),
@@ -41,7 +47,7 @@ class Music(Generator):
             parts += [_drum(draws.child("drums").at(i), row["beat_s"]) for i in range(2 * row["drums"])]
             levels = draws.log_uniform("levels", 0.2, 1, len(parts))[0]
             wave = np.sum([level * part / part.std() for level, part in zip(levels, parts, strict=True)], 0)
-            results.append(Rendered(audio.encode(np.float32(0.5 * wave / np.abs(wave).max()), RATE)))
+            results.append(Rendered(audio.encode(0.5 * wave / np.abs(wave).max(), RATE)))
         return results
 
 

@@ -34,8 +34,8 @@ class Sentences(Synthesis):
         """A sentence has a speaker of its own. Short replies share theirs, since there one costs time."""
         words, weights = common_words(self.language)
         short = draws.chance("short", SHORT_SHARE)
-        ranges = np.where(short[:, None], SHORT_WORDS, SENTENCE_WORDS)
-        lengths = draws.uniform("length", *ranges.T[..., None], 1)[:, 0].astype(int)
+        fewest, stop = np.where(short[:, None], SHORT_WORDS, SENTENCE_WORDS).T
+        lengths = fewest + draws.integers("length", stop - fewest)
         chosen = draws.choice("words", weights, SENTENCE_WORDS[1])
         pauses = draws.chance("pauses", PAUSE_SHARE, SENTENCE_WORDS[1])
         marks = np.where(pauses & (np.arange(SENTENCE_WORDS[1]) < lengths[:, None] - 1), ",", "")
