@@ -1,6 +1,7 @@
-"""Write reference.md from the stages' own declarations."""
+"""Write reference.md and the type stub synth/__init__.pyi from the stages' own declarations."""
 
 import inspect
+import runpy
 from pathlib import Path
 
 from synth.cli.flags import describe
@@ -10,6 +11,8 @@ from synth.engine.stage import Stage
 from synth.loading.named import transforms_of
 
 PAGE = Path(__file__).with_name("reference.md")
+STUB = PAGE.parents[1] / "synth" / "__init__.pyi"
+stub = runpy.run_path(str(PAGE.with_name("make_stub.py")))["stub"]
 INTRODUCTION = """\
 # Reference
 
@@ -50,3 +53,4 @@ def reference():
 
 if __name__ == "__main__":
     PAGE.write_text(reference(), encoding="utf-8")
+    STUB.write_text(stub(), encoding="utf-8")

@@ -1,5 +1,7 @@
 """Every command as a Python function. Further keyword arguments are the command's flags, with `_` for `-`.
 
+Editors see those arguments in `__init__.pyi`, which `docs/make_reference.py` writes from the stages.
+
 This module imports nothing heavy, so that `import synth` and `synth --help` are quick.
 """
 

@@ -12,6 +12,7 @@ LAYERS = [
         "ui",
         "trainer",
         "plugin",
+        "signatures",
         "api",
         "commands",
         "spotting",
