@@ -12,7 +12,7 @@ from synth.parallel import Once
 Pin = dict[str, Any]
 """What an engine needs to load the very same voice again. It is stored in the dataset's record."""
 FAST_VOCODER = {"vocoder": "fast"}
-"""In a pin. A voice without it is decoded by ONNX Runtime, whose sound differs in the fourth digit."""
+"""In a pin. A voice without it is decoded by ONNX Runtime, whose samples differ slightly."""
 
 
 @dataclass(frozen=True)

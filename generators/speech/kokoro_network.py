@@ -6,6 +6,7 @@ be given the means and variances that it found in a sentence by the same speaker
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ from .vocoder.istftnet import CONTOURS, Frames, IstftNet
 
 RATE, SAMPLES_A_FRAME = 24_000, 600
 TOKENS = ("/encoder/Transpose_output_0", "/encoder/text_encoder/Transpose_2_output_0")
+CONTEXT, MOST_TEXTS = "/encoder/bert_encoder/Add_output_0", 512
+"""BERT's output does not depend on the speaker, so that of recent texts is kept."""
 DURATIONS = "/encoder/predictor/ReduceSum_output_0"
 PROSODY_FRAMES, TEXT_FRAMES = "/encoder/MatMul_output_0", "/encoder/MatMul_1_output_0"
 
@@ -29,15 +32,23 @@ class KokoroNetwork:
         import onnx
 
         model = onnx.load(file)
-        if {*TOKENS, DURATIONS, *CONTOURS} - {name for node in model.graph.node for name in node.output}:
+        if {*TOKENS, CONTEXT, DURATIONS, *CONTOURS} - {
+            name for node in model.graph.node for name in node.output
+        }:
             raise SynthError("This revision of Kokoro has a graph that Synth does not know.")
-        self._reader = onnx_session(subgraph(model, ["input_ids", "style"], [*TOKENS, DURATIONS]), device)
+        encoder = onnx_session(subgraph(model, ["input_ids"], [CONTEXT, TOKENS[1]]), device)
+        self._encode = lru_cache(MOST_TEXTS)(lambda ids: encoder.run(None, {"input_ids": np.array([ids])}))
+        self._reader = onnx_session(
+            subgraph(model, ["input_ids", CONTEXT, "style"], [TOKENS[0], DURATIONS]), device
+        )
         self._prosody = onnx_session(subgraph(model, [PROSODY_FRAMES, "style"], CONTOURS), device)
         self.decoder = IstftNet(model, device) if fast else OnnxDecoder(model, device)
 
     def read(self, ids: Sequence[int], style: Array) -> tuple[Array, Array, Array]:
         """For each token: features for prosody and for sound, both `[1, channels, tokens]`, and frames."""
-        prosody, text, durations = self._reader.run(None, {"input_ids": np.array([ids]), "style": style})
+        context, text = self._encode(tuple(ids))
+        inputs = {"input_ids": np.array([ids]), CONTEXT: context, "style": style}
+        prosody, durations = self._reader.run(None, inputs)
         return prosody, text, durations[0]
 
     def contours(self, prosody: Array, style: Array) -> Array:

@@ -16,6 +16,8 @@ from synth.models.pretrained import Pretrained
 DEFAULT_MODEL = "facebook/wav2vec2-base-960h"
 """English only."""
 RATE, GAP = 16_000, "|"
+INT16_MODELS = ("wav2vec2", "hubert")
+"""Their code calls its layers, and never reads their weights."""
 UNSPOKEN = "'\u200c\u200d"
 MARGIN, STEP = RATE // 10, RATE // 8
 """Clips are padded to a few lengths, since the CPU's kernels are compiled for each."""
@@ -106,14 +108,18 @@ def is_whisper(pretrained: Pretrained) -> bool:
 
 class Recogniser:
     def __init__(self, pretrained: Pretrained, device: str) -> None:
+        from synth.models.int16_layers import use_int16
+
         if is_whisper(pretrained):
             raise SynthError("Whisper cannot search recordings for a keyword. Name a CTC speech recogniser.")
-        self.network, missing = pretrained.network(device, "AutoModelForCTC")
+        self.network, missing = pretrained.network(device, "AutoModelForCTC", exact=device == "cpu")
         vocabulary = pretrained.folder / "vocab.json"
         if any("lm_head" in name for name in missing) or not vocabulary.is_file():
             raise SynthError(f"{pretrained.model.name} is not a speech recogniser trained with CTC.")
         self.symbols = _folded(json.loads(vocabulary.read_bytes()))
         self.device = device
+        if device == "cpu" and self.network.config.model_type in INT16_MODELS:
+            use_int16(self.network)
 
     def hear(self, wave: Array) -> Heard:
         """One clip at 16 kHz."""

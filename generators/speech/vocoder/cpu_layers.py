@@ -8,8 +8,8 @@ import numpy as np
 from numba import float32
 
 from synth.data.columns import Array
+from synth.models.convolution import Convolution, compiled
 
-from .convolution import Convolution, compiled
 from .layers import Kernel
 
 SINE_SQUARED = (10.572674, -29.420835, 42.642225, -32.465032, 9.869522)

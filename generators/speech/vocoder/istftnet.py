@@ -18,6 +18,8 @@ PREFIX = "/decoder/decoder/"
 CONTOURS = ("/encoder/Reshape_output_0", "/encoder/Reshape_1_output_0")
 SOURCES = ("F0_conv", "N_conv", "generator/noise_convs.0", "generator/noise_convs.1")
 """Convolutions of pitch, loudness and the harmonic source. They stay in ONNX Runtime."""
+HARMONICS, HARMONIC_SPECTRUM = (f"{PREFIX}generator/{node}_output_0" for node in ("Reshape_3", "Concat_3"))
+WINDOW, HOP = 20, 5
 SPECTRUM = f"{PREFIX}generator/conv_post/Conv_output_0"
 ALPHA = re.compile(r"decoder\.decoder\.generator\.(\w+\.\d)\.alpha(\d\.\d)")
 
@@ -59,7 +61,11 @@ class IstftNet:
         outputs = [f"{name}/Conv" for name in SOURCES]
         outputs += [f"{name}/{node}" for node in ("Add_1", "Slice_1") for name in norms]
         outputs = [f"{PREFIX}{name}_output_0" for name in outputs]
-        self._conditions = onnx_session(subgraph(model, [*CONTOURS, "style"], outputs))
+        self._harmonics = onnx_session(subgraph(model, CONTOURS[:1], [HARMONICS]))
+        silence = {CONTOURS[0]: np.zeros((1, 2), np.float32)}
+        [unvoiced] = onnx_session(subgraph(model, CONTOURS[:1], [HARMONIC_SPECTRUM])).run(None, silence)
+        self._unvoiced = unvoiced[0, :, 0]
+        self._conditions = onnx_session(subgraph(model, [*CONTOURS, "style", HARMONIC_SPECTRUM], outputs))
         self._inverse_stft = onnx_session(subgraph(model, [SPECTRUM], ["waveform"]))
         self._layers = layers_on(device, kernels)
 
@@ -81,11 +87,25 @@ class IstftNet:
     def _condition(self, frames: Frames) -> list[Array]:
         """The four sources, and every norm's gain and bias as `[2, channels]`."""
         inputs = dict(zip(CONTOURS, frames.contours.reshape(2, 1, -1), strict=True), style=frames.style)
-        outputs = self._conditions.run(None, inputs)
+        [[harmonics]] = self._harmonics.run(None, {CONTOURS[0]: inputs[CONTOURS[0]]})
+        outputs = self._conditions.run(None, inputs | {HARMONIC_SPECTRUM: self._spectrum(harmonics)})
         return [
             *(each[0].T for each in outputs[: len(SOURCES)]),
             np.concatenate(outputs[len(SOURCES) :], 1).reshape(2, -1),
         ]
+
+    def _spectrum(self, wave: Array) -> Array:
+        """Magnitudes and phases, `[1, channels, time]`. ONNX Runtime's STFT is very slow at this size.
+
+        Where there is no pitch the wave is constant, and the graph's phases are those of its rounding errors.
+        They shape the fricatives, so they are kept.
+        """
+        windows = np.lib.stride_tricks.sliding_window_view(wave, WINDOW)[::HOP]
+        bins = np.fft.rfft(windows * np.hanning(WINDOW + 1)[:-1])
+        bins = bins.round(10) + 0j  # neither rounding errors nor the sign of a zero may set a phase
+        spectrum = np.concatenate([np.abs(bins), np.angle(bins)], 1, dtype=np.float32)
+        spectrum[(windows == windows[:, :1]).all(1)] = self._unvoiced
+        return spectrum.T[None]
 
 
 @dataclass(frozen=True)

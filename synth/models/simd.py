@@ -187,3 +187,15 @@ def quantise(e: Emitter, size: Any, values: Any, out: Any, scale: Any) -> None:
         return []
 
     e.loop(count, [], rounded)
+
+
+@_emitted
+def add(e: Emitter, size: Any, first: Any, second: Any, third: Any, out: Any) -> None:
+    """The sum of three rows of float32."""
+
+    def step(k: Any, _: list[Any]) -> list[Any]:
+        a, b, c = (e.load(FLOATS, row, (k, 4 * LANES)) for row in (first, second, third))
+        e.store(e.builder.fadd(e.builder.fadd(a, b), c), out, (k, 4 * LANES))
+        return []
+
+    e.loop(e.builder.udiv(size, I64(LANES)), [], step)

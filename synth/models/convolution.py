@@ -14,8 +14,7 @@ import numba
 import numpy as np
 
 from synth.data.columns import Array
-
-from .simd import COLUMNS, ROWS, float_block, int16_block, quantise
+from synth.models.simd import COLUMNS, ROWS, add, float_block, int16_block, quantise
 
 TILES = 6 * ROWS
 """Tiles that share one pass over the weights."""
@@ -35,34 +34,32 @@ class Convolution:
 
     def __init__(self, weight: Array, bias: Array, dilation: int, padding: int) -> None:
         outputs, inputs, taps = weight.shape
-        self._dilation, self._padding, self._bias = dilation, padding, np.array(bias, np.float32)
+        self._dilation, self._padding, self._outputs = dilation, padding, outputs
+        self._bias = _widened(np.array([bias], np.float32))[0]
         forward, spread, backward = _transforms(taps, _tile_size(outputs, inputs, taps))
         self._step, self._forward, self._backward = len(backward), _in_blocks(forward), _in_blocks(backward)
         panels, depth = -(-outputs // COLUMNS), -(-inputs // COLUMNS) * COLUMNS
-        self._weights = _aligned((len(spread), panels, depth // 2, COLUMNS, 2), np.int16)
+        shape = (len(spread), panels, depth // 2, COLUMNS)  # of pairs of int16
+        self._weights = _aligned(math.prod(shape)).view(np.int32).reshape(shape)
         self._scales = np.empty((len(spread), panels, COLUMNS), np.float32)
         _pack(np.array(weight, np.float32, order="C"), spread.astype(np.float32), self._weights, self._scales)
 
     def __call__(self, x: Array, length: int, residual: Array | None = None) -> Array:
         """The first `length` outputs, plus `residual`. The input is zero beyond its ends."""
-        products, panels, pairs = self._weights.shape[:3]
-        out = _aligned((length, len(self._bias)), np.float32)
-        if x.shape[1] > 2 * pairs or (residual is not None and residual.shape != out.shape):
-            raise ValueError(f"A sequence of the shape {x.shape} does not fit this layer.")
-        tall = len(self._forward) * ROWS
-        _convolve(
-            np.ascontiguousarray(x),
-            out[:0] if residual is None else np.ascontiguousarray(residual),
-            out,
-            (self._forward, self._weights, self._scales, self._backward, self._bias),
-            (self._step, self._dilation, self._padding),
-            _aligned((self._forward.shape[1], 2 * pairs), np.float32),
-            _aligned((tall, 2 * pairs), np.float32),
-            _aligned((TILES, products, 2 * pairs), np.int16),
-            _aligned((TILES, products, panels * COLUMNS), np.float32),
-            _aligned((len(self._backward) * ROWS, panels * COLUMNS), np.float32),
-        )
-        return out
+        out = _aligned(length * len(self._bias)).reshape(length, len(self._bias))
+        x, residual = _widened(x), out[:0] if residual is None else _widened(residual)
+        if x.shape[1] != 2 * self._weights.shape[2] or residual.shape not in (out.shape, out[:0].shape):
+            raise ValueError(f"Sequences of the shapes {x.shape} and {residual.shape} do not fit this layer.")
+        layer = (self._forward, self._weights, self._scales, self._backward, self._bias)
+        _with_buffers(x, residual, out, layer, (self._step, self._dilation, self._padding))
+        return out[:, : self._outputs]
+
+
+def _widened(x: Array) -> Array:
+    """Dense, and with zeros up to a whole number of blocks."""
+    if missing := -x.shape[1] % COLUMNS:
+        x = np.concatenate([x, np.zeros((len(x), missing), np.float32)], 1)
+    return np.ascontiguousarray(x, np.float32)
 
 
 def _tile_size(outputs: int, inputs: int, taps: int) -> int:
@@ -93,10 +90,12 @@ def _in_blocks(matrix: Array) -> Array:
     return np.array(padded.reshape(-1, ROWS, matrix.shape[1]).transpose(0, 2, 1), np.float32, order="C")
 
 
-def _aligned(shape: tuple[int, ...], dtype: type) -> Array:
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.empty(size + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE)
+@compiled
+def _aligned(size: int) -> Array:
+    """float32 values that start at a cache line."""
+    memory = np.empty(size + CACHE_LINE // 4, np.float32)
+    skipped = -_address(memory) % CACHE_LINE // 4
+    return memory[skipped : skipped + size]
 
 
 @compiled
@@ -105,7 +104,6 @@ def _pack(weight: Array, spread: Array, packed: Array, scales: Array) -> None:
     depth = 2 * packed.shape[2]
     kernels = np.zeros((taps, depth), np.float32)
     row, rounded = np.empty(depth, np.float32), np.empty((len(spread), COLUMNS, depth // 2), np.int32)
-    words = packed.reshape(-1).view(np.int32).reshape(packed.shape[:4])
     for panel in range(packed.shape[1]):
         for column in range(COLUMNS):
             output = min(panel * COLUMNS + column, outputs - 1)
@@ -124,7 +122,7 @@ def _pack(weight: Array, spread: Array, packed: Array, scales: Array) -> None:
         for product in range(len(spread)):
             for pair in range(depth // 2):
                 for column in range(COLUMNS):
-                    words[product, panel, pair, column] = rounded[product, column, pair]
+                    packed[product, panel, pair, column] = rounded[product, column, pair]
 
 
 @compiled
@@ -133,12 +131,13 @@ def _address(array: Array) -> Any:
 
 
 @compiled
-def _transform(blocks: Array, source: int, out: Array) -> None:
-    stride = out.strides[0]
+def _transform(matrix: tuple[int, int, int], source: int, source_stride: int, out: int, stride: int) -> None:
+    """It takes addresses, since counting the references to arrays would take longer than its work."""
+    left, blocks, depth = matrix
     for offset in range(0, stride, 4 * COLUMNS):
-        for block in range(len(blocks)):
-            left, target = _address(blocks) + block * blocks.strides[0], _address(out) + block * ROWS * stride
-            float_block((blocks.shape[1], left, source + offset, stride, target + offset, stride))
+        for block in range(blocks):
+            rows, target = left + 4 * block * depth * ROWS, out + block * ROWS * stride + offset
+            float_block((depth, rows, source + offset, source_stride, target, stride))
 
 
 @compiled
@@ -175,6 +174,20 @@ def _multiply(spectra: Array, norms: Array, tiles: int, weights: Array, scales: 
 
 
 @compiled
+def _with_buffers(
+    x: Array, residual: Array, out: Array, layer: tuple[Array, ...], geometry: tuple[int, int, int]
+) -> None:
+    """numba frees an array after its last mention. As arguments, these outlive their addresses' use."""
+    forward, weights, _, backward, bias = layer
+    size, products, depth, width = forward.shape[1], len(weights), x.shape[1], len(bias)
+    window, spectrum = _aligned(size * depth).reshape(size, depth), _aligned(len(forward) * ROWS * depth)
+    spectra = _aligned(TILES * products * depth // 2).reshape(TILES, products, depth // 2)
+    sums = _aligned(TILES * products * width).reshape(TILES, products, width)
+    result = _aligned(len(backward) * ROWS * width)
+    _convolve(x, residual, out, layer, geometry, window, spectrum, spectra, sums, result)
+
+
+@compiled
 def _convolve(
     x: Array,
     residual: Array,
@@ -190,36 +203,47 @@ def _convolve(
     """A dilated convolution is `dilation` plain ones, whose tiles are interleaved."""
     forward, weights, scales, backward, bias = layer
     step, dilation, padding = geometry
-    products, depth = spectra.shape[1:]
-    norms = np.zeros((products, TILES), np.float32)
-    window[:] = 0
+    (size, depth), products, width = window.shape, len(weights), len(bias)
+    there, back = (_address(forward), *forward.shape[:2]), (_address(backward), *backward.shape[:2])
+    norms, zeros = np.zeros((products, TILES), np.float32), np.zeros_like(bias)
     count = -(-len(out) // (step * dilation)) * dilation
     for first in range(0, count, TILES):
         tiles = min(TILES, count - first)
         for tile in range(tiles):
-            start = (first + tile) // dilation * step * dilation + (first + tile) % dilation
-            for i in range(len(window)):
-                time = start + i * dilation - padding
-                if 0 <= time < len(x):
-                    for channel in range(x.shape[1]):
-                        window[i, channel] = x[time, channel]
-                else:
-                    for channel in range(depth):
-                        window[i, channel] = 0
-            _transform(forward, _address(window), spectrum)
+            start = _start(first + tile, step, dilation) - padding
+            source, stride = _address(x) + 4 * depth * start, 4 * depth * dilation
+            if start < 0 or start + (size - 1) * dilation >= len(x):
+                _gather(x, start, dilation, window)
+                source, stride = _address(window), 4 * depth
+            if step > 1:
+                _transform(there, source, stride, _address(spectrum), 4 * depth)
+                source, stride = _address(spectrum), 4 * depth
             for product in range(products):
-                source = _address(spectrum) + product * spectrum.strides[0]
-                target = _address(spectra) + tile * spectra.strides[0] + product * spectra.strides[1]
-                quantise((depth, source, target, _address(norms) + 4 * (product * TILES + tile)))
+                target = _address(spectra) + 2 * depth * (tile * products + product)
+                norm = _address(norms) + 4 * (product * TILES + tile)
+                quantise((depth, source + product * stride, target, norm))
         _multiply(spectra, norms, tiles, weights, scales, sums)
         for tile in range(tiles):
-            start = (first + tile) // dilation * step * dilation + (first + tile) % dilation
-            _transform(backward, _address(sums) + tile * sums.strides[0], result)
-            for i in range(min(step, -((start - len(out)) // dilation))):
+            start, source = _start(first + tile, step, dilation), _address(sums) + tile * sums.strides[0]
+            if products > 1:
+                _transform(back, source, 4 * width, _address(result), 4 * width)
+                source = _address(result)
+            for i in range(step):
                 time = start + i * dilation
-                if len(residual):
-                    for channel in range(len(bias)):
-                        out[time, channel] = result[i, channel] + bias[channel] + residual[time, channel]
-                else:
-                    for channel in range(len(bias)):
-                        out[time, channel] = result[i, channel] + bias[channel]
+                if time < len(out):
+                    extra = _address(residual) + 4 * width * time if len(residual) else _address(zeros)
+                    target = _address(out) + 4 * width * time
+                    add((width, source + 4 * width * i, _address(bias), extra, target))
+
+
+@compiled
+def _start(tile: int, step: int, dilation: int) -> int:
+    return tile // dilation * step * dilation + tile % dilation
+
+
+@compiled
+def _gather(x: Array, start: int, dilation: int, window: Array) -> None:
+    for i in range(len(window)):
+        time = start + i * dilation
+        for channel in range(x.shape[1]):
+            window[i, channel] = x[time, channel] if 0 <= time < len(x) else 0
