@@ -8,17 +8,18 @@ This module imports nothing heavy, so that `import synth` and `synth --help` are
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypeVar, cast
 
 from synth.errors import SynthError
 from synth.option_names import as_keyword, errors_spelt
 
 if TYPE_CHECKING:
-    from synth.data.dataset import Dataset
+    from synth.data.dataset import Dataset as StoredDataset
     from synth.engine.generator import Generator
     from synth.engine.stage import Stage
     from synth.loading.loader import Loader
+    from synth.notebook.dataset import Dataset
     from synth.report.schema import Report
 
 __all__ = [
@@ -72,13 +73,18 @@ __all__ = [
 ]
 
 PathLike: TypeAlias = "str | os.PathLike[str]"
-Data: TypeAlias = "Dataset | PathLike"
+Data: TypeAlias = "StoredDataset | PathLike | Iterable[Any] | Indexed"
+"""A dataset, a view, a path, or data in memory such as a table, arrays or a torch Dataset."""
 MediaKind: TypeAlias = Literal["image", "audio", "text"]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Decorator(Protocol):
     def __call__(self, function: Function, /) -> Function: ...
+
+
+class Indexed(Protocol):
+    def __getitem__(self, position: Any, /) -> Any: ...
 
 
 def stage(name: str, /, out: PathLike | None = None, **options: Any) -> Dataset | Report:
@@ -97,12 +103,14 @@ def stage(name: str, /, out: PathLike | None = None, **options: Any) -> Dataset 
 def _run(kind: type[Stage], out: PathLike | None, options: dict[str, Any]) -> Dataset | Report:
     from synth.data.storage import locate
     from synth.engine.command import call
+    from synth.notebook.calls import as_options, as_result
     from synth.progress import begin_command
 
     begin_command()
     given = {option: value for option, value in options.items() if value is not None}
     with errors_spelt(as_keyword, kind.declared_choices()):
-        return call(kind.build_checked(given), None if out is None else locate(out))
+        built = kind.build_checked(as_options(kind, given))
+        return as_result(call(built, None if out is None else locate(out)))
 
 
 def _dataset(name: str, /, **options: Any) -> Dataset:
@@ -118,18 +126,19 @@ def open(source: Data, where: str | None = None) -> Dataset:
     """Open a dataset, a version such as `DS@2`, a plain folder or a list of files.
 
     Args:
-        source: A path or an address. Plain files are read into the cache first.
+        source: A path, an address or data in memory. All but a dataset are read into the cache first.
         where: A SQL condition. Only the rows for which it is true are read.
     """
     from synth.data.cache_entries import trim_cache
     from synth.data.condition import Condition
     from synth.engine.options import open_dataset
+    from synth.notebook.dataset import Dataset
     from synth.progress import begin_command
 
     begin_command()
     dataset = open_dataset(source)
     trim_cache()
-    return dataset if where is None else Condition(where).views([dataset])[0]
+    return Dataset.of(dataset if where is None else Condition(where).views([dataset])[0])
 
 
 def kws(
@@ -147,17 +156,25 @@ def kws(
 
 
 def ingest(
-    source: PathLike, *, out: PathLike | None = None, label_column: str | None = None, **options: Any
+    source: Data,
+    *,
+    out: PathLike | None = None,
+    label_column: str | None = None,
+    text_column: str | None = None,
+    **options: Any,
 ) -> Dataset:
     """Read a folder or a list of files into a dataset.
 
     Args:
-        source: A folder, an archive, a table or an annotation file.
+        source: A folder, an archive, a table, an annotation file, or data in memory.
         out: The folder or address for the new dataset. By default, one among the cache's outputs.
         label_column: The table's column of labels. By default, one with a usual heading.
+        text_column: Its column of text. By default, one with a usual heading.
         options: The other flags of `synth ingest`.
     """
-    return _dataset("ingest", source=source, out=out, label_column=label_column, **options)
+    return _dataset(
+        "ingest", source=source, out=out, label_column=label_column, text_column=text_column, **options
+    )
 
 
 def split(source: Data, *, out: PathLike | None = None, test: float | None = None, **options: Any) -> Dataset:

@@ -2,8 +2,9 @@
 
 import logging
 import os
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -11,6 +12,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 watchers: list[Callable[[str, float, int], None]] = []
 """Each is called with a bar's title, how much is done and the total, whenever the bar moves."""
+REDRAW_SECONDS = 0.25
 _remarked: set[str] = set()
 _remarking = True
 
@@ -81,14 +83,38 @@ def bar(
         MofNCompleteColumn(),
         TimeRemainingColumn(elapsed_when_finished=True),
     )
-    with Progress(*columns, console=console, disable=not shown, redirect_stdout=False) as progress:
+    in_cell = shown and console.is_jupyter
+    with (
+        Progress(*columns, console=console, disable=in_cell or not shown, redirect_stdout=False) as progress,
+        _cell_output(progress) if in_cell else nullcontext(lambda: None) as redraw,
+    ):
         task = progress.add_task(title, total=None, completed=done)
 
         def advance(amount: int) -> None:
             whole = total() if callable(total) else total
             progress.update(task, total=whole, advance=amount)
+            redraw()
             for watch in watchers:
                 watch(title, progress.tasks[0].completed, whole)
 
         advance(0)
         yield advance
+
+
+@contextmanager
+def _cell_output(progress: Progress) -> Iterator[Callable[[], None]]:
+    """Yield the function that draws a bar again in a notebook. Rich's own way needs ipywidgets."""
+    from IPython.display import display
+
+    output, drawn = display(progress, display_id=True), 0.0
+
+    def redraw() -> None:
+        nonlocal drawn
+        if time.monotonic() > drawn + REDRAW_SECONDS:
+            drawn = time.monotonic()
+            output.update(progress)
+
+    try:
+        yield redraw
+    finally:
+        output.update(progress)

@@ -31,5 +31,5 @@ def run_command(program: str, kind: type[Stage], arguments: list[str]) -> int:
     if as_json:
         print(json.dumps(report.data, indent=1, default=str))
     else:
-        show(report, stage.advice(run.out) if run.out else [])
+        show(report.title, report.tables, report.notes, stage.advice(run.out) if run.out else [])
     return 0 if report.ok else 1

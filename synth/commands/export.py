@@ -31,12 +31,15 @@ from synth.formats.keyword_export import (
     write_speech_commands,
 )
 from synth.formats.parquet_export import write_parquet
+from synth.formats.table_export import write_csv, write_jsonl
 from synth.formats.webdataset_export import write_webdataset
 from synth.report.schema import Report
 
 WRITERS: dict[str, Callable[[ExportRows, Path], ExportLayout]] = {
     "folder": write_folder,
     "parquet": write_parquet,
+    "csv": write_csv,
+    "jsonl": write_jsonl,
     "webdataset": write_webdataset,
     "coco": write_coco,
     "yolo": write_yolo,
@@ -46,7 +49,7 @@ WRITERS: dict[str, Callable[[ExportRows, Path], ExportLayout]] = {
     "livekit-wakeword": write_livekit,
 }
 Format = Literal[
-    "folder", "parquet", "webdataset", "coco", "yolo",
+    "folder", "parquet", "csv", "jsonl", "webdataset", "coco", "yolo",
     "speech-commands", "openwakeword", "microwakeword", "livekit-wakeword",
 ]  # fmt: skip
 
@@ -61,8 +64,9 @@ class Export(Stage):
     """The dataset to export."""
     format: Format = "folder"
     """folder: `<split>/<label>/<id>.<ext>`, with Hugging Face metadata. parquet: shards with the media
-    inside. webdataset: shuffled tar shards. coco, yolo: images with boxes. speech-commands, openwakeword,
-    microwakeword, livekit-wakeword: keyword clips at 16 kHz, where those tools look for them."""
+    inside. csv, jsonl: a table for each split, which names the media files. webdataset: shuffled tar shards.
+    coco, yolo: images with boxes. speech-commands, openwakeword, microwakeword, livekit-wakeword: keyword
+    clips at 16 kHz, where those tools look for them."""
     keyword: Annotated[str | None, Role.ADDED] = None
     """For the three wake-word trainers: the label of the positives, if there are several keywords."""
     sample_rate: int | None = Field(None, ge=audio.RATES.start, lt=audio.RATES.stop)

@@ -1,8 +1,9 @@
 """What a dataset holds, what made it, and what was left out on the way."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Annotated, Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
@@ -16,6 +17,8 @@ from synth.report.schema import Report, Table, joined
 MAX_LINES = 30
 MAX_FILES = 100_000
 """Listed by name for each reason."""
+Counts = dict[str, Counter[tuple[str, str]]]
+"""For each class, its number in each split and origin."""
 
 
 class Info(Measure):
@@ -54,6 +57,10 @@ def describe(dataset: Dataset) -> Report:
         "reports": {name: report.data for name, report in reports.items()},
     }
     tables = [_composition(cells)]
+    if "box_labels" in rows.column_names:
+        boxes = _boxes(rows)
+        data["boxes"] = {name: counts.total() for name, counts in sorted(boxes.items())}
+        tables += [_table(f"{sum(data['boxes'].values()):,} boxes", "class", boxes)] * bool(boxes)
     if models:
         lines = [[model.name, model.revision[:12], model.licence] for model in models.values()]
         tables.append(Table(headings=["model", "revision", "licence"], rows=lines))
@@ -78,16 +85,32 @@ def _totals(cells: list[dict[str, Any]], column: str) -> dict[str, int]:
 
 
 def _composition(cells: list[dict[str, Any]]) -> Table:
-    kinds = sorted({(cell["split"], cell["origin"]) for cell in cells}, key=lambda k: (k[0] != "train", k))
-    counts = {(cell["label"] or "", cell["split"], cell["origin"]): cell["count"] for cell in cells}
-    labels = list(_totals(cells, "label"))
-    lines = [
-        [label or "(no label)", *(f"{counts.get((label, *kind), 0):,}" for kind in kinds)]
-        for label in labels[:MAX_LINES]
-    ]
-    if len(labels) > MAX_LINES:
-        lines.append([f"({len(labels) - MAX_LINES:,} more)", *[""] * len(kinds)])
-    return Table(headings=["label", *(f"{split}: {origin}" for split, origin in kinds)], rows=lines)
+    counts: Counts = defaultdict(Counter)
+    for cell in sorted(cells, key=lambda cell: cell["label"] or ""):
+        counts[cell["label"] or "(no label)"][cell["split"], cell["origin"]] += cell["count"]
+    return _table("", "label", counts)
+
+
+def _boxes(rows: Rows) -> Counts:
+    """The commonest class comes first."""
+    counts: Counts = defaultdict(Counter)
+    for batch in rows.subset(~rows.is_null("box_labels")).batches(["box_labels", "split", "origin"]):
+        if pa.types.is_list(batch["box_labels"].type):
+            owners = batch.select(["split", "origin"]).take(pc.list_parent_indices(batch["box_labels"]))
+            names = pc.list_flatten(batch["box_labels"]).cast(pa.string())
+            for cell in Rows.of(owners.append_column("name", names)).count_by("name", "split", "origin"):
+                counts[cell["name"] or "(no class)"][cell["split"], cell["origin"]] += cell["count"]
+    return dict(sorted(counts.items(), key=lambda item: (-item[1].total(), item[0])))
+
+
+def _table(title: str, heading: str, counts: Counts) -> Table:
+    kinds = sorted({kind for own in counts.values() for kind in own}, key=lambda k: (k[0] != "train", k))
+    lines = [[name, *(f"{counts[name][kind]:,}" for kind in kinds)] for name in [*counts][:MAX_LINES]]
+    if len(counts) > MAX_LINES:
+        lines.append([f"({len(counts) - MAX_LINES:,} more)", *[""] * len(kinds)])
+    return Table(
+        title=title, headings=[heading, *(f"{split}: {origin}" for split, origin in kinds)], rows=lines
+    )
 
 
 def _rejections(dataset: Dataset) -> list[dict[str, Any]]:

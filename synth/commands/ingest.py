@@ -23,6 +23,7 @@ from synth.data.leakage import leaking
 from synth.data.manifest import hashed_parts, list_parts
 from synth.data.media import Media
 from synth.data.mirror import mirror
+from synth.data.outputs import output_folder
 from synth.data.packs import Repacker
 from synth.data.parts import PartWriter, read_rows, stored_as, write_rows
 from synth.data.record import (
@@ -40,7 +41,7 @@ from synth.data.tombstones import is_forgotten
 from synth.engine.cached import cached
 from synth.engine.claim import claimed
 from synth.engine.executor import Advance, cut, missing_parts, write_parts
-from synth.engine.options import AnyPath, Role
+from synth.engine.options import Role, Source
 from synth.engine.output import begin, commit
 from synth.engine.stage import Run, Stage
 from synth.errors import SynthError
@@ -48,13 +49,16 @@ from synth.formats.box_classes import recorded
 from synth.formats.cell_table import Row, keys_of
 from synth.formats.headings import HEADINGS
 from synth.formats.implied_columns import SUBJECTS, is_guessed_group
+from synth.formats.in_memory import InMemory
 from synth.formats.listing import ChosenColumns, Entry, Listing
+from synth.formats.memory_source import list_in_memory
 from synth.formats.readers import list_source
 from synth.formats.segments import link_segments
 from synth.formats.source_file import MAX_FILE_BYTES, SourceFile
 from synth.formats.tables import TABLE_SUFFIXES
 
-PART_SIZE = 256
+PART_SIZE, TEXT_PART_SIZE = 256, 8192
+"""Text from files keeps the smaller size, since the fingerprints of released datasets depend on it."""
 
 
 class Ingest(Stage):
@@ -63,10 +67,12 @@ class Ingest(Stage):
     name = "ingest"
     libraries = ("soundfile", "pillow")
 
-    source: Annotated[AnyPath, Role.POSITIONAL, Role.INCIDENTAL] = Field(alias="from")
+    source: Annotated[Source, Role.POSITIONAL, Role.INCIDENTAL] = Field(alias="from")
     """A folder, a zip or tar file, a CSV, TSV, JSON Lines, Parquet or Excel table, or an annotation file."""
     label_column: str | None = None
     """The list's column of labels. By default: label, class, category, or a usual one such as target."""
+    text_column: Annotated[str | None, Role.ADDED] = None
+    """The list's column of text. By default: text, transcript, transcription, sentence or caption."""
     group_column: Annotated[str | None, Role.ADDED] = None
     """The list's column of speakers, patients or the like, whose rows must stay in one split. By default,
     one with a usual heading, such as group, speaker, patient_id or subject."""
@@ -74,15 +80,26 @@ class Ingest(Stage):
     """Make every row a training row, so that `synth split` can divide them anew."""
 
     @classmethod
-    def into_cache(cls, source: Location) -> Dataset:
+    def into_cache(cls, source: Location | InMemory) -> Dataset:
         """The source as a dataset in the cache, ingested again if it has changed."""
-        return cached(
-            cls(source=source), "ingested", digest(source.resolve()), source.name or cls.name, source
+        stage = cls(source=source)
+        if isinstance(source, InMemory):
+            return cached(stage, "ingested", stage.job(), cls.name)
+        return cached(stage, "ingested", digest(source.resolve()), source.name or cls.name, source)
+
+    def default_out(self) -> Location | None:
+        """Data in memory has no place to be known by, so its content names the folder."""
+        return (
+            output_folder(self.name, self.job())
+            if isinstance(self.source, InMemory)
+            else super().default_out()
         )
 
     @cached_property
     def _local(self) -> Path:
         """A list in a store may name files beside it, which are then fetched too."""
+        if isinstance(self.source, InMemory):
+            return Path.cwd()
         if isinstance(self.source, Path):
             return self.source
         local = mirror(self.source)
@@ -92,15 +109,12 @@ class Ingest(Stage):
 
     @cached_property
     def listing(self) -> Listing:
-        if holds_record(self.source):
-            raise SynthError(f"{self.source} is a dataset already. Use it as it is.")
-        if holds_parts(self.source):
-            raise damaged_record(self.source)
-        if (self.source / UNFINISHED).exists():
-            raise SynthError(
-                f"{self.source} is unfinished. Run the command that started it again to finish it."
-            )
-        listing = list_source(self._local, ChosenColumns(self.label_column, self.group_column))
+        chosen = ChosenColumns(self.label_column, self.group_column, self.text_column)
+        if isinstance(self.source, InMemory):
+            listing = list_in_memory(self.source, chosen)
+        else:
+            _check_is_plain(self.source)
+            listing = list_source(self._local, chosen)
         _join_spellings(listing)
         if self.ignore_splits:
             listing.table.drop("split")
@@ -131,7 +145,7 @@ class Ingest(Stage):
     def _hashes(self) -> dict[Path, str | None]:
         """A file that is too large is refused without being read, unless it is a shard or a recording."""
         whole = {file.path for files in self._files for file in files if file.extract}
-        paths = (file.path for files in self._files for file in files)
+        paths = (file.path for files in self._files for file in files if not file.sha256)
         return file_hashes(self._local, paths, lambda path, size: size < MAX_FILE_BYTES or path in whole)
 
     @cached_property
@@ -142,7 +156,9 @@ class Ingest(Stage):
             for e in self.entries
         ]
         return digest(
-            self._identity, stated, [[self._hashes[file.path] for file in files] for files in self._files]
+            self._identity,
+            stated,
+            [[file.sha256 or self._hashes[file.path] for file in files] for files in self._files],
         )
 
     def job(self) -> str:
@@ -170,7 +186,8 @@ class Ingest(Stage):
         """A file that the last version stores is not read again, unless the same job is being repaired."""
         stored = stored_in(earlier, run.folder) if earlier and earlier.record.job != record.job else {}
         listed, forgotten = ListedRows(self.entries, self._hashes, stored), {*record.forgotten}
-        parts = cut(len(listed), PART_SIZE, lambda span: digest(self._job, span.start))
+        size = TEXT_PART_SIZE if isinstance(self.source, InMemory) and self.entries[0].table else PART_SIZE
+        parts = cut(len(listed), size, lambda span: digest(self._job, span.start))
 
         def write(part: str, span: slice, advance: Advance) -> None:
             with PartWriter(run.folder, part) as writer:
@@ -238,6 +255,15 @@ class Ingest(Stage):
             table = read_rows(folder, part)
             if not (changed := change(table)).equals(table):
                 write_rows(folder, part, changed)
+
+
+def _check_is_plain(source: Location) -> None:
+    if holds_record(source):
+        raise SynthError(f"{source} is a dataset already. Use it as it is.")
+    if holds_parts(source):
+        raise damaged_record(source)
+    if (source / UNFINISHED).exists():
+        raise SynthError(f"{source} is unfinished. Run the command that started it again to finish it.")
 
 
 def _not_forgotten(rows: pa.Table, contents: list[Row], forgotten: set[str]) -> Array:

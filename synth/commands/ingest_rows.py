@@ -140,7 +140,11 @@ class ListedRows:
         store([media])
         content, row = found.get("sha256"), entry.columns | annotations
         named = filter(None, [annotations, entry.further_caption and row["text"]])
-        row |= {"id": digest(entry.name, content, *named), "file": entry.name, "rejected": problem}
+        row |= {
+            "id": digest(entry.key or entry.name, content, *named),
+            "file": entry.name,
+            "rejected": problem,
+        }
         if isinstance(entry.extract, Clip) and content and (recording := self._hashes.get(entry.path)):
             row |= entry.extract.lineage(row, recording, content, found["duration"])
         return row | {"sha256": content}

@@ -10,7 +10,6 @@ from pydantic import Field
 
 from synth import progress
 from synth.data.changes import own_options
-from synth.data.condition import WHERE, Condition
 from synth.data.dataset import Dataset
 from synth.data.garbage import WORK, delete, files_in
 from synth.data.record import PLACEMENT
@@ -24,7 +23,9 @@ from synth.engine.options import DatasetPath, Role, Scope, open_stored
 from synth.engine.recipe import Recipe, run_recipe
 from synth.engine.stage import Run, Stage, local_paths
 from synth.engine.unpackaged import maker_class
+from synth.engine.views import VIEWS, save, viewed_again
 from synth.errors import SynthError, some
+from synth.formats.in_memory import IN_MEMORY
 
 
 class Update(Stage):
@@ -78,10 +79,10 @@ class _Rebuild:
             if each.record.kind == "ingest"
         ]
         if sources and not any(source.exists() for source in sources):
-            raise SynthError(
-                f"There is nothing to update {self._latest.name} from: {some(sources)} is gone. "
-                "Put it back, or run the commands again on its new place."
-            )
+            why = f"{some(sources)} is gone. Put it back, or run the commands again on its new place."
+            if all(source.name.endswith(IN_MEMORY) for source in sources):
+                why = "it was made from data in memory. Make the same calls again on the new data."
+            raise SynthError(f"There is nothing to update {self._latest.name} from: {why}")
         for member in sorted(members, key=lambda each: (_has_generator(each), len(each.lineage))):
             self._settle(member)
         return self._now[self._latest.fingerprint]
@@ -120,9 +121,9 @@ class _Rebuild:
             return member
         if record.kind != "ingest" and not self._is_stale(member) and not any(local_paths(options)):
             return member
-        if record.stage == WHERE:
-            condition, source = Condition(options["condition"]), self._now[record.inputs[0]]
-            return condition.view(source, *condition.masks([source.rows]))
+        if record.stage in VIEWS:
+            view = viewed_again(record, self._now[record.inputs[0]])
+            return save(view, self._run) if member is self._latest else view
         stage = self._stage(member, options)
         if stage.is_in(record):
             return member

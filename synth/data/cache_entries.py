@@ -24,7 +24,17 @@ DATASET = "dataset"
 USES = "uses"
 """Holds a note for each entry, whose time is that of the last use."""
 KINDS = (
-    *("answers", "banks", "downloads", "embeddings", "files", "fingerprints", "generated", "hashes"),
+    *(
+        "answers",
+        "banks",
+        "converted",
+        "downloads",
+        "embeddings",
+        "files",
+        "fingerprints",
+        "generated",
+        "hashes",
+    ),
     *("ingested", "likeness", "measures", "mirrors", "pairs", "scores", "sketches", "unpacked"),
 )
 """Only these folders are ever deleted from, whatever else the user keeps under `$SYNTH_CACHE`."""

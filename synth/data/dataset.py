@@ -58,7 +58,7 @@ class Dataset:
             raise SynthError(f"{path} is unfinished. Run the command that started it again to finish it.")
 
     def __repr__(self) -> str:
-        return f"Dataset({f'{self.path}{self.suffix}'!r}, {len(self):,} rows)"
+        return f"Dataset({self.name!r}, {len(self):,} rows)"
 
     def __len__(self) -> int:
         return self.record.rows

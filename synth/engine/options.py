@@ -38,6 +38,7 @@ from synth.data.versions import open_version, split_version
 from synth.data.view import DatasetView
 from synth.engine import registry
 from synth.errors import SynthError, unknown
+from synth.formats.in_memory import InMemory
 
 
 class Role(Enum):
@@ -57,8 +58,10 @@ class Role(Enum):
     """At its default it is not stored, so the stage's ids and folders are what they were without it."""
 
 
-def open_dataset(source: "Dataset | str | os.PathLike[str] | Location") -> Dataset:
-    """A dataset or a version `DS@2` as it is; a plain folder or list by way of a copy in the cache."""
+def open_dataset(source: Any) -> Dataset:
+    """A dataset or a version `DS@2` as it is; plain files or data in memory by way of a copy in the cache."""
+    if in_memory := InMemory.of(source):
+        source = registry.load("ingest", registry.COMMANDS).into_cache(in_memory)
     if not isinstance(source, Dataset | str | os.PathLike | RemotePath) or source == "":
         raise SynthError(f"Expected a dataset, a folder or a list of files, not {source!r}.")
     if not isinstance(source, Dataset):
@@ -113,9 +116,18 @@ def scope_of(info: ValidationInfo) -> Scope:
     return info.context or Scope()
 
 
+def _in_memory(given: Any, info: ValidationInfo) -> InMemory | None:
+    """A list may name any file, so a scope that admits only some paths takes none."""
+    return None if scope_of(info).admit else InMemory.of(given)
+
+
 def _resolve(reference: Any, info: ValidationInfo) -> Any:
     if not isinstance(reference, Dataset | str | os.PathLike | RemotePath | dict):
-        raise SynthError(f"expected a dataset, a folder or a list of files, not {reference!r}")
+        if (in_memory := _in_memory(reference, info)) is None:
+            raise SynthError(f"expected a dataset, a folder or a list of files, not {reference!r}")
+        reference = in_memory
+    if isinstance(reference, DatasetView) and not len(reference):
+        raise SynthError(f"{reference.name} has no rows.")
     return reference if isinstance(reference, Dataset) else scope_of(info).open(reference)
 
 
@@ -149,7 +161,7 @@ def _locate(path: Path, info: ValidationInfo) -> Path:
 
 def _find(given: Any, info: ValidationInfo) -> Location:
     if not isinstance(given, str | os.PathLike | RemotePath):
-        raise SynthError(f"expected a path or an address, not {given!r}")
+        raise SynthError(f"expected a path or an address, not {InMemory.of(given) or repr(given)}")
     return scope_of(info).find(given)
 
 
@@ -202,6 +214,12 @@ Input = Annotated[Dataset, PlainValidator(_resolve), PlainSerializer(pin)]
 LocalPath = Annotated[Path, AfterValidator(_locate)]
 """A file or folder to read. One in a store is first copied into the cache."""
 AnyPath = Annotated[Location, PlainValidator(_find), PlainSerializer(str)]
+Source = Annotated[
+    Location | InMemory,
+    PlainValidator(lambda given, info: _in_memory(given, info) or _find(given, info)),
+    PlainSerializer(str),
+]
+"""What an ingest reads: a path, an address or data in memory."""
 DatasetPath = Annotated[Location, PlainValidator(_find_stored), PlainSerializer(str)]
 """A dataset's own folder, for a command that works on its versions."""
 Share = Annotated[float, Field(ge=0, le=1)]

@@ -3,6 +3,7 @@
 Arrow cannot hold them yet: a JSON column may mix types, and a key that a row lacks is not one that is null.
 """
 
+import copy
 import pickle
 import threading
 import weakref
@@ -12,7 +13,7 @@ from functools import cached_property, partial
 from itertools import accumulate, chain, compress, groupby, islice
 from tempfile import SpooledTemporaryFile
 from types import EllipsisType, NoneType
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 
@@ -26,6 +27,7 @@ ABSENT = ...
 """In a batch, the cell of a row that lacks the heading."""
 BATCH_ROWS = 1024
 MOST_BYTES_HELD = 32 << 20
+Kept = TypeVar("Kept", list[Any], bytes)
 
 
 def batch_of(rows: list[Row]) -> Batch:
@@ -72,12 +74,12 @@ class Spill:
         weakref.finalize(self, file.close)
         return file
 
-    def keep(self, cells: list[Any]) -> Callable[[], list[Any]]:
-        """Store the cells, and return a function that reads them back."""
+    def keep(self, cells: Kept) -> Callable[[], Kept]:
+        """Store the cells or a file's bytes, and return a function that reads them back."""
         try:
             data = pickle.dumps(cells)
         except RecursionError:
-            return cells.copy
+            return partial(copy.copy, cells)
         with self._lock:
             return partial(self._load, self._file.seek(0, 2), self._file.write(data))
 

@@ -31,6 +31,7 @@ CONTEXT = {
     **{term: f"cr:{term}" for term in TERMS},
 }
 FORMATS = {
+    ".csv": "text/csv",
     ".jsonl": "application/jsonlines",
     ".parquet": "application/x-parquet",
     ".tar": "application/x-tar",
@@ -89,7 +90,7 @@ def _fields(kind: str, layout: ExportLayout, split: str, source: Node) -> Iterat
 
     if layout.format == "webdataset":
         yield field("shard", "Text")
-    if kind != "text" and layout.format == "folder":
+    if kind != "text" and layout.format in ("folder", "csv", "jsonl"):
         yield field("file_name", "Text")
     if kind != "text" and layout.format == "parquet":
         yield field(kind, f"{kind.title()}Object", transform={"jsonPath": "bytes"})

@@ -16,7 +16,7 @@ from pyarrow import csv as arrow_csv
 
 from synth.errors import SynthError, some
 from synth.formats.cell_table import BATCH_ROWS, Batch, Row, batches_of
-from synth.formats.listing import has_media_ending
+from synth.formats.listing import has_media_ending, plain_name
 
 DELIMITERS = ",\t;|"
 LINES_ABOVE_HEADER = 50
@@ -24,11 +24,6 @@ BLOCK_BYTES = 1 << 20
 
 Lines = Iterator[tuple[int, list[str]]]
 """Rows of cells, each after the number of its first line."""
-
-
-def plain_name(header: str) -> str:
-    """`File Name`, `file-name` and `file_name` are one column."""
-    return "_".join(header.lower().replace("-", " ").split())
 
 
 @contextmanager

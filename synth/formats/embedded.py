@@ -30,32 +30,32 @@ def media_column(path: Path) -> str | None:
     with open_parquet(path) as file:
         schema = file.schema_arrow
     usual = [f.name for f in schema if f.name.lower() in BINARY_NAMES and _holds_bytes(f.type)]
-    return next(iter(usual + [f.name for f in schema if _is_media_struct(f.type)]), None)
+    return next(iter(usual + [f.name for f in schema if is_media_struct(f.type)]), None)
 
 
-def _is_media_struct(kind: pa.DataType) -> bool:
+def is_media_struct(kind: pa.DataType) -> bool:
     return bool(pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0)
 
 
 def _holds_media(kind: pa.DataType) -> bool:
-    return _holds_media(kind.value_type) if pa.types.is_list(kind) else _is_media_struct(kind)
+    return _holds_media(kind.value_type) if pa.types.is_list(kind) else is_media_struct(kind)
 
 
 def _holds_bytes(kind: pa.DataType) -> bool:
-    return _is_media_struct(kind) or kind in (pa.binary(), pa.large_binary(), pa.binary_view())
+    return is_media_struct(kind) or kind in (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 def read_embedded(path: Path, column: str, reading: Reading) -> list[Entry]:
     """One entry a row, named `<the shard>/<row number>/<the file name in the row>`."""
     with open_parquet(path) as file:
         schema = file.schema_arrow
-    mask_column = next((f.name for f in schema if f.name in MASKS and _is_media_struct(f.type)), None)
+    mask_column = next((f.name for f in schema if f.name in MASKS and is_media_struct(f.type)), None)
     further = [f.name for f in schema if f.name != column and _holds_media(f.type)]
     if unread := [name for name in further if name != mask_column]:
         reading.note(f"The media is that of the column {column}. Not used: that of {some(unread)}.")
     others = [name for name in schema.names if name != column and name not in further]
     kind = schema.field(column).type
-    named = [f"{column}.path"] if _is_media_struct(kind) and kind.get_field_index("path") >= 0 else []
+    named = [f"{column}.path"] if is_media_struct(kind) and kind.get_field_index("path") >= 0 else []
     files, rows = [], []
     for place, row in parquet_rows(path, others + named):
         files.append((row.pop(column, None) or {}).get("path") or "")
@@ -101,7 +101,7 @@ class _Cells:
             while number >= cursor.start + len(cursor.batch):
                 cursor.start += len(cursor.batch)
                 cells = next(cursor.rest).column(0)
-                cursor.batch = pc.struct_field(cells, "bytes") if _is_media_struct(cells.type) else cells
+                cursor.batch = pc.struct_field(cells, "bytes") if is_media_struct(cells.type) else cells
         except (pa.ArrowException, OSError) as error:
             raise SynthError("damaged Parquet data") from error
         vars(_cursors)[self.column] = cursor

@@ -53,6 +53,8 @@ class ExportRows:
     keyword: str | None = None
     kept: Array | None = None
     """Which of the dataset's rows to write, if not all."""
+    has_plan: bool = True
+    """False leaves the drawn values in columns of their own."""
 
     @cached_property
     def rows(self) -> Rows:
@@ -85,7 +87,7 @@ class ExportRows:
             "index",
         }
         kept = {"label", "text", "group", "parents", "soft_labels", "soft_weights"}
-        return [column for column in self.rows.column_names if column in drawn - kept]
+        return [column for column in self.rows.column_names if column in drawn - kept and self.has_plan]
 
     @cached_property
     def names(self) -> dict[str, str]:

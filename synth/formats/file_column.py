@@ -78,19 +78,22 @@ class FileColumn:
         return found
 
 
-def find_file_column(path: Path, table: CellTable, files: FileIndex) -> FileColumn | None:
-    """One with a usual heading, or else any whose cells are the names of files, with or without endings."""
+def find_file_column(path: Path, table: CellTable, files: FileIndex, text: str | None) -> FileColumn | None:
+    """One with a usual heading, or else any whose cells are the names of files, with or without endings.
+
+    Beside a `text` column that the user has chosen, it counts only if some of its files are there.
+    """
     further = range(SAMPLE_ROWS, table.size, table.size // SAMPLE_ROWS + 1)
     sample = table.take([*range(min(SAMPLE_ROWS, table.size)), *further])
     headings = {plain_name(heading): heading for row in sample for heading in row}
-    has_text = not headings.keys().isdisjoint(HEADINGS["text"])
+    is_chosen = bool(text and headings.pop(plain_name(text), None))
+    has_text = is_chosen or not headings.keys().isdisjoint(HEADINGS["text"])
     files = files.nearby if has_text else files
     if certain := next(
         (headings[name] for name in (*FILE_COLUMNS, MANIFEST_COLUMN) if name in headings), None
     ):
         column = FileColumn(path, certain, files)
-        column.found_in(sample)
-        return column
+        return column if column.found_in(sample) or not is_chosen else None
     usual = [headings[name] for name in MEDIA_COLUMNS if name in headings]
     described = {*MASK_COLUMNS, *(name for names in HEADINGS.values() for name in names)}
     others = [heading for name, heading in headings.items() if name not in described and heading not in usual]

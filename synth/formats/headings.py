@@ -26,7 +26,7 @@ from synth.formats.implied_columns import (
     implied_splits,
     squeezed,
 )
-from synth.formats.listing import ChosenColumns
+from synth.formats.listing import TEXT_HEADINGS, ChosenColumns
 from synth.formats.reading import TOLD, Reading
 from synth.formats.split_names import split_called
 from synth.formats.tables import Row, declared_features, plain_name
@@ -34,7 +34,7 @@ from synth.formats.tables import Row, declared_features, plain_name
 RESERVED = OWN | {*COLUMNS}
 HEADINGS = {
     "label": ("label", "class", "category", "keyword", "word"),
-    "text": ("text", "transcript", "transcription", "sentence", "caption"),
+    "text": TEXT_HEADINGS,
     "group": ("group", "speaker", "speaker_id", "client_id"),
     "split": ("split",),
     "weight": ("weight",),
@@ -126,6 +126,8 @@ def _column_names(table: CellTable, chosen: ChosenColumns, class_column: str | N
     """What each heading is called in the dataset. One that would clash with ours gains `source_`."""
     headings = {heading: plain_name(heading) for heading in table.headings}
     wanted = dict(HEADINGS)
+    if chosen.text:  # first, so that no other of our columns takes its heading
+        wanted = {"text": ()} | wanted | {"text": chosen.texts}
     if chosen.label:
         wanted["label"] = tuple(n for n in headings.values() if squeezed(n) == squeezed(chosen.label))
     elif class_column:

@@ -16,6 +16,7 @@ from synth.formats.split_names import split_called, split_mentioned
 
 PROBLEM = "rejected"
 """The column in which an entry's table may hold each row's problem."""
+TEXT_HEADINGS = ("text", "transcript", "transcription", "sentence", "caption")
 
 
 @dataclass(slots=True)
@@ -30,6 +31,8 @@ class Entry(SourceFile):
     annotations: Annotations | None = None
     further_caption: bool = False
     """An earlier entry has the same file, with another text."""
+    key: str | None = None
+    """Stands for its name in its id."""
 
     @property
     def extension(self) -> str | None:
@@ -89,6 +92,12 @@ class ChosenColumns:
 
     label: str | None = None
     group: str | None = None
+    text: str | None = None
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        """The plain names of the headings that may hold the text, best first."""
+        return (plain_name(self.text),) if self.text else TEXT_HEADINGS
 
 
 def entry_for(root: Path, name: str) -> Entry:
@@ -106,6 +115,11 @@ def settle_repeats(entries: list[Entry]) -> list[Entry]:
             entry.further_caption = True
         earlier.add(text)
     return entries
+
+
+def plain_name(header: str) -> str:
+    """`File Name`, `file-name` and `file_name` are one column."""
+    return "_".join(header.lower().replace("-", " ").split())
 
 
 def tidy_name(name: str) -> str:

@@ -2,13 +2,13 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
 
-from synth.errors import SynthError, some
+from synth.errors import SynthError, some, unknown
 from synth.formats.annotations import Annotations
 from synth.formats.cell_table import BATCH_ROWS, CellTable, batches_of
 from synth.formats.file_column import FILE_COLUMNS as FILE_COLUMNS
@@ -16,8 +16,15 @@ from synth.formats.file_column import KEY_COLUMNS, MANIFEST_COLUMN, MASK_COLUMNS
 from synth.formats.files import ABSOLUTE
 from synth.formats.flickr import read_flickr
 from synth.formats.headerless import read_headerless
-from synth.formats.headings import HEADINGS, settle_columns, to_columns
-from synth.formats.listing import Entry, has_media_ending, media_extension, settle_repeats, tidy_name
+from synth.formats.headings import settle_columns, to_columns
+from synth.formats.listing import (
+    ChosenColumns,
+    Entry,
+    has_media_ending,
+    media_extension,
+    settle_repeats,
+    tidy_name,
+)
 from synth.formats.reading import Reading
 from synth.formats.segments import cut_segments
 from synth.formats.tables import Row, plain_name, read_batches, read_table
@@ -32,6 +39,7 @@ class SourceTable:
     read_rows: Callable[[], Iterable[tuple[str, Row]]]
     """Reads the rows anew, each after its place in the file."""
     file_column: FileColumn | None
+    text_headings: tuple[str, ...]
 
     @cached_property
     def rows(self) -> list[tuple[str, Row]]:
@@ -51,7 +59,7 @@ class SourceTable:
 
     @property
     def is_text(self) -> bool:
-        return not self.file_column and not self.headings.keys().isdisjoint(HEADINGS["text"])
+        return not self.file_column and not self.headings.keys().isdisjoint(self.text_headings)
 
     def further_files(self) -> dict[Path, str]:
         """The media that its other columns name, such as a second view, each with the column's heading."""
@@ -66,18 +74,32 @@ class SourceTable:
 
 def open_table(path: Path, reading: Reading, files_only: bool = False) -> SourceTable:
     """With `files_only`, a large table whose start names no files is not read to its end."""
-    read_rows: Callable[[], Iterable[tuple[str, Row]]] = partial(read_table, path, KEY_COLUMNS, True)
+    chosen = reading.chosen
+    keys = (*KEY_COLUMNS, *chosen.texts)
+    read_rows: Callable[[], Iterable[tuple[str, Row]]] = partial(read_table, path, keys, True)
     if listed := read_flickr(path) or read_headerless(path, reading):
         read_rows, rest = listed.copy, batches_of(row for _, row in listed)
     else:
-        rest = read_batches(path, KEY_COLUMNS, reading.note)
+        rest = read_batches(path, keys, reading.note)
     start = [*islice(rest, 1)]
     if files_only and start:
         start += islice(rest, PEEKED_CELLS // BATCH_ROWS // len(start[0]))
-        if not find_file_column(path, cells := CellTable.spilled(start, reading.spill), reading.files):
-            return SourceTable(path, cells, read_rows, None)
+        cells = CellTable.spilled(start, reading.spill)
+        if not find_file_column(path, cells, reading.files, chosen.text):
+            return SourceTable(path, cells, read_rows, None, chosen.texts)
     cells = CellTable.spilled(chain(start, rest), reading.spill)
-    return SourceTable(path, cells, read_rows, find_file_column(path, cells, reading.files))
+    column = find_file_column(path, cells, reading.files, chosen.text)
+    return SourceTable(path, cells, read_rows, column, chosen.texts)
+
+
+def lacks_text(source: object, headings: Collection[str], chosen: ChosenColumns) -> SynthError:
+    if chosen.text:
+        return unknown("text column", chosen.text, headings)
+    return SynthError(
+        f"{source} needs a header with a column named file_name, path, file or text, or one that names "
+        f"files beside it. It has: {some(sorted(headings), 20)}. If one holds the text, give it to "
+        "`synth ingest` as --text-column."
+    )
 
 
 def read_list(table: SourceTable, reading: Reading, lone_label: bool = False) -> list[Entry]:
@@ -88,10 +110,7 @@ def read_list(table: SourceTable, reading: Reading, lone_label: bool = False) ->
     if table.file_column:
         return _read_files(table, table.file_column, reading, lone_label)
     if not table.is_text:
-        raise SynthError(
-            f"{path} needs a header with a column named file_name, path, file or text, or one that names "
-            f"files beside it. It has: {some(sorted(table.headings), 20)}."
-        )
+        raise lacks_text(path, table.headings, reading.chosen)
     settle_columns(table.cells, table.place_of, reading, path, lone_label=False)
     return [Entry(reading.name_of(path), path, text_only=True, table=table.cells)]
 
@@ -101,7 +120,7 @@ def _read_files(table: SourceTable, column: FileColumn, reading: Reading, lone_l
     masks = next((FileColumn(path, headings[n], column.files) for n in MASK_COLUMNS if n in headings), None)
     others = [(place, {n: v for n, v in row.items() if n != column.heading}) for place, row in table.rows]
     lone_label = lone_label and len(headings.keys() - {"unnamed"}) == 2 and column.split != "test"
-    described = to_columns(others, reading, path, lone_label)
+    described = to_columns(others, reading, path if path.is_file() else None, lone_label)
     entries: list[Entry] = []
     for (place, row), columns in zip(table.rows, described, strict=True):
         written, found = column.written(row), column.find(row)

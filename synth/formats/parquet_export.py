@@ -33,12 +33,12 @@ def write_parquet(export: ExportRows, folder: Path) -> ExportLayout:
             ) as writer:
                 for batch, media in export.batches(shard):
                     writer.write_table(
-                        batch if kind == "text" else batch.add_column(0, kind, _files(batch, media))
+                        batch if kind == "text" else batch.add_column(0, kind, files_of(batch, media))
                     )
     return ExportLayout("parquet", described, {split: f"data/{split}-*.parquet" for split in files}, files)
 
 
-def _files(rows: pa.Table, media: list[Media | None]) -> pa.Array:
+def files_of(rows: pa.Table, media: list[Media | None]) -> pa.Array:
     named = zip(rows["id"].to_pylist(), media, strict=True)
     return pa.array(
         [file and {"bytes": file.data, "path": f"{name}.{file.extension}"} for name, file in named], FILE

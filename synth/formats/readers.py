@@ -9,6 +9,7 @@ from synth.data.media import KINDS
 from synth.errors import SynthError, some, unknown
 from synth.formats.annotated import is_annotation_file, read_annotated, read_annotation_file
 from synth.formats.archives import ARCHIVE_SUFFIXES, unpack
+from synth.formats.arrow_cells import saved_folders, saved_table
 from synth.formats.cells import read_annotation_cells
 from synth.formats.competitions import add_solutions, drop_placeholders, is_solution
 from synth.formats.files import FileIndex, is_clutter, list_files
@@ -21,6 +22,7 @@ from synth.formats.implied_columns import group_in, squeezed
 from synth.formats.label_studio import is_label_studio, read_label_studio
 from synth.formats.listing import ChosenColumns, Entry, Listing, entry_for, media_extension, split_named_in
 from synth.formats.lists import open_table
+from synth.formats.memory_rows import read_tables
 from synth.formats.reading import Reading, joined
 from synth.formats.shards import (
     CONCEPTUAL,
@@ -32,7 +34,7 @@ from synth.formats.shards import (
 )
 from synth.formats.source_file import stamp
 from synth.formats.split_names import split_called
-from synth.formats.tables import TABLE_SUFFIXES
+from synth.formats.tables import TABLE_SUFFIXES, plain_name
 from synth.formats.tars import is_packed_folder, list_samples, read_tar
 
 ROBOFLOW_COPY = re.compile(r"(.+)\.rf\.[0-9a-zA-Z]{20,32}\.\w+")
@@ -42,7 +44,13 @@ TABLE_FOLDERS = ("meta", "metadata", "annotations", "labels", "manifests", "file
 
 def list_source(source: Path, chosen: ChosenColumns | None = None) -> Listing:
     chosen = chosen or ChosenColumns()
-    listing = survey_source(source, chosen)
+    return checked_listing(survey_source(source, chosen), chosen, source)
+
+
+def checked_listing(listing: Listing, chosen: ChosenColumns, source: object) -> Listing:
+    """With the chosen columns in place, and its cells in their final types."""
+    if chosen.text and listing.headings and plain_name(chosen.text) not in map(plain_name, listing.headings):
+        raise unknown("text column", chosen.text, listing.headings)
     if not any(entry.is_readable for entry in listing.entries):
         raise SynthError(
             f"{source} holds nothing that Synth reads: media ({', '.join(KINDS)}), "
@@ -50,7 +58,7 @@ def list_source(source: Path, chosen: ChosenColumns | None = None) -> Listing:
         )
     if listing.refusals:
         raise SynthError(listing.refusals[0])
-    for column, heading in (("label", chosen.label), ("group", chosen.group)):
+    for column, heading in (("label", chosen.label), ("group", chosen.group), ("text", chosen.text)):
         if heading and squeezed(heading) not in map(squeezed, listing.headings):
             _use_column(listing, column, heading, source)
     read_annotation_cells(listing)
@@ -100,7 +108,14 @@ def survey_source(source: Path, chosen: ChosenColumns) -> Listing:
 
 
 def _read_directory(root: Path, chosen: ChosenColumns, is_unpacked: bool = False) -> Listing:
-    names = list_files(root)
+    if saved := saved_folders(root):
+        reading = Reading(root.absolute(), FileIndex(root, []), chosen)
+        return read_tables([saved_table(*split) for split in saved.items()], reading, root.name)
+    return read_names(root, list_files(root), chosen, is_unpacked)
+
+
+def read_names(root: Path, names: list[str], chosen: ChosenColumns, is_unpacked: bool = False) -> Listing:
+    """These files of a folder."""
     reading = Reading(root, FileIndex(root, names), chosen)
     archives = [name for name in names if name.lower().endswith(ARCHIVE_SUFFIXES)]
     if archives and not reading.files.media and not any(is_shard(root / name) for name in names):
@@ -195,7 +210,7 @@ def _noting_unused(listing: Listing, root: Path, names: list[str]) -> Listing:
     return listing
 
 
-def _use_column(listing: Listing, column: str, heading: str, source: Path) -> None:
+def _use_column(listing: Listing, column: str, heading: str, source: object) -> None:
     """A chosen column that no table has may still be one that another reader has kept, as COCO's do."""
     table = listing.table
     kept = {*filter(table.is_filled, table.headings)} - {"label", "split", "group"}

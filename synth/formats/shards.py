@@ -24,7 +24,7 @@ def is_shard(path: Path) -> bool:
 
 def read_one(path: Path, reading: Reading) -> Listing:
     """A table or shard that the user named. Its name gives no split."""
-    if is_conceptual(path):
+    if is_conceptual(path) and not reading.chosen.text:
         return reading.listing(read_conceptual(path, list_files(reading.root), reading.spill), CONCEPTUAL)
     if is_shard(path):
         return reading.listing(_read_shard(path, reading), _kind_of_shard(path.name))

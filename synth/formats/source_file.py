@@ -16,6 +16,8 @@ class SourceFile:
     path: Path
     extract: Callable[[], bytes] | None = field(default=None, kw_only=True)
     """Reads media that lies inside the file at `path`."""
+    sha256: str | None = field(default=None, kw_only=True)
+    """Of its bytes, if the reader has hashed them."""
 
     def read(self) -> bytes:
         return self.extract() if self.extract else read_file(self.path)

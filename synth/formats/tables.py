@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import json as arrow_json
 
+from synth.data.lineage import ANCESTOR_HASHES
 from synth.errors import SynthError, some
 from synth.formats.cell_table import ABSENT, BATCH_ROWS, Batch, batch_of, batches_of, rows_of, size_of
 from synth.formats.cell_table import Row as Row
@@ -28,8 +29,9 @@ from synth.formats.delimited import (
     open_text,
     under,
 )
-from synth.formats.delimited import plain_name as plain_name
+from synth.formats.formulas import unguarded
 from synth.formats.hub import class_features, with_class_names
+from synth.formats.listing import plain_name as plain_name
 from synth.formats.split_names import split_called
 from synth.formats.spreadsheets import SPREADSHEET_SUFFIXES, read_sheets
 
@@ -72,6 +74,8 @@ def read_table(
     else:
         file = open_delimited(path, key_columns, any_header)
         rows = ((f"line {number}", under(file.header, cells)) for number, cells in file.lines())
+        if ANCESTOR_HASHES in file.header:  # one of our exports
+            rows = ((place, {name: unguarded(cell) for name, cell in row.items()}) for place, row in rows)
     for place, row in rows:
         row = tidy(row)
         if any(value is not None for value in row.values()):
@@ -88,12 +92,15 @@ def read_batches(path: Path, key_columns: Collection[str], note: Callable[[str],
     elif suffix in SPREADSHEET_SUFFIXES:
         batches = batches_of(row for _, row in _sheet_rows(path, key_columns, True, note))
     else:
-        batches = open_delimited(path, key_columns, any_header=True).batches()
+        file = open_delimited(path, key_columns, any_header=True)
+        batches = file.batches()
+        if ANCESTOR_HASHES in file.header:
+            batches = ({name: [*map(unguarded, cells)] for name, cells in b.items()} for b in batches)
     return filter(size_of, map(_tidy_batch, batches))
 
 
 def _tidy_batch(batch: Batch) -> Batch:
-    tidied = {tidy_cell(name) or "unnamed": _tidy_cells(cells) for name, cells in batch.items()}
+    tidied = {tidy_cell(name) or "unnamed": tidy_cells(cells) for name, cells in batch.items()}
     if len(tidied) < len(batch):
         tidied = batch_of([*map(tidy, rows_of(batch))])
     if any(all(cells) and ABSENT not in cells for cells in tidied.values()):
@@ -102,7 +109,7 @@ def _tidy_batch(batch: Batch) -> Batch:
     return batch_of([row for row in rows if any(value is not None for value in row.values())])
 
 
-def _tidy_cells(cells: list[Any]) -> list[Any]:
+def tidy_cells(cells: list[Any]) -> list[Any]:
     with suppress(TypeError):  # unless all are text
         return [cell.strip() or None for cell in map(partial(unicodedata.normalize, "NFC"), cells)]
     return [*map(tidy_cell, cells)]

@@ -22,6 +22,7 @@ from synth.engine.draws import random_keys
 from synth.engine.measure import Measure
 from synth.engine.options import Role, pin, scope_of
 from synth.errors import SynthError, some
+from synth.formats.in_memory import InMemory, is_a, is_array
 from synth.measure.gap_report import gap_report
 from synth.measure.halves import RowGroups, contents, numbered
 from synth.measure.media_statistics import binned, divergences, media_statistics
@@ -53,7 +54,22 @@ def _open(given: Any, info: ValidationInfo) -> Any:
         return given
     if isinstance(given, str | os.PathLike | dict) and not str(given).lower().endswith(".npy"):
         return scope_of(info).open(given)
+    if (in_memory := InMemory.of(given)) and not _are_vectors(given):
+        return scope_of(info).open(in_memory)
     return read_vectors(given, info)
+
+
+def _are_vectors(given: Any) -> bool:
+    """Whether it holds numbers alone, and is no stack of images."""
+    if is_a(given, "pandas", "DataFrame"):
+        return all(kind.kind in "fiu" for kind in given.dtypes)
+    if is_a(given, "polars", "DataFrame"):
+        return all(kind.is_numeric() for kind in given.dtypes)
+    while isinstance(given, list) and given and not is_array(given[0]):
+        given = given[0]
+    if isinstance(given, list):
+        return not given or given[0].ndim < 2
+    return isinstance(given, int | float) or (is_array(given) and given.ndim < 3)
 
 
 def _pin(side: Any, info: SerializationInfo) -> dict[str, str]:

@@ -1,72 +1,16 @@
 """A result that can be read by a person or by a program."""
 
-import base64
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-MOST_ITEMS = 16
-Part = TypeVar("Part", "Table", "Chart", "Gallery")
+from synth.report.elements import Chart, Exhibit, Gallery, Series, Table, brief, data_address
+from synth.report.page import cell_output
+from synth.report.terminal import as_text
 
+__all__ = ["Chart", "Exhibit", "Gallery", "Report", "Series", "Table", "brief", "data_address", "joined"]
 
-def brief(value: Any) -> str:
-    """A cell of any type, short enough to read."""
-    if isinstance(value, dict):
-        return ", ".join(f"{name} {brief(item)}" for name, item in value.items() if item is not None)
-    if isinstance(value, list | tuple):
-        rest = f", … {len(value):,} in all" if len(value) > MOST_ITEMS else ""
-        return f"[{', '.join(map(brief, value[:MOST_ITEMS]))}{rest}]"
-    if isinstance(value, bytes):
-        return f"{len(value):,} bytes"
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
-
-
-class Table(BaseModel):
-    title: str = ""
-    headings: list[str]
-    rows: list[list[str]]
-
-
-class Series(BaseModel):
-    name: str
-    x: list[float] | list[str]
-    y: list[float]
-    low: list[float] = []
-    high: list[float] = []
-    """With `low`, an interval around each value."""
-    reference: bool = False
-    """Drawn in grey, as something to compare with."""
-    samples: list[dict[str, Any]] = []
-    """For points: each one's id and label, and the id of the nearest other real row."""
-
-
-class Chart(BaseModel):
-    """A plot as its numbers, so that any face can draw it."""
-
-    title: str
-    kind: Literal["bars", "lines", "points"]
-    series: list[Series]
-    x_label: str = ""
-    y_label: str = ""
-
-
-class Exhibit(BaseModel):
-    id: str
-    caption: str
-    text: str = ""
-    media: str = ""
-    """A small picture or a short clip, as a `data:` address."""
-
-
-def data_address(media_type: str, data: bytes) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
-
-
-class Gallery(BaseModel):
-    title: str
-    exhibits: list[Exhibit]
-    paired: bool = False
-    """Whether they belong side by side, two by two."""
+Part = TypeVar("Part", Table, Chart, Gallery)
 
 
 class Report(BaseModel):
@@ -85,6 +29,15 @@ class Report(BaseModel):
 
     def __getitem__(self, key: str) -> Any:
         return self.data[key]
+
+    def __repr__(self) -> str:
+        """What the command prints."""
+        return as_text(self.title, self.tables, self.notes)
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        return cell_output("result", report=self)
 
     @property
     def unpictured_tables(self) -> list[Table]:

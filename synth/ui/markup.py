@@ -11,16 +11,13 @@ from jinja2 import ChoiceLoader, PackageLoader
 from synth.errors import SynthError, one_line
 from synth.option_names import as_field, respelled
 from synth.report.page import environment
-from synth.report.schema import brief
-from synth.ui.pictures import COLOURS
 
 P = ParamSpec("P")
 log = logging.getLogger(__name__)
 templates = environment().overlay(
     loader=ChoiceLoader([PackageLoader("synth.ui"), PackageLoader("synth.report")])
 )
-templates.filters |= {"brief": brief, "commas": "{:,}".format, "percent": "{:.0%}".format}
-templates.globals |= {"colours": COLOURS}
+templates.globals = templates.globals | {"in_app": True}
 
 
 def html(template: str, /, **values: Any) -> str:

@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from synth.data.dataset import Dataset
+from synth.report.cards import Card
 from synth.report.schema import brief
-from synth.ui.cards import Card, card_of
+from synth.ui.cards import card_of, stored_card
 from synth.ui.rows import RowQuery, commonest_reasons, score_columns, scores_of
 
 SHOWN, MOST_REASONS, MOST_SCORES = 10, 12, 3
@@ -44,7 +45,7 @@ def extremes(dataset: Dataset) -> dict[str, list[Example]]:
 def _examples(dataset: Dataset, rows: pa.Table, score: str) -> list[Example]:
     return [
         Example(
-            Card.stored(dataset, row | {"rejected": None}),
+            stored_card(dataset, row | {"rejected": None}),
             "" if row.get(score) is None else brief(row[score]),
             card_of(dataset, row[MATCH]) if row.get(MATCH) else None,
         )

@@ -17,7 +17,8 @@ from synth.engine.held_out_inputs import without_held_out
 from synth.engine.options import Role
 from synth.engine.planning import Planner
 from synth.engine.processes import current
-from synth.ui.cards import Card, card_of
+from synth.report.cards import Card
+from synth.ui.cards import card_of
 from synth.ui.workspace import Workspace
 
 MOST_VIEWS = 3

@@ -1,30 +1,27 @@
 """What the page fetches for itself: media, one sample's details, a replay, and the plotting library."""
 
 from importlib.resources import files
-from typing import Any
 
 from fastapi import APIRouter
 from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse, Response
 
 from synth.commands.trace import ancestry
-from synth.data.columns import OWN
 from synth.data.dataset import Dataset
 from synth.data.lineage import find
-from synth.data.objects import COLUMNS, SOFT_COLUMNS
 from synth.engine import registry
 from synth.engine.generator import Generator
 from synth.engine.processes import current
 from synth.engine.replay import generator_of, render_again
 from synth.engine.unpackaged import maker_class, without_hash
 from synth.errors import SynthError
-from synth.ui import pictures
-from synth.ui.cards import LARGE, SMALL, Card, card_of, row_of, sample_query
+from synth.report import pictures
+from synth.report.cards import LARGE, SMALL, Card, facts_of, row_of
+from synth.ui.cards import card_of, sample_query
 from synth.ui.markup import explained, html
 from synth.ui.preview import as_sample, rendering, soft_targets
 from synth.ui.workspace import Workspace
 
 FOR_A_DAY = {"Cache-Control": "private, max-age=86400"}
-FACTS = ("split", "group", "file", "depth", "weight", "width", "height", "duration", "sample_rate")
 
 
 def make_routes(workspace: Workspace) -> APIRouter:
@@ -67,17 +64,14 @@ def make_routes(workspace: Workspace) -> APIRouter:
 
 def _details(workspace: Workspace, dataset: Dataset, sample_id: str, neighbour: Card | None) -> str:
     card, tree = card_of(dataset, sample_id, large=True), ancestry(dataset, sample_id)
-    row, shown_elsewhere = card.row, {*OWN, *COLUMNS, *SOFT_COLUMNS, *dataset.record.drawn, *tree["drawn"]}
-    names = [*FACTS, *(name for name in row if name not in shown_elsewhere)]
-    facts: dict[str, Any] = {name: row[name] for name in names if row.get(name) is not None}
     maker = find(dataset, sample_id)[0]
     return html(
         "sample",
         card=card,
-        parents=[card_of(dataset, parent, large=True) for parent in row["parents"]],
+        parents=[card_of(dataset, parent, large=True) for parent in card.row["parents"]],
         neighbour=neighbour,
         tree=tree,
-        facts=facts,
+        facts=facts_of(dataset, card.row, tree),
         targets=soft_targets(
             dataset.samples(row_of(dataset, sample_id))[0], lambda: _generator(workspace, maker)
         ),
@@ -96,5 +90,5 @@ def _replayed(workspace: Workspace, dataset: Dataset, sample_id: str) -> str:
     maker, rows = find(dataset, sample_id)
     with rendering:
         [replayed] = render_again(_generator(workspace, maker), maker, rows, current().device("auto"))
-    card = Card.fresh(as_sample(replayed.stored.row, replayed.again), large=True)
+    card = Card.fresh(as_sample(replayed.stored.row, replayed.again), LARGE)
     return html("replay", card=card, match=replayed.match)

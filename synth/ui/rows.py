@@ -1,6 +1,6 @@
 """Counting, filtering and ordering a dataset's rows for display."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synth.data.columns import STORAGE, Array, among, rank_within, to_numpy
+from synth.data.columns import STORAGE, Array, among, to_numpy
 from synth.data.dataset import Dataset
 from synth.data.lineage import id_keys
 from synth.data.rows import Rows
+from synth.report.overview import values_of
 
 NOT_SCORES = {*STORAGE.names, "seed", "index"}
 
@@ -49,12 +50,6 @@ def rejected_rows(dataset: Dataset) -> Rows:
     return rows.subset(np.sort(firsts[~np.isin(keys, id_keys(dataset.rows))]))
 
 
-def values_of(rows: Rows, column: str) -> dict[str, int]:
-    """Each value of a column, in order, with its number of rows."""
-    counted = rows.count_by(column)
-    return dict(sorted((cell[column], cell["count"]) for cell in counted if cell[column] is not None))
-
-
 def commonest_reasons(dataset: Dataset, count: int) -> list[tuple[str, int]]:
     return Counter(values_of(dataset.stored_rows, "rejected")).most_common(count)
 
@@ -89,31 +84,3 @@ class RowQuery:
         low, high = -np.inf if self.low is None else self.low, np.inf if self.high is None else self.high
         found = np.flatnonzero(keep & (low <= scores) & (scores <= high))
         return found[np.argsort(-scores[found] if self.descending else scores[found], kind="stable")]
-
-
-@dataclass(frozen=True)
-class Composition:
-    labels: dict[str, Counter[str]]
-    """Each label's rows by origin."""
-
-    @classmethod
-    def of(cls, rows: Rows) -> "Composition":
-        labels: dict[str, Counter[str]] = defaultdict(Counter)
-        for cell in rows.count_by("label", "origin"):
-            labels[cell["label"] or ""][cell["origin"]] += cell["count"]
-        return cls(dict(sorted(labels.items())))
-
-    @property
-    def origins(self) -> Counter[str]:
-        return sum(self.labels.values(), Counter())
-
-    @property
-    def largest(self) -> int:
-        return max((counts.total() for counts in self.labels.values()), default=0)
-
-
-def one_of_each(rows: Rows, count: int) -> pa.Table:
-    """A few rows that take the labels in turn."""
-    classes = rows.codes("label")[0]
-    ranks = rank_within(classes, np.random.default_rng(0).permutation(len(rows)))
-    return rows.take(np.lexsort((classes, ranks))[:count])

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from synth.data.dataset import Dataset
 from synth.errors import SynthError
-from synth.ui.rows import values_of
+from synth.report.overview import values_of
 from synth.ui.workspace import Workspace
 
 

@@ -16,7 +16,9 @@ from synth.ui.widgets import View, on, pane
 from synth.ui.workspace import Workspace
 
 STATIC = Path(__file__).parent / "static"
-REPORT_STYLE = Path(__file__).parents[1] / "report" / "templates" / "report.css"
+SHARED_STYLES = [
+    Path(__file__).parents[1] / "report" / "templates" / name for name in ("report.css", "samples.css")
+]
 VIEWS = {
     "Browse": browse.build,
     "Generate": generate.build,
@@ -37,7 +39,7 @@ def make_app(workspace: Workspace, jobs: Jobs) -> FastAPI:
         _page(workspace, jobs),
         "/",
         theme=_theme(),
-        css_paths=[REPORT_STYLE, *sorted(STATIC.glob("*.css"))],
+        css_paths=[*SHARED_STYLES, *sorted(STATIC.glob("*.css"))],
         head="".join(f"<script>{file.read_text('utf-8')}</script>" for file in sorted(STATIC.glob("*.js"))),
         favicon_path=str(STATIC / "icon.svg"),
         footer_links=[],

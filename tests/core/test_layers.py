@@ -14,6 +14,7 @@ LAYERS = [
         "plugin",
         "signatures",
         "api",
+        "notebook",
         "commands",
         "spotting",
         "curate",

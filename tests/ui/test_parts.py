@@ -12,7 +12,8 @@ from synth.curate.review import Decision
 from synth.data import image
 from synth.data.rows import Rows
 from synth.engine import registry
-from synth.ui import pictures, queues
+from synth.report import pictures
+from synth.ui import queues
 from synth.ui.fields import field_for
 from synth.ui.forms import command, options_of, read
 from synth.ui.jobs import Task

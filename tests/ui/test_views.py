@@ -35,7 +35,7 @@ def test_browse_pages_filters_and_explains_rejections_in_each_tab_alone(tab, stu
     expect(other.find("#grid figcaption .note")).to_have_text(["0"])
     other.field("Where").fill("exists (select 1 in (select 1))")
     other.field("Where").press("Enter")
-    expect(other.find("#grid")).to_contain_text("--where")
+    expect(other.find("#grid")).to_contain_text("takes one condition")
 
 
 def test_samples_are_drawn_played_traced_and_replayed(tab):

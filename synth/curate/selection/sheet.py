@@ -8,6 +8,7 @@ import pyarrow as pa
 from synth.curate.review import ID_PREFIX
 from synth.data.dataset import Dataset
 from synth.data.storage import Location, write_whole
+from synth.formats.formulas import inert
 
 FOLDER, SHEET = "to-label", "labels.csv"
 
@@ -29,14 +30,9 @@ def write_sheet(dataset: Dataset, rows: pa.Table, answer: str = "label") -> None
         if sample.data and sample["media"] in ("image", "audio"):
             file = f"{number + 1:0{digits}}-{sample['id']}.{sample['extension']}"
             write_whole(folder / file, sample.data)
-        lines.append({"id": ID_PREFIX + sample["id"], "file": file, "text": _inert(sample["text"])})
+        lines.append({"id": ID_PREFIX + sample["id"], "file": file, "text": inert(sample["text"])})
     headings = [name for name in ("id", "file", "text") if any(line[name] for line in lines)]
     writer = csv.DictWriter(text := io.StringIO(), [*headings, answer], extrasaction="ignore")
     writer.writeheader()
     writer.writerows(lines)
     write_whole(folder / SHEET, text.getvalue().encode("utf-8-sig"))  # without the mark, Excel misreads UTF-8
-
-
-def _inert(text: str | None) -> str | None:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{text}" if text and text.lstrip().startswith(("=", "+", "-", "@")) else text

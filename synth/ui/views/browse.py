@@ -9,11 +9,12 @@ from synth.commands.export import WRITERS
 from synth.data.condition import Condition
 from synth.data.dataset import Dataset
 from synth.errors import SynthError
+from synth.report.overview import Composition, values_of
 from synth.ui.cards import cards
 from synth.ui.forms import given
 from synth.ui.jobs import Task
 from synth.ui.markup import explained, failure, html
-from synth.ui.rows import Composition, RowQuery, rejected_rows, score_columns, values_of
+from synth.ui.rows import RowQuery, rejected_rows, score_columns
 from synth.ui.shelf import summaries
 from synth.ui.widgets import View, on, pane, picker
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import gradio as gr
 
+from synth.report.overview import one_of_each
 from synth.ui.cards import card_of, cards
 from synth.ui.fields import MoreOptions
 from synth.ui.forms import given
 from synth.ui.markup import explained, html, notice
-from synth.ui.rows import one_of_each
 from synth.ui.widgets import Values, View, on, pane, picker
 
 GLANCE = 5

@@ -10,6 +10,7 @@ from synth.data import audio
 from synth.data.dataset import Dataset
 from synth.engine import registry
 from synth.errors import SynthError
+from synth.report.overview import Composition, one_of_each
 from synth.report.schema import Report, data_address
 from synth.spotting.detector import KeywordDetector
 from synth.training.spectrograms import RATE
@@ -20,7 +21,7 @@ from synth.ui.forms import given
 from synth.ui.jobs import Task
 from synth.ui.markup import explained, failure, html, notice
 from synth.ui.preview import preview
-from synth.ui.rows import Composition, having, one_of_each
+from synth.ui.rows import having
 from synth.ui.shelf import summaries
 from synth.ui.widgets import Values, View, heading, on, pane, picker, slowly
 from synth.ui.worker import BY_JOB, settled

@@ -7,11 +7,11 @@ import gradio as gr
 from synth.commands.export import WRITERS
 from synth.data.rows import Rows
 from synth.engine.selector import Selector
+from synth.report.overview import Composition
 from synth.ui.fields import MoreOptions
 from synth.ui.forms import command, given
 from synth.ui.jobs import Task
 from synth.ui.markup import explained, html, notice
-from synth.ui.rows import Composition
 from synth.ui.widgets import Values, View, heading, on, pane, picker
 
 WHEN_SHORT = {

@@ -12,11 +12,11 @@ from synth.curate.selection.columns import SUGGESTED, SUSPECT
 from synth.data.columns import OWN
 from synth.data.dataset import Dataset
 from synth.errors import SynthError
-from synth.ui.cards import Card, card_of, cards
+from synth.report.overview import values_of
+from synth.ui.cards import card_of, cards, stored_card
 from synth.ui.jobs import Task
 from synth.ui.markup import explained, html, notice
 from synth.ui.queues import TO_LABEL, decided, decisions_file, queue, queues, record
-from synth.ui.rows import values_of
 from synth.ui.widgets import View, on, pane, picker
 
 UPCOMING, RECENT, TWINS, MOST_LABELS = 8, 8, 4, 40
@@ -87,12 +87,12 @@ def _desk(dataset: Dataset, key: str, decisions: dict[str, Decision]) -> str:
     return html(
         "desk",
         dataset=dataset,
-        card=current and Card.stored(dataset, current, large=True),
+        card=current and stored_card(dataset, current, large=True),
         facts={n: v for n, v in current.items() if n not in hidden and isinstance(v, str | int | float)},
         suggested=current.get(SUGGESTED) if current.get(SUGGESTED) != current.get("label") else None,
         needs_label=key == TO_LABEL and not current.get("label"),
         twins=cards(dataset, rows.take(twins[:TWINS])),
-        upcoming=[Card.stored(dataset, row, large=True) for row in upcoming[1:]],  # and so ready in time
+        upcoming=[stored_card(dataset, row, large=True) for row in upcoming[1:]],  # and so ready in time
         recent=[(card_of(dataset, d.id), d) for d in [*decisions.values()][: -RECENT - 1 : -1]],
         labels=[*values_of(rows, "label")][:MOST_LABELS],
         tally=Counter(decision.decision for decision in decisions.values()),

@@ -8,28 +8,28 @@ from synth.data import audio, image
 from synth.data.columns import Array
 from synth.data.dataset import Sample
 from synth.data.objects import Objects
+from synth.report.elements import COLOURS, LONGEST_S
 
-COLOURS = ("#3b9cf5", "#f5a623", "#19c394", "#ee6fb0", "#a78bfa", "#f2683c", "#2dd4e8", "#c3d941")
-RATE, WINDOW, RANGE_DB, LONGEST_S = 16_000, 400, 70, 300
-MASK_OPACITY = 0.45
+RATE, WINDOW, RANGE_DB = 16_000, 400, 70
+MASK_OPACITY, LOSSLESS_SIDE = 0.45, 128
 
 
-def picture(sample: Sample, side: int) -> tuple[str, bytes]:
+def picture(sample: Sample, side: int, seconds: int = LONGEST_S) -> tuple[str, bytes]:
     """The media type and bytes of an image with its masks, or of a clip's spectrogram."""
     if sample["media"] == "audio":
-        pixels = _spectrogram(audio.decode(sample.data or b"", RATE)[: LONGEST_S * RATE], side)
+        pixels = _spectrogram(audio.decode(sample.data or b"", RATE)[: seconds * RATE], side)
     else:
         pixels = _with_masks(sample.decode(), Objects.from_row(sample.row))
-        if max(pixels.shape[:2]) <= side:
+        if max(pixels.shape[:2]) <= LOSSLESS_SIDE:
             return "image/png", image.encode(pixels).data
         pixels = image.within(pixels, side)
     return "image/jpeg", image.encode(pixels, "jpg").data
 
 
-def sound(sample: Sample) -> tuple[str, bytes]:
+def sound(sample: Sample, seconds: int = LONGEST_S) -> tuple[str, bytes]:
     """Every browser plays 16-bit WAV."""
     rate = min(max(sample["sample_rate"], 8000), 48_000)
-    return "audio/wav", audio.encode(audio.decode(sample.data or b"", rate)[: LONGEST_S * rate], rate).data
+    return "audio/wav", audio.encode(audio.decode(sample.data or b"", rate)[: seconds * rate], rate).data
 
 
 def _spectrogram(wave: Array, width: int) -> Array:
