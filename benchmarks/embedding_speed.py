@@ -1,9 +1,10 @@
-"""Samples a second through Synth's embedders and through a plain float32 transformers loop.
+"""Synth's default embedders beside a plain float32 transformers loop: their speed, and how well they agree.
 
-python benchmarks/embedding_speed.py DATA [--device cuda] [--float32] [--one-core] [--kinds image audio text]
+python benchmarks/embedding_speed.py DATA [--size 1] [--device cuda] [--one-core] [--kinds image audio text]
 
-DATA holds flowers/, commands/seed and captions.tsv. Both sides decode, preprocess and embed the same
-samples with the model loaded and warm; Synth also fills its cache. Turns alternate, and the best counts.
+DATA holds flowers/, commands/seed and banking/. Both sides decode, preprocess and embed the same samples with
+the model loaded and warm; Synth also fills its cache. Turns alternate, and the best counts. Neighbours are
+the ten nearest by cosine, and the probe is a logistic regression, cross-validated in five folds.
 """
 
 import argparse
@@ -18,13 +19,18 @@ import soundfile
 import torch
 import transformers
 from PIL import Image
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import KFold, cross_val_score
+from sklearn.neighbors import NearestNeighbors
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer, StandardScaler
 
 import synth
-from synth.models import precision
 from synth.models.embedder import Embedder
+from synth.models.vectors import unit
 
-SOURCES = {"image": ("flowers", 32), "audio": ("commands/seed", 256), "text": ("captions.tsv", 1024)}
-BATCH, TURNS = 32, 2
+SOURCES = {"image": ("flowers", 500), "audio": ("commands/seed", 796), "text": ("banking", 3000)}
+BATCH, TURNS, NEIGHBOURS = 32, 4, 10
 
 
 def plain_loop(kind, name, device):
@@ -63,28 +69,40 @@ def plain_loop(kind, name, device):
     return run
 
 
-def compare(kind, data, device, clock):
+def neighbours(vectors):
+    return NearestNeighbors(n_neighbors=NEIGHBOURS, metric="cosine").fit(vectors).kneighbors()[1]
+
+
+def accuracy(vectors, labels):
+    probe = make_pipeline(Normalizer(), StandardScaler(), LogisticRegression(C=0.1, max_iter=200))
+    return cross_val_score(probe, vectors, labels, cv=KFold(5)).mean()
+
+
+def compare(kind, data, size, device, clock):
     source, count = SOURCES[kind]
     dataset, embedder = synth.open(data / source), Embedder(kind, device=device)
-    rows = dataset.table.take(
-        np.random.default_rng(0).permutation(len(dataset))[: count * (1 if device == "cpu" else 8)]
-    )
+    rows = dataset.table.take(np.random.default_rng(0).permutation(len(dataset))[: round(count * size)])
 
     def ours(dataset, rows):
-        for file in embedder.cache.folder.iterdir():
+        for file in embedder.cache.folder.glob("*"):
             file.unlink()
-        return embedder.embed(dataset, rows)
+        return embedder.embed(dataset, rows, workers=torch.get_num_threads())
 
-    loops, speeds, vectors = (plain_loop(kind, embedder.model.name, device), ours), [0, 0], [None, None]
+    loops, speeds, vectors = (plain_loop(kind, embedder.model.name, device), ours), [0, 0], ([], [])
     for loop in loops:
-        loop(dataset, rows[:16])
-    for side in (0, 1) * TURNS:
-        start = clock()
-        vectors[side] = torch.from_numpy(loops[side](dataset, rows))
-        speeds[side] = max(speeds[side], len(rows) / (clock() - start))
+        loop(dataset, rows[:2])
+    for turn in np.array_split(np.arange(len(rows)), TURNS):
+        for side, loop in enumerate(loops):
+            start = clock()
+            vectors[side].append(loop(dataset, rows.take(turn)))
+            speeds[side] = max(speeds[side], len(turn) / (clock() - start))
+    plain, found = map(np.concatenate, vectors)
+    cosines, labels = np.vecdot(unit(plain), unit(found)), rows["label"].to_pylist()
+    shared = np.mean([np.isin(*both) for both in zip(neighbours(plain), neighbours(found), strict=True)])
     print(
-        f"{kind}: plain {speeds[0]:,.1f}/s, Synth {speeds[1]:,.1f}/s, {speeds[1] / speeds[0]:.2f}x, "
-        f"least cosine {torch.cosine_similarity(*vectors).min():.4f}"
+        f"{kind}: plain {speeds[0]:,.1f}/s, Synth {speeds[1]:,.1f}/s, {speeds[1] / speeds[0]:.2f}x; "
+        f"cosine {cosines.mean():.4f}, least {cosines.min():.4f}; same neighbours {shared:.1%}; "
+        f"probe {accuracy(plain, labels):.1%} and {accuracy(found, labels):.1%}"
     )
 
 
@@ -93,16 +111,15 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--kinds", nargs="+", default=list(SOURCES))
-    parser.add_argument("--float32", action="store_true", help="run Synth as on a CPU without bfloat16")
+    parser.add_argument("--size", type=float, default=1, help="the share of the usual samples to take")
     parser.add_argument("--one-core", action="store_true", help="use one thread, and count its CPU time")
     args = parser.parse_args()
     if args.one_core:
         torch.set_num_threads(1)
-    if args.float32:
-        precision.fast_dtype = lambda device: torch.float32
+    clock = time.process_time if args.one_core else time.perf_counter
     with tempfile.TemporaryDirectory() as os.environ["SYNTH_CACHE"]:
         for kind in args.kinds:
-            compare(kind, args.data, args.device, time.process_time if args.one_core else time.perf_counter)
+            compare(kind, args.data, args.size, args.device, clock)
 
 
 if __name__ == "__main__":

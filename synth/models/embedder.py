@@ -2,9 +2,9 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -19,13 +19,10 @@ from synth.engine.executor import torch_map
 from synth.engine.processes import Processes
 from synth.errors import SynthError
 from synth.models.batching import of_like_size
-from synth.models.precision import fast_dtype
 from synth.models.pretrained import Pretrained
 from synth.models.shared_vectors import join_shares
 from synth.models.vector_cache import Lookup, VectorCache
-
-if TYPE_CHECKING:
-    from synth.models.encoders import Encoder
+from synth.parallel import thread_map
 
 DEFAULTS = {
     "image": "facebook/dinov2-small",
@@ -41,12 +38,21 @@ VERSION = 2
 log = logging.getLogger(__name__)
 
 
+class Encoding(Protocol):
+    def decode(self, stored: Any) -> Any:
+        """Stored media as an item to encode."""
+
+    def __call__(self, items: Sequence[Any]) -> Array:
+        """The embeddings of decoded items: float32 `[items, width]`."""
+
+
 class Embedder:
     """A pretrained model with its cache of vectors. The network loads only if some row is not cached.
 
     Args:
         kind: image, audio or text.
-        name: A hub name, NAME@REVISION or a folder. By default, the one in `DEFAULTS`.
+        name: A hub name, NAME@REVISION or a folder. By default, the one in `DEFAULTS`, which a CPU
+            runs in int8. A model that is named always runs in floating point.
         device: Where the network runs.
         side: The size to which images are scaled. By default, the model's own.
     """
@@ -57,12 +63,24 @@ class Embedder:
         self.kind, self.device, self.side = kind, device, side if kind == "image" else None
         self.pretrained = Pretrained.find(name or DEFAULTS[kind])
         self.model = self.pretrained.model
-        key = digest(VERSION, kind, self.model.revision, self.side, fast_dtype(device))
+        self.in_int8 = name is None and device == "cpu"
+        key = digest(VERSION, kind, self.model.revision, self.side, self._precision())
         self.cache = VectorCache(cache_entry("embeddings", key, self))
 
+    def _precision(self) -> object:
+        if self.in_int8:
+            return "int8"
+        from synth.models.precision import fast_dtype
+
+        return fast_dtype(self.device)
+
     @cached_property
-    def encoder(self) -> "Encoder":
+    def encoder(self) -> Encoding:
         """Call it on decoded items that belong to no dataset yet."""
+        if self.in_int8:
+            from synth.models.int8_encoders import int8_encoder
+
+            return int8_encoder(self.kind, self.pretrained.folder, self.side)
         from synth.models.encoders import encoder_for
 
         return encoder_for(self.kind, self.pretrained, self.device, self.side)
@@ -139,10 +157,10 @@ class Embedder:
                 self.cache.add(keys.take(np.concatenate(batches)), np.concatenate(vectors))
 
         done: list[tuple[Array, Array]] = []
-        saved = time.monotonic()
+        saved, run = time.monotonic(), thread_map if self.in_int8 else torch_map
         with progress.bar(self.model.name.rpartition("/")[2][:24], len(rows)) as advance:
             try:
-                for result in torch_map(encode, self._batches(rows, batch_size), workers):
+                for result in run(encode, self._batches(rows, batch_size), workers):
                     done.append(result)
                     advance(len(result[0]))
                     if time.monotonic() > saved + SAVE_SECONDS:

@@ -90,7 +90,8 @@ class Embedding(Stage):
 
     embedder: ModelName | None = None
     """A transformers model (a hub name, NAME@REVISION or a folder), or column:NAME for a column of ready
-    vectors. By default DINOv2-small for images, Whisper-tiny for audio and MiniLM for text."""
+    vectors. By default DINOv2-small for images, Whisper-tiny for audio and MiniLM for text, which a CPU runs
+    in int8. A model that is named runs in floating point."""
     embeddings: list[Vectors] = []
     """Ready embeddings: a .npy file for each dataset, in the order of the options above, one line a row."""
     image_size: int | None = Field(None, ge=16, le=2048)
@@ -133,7 +134,8 @@ class Embedding(Stage):
         side = self.image_size or usual_side(tables, self.embedder, self.small_side)
         embedder = Embedder(kind_of(tables), self.embedder, device, side)
         vectors = [embedder.embed(*part, self.batch_size, self.workers, processes) for part in parts]
-        return vectors, embedder.model.model_dump() | ({"image_size": side} if embedder.side else {})
+        about = embedder.model.model_dump() | ({"image_size": side} if embedder.side else {})
+        return vectors, about | ({"precision": "int8"} if embedder.in_int8 else {})
 
     def _given(self, dataset: Dataset, rows: pa.Table) -> Array:
         datasets = [value for _, value in self if isinstance(value, Dataset)]

@@ -1,7 +1,6 @@
 """Networks that turn decoded images, clips or texts into one vector each."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, ClassVar
@@ -16,12 +15,10 @@ from synth.data import audio
 from synth.data.columns import Array
 from synth.data.media import codec
 from synth.errors import SynthError, some
+from synth.models.encoder_inputs import mean_frames, middle_of
 from synth.models.network import Network
 from synth.models.pretrained import Pretrained
 from synth.models.whisper import UnpaddedWhisper
-
-MAX_ASPECT = 4
-PIECE_SECONDS, STEP_SECONDS = 30, 0.2
 
 
 class Encoder(Network, ABC):
@@ -101,10 +98,7 @@ class ImageEncoder(Encoder):
 
 
 def _channels_first(pixels: Array) -> Tensor:
-    """A very thin image is cropped to its middle first: resized by its short side, it would fill memory."""
-    height, width = pixels.shape[:2]
-    top, left = (max(long - MAX_ASPECT * short, 0) // 2 for long, short in ((height, width), (width, height)))
-    middle = torch.from_numpy(np.atleast_3d(pixels[top : height - top, left : width - left]))
+    middle = torch.from_numpy(np.atleast_3d(middle_of(pixels)))
     return middle.expand(-1, -1, 3).contiguous().permute(2, 0, 1)
 
 
@@ -121,25 +115,13 @@ class AudioEncoder(Encoder):
         return audio.decode(stored, self.processor.sampling_rate)
 
     def _encode(self, items: Sequence[Array]) -> Tensor:
-        """Pieces are padded to a multiple of 0.2 s, so a vector does not depend on the rest of the batch."""
-        longest, step = (round(s * self.processor.sampling_rate) for s in (PIECE_SECONDS, STEP_SECONDS))
-        by_length = defaultdict(list)
-        for item, wave in enumerate(items):
-            for start in range(0, len(wave), longest):
-                piece = wave[start : start + longest]
-                by_length[-(-len(piece) // step) * step].append((item, piece))
-        parts: list[list[Tensor]] = [[] for _ in items]
-        for length, pieces in by_length.items():
-            frames = self._frames([np.pad(piece, (0, length - len(piece))) for _, piece in pieces]).float()
-            for (item, piece), own in zip(pieces, frames, strict=True):
-                parts[item].append(own[: -(-len(own) * len(piece) // length)].mean(0) * len(piece))
-        return torch.stack([torch.stack(p).sum(0) / len(wave) for p, wave in zip(parts, items, strict=True)])
+        return torch.stack(mean_frames(items, self.processor.sampling_rate, self._frames))
 
     def _frames(self, waves: list[Array]) -> Tensor:
         inputs = self.audio_inputs(waves, **({"padding": "longest"} if self._whisper else {}))
         output = self.run(inputs, self.projection or self._whisper)
         frames: Tensor = output.pooler_output[:, None] if self.projection else output.last_hidden_state
-        return frames
+        return frames.float()
 
 
 class TextEncoder(Encoder):

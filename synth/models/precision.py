@@ -13,13 +13,19 @@ def fast_dtype(device: str) -> torch.dtype:
         return torch.float16
     if device.startswith("cuda"):
         return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
-    return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
+    return torch.bfloat16 if _uses_avx512("avx512_bf16") else torch.float32
 
 
 def has_fast_int8() -> bool:
     """Whether `int8_matmul` may be used on this CPU."""
     tested = TorchVersion(torch.__version__) < INT8_BEFORE_TORCH
-    return tested and bool(torch.cpu.get_capabilities().get("avx512_vnni"))
+    return tested and _uses_avx512("avx512_vnni")
+
+
+def _uses_avx512(extension: str) -> bool:
+    """Whether the CPU has it, and ATEN_CPU_CAPABILITY does not hold torch to less."""
+    allowed = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return allowed and bool(torch.cpu.get_capabilities().get(extension))
 
 
 def int8_matmul(left: Tensor, right: Tensor) -> Tensor:

@@ -52,17 +52,28 @@ class Pretrained:
         """
         import torch
         import transformers
+        from torch.nn.utils import parametrize
 
+        from synth.models.loaded import loaded_once
         from synth.models.precision import fast_dtype
 
-        with self.loading():
+        dtype = torch.float32 if exact else fast_dtype(device)
+
+        def load() -> Any:
             network, loaded = getattr(transformers, auto_class).from_pretrained(
                 self.folder,
-                dtype=torch.float32 if exact else fast_dtype(device),
+                dtype=dtype,
                 use_safetensors=True,
                 trust_remote_code=False,
                 output_loading_info=True,
             )
+            for layer in [*network.modules()]:  # copies of a layer with a weight norm would share its class
+                if parametrize.is_parametrized(layer, "weight"):
+                    parametrize.remove_parametrizations(layer, "weight")
+            return network, loaded
+
+        with self.loading():
+            network, loaded = loaded_once((self.model.revision, auto_class, dtype), load, lambda both: both)
         return network.to(device).eval().requires_grad_(False), set(loaded["missing_keys"])
 
     def processor(self, auto_class: str) -> Any:

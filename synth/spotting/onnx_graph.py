@@ -6,9 +6,10 @@ from typing import Any, cast
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 from torch.nn.utils import fuse_conv_bn_eval
 
+from synth.models.onnx_builder import GraphBuilder
 from synth.spotting.detector import SPECTROGRAM
 from synth.training.networks import Classifier, ResidualBlock, TcResNet, TemporalConv
 from synth.training.spectrograms import BANDS, EPSILON, FLOOR, FRAME, HOP, hann_window, mel_filters
@@ -19,22 +20,7 @@ FEATURES, LEVELS, NETWORK, OUTPUT = "features", "levels", "network", "output"
 """The graph's sections. A node's name begins with that of its section."""
 
 
-class _GraphBuilder:
-    def __init__(self) -> None:
-        self.section = FEATURES
-        self.nodes: list[onnx.NodeProto] = []
-        self.constants: list[onnx.TensorProto] = []
-
-    def __call__(self, operator: str, *inputs: Any, to: str = "", **attributes: Any) -> str:
-        """Add a node, and return its output's name. An input that is not a string becomes a constant."""
-        name = f"{self.section}{len(self.nodes)}"
-        names = [value if isinstance(value, str) else f"{name}_{i}" for i, value in enumerate(inputs)]
-        for constant, value in zip(names, inputs, strict=True):
-            if not isinstance(value, str):
-                self.constants.append(numpy_helper.from_array(np.asarray(value), constant))
-        self.nodes.append(helper.make_node(operator, names, [to or name], name, **attributes))
-        return to or name
-
+class _GraphBuilder(GraphBuilder):
     def conv(self, x: str, layer: TemporalConv) -> str:
         fused = fuse_conv_bn_eval(*layer)
         weights = (values.detach().numpy() for values in fused.parameters())
@@ -42,7 +28,7 @@ class _GraphBuilder:
 
 
 def to_onnx(network: Classifier) -> onnx.ModelProto:
-    add = _GraphBuilder()
+    add = _GraphBuilder(FEATURES)
     signal = add("Unsqueeze", "samples", np.array([2], np.int64))
     spectra = add("STFT", signal, np.int64(HOP), hann_window(), np.int64(FRAME))
     add("MatMul", add("ReduceSumSquare", spectra, axes=[3], keepdims=0), mel_filters(), to=SPECTROGRAM)

@@ -25,7 +25,7 @@ def fit_probe(prepared: Prepared, real: Dataset, kind: str, embedder_name: str |
         embedder_name: By default, the usual model for that kind.
         device: Where to embed.
     """
-    from synth.models.embedder import Embedder
+    from synth.models.embedder import DEFAULTS, Embedder
     from synth.training.probe import Probe
 
     training = real.training_rows
@@ -36,7 +36,8 @@ def fit_probe(prepared: Prepared, real: Dataset, kind: str, embedder_name: str |
         return False
     classes, labels = np.argsort(np.argsort(labels))[classes], sorted(labels)
     side = usual_side([rows], embedder_name)
-    embedder = Embedder(kind, embedder_name, device, side)
+    # Named, so that it runs in floating point, as the stored probe's embedder does on any device.
+    embedder = Embedder(kind, embedder_name or DEFAULTS[kind], device, side)
     # Every class counts alike, or the probe would doubt the rare classes, which most need samples.
     weights = (len(rows) / len(labels) / np.bincount(classes))[classes]
     probe = Probe.fit(embedder.embed(real, rows), classes, len(labels), weights)

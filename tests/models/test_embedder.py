@@ -5,13 +5,15 @@ import pytest
 import torch
 import transformers
 from measure.made_up import write_pictures, write_rows
+from pictures import picture
 from PIL import Image
 from samples import tone, write_audio
 
 import synth
 from synth import SynthError
-from synth.models import precision
+from synth.models import loaded, precision
 from synth.models.embedder import DEFAULTS, Embedder
+from synth.models.pretrained import Pretrained
 
 TINY = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
 
@@ -44,16 +46,17 @@ def test_images_agree_with_plain_transformers(tmp_path):
     dataset, name = synth.open(folder), DEFAULTS["image"]
     pictures = [Image.open(folder / sample["file"]).convert("RGB") for sample in dataset]
     inputs = transformers.AutoImageProcessor.from_pretrained(name)(pictures, return_tensors="pt")
-    embedder = Embedder("image")
+    embedder = Embedder("image", name)
     expected = transformers.AutoModel.from_pretrained(name)(**inputs).pooler_output
     assert cosines(embedder.embed(dataset), expected).min() > 0.99
+    assert cosines(Embedder("image").embed(dataset), expected).min() > 0.975  # int8, on made-up pictures
     assert embedder.model.licence == "apache-2.0"
 
 
 @torch.inference_mode()
 def test_whisper_agrees_with_transformers_on_thirty_seconds(monkeypatch):
     monkeypatch.setattr(precision, "fast_dtype", lambda device: torch.float32)
-    encoder, wave = Embedder("audio").encoder, tone(440, 30) * tone(3, 30)
+    encoder, wave = Embedder("audio", DEFAULTS["audio"]).encoder, tone(440, 30) * tone(3, 30)
     features = encoder.processor(wave, sampling_rate=16_000, return_tensors="pt").input_features
     assert encoder([wave]) == pytest.approx(
         encoder.network(features).last_hidden_state.mean(1).numpy(), abs=1e-3
@@ -73,6 +76,39 @@ def test_a_clip_of_any_length_and_rate_is_embedded_alike_in_any_batch(tmp_path):
     assert vectors.shape == (4, 384)
     assert cosines(vectors[1:2], vectors[2:3]) > 0.99
     assert cosines(vectors[1:2], embedder.encoder([tone(440, 0.7)])) > 0.99
+
+
+def items_of(kind):
+    if kind == "image":
+        return [picture(0, 100, 150), picture(1, 100, 20)[..., 0], picture(2, 40, 40)]
+    if kind == "audio":
+        hiss = np.random.default_rng(0).normal(0, 0.01, 16_000).astype(np.float32)
+        return [tone(440, 1) + hiss, hiss[:7000], hiss]
+    return ["Où est le café?", "A dog runs on the beach.", "A cat sits on the roof.", ""]
+
+
+@pytest.mark.parametrize("kind", DEFAULTS)
+def test_int8_agrees_with_floating_point_and_is_the_same_in_any_batch(kind):
+    default, named, items = Embedder(kind, side=60), Embedder(kind, DEFAULTS[kind], side=60), items_of(kind)
+    vectors, exact = default.encoder(items), named.encoder(items)
+    assert cosines(vectors, exact).min() > 0.975
+    assert vectors.std() == pytest.approx(exact.std(), rel=0.02)
+    assert np.array_equal(vectors, np.concatenate([default.encoder([item]) for item in items]))
+    assert default.cache.folder != named.cache.folder
+
+
+def test_a_network_is_loaded_once_and_each_caller_may_change_its_own(tmp_path, monkeypatch):
+    found = Pretrained.find(tiny_vit(tmp_path / "vit"))
+    first, second = (found.network("cpu", exact=True)[0] for _ in range(2))
+    assert first.layernorm.weight.data_ptr() == second.layernorm.weight.data_ptr()
+    first.half().pooler = None
+    third = found.network("cpu", exact=True)[0]
+    assert third.dtype == torch.float32 and third.pooler is not None
+    monkeypatch.setattr(loaded, "MAX_BYTES", sum(weight.nbytes for weight in third.parameters()))
+    other = Pretrained.find(tiny_vit(tmp_path / "vit2", seed=1)).network("cpu", exact=True)[0]
+    assert not torch.equal(other.embeddings.cls_token, third.embeddings.cls_token)
+    again = found.network("cpu", exact=True)[0]
+    assert again.layernorm.weight.data_ptr() != third.layernorm.weight.data_ptr()
 
 
 def test_texts_of_like_meaning_lie_close(tmp_path):

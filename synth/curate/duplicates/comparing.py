@@ -15,7 +15,7 @@ from synth.data.rows import Rows
 from synth.engine.processes import current
 from synth.engine.selector import Selector
 from synth.errors import SynthError
-from synth.models.embedding import QUICK_SIDE, Embedding, Part
+from synth.models.embedding import QUICK_SIDE, Embedding, Part, kind_of
 
 MEASURES = {"image": "likeness of pixels", "audio": "likeness of waves", "text": "Jaccard index of words"}
 THRESHOLDS = {"image": 0.8, "audio": 0.9, "text": 0.85}
@@ -56,6 +56,11 @@ class CopyFinder(Embedding, Selector):
         processes, parts = current(), [part for part in parts if len(part[1])]
         quick = proposing and not self.embedder and not self.image_size
         stage = self.model_copy(update={"image_size": QUICK_SIDE}) if quick else self
+        if not self.embedder and not self.has_vectors and kind_of([rows for _, rows in parts]) == "audio":
+            from synth.models.embedder import DEFAULTS
+
+            # Named, it runs in floating point. Clips' cosines are too close to 1 for int8's rounding.
+            stage = self.model_copy(update={"embedder": DEFAULTS["audio"]})
         vectors = stage.embed(parts, processes.device(self.device), processes)[0]
         return np.concatenate(vectors) if vectors[1:] else vectors[0]
 
