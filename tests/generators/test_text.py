@@ -83,7 +83,7 @@ def test_captions_keep_the_image_and_can_be_edited(tmp_path):
 @pytest.mark.parametrize("kind", ["vits", "speecht5"])
 def test_transformers_speech_models_are_an_engine(tmp_path, monkeypatch, kind):
     monkeypatch.setattr(
-        "synth.generators.speech.tts.screen", lambda wave, *_: (wave, None)
+        "synth.generators.speech.synthesis.screen", lambda wave, *_: (wave, None)
     )  # random weights hiss
     if kind == "vits":
         options = {"tts_models": tiny_models.vits(tmp_path / kind)}
