@@ -8,6 +8,7 @@ from synth.data.dataset import Dataset
 from synth.data.keys import KeySet
 from synth.data.manifest import write_selection
 from synth.data.record import Record
+from synth.data.results import note_result
 from synth.data.view import DatasetView
 from synth.engine.claim import claimed
 from synth.engine.draws import Draws
@@ -81,4 +82,6 @@ def save(dataset: Dataset, run: Run) -> Dataset:
 
     with claimed(run, record.command, is_recipe=bool(record.recipe)) as latest:
         run.processes.on_main(lambda: write(run.tombstones(latest)))
-    return Dataset(folder)
+    saved = Dataset(folder)
+    note_result(folder, record.command, [saved])
+    return saved

@@ -8,7 +8,7 @@ from synth.commands.run import RunRecipe
 from synth.data.dataset import Dataset
 from synth.data.outputs import output_folder
 from synth.data.record import is_cached
-from synth.data.view import DatasetView
+from synth.data.versions import latest_record
 from synth.engine.fields import Option
 from synth.engine.options import open_dataset
 from synth.engine.recipe import Preset
@@ -46,6 +46,7 @@ def _as_path(value: Any) -> Any:
     if not isinstance(value, Dataset) and not InMemory.of(value):
         return value
     dataset = open_dataset(value)
-    if isinstance(dataset, DatasetView) or is_cached(dataset.path) or dataset.path != dataset.home:
+    is_latest = dataset.path == dataset.home and latest_record(dataset.path) == dataset.record
+    if not is_latest or is_cached(dataset.path):
         dataset = save(dataset, Run(output_folder(dataset.record.command, dataset.fingerprint)))
     return dataset.name

@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from synth.commands.info import describe
 from synth.data import dataset as stored
-from synth.data.results import note_result
 from synth.data.storage import locate
 from synth.data.view import DatasetView
 from synth.engine import views
@@ -100,9 +99,7 @@ class Dataset(stored.Dataset):
         Args:
             out: The folder or address.
         """
-        saved = views.save(self, Run(locate(out)))
-        note_result(saved.path, saved.record.command, [saved])
-        return self.of(saved)
+        return self.of(views.save(self, Run(locate(out))))
 
     def to_pandas(self, media: bool = True) -> Any:
         """The rows as a `pandas.DataFrame`, with `label` as a categorical.
