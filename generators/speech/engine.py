@@ -1,13 +1,15 @@
 """The interface of a text-to-speech engine."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from synth.data.columns import Array, Columns
 from synth.data.record import Model
 from synth.engine.draws import Draws
-from synth.parallel import Once
+from synth.parallel import Once, thread_map
 
 Pin = dict[str, Any]
 """What an engine needs to load the very same voice again. It is stored in the dataset's record."""
@@ -39,6 +41,14 @@ class Utterances:
     """Those in which the keywords stay apart."""
 
 
+class Request(NamedTuple):
+    """The arguments of `Voice.speak`."""
+
+    text: str
+    delivery: dict[str, Any]
+    draws: Draws
+
+
 @dataclass(frozen=True)
 class Spoken:
     wave: Array
@@ -66,6 +76,40 @@ class Voice(ABC):
     @abstractmethod
     def speak(self, text: str, delivery: dict[str, Any], draws: Draws, device: str) -> Spoken:
         """`delivery` holds what `draw` gave, and `tempo`. `draws` has this utterance's row alone."""
+
+    def speak_batch(self, requests: Sequence[Request], device: str) -> list[Spoken]:
+        return [self.speak(*request, device) for request in requests]
+
+
+class Encoded(NamedTuple):
+    inputs: Any
+    """For the vocoder."""
+    finish: Callable[[Array], Spoken]
+    """Takes the vocoder's wave."""
+
+
+class VocodedVoice(Voice):
+    """A voice whose vocoder takes batches on a GPU.
+
+    Timing and pitch are always computed on the CPU, since their last digits move the whole wave.
+    """
+
+    @abstractmethod
+    def encode(self, request: Request, device: str) -> Encoded: ...
+
+    @abstractmethod
+    def decode(self, inputs: Sequence[Any], device: str) -> list[Array]: ...
+
+    def speak(self, text: str, delivery: dict[str, Any], draws: Draws, device: str) -> Spoken:
+        return self.speak_batch([Request(text, delivery, draws)], device)[0]
+
+    def speak_batch(self, requests: Sequence[Request], device: str) -> list[Spoken]:
+        if device == "cpu" and len(requests) > 1:
+            return super().speak_batch(requests, device)
+        encode = partial(self.encode, device=device)
+        encoded = [*(map(encode, requests) if device == "cpu" else thread_map(encode, requests))]
+        waves = self.decode([each.inputs for each in encoded], device)
+        return [each.finish(wave) for each, wave in zip(encoded, waves, strict=True)]
 
 
 def draw_speakers(pin: Pin, draws: Draws) -> Columns:

@@ -1,20 +1,20 @@
 """Kokoro, speaking in new voices made from its own, with accents."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from synth.data.columns import Array, Columns
-from synth.engine.draws import Draws
 from synth.errors import SynthError
 from synth.models.hub import fetch
 
 from . import kokoro_voices
 from .accents import ACCENTS, MOST_CHANGES
-from .engine import Spoken, Utterances, Voice
+from .engine import Encoded, Request, Spoken, Utterances, VocodedVoice
 from .kokoro_network import RATE, SAMPLES_A_FRAME, KokoroNetwork
 from .kokoro_voices import MODEL, REPOSITORY, TOKENIZER
 from .phonemes import ipa
@@ -30,6 +30,8 @@ CARRIERS = ("The word is.", "Now say this.", "That's it.")
 SAMPLE_SENTENCE, SAMPLE_MARGIN = "She took both of my new books away.", 8
 PAUSE, LOUD, MARGINS = 10, 7, (3, 2)
 """The frames of pause after a carrier; how far below its peak a word still sounds; frames around it."""
+WITHOUT_CLICKS = slice(SAMPLES_A_FRAME, -SAMPLES_A_FRAME // 2)
+"""The ends of a word that was decoded alone click."""
 LEAD_IN_SPEED, ENDING_SPEED = 1.12, 3.0
 """Kokoro fills long pauses with vowels, so the pauses at a text's ends keep these speeds at any tempo."""
 SPELLING = {
@@ -45,7 +47,7 @@ _moments: dict[tuple[str, bool, str, bytes], Any] = {}
 MOST_KEPT = 512
 
 
-class Kokoro(Voice):
+class Kokoro(VocodedVoice):
     @cached_property
     def _styles(self) -> dict[str, Array]:
         found = kokoro_voices.styles(self.pin)
@@ -77,8 +79,9 @@ class Kokoro(Voice):
             ],
         }
 
-    def speak(self, text: str, delivery: dict[str, Any], draws: Draws, device: str) -> Spoken:
-        network = self.once("model", device, self._load)
+    def encode(self, request: Request, device: str) -> Encoded:
+        """The inputs are the frames, and whether they are a word that was cut out of a sentence."""
+        network, (text, delivery, draws) = self.once("model", device, self._load), request
         style = np.array([delivery["style"]], np.float32)
         phonemes = self._phonemes(text, delivery)
         if len(phonemes) > MAX_TOKENS:
@@ -87,16 +90,28 @@ class Kokoro(Voice):
             speeds = np.full(len(phonemes) + 2, delivery["tempo"], np.float32)
             speeds[0], speeds[-2:] = LEAD_IN_SPEED, ENDING_SPEED
             features, contours, _ = self._frames(network, phonemes, style, speeds)
-            return Spoken(network.decoder.decode([Frames(features, contours, style)])[0][0], RATE, phonemes)
+            return Encoded(
+                (Frames(features, contours, style), False), lambda wave: Spoken(wave, RATE, phonemes)
+            )
         carrier, phonemes = f"{self._phonemes(delivery['carrier'])} ", phonemes.strip()
         uneven = delivery["tempo"] * np.exp(UNEVENNESS * draws.normal("stretch", len(phonemes) - 1)[0])
         speeds = np.concatenate([np.ones(len(carrier) + 1), uneven, [1, 1]])
         stop = len(carrier) - 1
         features, contours, starts = self._frames(network, carrier + phonemes, style, speeds, stop)
         word = _word_frames(contours[1, :, 0], starts[stop], starts[stop + 2], starts[-3])
-        moments = self._moments(network, style, device)
-        wave = network.decoder.decode([Frames(features[..., word], contours[:, word], style, moments)])[0][0]
-        return Spoken(wave[SAMPLES_A_FRAME : -SAMPLES_A_FRAME // 2], RATE, phonemes)  # its ends click
+        frames = Frames(features[..., word], contours[:, word], style)
+        return Encoded((frames, True), lambda wave: Spoken(wave[WITHOUT_CLICKS], RATE, phonemes))
+
+    def decode(self, inputs: Sequence[tuple[Frames, bool]], device: str) -> list[Array]:
+        network = self.once("model", device, self._load)
+        words = [
+            replace(frames, moments=self._moments(network, frames.style, device))
+            for frames, is_word in inputs
+            if is_word
+        ]
+        sentences = [frames for frames, is_word in inputs if not is_word]
+        decoded = [iter(network.decoder.decode(batch) if batch else []) for batch in (sentences, words)]
+        return [next(decoded[is_word])[0] for _, is_word in inputs]
 
     def _frames(
         self,

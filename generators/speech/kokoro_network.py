@@ -36,12 +36,10 @@ class KokoroNetwork:
             name for node in model.graph.node for name in node.output
         }:
             raise SynthError("This revision of Kokoro has a graph that Synth does not know.")
-        encoder = onnx_session(subgraph(model, ["input_ids"], [CONTEXT, TOKENS[1]]), device)
+        encoder = onnx_session(subgraph(model, ["input_ids"], [CONTEXT, TOKENS[1]]))
         self._encode = lru_cache(MOST_TEXTS)(lambda ids: encoder.run(None, {"input_ids": np.array([ids])}))
-        self._reader = onnx_session(
-            subgraph(model, ["input_ids", CONTEXT, "style"], [TOKENS[0], DURATIONS]), device
-        )
-        self._prosody = onnx_session(subgraph(model, [PROSODY_FRAMES, "style"], CONTOURS), device)
+        self._reader = onnx_session(subgraph(model, ["input_ids", CONTEXT, "style"], [TOKENS[0], DURATIONS]))
+        self._prosody = onnx_session(subgraph(model, [PROSODY_FRAMES, "style"], CONTOURS))
         self.decoder = IstftNet(model, device) if fast else OnnxDecoder(model, device)
 
     def read(self, ids: Sequence[int], style: Array) -> tuple[Array, Array, Array]:

@@ -1,7 +1,6 @@
 """Text-to-speech models of the transformers library: VITS, MMS, SpeechT5 and the like."""
 
 import json
-import threading
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +17,6 @@ from synth.models.pretrained import Pretrained
 from .engine import FoundVoices, Pin, Spoken, Utterances, Voice, draw_speakers
 from .voice_licences import restriction
 
-_global_generator = threading.Lock()
-"""These models draw from torch's global generator, so they speak one at a time."""
 VOCODER = "microsoft/speecht5_hifigan"
 
 
@@ -54,16 +51,13 @@ class Neural(Voice):
     def speak(self, text: str, delivery: dict[str, Any], draws: Draws, device: str) -> Spoken:
         import torch
 
+        from .host_noise import host_noise
+
         network, processor, vocoder = self.once("model", device, self._load)
-        with (
-            _global_generator,
-            torch.random.fork_rng([] if device == "cpu" else [device]),
-            torch.inference_mode(),
-        ):
+        with host_noise(int(draws.keys[0])), torch.inference_mode():
             inputs = processor(text=text, return_tensors="pt").to(device)
             if not inputs["input_ids"].numel():
                 return Spoken(np.zeros(0, np.float32), 16_000, "")
-            torch.manual_seed(int(draws.keys[0]))
             if vocoder is not None:
                 speaker = torch.tensor([self.pin["embeddings"][delivery["speaker"]]], device=device)
                 wave = network.generate_speech(inputs["input_ids"], speaker, vocoder=vocoder)

@@ -1,20 +1,30 @@
 """Piper voices, with the noise that their graphs draw made an input, so that a seed reaches it."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from synth.data.columns import Columns
+from synth.data.columns import Array, Columns
 from synth.data.digest import digest, file_sha256
 from synth.data.record import Model
-from synth.engine.draws import Draws
 from synth.errors import SynthError
 from synth.models.hub import fetch
 from synth.models.onnx_session import onnx_session
 
-from .engine import FAST_VOCODER, FoundVoices, Pin, Spoken, Utterances, Voice, draw_speakers
+from .engine import (
+    FAST_VOCODER,
+    Encoded,
+    FoundVoices,
+    Pin,
+    Request,
+    Spoken,
+    Utterances,
+    VocodedVoice,
+    draw_speakers,
+)
 from .phonemes import espeak_name
 from .piper_catalogue import REPOSITORY, configuration, flaw, hub_pin, licence_of, obstacle
 from .piper_graph import FRAMES, LATENTS, NOISE_POOL, REACH, skip_lead_in, take_noise_as_input
@@ -76,7 +86,7 @@ def _model_file(pin: Pin) -> Path:
     return Path(pin["path"])
 
 
-class Piper(Voice):
+class Piper(VocodedVoice):
     @property
     def _reads_letters(self) -> bool:
         """Such a voice knows neither capitals nor digits."""
@@ -97,8 +107,8 @@ class Piper(Voice):
             "overlap_s": draws.uniform("overlap_s", 0.01, 0.05),
         }
 
-    def speak(self, text: str, delivery: dict[str, Any], draws: Draws, device: str) -> Spoken:
-        voice, vocoder = self.once("model", device, self._load)
+    def encode(self, request: Request, device: str) -> Encoded:
+        (voice, _), (text, delivery, draws) = self.once("model", device, self._load), request
         text = text.lower() if self._reads_letters else text
         before, phonemes = _phonemes(voice, delivery["lead_in"] or ""), _phonemes(voice, text)[:-1]
         ids, rate = voice.phonemes_to_ids(before + phonemes), voice.config.sample_rate
@@ -119,13 +129,22 @@ class Piper(Voice):
         if self.pin["speakers"] > 1:
             inputs["sid"] = np.array([delivery["speaker"]], np.int64)
         *outputs, frames = voice.session.run(None, inputs)
-        wave, frames = vocoder.decode([outputs])[0] if vocoder else outputs[0].ravel(), frames.ravel()
-        if before:
-            skipped = max(frames[:led].sum() - REACH, 0)
-            share = (frames[:led].sum() - skipped) / (frames.sum() - skipped)
-            wave = wave[max(0, round(share * len(wave) - delivery["overlap_s"] * rate)) :]
-            wave = wave * np.minimum(np.arange(len(wave), dtype=np.float32) / (FADE_IN_S * rate), 1) ** 2
-        return Spoken(wave, rate, "".join(phonemes))
+
+        def finish(wave: Array) -> Spoken:
+            if before:
+                lead_in = frames.ravel()[:led].sum()
+                skipped = max(lead_in - REACH, 0)
+                share = (lead_in - skipped) / (frames.sum() - skipped)
+                wave = wave[max(0, round(share * len(wave) - delivery["overlap_s"] * rate)) :]
+                wave = wave * np.minimum(np.arange(len(wave), dtype=np.float32) / (FADE_IN_S * rate), 1) ** 2
+            return Spoken(wave, rate, "".join(phonemes))
+
+        return Encoded(outputs, finish)
+
+    def decode(self, inputs: Sequence[Sequence[Array]], device: str) -> list[Array]:
+        """Where there is no separate vocoder, the graph has made the wave already."""
+        _, vocoder = self.once("model", device, self._load)
+        return vocoder.decode(inputs) if vocoder else [outputs[0].ravel() for outputs in inputs]
 
     def _load(self, device: str) -> tuple[Any, HifiGan | None]:
         import onnx
@@ -141,7 +160,7 @@ class Piper(Voice):
                 vocoder = HifiGan(model.graph, nodes, device)
                 inputs = [value.name for value in model.graph.input]
                 model = subgraph(model, inputs, [*vocoder.inputs, FRAMES])
-            session = onnx_session(model, device)
+            session = onnx_session(model, "cpu" if vocoder else device)
             config = PiperConfig.from_dict(json.loads(Path(f"{file}.json").read_text(encoding="utf-8-sig")))
         except Exception as error:
             raise SynthError(f"{file} is not a usable Piper voice: {error}") from error

@@ -30,3 +30,14 @@ def screen(wave: Array, rate: int, longest_s: float) -> tuple[Array, str | None]
     if len(trimmed) > longest_s * rate:
         return trimmed, "overlong: too long for its text or for the clip"
     return trimmed, None
+
+
+def difference(first: Array, second: Array, rate: int) -> float:
+    """The mean absolute difference of two trimmed utterances, where they match best.
+
+    Another device may keep or trim a frame that is as quiet as `SOUND_DB`, so one may be frames longer.
+    """
+    (short, long), frame = sorted((first, second), key=len), round(FRAME_S * rate)
+    extra = len(long) - len(short)
+    shifted = (np.pad(short, (start, extra - start)) for start in range(0, extra + 1, frame))
+    return min(float(np.abs(long - each).mean()) for each in shifted)

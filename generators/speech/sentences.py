@@ -11,7 +11,7 @@ from synth.engine.draws import Draws
 from synth.engine.generator import Batch, Prepared, Rendered
 
 from .accents import ACCENTS
-from .synthesis import Synthesis
+from .synthesis import Synthesis, requests_of
 from .vocabulary import common_words
 
 SHORT_SHARE, SHORT_WORDS, SENTENCE_WORDS = 0.3, (1, 3), (6, 13)
@@ -49,10 +49,7 @@ class Sentences(Synthesis):
 
     def render(self, batch: Batch) -> Sequence[Rendered]:
         results = []
-        for row in batch.rows.to_pylist():
-            wave, phonemes, fault = self._speak(
-                row["text"], row["delivery"], Draws(np.array([row["seed"]])), batch.device
-            )
+        for wave, phonemes, fault in self._speak(requests_of(batch.rows.to_pylist()), batch.device):
             media = audio.encode(wave, self.sample_rate) if len(wave) else None
             results.append(Rendered(media, {"phonemes": phonemes}, fault))
         return results

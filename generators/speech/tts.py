@@ -23,10 +23,11 @@ from synth.models.whisper_recogniser import WhisperRecogniser, knows
 
 from . import checking
 from .accents import safe_accents
+from .engine import Request
 from .negatives import negatives
 from .phonemes import has_phonemes, usual_seconds
 from .speech_options import SpeechOptions
-from .synthesis import Synthesis
+from .synthesis import Synthesis, requests_of
 from .words import Words
 
 NEGATIVE_SHARES = {"own": 0.4, "near": 0.4, "part": 0.15, "other": 0.3, "talk": 0.2}
@@ -96,11 +97,9 @@ class Tts(SpeechOptions, Synthesis):
         for text in texts:
             draws = Draws.of_names([text] * TRIALS).at(np.arange(TRIALS))
             deliveries = pa.array(self._deliveries(draws, draws, [text] * TRIALS, [0] * TRIALS)).to_pylist()
-            waves = [
-                self._speak(text, each, draws[i : i + 1], device, self.max_duration or np.inf)[0]
-                for i, each in enumerate(deliveries)
-            ]
-            takes = [self._hear(wave, device) for wave in waves]
+            requests = [Request(text, each, draws[i : i + 1]) for i, each in enumerate(deliveries)]
+            spoken = self._speak(requests, device, self.max_duration or np.inf)
+            takes = [self._hear(wave, device) for wave, _, _ in spoken]
             typed = [word] if has_phonemes(text) else [word, text]
             found = checking.written_forms(typed, takes, partial(self._is_about_as_long, text))
             if not found:
@@ -133,13 +132,16 @@ class Tts(SpeechOptions, Synthesis):
 
     def render(self, batch: Batch) -> Sequence[Rendered]:
         checked = "forms" in self.prepared.values and not batch.stored
-        return [self._utterance(row, batch.device, checked) for row in batch.rows.to_pylist()]
+        rows = batch.rows.to_pylist()
+        spoken = self._speak(requests_of(rows), batch.device, self.max_duration or np.inf)
+        return [
+            self._utterance(row, each, batch.device, checked) for row, each in zip(rows, spoken, strict=True)
+        ]
 
-    def _utterance(self, row: dict[str, Any], device: str, checked: bool) -> Rendered:
-        delivery = row["delivery"]
-        text = delivery.get("spelling") or row["text"]
-        draws = Draws(np.array([row["seed"]]))
-        wave, phonemes, fault = self._speak(text, delivery, draws, device, self.max_duration or np.inf)
+    def _utterance(
+        self, row: dict[str, Any], spoken: tuple[Array, str, str | None], device: str, checked: bool
+    ) -> Rendered:
+        (wave, phonemes, fault), text = spoken, row["delivery"].get("spelling") or row["text"]
         if not len(wave):
             return Rendered(rejected=fault)
         columns: dict[str, Any] = {"phonemes": phonemes}

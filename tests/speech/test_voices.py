@@ -92,8 +92,12 @@ def test_spellings_are_spoken_and_checked_by_ear(tmp_path, monkeypatch):
     }
     assert all(sample["heard_score"] > -5 for sample in made)
 
-    speak = piper.Piper.speak
-    monkeypatch.setattr(piper.Piper, "speak", lambda voice, text, *rest: speak(voice, "kitchen.", *rest))
+    encode = piper.Piper.encode
+    monkeypatch.setattr(
+        piper.Piper,
+        "encode",
+        lambda voice, asked, device: encode(voice, asked._replace(text="kitchen."), device),
+    )
     [garbled] = generator_of(made).render(Batch(made.table.slice(0, 1), None, "cpu"))
     assert garbled.rejected == "misheard: it does not sound like its text"
 
