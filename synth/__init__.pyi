@@ -10,10 +10,10 @@ from synth.api import generator as generator
 from synth.api import open as open
 from synth.api import per_batch as per_batch
 from synth.api import stage as stage
-from synth.data.dataset import Dataset
 from synth.errors import SynthError as SynthError
 from synth.loading.loader import Loader
 from synth.loading.transform import Transform
+from synth.notebook.dataset import Dataset
 from synth.report.schema import Report
 from typing import Any
 from typing import Literal
@@ -52,10 +52,11 @@ def kws(
     hold_out: float | None = 0.25,
 ) -> Dataset: ...
 def ingest(
-    source: PathLike,
+    source: Data,
     *,
     out: PathLike | None = None,
     label_column: str | None = None,
+    text_column: str | None = None,
     seed: int | None = 0,
     device: str | None = ...,
     batch_size: int | None = None,
@@ -1280,7 +1281,7 @@ def export(
     source: Data,
     *,
     out: PathLike,
-    format: Literal['folder', 'parquet', 'webdataset', 'coco', 'yolo', 'speech-commands', 'openwakeword', 'microwakeword', 'livekit-wakeword'] | None = ...,
+    format: Literal['folder', 'parquet', 'csv', 'jsonl', 'webdataset', 'coco', 'yolo', 'speech-commands', 'openwakeword', 'microwakeword', 'livekit-wakeword'] | None = ...,
     seed: int | None = 0,
     device: str | None = ...,
     batch_size: int | None = None,

@@ -15,6 +15,7 @@ from synth.engine import views
 from synth.engine.stage import Run
 from synth.errors import SynthError
 from synth.notebook import conversions, display
+from synth.option_names import as_keyword, errors_spelt
 from synth.report.schema import Report
 
 
@@ -70,6 +71,7 @@ class Dataset(stored.Dataset):
     def samples(self, rows: pa.Table) -> list[stored.Sample]:
         return [Sample(sample.row, sample.data, self) for sample in super().samples(rows)]
 
+    @errors_spelt(as_keyword)
     def where(self, condition: str) -> "Dataset":
         """A view of the rows for which a condition is true.
 
