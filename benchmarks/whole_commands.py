@@ -28,6 +28,8 @@ def randaugment(data, folder, out, size=600):
     return {
         "albumentations and OpenCV": [sys.executable, SCRIPTS / "randaugment.py", folder, out],
         "synth": command,
+        "synth --format jpg (quality 95)": [*command, "--format", "jpg"],
+        "synth --lazy": [*command, "--lazy"],
     }
 
 
@@ -54,6 +56,13 @@ def audio(data, folder, out, size=800):
     }
 
 
+def large_photos(data, folder, out, size=64):
+    """A loader's epoch over SIZE JPEG photos of 24 megapixels, cropped to 224 pixels."""
+    write_mosaics(data, folder, size, (6000, 4000))
+    script = [sys.executable, SCRIPTS / "large_photos.py", folder]
+    return {"torchvision": [*script, "torchvision"], "synth": [*script, "synth"]}
+
+
 def image_function(data, folder, out, size=500):
     """A function that darkens, for 20 views of each of SIZE JPEG photos of 640 by 480."""
     write_photos(data, folder, size, (640, 480))
@@ -75,7 +84,10 @@ def own_function(media, source, out, views):
     return {runner: [*script, runner, source, out, str(views)] for runner in ("loop", "synth")}
 
 
-JOBS = {job.__name__: job for job in [randaugment, audio, image_function, audio_function, text_function]}
+JOBS = {
+    job.__name__: job
+    for job in [randaugment, large_photos, audio, image_function, audio_function, text_function]
+}
 
 
 def write_photos(data, folder, count, size):
@@ -88,6 +100,21 @@ def write_photos(data, folder, count, size):
         photo = ImageOps.fit(Image.open(files[which]).convert("RGB"), size, bleed=again / (again + 50) / 2)
         (folder / f"class-{number % 5}").mkdir(parents=True, exist_ok=True)
         photo.save(folder / f"class-{number % 5}" / f"{number}.jpg", quality=90)
+
+
+def write_mosaics(data, folder, count, size):
+    """Photos side by side. An enlarged one would lack detail, and decode much sooner than a camera's."""
+    from PIL import Image, ImageOps
+
+    files = sorted(path for path in data.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
+    tiles = [ImageOps.fit(Image.open(file).convert("RGB"), (300, 250)) for file in files]
+    corners = [(left, top) for top in range(0, size[1], 250) for left in range(0, size[0], 300)]
+    (folder / "class").mkdir(parents=True)
+    for number in range(count):
+        mosaic = Image.new("RGB", size)
+        for place, corner in enumerate(corners, number):
+            mosaic.paste(tiles[place % len(tiles)], corner)
+        mosaic.save(folder / "class" / f"{number}.jpg", quality=90)
 
 
 def disk_bytes(*folders):

@@ -92,6 +92,7 @@ def generate(
     where: str | None = None,
     per_class: int | None = None,
     format: Literal['auto', 'png', 'jpg', 'webp'] | None = ...,
+    lazy: bool | None = False,
     degrees: float | Sequence[float] | None = ...,
     translate: float | Sequence[float] | None = None,
     scale: float | Sequence[float] | None = None,
@@ -115,6 +116,7 @@ def generate(
     where: str | None = None,
     per_class: int | None = None,
     format: Literal['auto', 'png', 'jpg', 'webp'] | None = ...,
+    lazy: bool | None = False,
     transform: str,
     arguments: Mapping[str, Any] | None = ...,
 ) -> Dataset: ...
@@ -156,6 +158,7 @@ def generate(
     where: str | None = None,
     per_class: int | None = None,
     format: Literal['auto', 'png', 'jpg', 'webp'] | None = ...,
+    lazy: bool | None = False,
     policy: Literal['imagenet', 'cifar10', 'svhn'] | None = ...,
     interpolation: Literal['nearest', 'bilinear'] | None = ...,
     fill: float | Sequence[float] | None = None,
@@ -235,6 +238,7 @@ def generate(
     where: str | None = None,
     per_class: int | None = None,
     format: Literal['auto', 'png', 'jpg', 'webp'] | None = ...,
+    lazy: bool | None = False,
     brightness: float | Sequence[float] | None = ...,
     contrast: float | Sequence[float] | None = ...,
     saturation: float | Sequence[float] | None = ...,
@@ -256,6 +260,7 @@ def generate(
     where: str | None = None,
     per_class: int | None = None,
     format: Literal['auto', 'png', 'jpg', 'webp'] | None = ...,
+    lazy: bool | None = False,
     size: int | Sequence[int] | str | None = ...,
     scale: float | Sequence[float] | None = ...,
     ratio: float | Sequence[float] | None = ...,
@@ -277,6 +282,7 @@ def generate(
     where: str | None = None,
     per_class: int | None = None,
     format: Literal['auto', 'png', 'jpg', 'webp'] | None = ...,
+    lazy: bool | None = False,
     alpha: float | None = 1.0,
     p: float | None = 1,
 ) -> Dataset: ...
@@ -295,6 +301,7 @@ def generate(
     where: str | None = None,
     per_class: int | None = None,
     format: Literal['auto', 'png', 'jpg', 'webp'] | None = ...,
+    lazy: bool | None = False,
     length: int | None = None,
     p: float | None = 1,
     value: Literal['random'] | float | Sequence[float] | None = ...,
@@ -403,6 +410,7 @@ def generate(
     where: str | None = None,
     per_class: int | None = None,
     format: Literal['auto', 'png', 'jpg', 'webp'] | None = ...,
+    lazy: bool | None = False,
     p: float | None = 1.0,
     scale: float | Sequence[float] | None = ...,
     ratio: float | Sequence[float] | None = ...,
@@ -440,6 +448,7 @@ def generate(
     where: str | None = None,
     per_class: int | None = None,
     format: Literal['auto', 'png', 'jpg', 'webp'] | None = ...,
+    lazy: bool | None = False,
     p: float | None = 1.0,
     keypoint_order: int | Sequence[int] | None = None,
 ) -> Dataset: ...
@@ -458,6 +467,7 @@ def generate(
     where: str | None = None,
     per_class: int | None = None,
     format: Literal['auto', 'png', 'jpg', 'webp'] | None = ...,
+    lazy: bool | None = False,
     transforms: Transform | str | Mapping[str, Any] | Sequence[Transform | str | Mapping[str, Any]],
 ) -> Dataset: ...
 @overload
@@ -475,8 +485,22 @@ def generate(
     where: str | None = None,
     per_class: int | None = None,
     format: Literal['auto', 'png', 'jpg', 'webp'] | None = ...,
+    lazy: bool | None = False,
     alpha: float | None = 1.0,
     p: float | None = 1,
+) -> Dataset: ...
+@overload
+def generate(
+    name: Literal['music'],
+    *,
+    out: PathLike | None = None,
+    count: int | None = None,
+    seed: int | None = 0,
+    device: str | None = ...,
+    batch_size: int | None = None,
+    workers: int | None = None,
+    per_class: int | None = None,
+    label: str | None = None,
 ) -> Dataset: ...
 @overload
 def generate(
@@ -523,6 +547,7 @@ def generate(
     where: str | None = None,
     per_class: int | None = None,
     format: Literal['auto', 'png', 'jpg', 'webp'] | None = ...,
+    lazy: bool | None = False,
     num_ops: int | None = 2,
     magnitude: int | None = 9,
     num_magnitude_bins: int | None = 31,
@@ -567,6 +592,27 @@ def generate(
     occluders: int | Sequence[int] | None = ...,
     min_visible: float | None = 0.3,
     format: Literal['png', 'jpg', 'webp'] | None = ...,
+) -> Dataset: ...
+@overload
+def generate(
+    name: Literal['sentences'],
+    *,
+    out: PathLike | None = None,
+    count: int | None = None,
+    seed: int | None = 0,
+    device: str | None = ...,
+    batch_size: int | None = None,
+    workers: int | None = None,
+    per_class: int | None = None,
+    language: str | None = ...,
+    engines: Literal['piper', 'kokoro', 'espeak', 'transformers'] | Sequence[Literal['piper', 'kokoro', 'espeak', 'transformers']] | None = None,
+    voices: PathLike | Sequence[PathLike] | None = None,
+    kokoro_voices: PathLike | None = None,
+    tts_models: PathLike | Sequence[PathLike] | None = None,
+    speaker_embeddings: PathLike | None = None,
+    vocoder: PathLike | None = None,
+    tempo: Sequence[float] | None = ...,
+    sample_rate: int | None = 16000,
 ) -> Dataset: ...
 @overload
 def generate(
@@ -645,6 +691,7 @@ def generate(
     where: str | None = None,
     per_class: int | None = None,
     format: Literal['auto', 'png', 'jpg', 'webp'] | None = ...,
+    lazy: bool | None = False,
     num_magnitude_bins: int | None = 31,
     interpolation: Literal['nearest', 'bilinear'] | None = ...,
     fill: float | Sequence[float] | None = None,

@@ -30,14 +30,9 @@ def run(images: Any, program: Array) -> Any:
         np.empty(width, np.uint32),
         np.empty((2, width), np.uint64),
     )
-    _run(
-        np.ascontiguousarray(images).reshape(count, -1),
-        out.reshape(count, -1),
-        program,
-        height,
-        width,
-        scratch,
-    )
+    pixels = np.asarray(images)
+    pixels = np.ascontiguousarray(pixels if pixels.strides[0] else pixels[:1])  # one image, repeated
+    _run(pixels.reshape(len(pixels), -1), out.reshape(count, -1), program, height, width, scratch)
     return on_device(out, images)
 
 
@@ -45,8 +40,8 @@ def run(images: Any, program: Array) -> Any:
 def _run(images: Array, out: Array, program: Array, height: int, width: int, scratch: Any) -> None:
     between, tables, counts = scratch[:3]
     channels, area = len(tables), height * width
-    for i in range(len(images)):
-        steps, source, spare = program[i], images[i], 0
+    for i in range(len(out)):
+        steps, source, spare = program[i], images[i % len(images)], 0
         at = _next_step(steps, 0, channels)
         if at == len(steps):
             _copy(source, out[i])

@@ -5,11 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.lib.stride_tricks import as_strided
 
 from synth.data.columns import Array, sizes_of
 from synth.data.dataset import Dataset
 from synth.data.objects import COLUMNS, Objects
+from synth.devices import for_device
 from synth.loading.examples import Examples
+
+PIXELS_AT_ONCE = {"cpu": 1_600_000, "cuda": 32_000_000}
+"""On a CPU, about what stays in its cache from the transforms to the encoder."""
+LARGE = 100_000
+"""From so many pixels on, stacking different parents costs a CPU more than taking them one by one."""
 
 
 class Decoded(NamedTuple):
@@ -36,6 +43,13 @@ class Parents:
         self.sizes = sizes_of(rows)
         self._reductions = reductions(self.sizes) if reductions else np.ones(len(rows))
 
+    def starts(self) -> set[int]:
+        """The places at which a span should begin."""
+        pixels, ids = self.sizes.prod(1), np.array(self._ids)
+        runs = (np.cumsum(pixels) - 1) // for_device(PIXELS_AT_ONCE, self._device)
+        is_apart = (ids[1:] != ids[:-1]) & (pixels[1:] >= LARGE) & (self._device == "cpu")
+        return {0, *(np.flatnonzero((np.diff(runs) > 0) | is_apart) + 1).tolist()}
+
     def take(self, span: slice) -> tuple[Examples, list[tuple[str, int]]]:
         """Some views' parents, and the extension and quality that each calls for."""
         ids = self._ids[span]
@@ -47,7 +61,10 @@ class Parents:
         examples = Examples(None, objects=objects if any(objects) else None, full_sizes=full_sizes)
         if self._device != "cpu" or len({image.shape for image in images}) > 1:
             return examples.with_media([*images]), [*formats]
-        return examples.with_media(np.stack(images) if len(images) > 1 else images[0][None]), [*formats]
+        if len(self._held) > 1:
+            return examples.with_media(np.stack(images)), [*formats]
+        repeated = as_strided(images[0], (len(images), *images[0].shape), (0, *images[0].strides))
+        return examples.with_media(repeated), [*formats]
 
     def _decoded(self, places: list[int]) -> list[Decoded]:
         from synth.data.image import decode_planes, format_like

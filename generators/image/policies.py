@@ -73,6 +73,11 @@ def _step_table(size: tuple[int, int], bins: int, wide: bool, interpolation: str
     return np.stack([np.broadcast_to(lowered[name], (len(levels), steps.WIDTH)) for name in OPERATIONS])
 
 
+@cache
+def _in_words(op: int, level: int) -> str:
+    return OPERATIONS[op] if OPERATIONS[op] in WITHOUT_LEVEL else f"{OPERATIONS[op]} {level}"
+
+
 class Policy(Pixelwise):
     """Its plan is `ops`, positions in OPERATIONS, and `levels`, signed magnitude bins: a byte each."""
 
@@ -93,10 +98,8 @@ class Policy(Pixelwise):
         return np.asarray(table[plan["ops"], plan["levels"]])
 
     def describe(self, plan: Plan) -> list[str]:
-        def words(op: int, level: int) -> str:
-            return OPERATIONS[op] if OPERATIONS[op] in WITHOUT_LEVEL else f"{OPERATIONS[op]} {level}"
-
-        return [", ".join(map(words, *row)) for row in zip(plan["ops"], plan["levels"], strict=True)]
+        rows = zip(plan["ops"].tolist(), plan["levels"].tolist(), strict=True)
+        return [", ".join(map(_in_words, *row)) for row in rows]
 
 
 class RandAugment(Policy):

@@ -5,19 +5,21 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
 from pydantic import model_validator
 
-from synth.data.columns import Array, Columns, sizes_of, to_numpy
+from synth.data.columns import Array, Columns, among, sizes_of, to_numpy
+from synth.data.digest import digest, sha256
 from synth.data.lineage import id_keys
-from synth.data.objects import SOFT_COLUMNS, Objects, label_shares
+from synth.data.objects import COLUMNS, SOFT_COLUMNS, Objects, label_shares
+from synth.data.parts import stored_lazily
 from synth.data.positions import notes_on_leaving_out, position_columns
-from synth.devices import for_device
 from synth.engine.draws import Draws, StableChoice
 from synth.engine.generator import Augmenter, Batch, Prepared, Rendered
+from synth.engine.options import Role
 from synth.errors import SynthError
 from synth.loading.transform import Plan, rows_of
 
@@ -25,9 +27,8 @@ from .compose import ImageChain, PairedChain
 from .parents import Parents
 
 DESCRIPTION = "operations"
-PIXELS_AT_ONCE = {"cpu": 300_000, "cuda": 32_000_000}
-"""On a CPU, about what stays in its cache from decoding to encoding."""
 PART_PIXELS, LEAST_PARTS, LEAST_PART_ROWS = 64_000_000, 32, 64
+LAZY_PART_ROWS = 8192
 
 
 class ImageStage(Augmenter):
@@ -40,6 +41,8 @@ class ImageStage(Augmenter):
     format: Literal["auto", "png", "jpg", "webp"] = "auto"
     """How views are stored. auto gives JPEG for a lossy parent, at its quality within 90 to 95, and PNG for a
     lossless one. jpg and webp have quality 95."""
+    lazy: Annotated[bool, Role.ADDED] = False
+    """Store no pixels. A view is rendered whenever it is read, and blank ones are not rejected."""
 
     @abstractmethod
     def members(self) -> list[Any]: ...
@@ -64,11 +67,31 @@ class ImageStage(Augmenter):
 
     def rows_in_part(self) -> int:
         """A parent's views lie in one part where they fit, so that it is decoded once."""
+        if self.lazy and not self._must_render:
+            return LAZY_PART_ROWS
         rows, views = self.training_rows, self.views or 1
         pixels = rows.compute(lambda batch: sizes_of(batch).prod(1), "height", "width").mean()
         share = np.clip((self.count or len(rows) * views) // LEAST_PARTS, LEAST_PART_ROWS, self.part_size)
         size = int(np.clip(PART_PIXELS // pixels, 1, share))
         return max(size // views, 1) * views if views <= self.part_size else self.part_size
+
+    def rows_in_batch(self, device: str) -> int:
+        return LAZY_PART_ROWS if self.lazy and not self._must_render else super().rows_in_batch(device)
+
+    @property
+    def is_lazy(self) -> bool:
+        return self.lazy
+
+    @cached_property
+    def _must_render(self) -> bool:
+        """Whether a view's columns are known only once it is rendered, or rendering may fail.
+
+        That holds for annotations, for another library's transforms, and for the format of a WebP's views.
+        """
+        rows = self.training_rows
+        is_annotated = not all(rows.is_null(name).all() for name in COLUMNS)
+        has_webp = self.format == "auto" and "webp" in rows.unique("extension")
+        return is_annotated or has_webp or any(transform.needs_cpu for transform in self.chain.transforms)
 
     def prepare(self) -> Prepared:
         return Prepared(notes=notes_on_leaving_out(self.not_inherited))
@@ -119,10 +142,9 @@ class ImageStage(Augmenter):
         parents = [Parents(self.source, each, batch.device, reductions) for each in rows]
         plan = {name: batch[name] for name in self._planned}
         labels = self._labels(rows, plan)
-        pixels = np.max([each.sizes.prod(1) for each in parents], 0)
-        pieces = (np.cumsum(pixels) - 1) // for_device(PIXELS_AT_ONCE, batch.device)
+        starts = sorted({start for each in parents for start in each.starts()})
         results: list[Rendered] = []
-        for start, stop in pairwise([*np.flatnonzero(np.diff(pieces, prepend=-1)).tolist(), len(batch)]):
+        for start, stop in pairwise([*starts, len(batch)]):
             span = slice(start, stop)
             examples, formats = zip(*(each.take(span) for each in parents), strict=True)
             if self.paired:
@@ -133,6 +155,41 @@ class ImageStage(Augmenter):
             objects = views.objects or [None] * len(views)
             results += map(self._store, views.media, zip(*formats, strict=True), objects, labels[span])
         return results
+
+    def render_lazily(self, batch: Batch) -> Sequence[Rendered]:
+        from synth.data.image import LOSSY
+
+        names = ["sha256", "extension", "height", "width", "label", "weight", *SOFT_COLUMNS]
+        parents = [batch.parents(which, names) for which in range(2 if self.paired else 1)]
+        plan = {name: batch[name] for name in self._planned}
+        keys = self._keys(parents, plan)
+        if self._must_render:
+            return [
+                Rendered(None, view.columns, lazy=stored_lazily(media.extension, key, **media.measured))
+                for view, key in zip(self.render(batch), keys, strict=True)
+                if (media := view.media)
+            ]
+        lossy = np.all([among(rows["extension"], pa.array(LOSSY)) for rows in parents], 0)
+        extensions = (
+            np.where(lossy, "jpg", "png") if self.format == "auto" else np.full(len(batch), self.format)
+        )
+        sizes = self.chain.sizes_after(sizes_of(parents[0]))
+        return [
+            Rendered(None, labels, lazy=stored_lazily(extension, key, width=width, height=height))
+            for labels, extension, key, (height, width) in zip(
+                self._labels(parents, plan), extensions.tolist(), keys, sizes.tolist(), strict=True
+            )
+        ]
+
+    def _keys(self, parents: list[pa.Table], plan: Plan) -> list[str]:
+        """Equal for views that have the same options, parents' bytes and drawn values, and so are copies."""
+        options = self.stored(Role.INCIDENTAL, Role.AMOUNT, Role.PINNED) | {"seed": None}
+        salt, count = digest(self.name, options).encode(), len(parents[0])
+        fields = [to_numpy(rows["sha256"]).astype("S64") for rows in parents] + [*plan.values()]
+        packed = np.concatenate(
+            [np.ascontiguousarray(f).reshape(count, -1).view(np.uint8) for f in fields], 1
+        )
+        return [sha256(salt + row.tobytes()) for row in packed]
 
     def _labels(self, parents: list[pa.Table], plan: Plan) -> list[dict[str, Any]]:
         if not self.paired:

@@ -5,6 +5,7 @@ import json
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import accumulate, groupby
 from pathlib import Path
 
@@ -171,4 +172,4 @@ class ListedRows:
             from synth.formats.fitting import fit_annotations
 
             annotations = fit_annotations(entry.annotations, media)
-        return stored or media, media.measured | {"sha256": content}, annotations
+        return stored or replace(media, sha256=content), media.measured | {"sha256": content}, annotations

@@ -59,6 +59,9 @@ class Verify(Measure):
                 for id_, match, _ in replayed
                 if match == "different"
             ]
+            if maker.record.is_lazy:
+                notes.append(f"{stage}: {len(replayed)} rendered. It stores no media to compare them with.")
+                continue
             counts = ", ".join(f"{count} {match}" for match, count in found.items())
             notes.append(f"{stage}: {counts}; {generator.difference_name} at most {differences[stage]:.2g}.")
         data: dict[str, Any] = {"ok": not problems, "hashed": total, "rendered": matches.total(), **matches}

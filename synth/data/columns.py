@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -80,7 +81,7 @@ def with_columns(table: pa.Table, columns: Mapping[str, Any]) -> pa.Table:
 
 def from_rows(rows: list[dict[str, Any]]) -> Columns:
     """Rows that need not have the same keys, as columns."""
-    return {name: [row.get(name) for row in rows] for name in dict.fromkeys(k for row in rows for k in row)}
+    return {name: [row.get(name) for row in rows] for name in dict.fromkeys(chain.from_iterable(rows))}
 
 
 def with_core(table: pa.Table) -> pa.Table:

@@ -3,14 +3,17 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from synth.data.columns import Array
 from synth.data.deltas import DeltaRows
+from synth.data.keys import IdIndex
 from synth.data.media import codec
-from synth.data.parts import read_all_media
+from synth.data.parts import are_lazy, read_all_media
 from synth.data.record import Record, damaged_record, is_cached, read_record
 from synth.data.rows import Rows
 from synth.data.shards import StoredRows
@@ -18,6 +21,8 @@ from synth.data.storage import Location
 from synth.errors import SynthError
 
 ANCESTORS = "ancestors"
+LAZY_RENDERER = "synth.engine.lazy"
+"""It runs generators, so it lies above this layer, and is loaded by name."""
 
 
 @dataclass(frozen=True)
@@ -124,8 +129,18 @@ class Dataset:
         return found
 
     def read(self, rows: pa.Table) -> list[bytes]:
-        """The stored media of these rows. A row that has none gives no bytes."""
-        return list(read_all_media(self.home, rows))
+        """The media of these rows. A row that has none gives no bytes, and a lazy one is rendered."""
+        media = list(read_all_media(self.home, rows))
+        if b"" in media and len(lazy := np.flatnonzero(are_lazy(rows))):
+            rendered = import_module(LAZY_RENDERER).render_lazy(self, rows["sha256"].take(lazy))
+            for place, data in zip(lazy.tolist(), rendered, strict=True):
+                media[place] = data
+        return media
+
+    @cached_property
+    def hash_index(self) -> IdIndex:
+        """Of a lazy dataset: positions in `stored_rows`, by the start of a row's `sha256`."""
+        return IdIndex(batch["sha256"] for batch in self.stored_rows.batches(["sha256"]))
 
     def samples(self, rows: pa.Table) -> list[Sample]:
         return [

@@ -4,15 +4,17 @@ import json
 import stat
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from synth.data.cache import read_entry, write_entry
 from synth.data.cache_entries import NOT_LEASED, cache_entry
 from synth.data.digest import digest, file_sha256
+from synth.parallel import thread_map
 
 CLOCK_TICK_NS = 2 * 10**9
 """The coarsest that file systems keep. A file that changed within the last tick may change again unseen."""
+FILES_A_JOB = 32
 MODEL_SUFFIXES = {".safetensors", ".onnx", ".json", ".txt", ".model", ".jinja", ".bin", ".npy", ".npz"}
 
 
@@ -26,24 +28,35 @@ def file_hashes(
     """
     entry = cache_entry("hashes", digest(source.resolve()), NOT_LEASED, source)
     known = json.loads(bytes(read_entry(entry) or b"{}"))
-    settled, began = dict[str, Any](), time.time_ns()
+    began, stamps = time.time_ns(), dict[Path, list[int]]()
     hashes: dict[Path, str | None] = dict.fromkeys(files)
     for path in hashes:
-        try:
+        with suppress(OSError, ValueError):
             status = path.stat()
-            if not stat.S_ISREG(status.st_mode) or not is_wanted(path, status.st_size):
-                continue
-            stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
-            old_stamp, old_hash = known.get(str(path), (None, None))
-            hashes[path] = found = old_hash if old_stamp == stamp else file_sha256(path)
-        except (OSError, ValueError):
-            continue
-        if status.st_ctime_ns < began - CLOCK_TICK_NS:
-            settled[str(path)] = [stamp, found]
+            if stat.S_ISREG(status.st_mode) and is_wanted(path, status.st_size):
+                stamps[path] = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
+                old_stamp, old_hash = known.get(str(path), (None, None))
+                hashes[path] = old_hash if old_stamp == stamps[path] else None
+    stale = [path for path in stamps if not hashes[path]]
+    for found in thread_map(_hashed, (stale[i : i + FILES_A_JOB] for i in range(0, len(stale), FILES_A_JOB))):
+        hashes |= found
+    settled = {
+        str(path): [stamp, hashes[path]]
+        for path, stamp in stamps.items()
+        if hashes[path] and stamp[2] < began - CLOCK_TICK_NS
+    }
     if settled != known:
         with write_entry(entry) as file:
             file.write(json.dumps(settled).encode())
     return hashes
+
+
+def _hashed(paths: list[Path]) -> dict[Path, str]:
+    found = {}
+    for path in paths:
+        with suppress(OSError):
+            found[path] = file_sha256(path)
+    return found
 
 
 def model_digest(path: Path) -> str:

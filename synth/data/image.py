@@ -8,6 +8,7 @@ import struct
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
@@ -32,6 +33,8 @@ PNG_START = b"\x89PNG"
 PNG_BIT_DEPTH, PNG_COLOUR_TYPE = 24, 25
 """Offsets in a PNG file."""
 QUALITY, LEAST_QUALITY = 95, 90
+PLAIN_CONTRAST = 0.05
+"""A picture whose every eighth row varies more than this is far from blank."""
 LOSSY = ("jpg", "heic", "avif")
 REDUCTIONS = (1, 2, 4, 8)
 """A JPEG can be decoded with its sides divided by one of these."""
@@ -86,7 +89,7 @@ def _checked_jpeg_size(image: Image.Image, data: bytes) -> tuple[int, int]:
     """
     width, height = image.size
     if tables := jpeg.tables_alone(data):
-        _identified(tables).load()
+        _check_tables(tables)
     else:
         image.draft(None, (1, 1))
         image.load()
@@ -95,6 +98,12 @@ def _checked_jpeg_size(image: Image.Image, data: bytes) -> tuple[int, int]:
         if len(decode(wide[:2] + exif + wide[2:])) == 2:
             return height, width
     return width, height
+
+
+@lru_cache(8)
+def _check_tables(tables: bytes) -> None:
+    """The files of one encoder have the same."""
+    _identified(tables).load()
 
 
 def orientation(data: bytes) -> int:
@@ -255,4 +264,6 @@ def encode(pixels: Array, extension: str = "png", quality: int = QUALITY) -> Med
         ordered = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
     settings = {"jpg": [cv2.IMWRITE_JPEG_QUALITY, quality], "webp": [cv2.IMWRITE_WEBP_QUALITY, quality]}
     data = cv2.imencode(f".{extension}", ordered, settings.get(extension, []))[1].tobytes()
-    return Media(data, extension, {"width": pixels.shape[1], "height": pixels.shape[0]}, contrast(ordered))
+    sampled = contrast(ordered[::8])
+    size = {"width": pixels.shape[1], "height": pixels.shape[0]}
+    return Media(data, extension, size, sampled if sampled > PLAIN_CONTRAST else contrast(ordered))

@@ -39,7 +39,9 @@ class Media:
     extension: str
     measured: dict[str, Any] = field(default_factory=dict)
     contrast: float | None = field(default=None, compare=False)
-    """What `Codec.contrast` gives, if it was measured while encoding."""
+    """What `Codec.contrast` gives, if it was measured while encoding. A high one may be an estimate."""
+    sha256: str | None = field(default=None, compare=False)
+    """Of the data, if it was hashed on the way to being stored."""
 
     @property
     def kind(self) -> str:

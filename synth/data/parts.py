@@ -8,21 +8,25 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from synth.data.cache_entries import cache_entry
 from synth.data.columns import (
     STORAGE,
+    Array,
     concatenate,
+    equals,
     from_rows,
     to_arrow,
+    to_numpy,
     with_columns,
     with_core,
 )
 from synth.data.digest import ID_LENGTH, digest, file_sha256, sha256
 from synth.data.leases import scratch_folder
-from synth.data.media import Media
+from synth.data.media import KINDS, Media
 from synth.data.record import remedy
 from synth.data.rows import Rows
 from synth.data.storage import (
@@ -162,7 +166,25 @@ def stored_as(media: Media | str | None) -> dict[str, Any]:
     """The columns that say what a row's media is."""
     if not isinstance(media, Media):
         return {} if media is None else {"media": "text", "sha256": sha256(media.encode())}
-    return {"media": media.kind, "extension": media.extension, "sha256": sha256(media.data)} | media.measured
+    hashed = media.sha256 or sha256(media.data)
+    return {"media": media.kind, "extension": media.extension, "sha256": hashed} | media.measured
+
+
+def stored_lazily(extension: str, key: str, **measured: Any) -> dict[str, Any]:
+    """The columns of a row whose media is rendered when it is read.
+
+    Args:
+        extension: Of that media.
+        key: A SHA-256 of all that the media follows from, which stands in for that of its bytes.
+        measured: What its codec will measure.
+    """
+    place = {"sha256": key, "pack": None, "pack_bytes": 0}
+    return {"media": KINDS[extension], "extension": extension} | place | measured
+
+
+def are_lazy(rows: pa.Table) -> Array:
+    """Which rows `stored_lazily` describes."""
+    return np.asarray(equals(rows["pack_bytes"], 0) & to_numpy(rows["pack"].is_null()))
 
 
 class PartWriter:

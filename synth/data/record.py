@@ -77,6 +77,11 @@ class Record(BaseModel):
         """What made it. A preset names its recipe after itself, followed by its words."""
         return str(self.recipe["name"]).partition(" ")[0] if self.recipe else self.stage
 
+    @property
+    def is_lazy(self) -> bool:
+        """Whether its generator stores no media, and renders a row when that is read."""
+        return self.kind == "generator" and self.options.get("lazy") is True and not self.packs
+
     def write(self, folder: Location, name: str = RECORD) -> None:
         fields = json.loads(self.model_dump_json())
         fields[CHECKSUM] = digest(fields)

@@ -81,6 +81,15 @@ class Generator(Plannable):
             else without_blanks(batch, results, self._inputs)
         )
 
+    @property
+    def is_lazy(self) -> bool:
+        """Whether it has an option `lazy` that is set. It then stores what `render_lazily` gives."""
+        return False
+
+    def render_lazily(self, batch: Batch) -> Sequence[Rendered]:
+        """Each row's columns, without its media. `render` makes that, on the CPU, whenever it is read."""
+        raise NotImplementedError
+
     @cached_property
     def _inputs(self) -> list[Dataset]:
         return self.inputs()
@@ -200,14 +209,14 @@ def _generate(generator: Generator, run: Run, latest: Record | None) -> None:
     parts = cut(len(keys), size, lambda span: digest(record.job, planner.salt, sha256(keys[span].tobytes())))
 
     def start() -> WritePart:
-        device, own_rows = processes.device(generator.device), len(keys) // processes.count
+        device = processes.device("cpu" if generator.is_lazy else generator.device)
+        render = generator.render_lazily if generator.is_lazy else generator.render_checked
+        own_rows = len(keys) // processes.count
         size = generator.batch_size or generator.rows_in_batch(device)
         reuse = _earlier_rows(earlier, record, planner, folder)
         own_rows = max(own_rows - len(earlier or ()) // processes.count, 0) if reuse else own_rows
         erased = pa.array(forgotten, pa.string())
-        return PartRenderer(
-            planner, generator.render_checked, folder, device, size, own_rows, reuse, erased
-        ).write
+        return PartRenderer(planner, render, folder, device, size, own_rows, reuse, erased).write
 
     def end() -> None:
         hashed, record.drawn = hashed_parts(folder, parts), planner.drawn_columns()

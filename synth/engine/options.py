@@ -37,6 +37,7 @@ from synth.data.storage import Location, locate
 from synth.data.versions import open_version, split_version
 from synth.data.view import DatasetView
 from synth.engine import registry
+from synth.engine.docstrings import field_docstrings
 from synth.errors import SynthError, unknown
 from synth.formats.in_memory import InMemory
 
@@ -241,9 +242,14 @@ class Options(BaseModel):
         arbitrary_types_allowed=True,
         coerce_numbers_to_str=True,
         defer_build=True,
-        use_attribute_docstrings=True,
         validate_by_name=True,
     )
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        for name, text in field_docstrings(cls).items():
+            if name in cls.model_fields:
+                cls.model_fields[name].description = text
 
     @model_validator(mode="before")
     @classmethod

@@ -62,6 +62,8 @@ class Rendered:
     rejected: str | None = None
     text: str | None = None
     """The row's new text. With no media, the sample is this text."""
+    lazy: dict[str, Any] | None = None
+    """In place of media that is not stored: the columns that `synth.data.parts.stored_lazily` gives."""
 
 
 @dataclass
@@ -102,7 +104,7 @@ class PartRenderer:
         outcomes = []
         for results in self._batches(rows):
             for result in results:
-                writer.add(result.media or result.text)
+                writer.add(result.media or result.lazy or result.text)
                 text = {} if result.text is None else {"text": result.text}
                 outcomes.append(result.columns | text | {"rejected": result.rejected})
             advance(sum(not result.rejected or is_last for result in results))

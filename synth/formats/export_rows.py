@@ -12,19 +12,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from synth.data import audio
-from synth.data.columns import SPLITS, STORAGE, Array, to_numpy, with_columns
+from synth.data.columns import SPLITS, STORAGE, Array, sizes_of, to_numpy, with_columns
 from synth.data.dataset import Dataset
 from synth.data.digest import sha256
 from synth.data.leakage import with_ancestor_hashes
 from synth.data.media import Media, codec, require_files
-from synth.data.parts import PLACE, read_all_media
+from synth.data.parts import PLACE, are_lazy, read_all_media
 from synth.data.rows import Rows
 from synth.errors import SynthError, some
+from synth.parallel import thread_map
 
 LOSSLESS = {"image": "png", "audio": "wav"}
 TAKEN = {"image", "audio", "mask", "plan", "shard", "file_name", "source_file"}
 """Names that an export gives to columns of its own."""
 BATCH_ROWS, BATCH_BYTES = 1000, 32 << 20
+LAZY_ROWS = 32
+"""Rendered by one thread at a time."""
+BYTES_A_PIXEL = {"jpg": 0.3, "webp": 0.2, "png": 1.5}
 Batch = tuple[pa.Table, list[Media | None]]
 
 
@@ -148,9 +152,15 @@ class ExportRows:
             yield from zip(batch.to_pylist(), media, strict=True)
 
     def _with_media(self, batch: pa.Table, one_format: bool) -> Batch:
-        stored = zip(self.dataset.read(batch), batch["extension"].to_pylist(), strict=True)
+        """A lazy row gets the hash of its file."""
+        if is_lazy := are_lazy(batch).any():
+            pieces = (batch[start : start + LAZY_ROWS] for start in range(0, len(batch), LAZY_ROWS))
+            files = [data for piece in thread_map(self.dataset.read, pieces) for data in piece]
+        else:
+            files = self.dataset.read(batch)
+        stored = zip(files, batch["extension"].to_pylist(), strict=True)
         media = [self._converted(Media(*file), one_format) if file[0] else None for file in stored]
-        changed = any(file and file.measured for file in media)
+        changed = is_lazy or any(file and file.measured for file in media)
         return self.described(_remeasured(batch, media) if changed else batch), media
 
     def _converted(self, media: Media, one_format: bool) -> Media:
@@ -184,12 +194,23 @@ def _runs(rows: Rows, size: int) -> Iterable[tuple[int, int]]:
     """The start and stop of runs of rows that hold about so many bytes each."""
     first = rows.slice(0, BATCH_ROWS)
     starts, position, total, last = list[int](), 0, 0, -1
-    for batch in rows.batches(["pack_bytes"]):
-        sizes = to_numpy(batch["pack_bytes"].fill_null(0)) + first.nbytes // len(first)
+    for batch in rows.batches(["pack", "pack_bytes", "extension", "height", "width"]):
+        sizes = _media_bytes(batch) + first.nbytes // len(first)
         runs = (total + np.cumsum(sizes) - sizes) // size
         starts += (position + np.flatnonzero(np.diff(runs, prepend=last))).tolist()
         position, total, last = position + len(batch), total + sizes.sum(), runs[-1]
     return pairwise([*starts, len(rows)])
+
+
+def _media_bytes(rows: pa.Table) -> Array:
+    """Those of a lazy row are estimated, as for a photo."""
+    sizes = to_numpy(rows["pack_bytes"].fill_null(0)).copy()
+    if (which := are_lazy(rows)).any():
+        lazy = rows.filter(which)
+        sizes[which] = sizes_of(lazy).prod(1) * [
+            BYTES_A_PIXEL[name] for name in lazy["extension"].to_pylist()
+        ]
+    return sizes
 
 
 def _remeasured(rows: pa.Table, media: list[Media | None]) -> pa.Table:

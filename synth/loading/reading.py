@@ -88,8 +88,10 @@ class Reader:
         sizes = sizes_of(rows)
         reductions = np.min([chain.reductions(sizes) for chain in chains] or [np.ones(len(rows))], 0)
         images = [*map(decode_image, self.dataset.read(rows), repeat(self.channels), reductions)]
-        full_sizes = sizes if (reductions > 1).any() else None
-        return replace(examples, objects=self.objects(rows), full_sizes=full_sizes).with_media(images), None
+        examples = replace(examples, objects=self.objects(rows))
+        if (reductions > 1).any():  # a crop comes next, so stacking them would be a copy for nothing
+            return replace(examples, media=images, full_sizes=sizes), None
+        return examples.with_media(images), None
 
     def _targets(self, rows: pa.Table) -> torch.Tensor:
         labels = self.numbers(rows["label"])

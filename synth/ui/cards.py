@@ -11,7 +11,7 @@ from synth.report.cards import Card, row_of
 
 
 def stored_card(dataset: Dataset, row: dict[str, Any], large: bool = False) -> Card:
-    query, has_media = sample_query(dataset, row["id"]), bool(row["pack"])
+    query, has_media = sample_query(dataset, row["id"]), row["pack_bytes"] is not None
     if row["media"] == OPAQUE:
         return card_of(dataset, row["parents"][0], large).standing_for(row, f"studio/sample?{query}")
     return Card(
