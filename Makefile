@@ -5,7 +5,7 @@ UV := build/uv/bin/uv
 # pip compiles nothing, so Python keeps the bytecode of the modules that are used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test pytest lint environment lock lowest
+.PHONY: demo test pytest gpu lint environment lock lowest
 
 demo: environment
 	$(BIN)/synth kws yes no --per-word 800 --out data/yes-no
@@ -16,6 +16,20 @@ test: environment
 
 pytest: environment
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Every CUDA test and GPU benchmark, with no network: see docs/gpu.md. FLAGS=--tiny needs no GPU.
+# With WHEELS=FOLDER, it uses $(PYTHON)'s own libraries and those wheels, and not .venv.
+OUT ?= build/gpu
+ifdef WHEELS
+gpu:
+	$(PYTHON) -m pip install --quiet --no-index --no-deps --no-build-isolation --upgrade \
+		--target build/gpu-libraries $(wildcard $(WHEELS)/*.whl) .
+	rm -rf synth_studio.egg-info build/lib
+	PYTHONPATH=$(CURDIR)/build/gpu-libraries $(PYTHON) benchmarks/gpu.py --out $(OUT) $(FLAGS)
+else
+gpu: environment
+	$(BIN)/python benchmarks/gpu.py --out $(OUT) $(FLAGS)
+endif
 
 lint: environment
 	$(BIN)/ruff check .

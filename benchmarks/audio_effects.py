@@ -1,6 +1,6 @@
-"""Clips a second through three augmentation chains, beside the fastest peers, on one thread or a GPU.
+"""Clips a second through three augmentation chains, beside the fastest peers, on one thread.
 
-    python benchmarks/audio_effects.py SPEECH NOISE [--device cuda]
+    python benchmarks/audio_effects.py SPEECH NOISE
 
 Every effect is applied to every one-second clip. All libraries get the same noises and rooms, already
 at 16 kHz, and are timed at their best batch size, drawing included. Needs the extra `benchmarks`.
@@ -13,7 +13,6 @@ import warnings
 from pathlib import Path
 from types import SimpleNamespace
 
-import audiomentations
 import numpy as np
 import soundfile
 import torch
@@ -48,6 +47,8 @@ def our_chain(noise, rooms, equalise, shift_pitch):
 
 
 def audiomentations_chain(noise, rooms, equalise, shift_pitch):
+    import audiomentations
+
     chain = audiomentations.Compose(
         [
             *([audiomentations.PitchShift(p=1)] if shift_pitch else []),
@@ -88,17 +89,14 @@ def torch_audiomentations_chain(noise, rooms):
 
 
 def clips_a_second(chain, waves, sizes):
-    """The best of several short timings: CPU time on the CPU, wall time on a GPU."""
-    on_gpu, best = waves.is_cuda, 0.0
-    clock = time.perf_counter if on_gpu else time.process_time
+    """The best of several short timings, in CPU time."""
+    best, clock = 0.0, time.process_time
     for size in sizes:
         batch = waves[torch.arange(size) % len(waves)]
         for _ in range(5):
             start, done = clock(), 0
             while clock() - start < 0.25:
                 chain(batch, sample_rate=RATE)
-                if on_gpu:
-                    torch.cuda.synchronize()
                 done += size
             best = max(best, done / (clock() - start))
     return best
@@ -108,16 +106,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("speech")
     parser.add_argument("noise")
-    parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     speech = synth.open(args.speech)
     clips = [audio.decode(sample.data, RATE)[:RATE] for sample in speech.samples(speech.table[:256])]
-    waves = torch.from_numpy(np.stack([np.pad(clip, (0, RATE - len(clip))) for clip in clips])).to(
-        args.device
-    )
-    sizes = (256, 2048) if waves.is_cuda else (16, 64, 256)
+    waves = torch.from_numpy(np.stack([np.pad(clip, (0, RATE - len(clip))) for clip in clips]))
+    sizes = (16, 64, 256)
     with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
         noise = as_files(synth.open(args.noise), Path(scratch, "noise"))
         rooms = as_files(synth.generate("rooms", count=ROOMS, out=Path(scratch, "r")), Path(scratch, "rooms"))
@@ -133,10 +128,9 @@ def main():
                 peers["torch-audiomentations"] = clips_a_second(
                     torch_audiomentations_chain(noise, rooms), waves, sizes
                 )
-            if not waves.is_cuda:
-                peers["audiomentations"] = clips_a_second(
-                    audiomentations_chain(noise, rooms, *effects), waves, [64]
-                )
+            peers["audiomentations"] = clips_a_second(
+                audiomentations_chain(noise, rooms, *effects), waves, [64]
+            )
             others = "".join(
                 f"; {peer} {theirs:,.0f} ({speed / theirs:.1f}x)" for peer, theirs in peers.items()
             )

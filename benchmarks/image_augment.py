@@ -1,7 +1,8 @@
 """RandAugment (N=2, M=9, bilinear) on real photos, planning included, beside its peers.
 
-python benchmarks/image_augment.py PHOTOS                 one thread, at 224 and 32 pixels
-python benchmarks/image_augment.py PHOTOS --device cuda   224 pixels, with CutMix
+python benchmarks/image_augment.py PHOTOS
+
+One thread, at 224 and 32 pixels.
 """
 
 import argparse
@@ -22,16 +23,16 @@ import torch
 from torchvision.transforms import v2
 
 import synth
-from synth.generators.image import Compose, CutMix, RandAugment
+from synth.generators.image import RandAugment
 
-BATCH, CLASSES, ROUNDS, SECONDS = 256, 1000, 5, 0.5
+BATCH, ROUNDS, SECONDS = 256, 5, 0.5
 STRENGTH = 9 / 30
 FIRST_CALL = """
-import sys, time, torch
+import time, torch
 from synth.generators.image import RandAugment
-images = torch.zeros(256, 3, 224, 224, dtype=torch.uint8, device=sys.argv[1])
+images = torch.zeros(256, 3, 224, 224, dtype=torch.uint8)
 start = time.perf_counter()
-RandAugment(interpolation="bilinear")(images).cpu()
+RandAugment(interpolation="bilinear")(images)
 print(time.perf_counter() - start)
 """
 
@@ -84,24 +85,6 @@ def cpu_contenders(images):
     }
 
 
-def cuda_contenders(images):
-    labels = torch.randint(CLASSES, (len(images),), device=images.device)
-    ours = Compose([RandAugment(2, 9, interpolation="bilinear"), CutMix(num_classes=CLASSES)])
-    augment, mix = v2.RandAugment(2, 9, interpolation="bilinear"), v2.CutMix(num_classes=CLASSES)
-    contenders = {
-        "synth": lambda: ours(images, labels),
-        "torchvision, each image": lambda: mix(torch.stack([augment(image) for image in images]), labels),
-        "torchvision, one draw a batch": lambda: mix(augment(images), labels),
-    }
-    try:
-        from kornia.augmentation.auto import RandAugment as Kornia
-    except ImportError:
-        print("kornia is not installed, and is left out.")
-        return contenders
-    kornia = Kornia(n=2, m=9).to(images.device)
-    return contenders | {"kornia": lambda: mix(kornia(images / 255), labels)}
-
-
 def race(title, contenders, clock):
     """Rounds alternate between the contenders, so that a busy moment hits them all."""
     rates = {name: [] for name in contenders}
@@ -118,38 +101,24 @@ def race(title, contenders, clock):
         print(f"  {name:32}{rate:10,.0f} images/s   synth is {rates['synth'] / rate:.1f}x")
 
 
-def cuda_clock():
-    torch.cuda.synchronize()
-    return time.perf_counter()
-
-
-def first_calls(device):
+def first_calls():
     with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"NUMBA_CACHE_DIR": cache, "TRITON_CACHE_DIR": cache}
+        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
         for state in ("compiling the kernels", "with cached kernels"):
-            seconds = subprocess.check_output([sys.executable, "-c", FIRST_CALL, device], env=environment)
+            seconds = subprocess.check_output([sys.executable, "-c", FIRST_CALL], env=environment)
             print(f"First call in a process, {state}: {float(seconds):.2f} s")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", help="A folder or dataset of at least 256 photos.")
-    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
-    first_calls(arguments.device)
-    for size in (224, 32) if arguments.device == "cpu" else (224,):
-        batches = synth.loader(
-            arguments.photos, BATCH, size=size, drop_last=True, device=arguments.device, workers=0
-        )
-        images = next(iter(batches))["image"]
-        if images.is_cuda:
-            race(
-                f"{torch.cuda.get_device_name()}, {size} px, with CutMix", cuda_contenders(images), cuda_clock
-            )
-        else:
-            race(f"One thread, {size} px", cpu_contenders(images), time.process_time)
+    first_calls()
+    for size in (224, 32):
+        batches = synth.loader(arguments.photos, BATCH, size=size, drop_last=True, device="cpu", workers=0)
+        race(f"One thread, {size} px", cpu_contenders(next(iter(batches))["image"]), time.process_time)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from synth.data.digest import file_sha256
 from synth.data.media import Media
 from synth.data.record import Model
 from synth.data.rows import Rows
+from synth.engine.checks import Finding
 from synth.engine.draws import Draws
 from synth.engine.generator import Augmenter, Batch, Generator, Prepared, Rendered
 from synth.engine.measure import Measure
@@ -23,6 +24,7 @@ __all__ = [
     "Columns",
     "Dataset",
     "Draws",
+    "Finding",
     "Generator",
     "Input",
     "LocalPath",

@@ -7,12 +7,13 @@ from hypothesis import settings
 from samples import write_recordings
 
 from synth.engine.startup import tune_process
+from synth.errors import SynthError
 
 tune_process()
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 if not shutil.which("nvidia-smi"):
-    os.environ["TRITON_INTERPRET"] = "1"  # CUDA kernels then run on the CPU; Triton reads this on import
+    os.environ.setdefault("TRITON_INTERPRET", "1")  # CUDA kernels then run on the CPU; read on import
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -50,11 +51,25 @@ def pytest_runtest_setup(item):
             pytest.skip("needs a CUDA GPU: `make gpu` runs these on one")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """`make gpu` runs offline, where a test of a real voice can run only if the voice is cached."""
+    try:
+        return (yield)
+    except SynthError as error:
+        if "gpu" in item.fixturenames and "Unset HF_HUB_OFFLINE" in str(error):
+            pytest.skip("needs a model that has not been downloaded")
+        raise
+
+
 @pytest.fixture(params=["stand-in-cuda", "stand-in-mps", pytest.param("cuda", marks=pytest.mark.cuda)])
 def gpu(request):
     """The name of a device that is not the CPU."""
+    import torch
     from stand_in import stand_in
 
+    if request.param == "stand-in-cuda" and torch.cuda.is_available():
+        pytest.skip("the real GPU would find the stand-in's tensors in caches that go by a device's name")
     kind = request.param.removeprefix("stand-in-")
     with nullcontext() if kind == request.param else stand_in(kind):
         yield kind

@@ -123,19 +123,21 @@ class Diffusion(DiffusionOptions, Augmenter):
 
     def rows_in_part(self) -> int:
         device = self.prepared.values["begun_on"]
-        return max(4, 2 * self._images_at_once(device), self.rows_in_batch(device))
+        return max(4, max(2, self._step_counts(device)) * self.rows_in_batch(device))
 
     def rows_in_batch(self, device: str) -> int:
-        """Variations are sampled in groups of one step count. A GPU gets the rows for a batch of each."""
-        if self.source is None or device == "cpu":
-            return self._images_at_once(device)
-        steps = self.steps or self.prepared.values["defaults"].get("steps", USUAL_STEPS)
-        counts = min(round(steps * np.ptp(self._strengths)) + 1, MOST_STEP_COUNTS)
-        return int(counts * self._images_at_once(device))
-
-    def _images_at_once(self, device: str) -> int:
         pixels = self.size[0] * self.size[1] if self.size else self._capabilities.pixels
         return int(np.clip(for_device(BATCH_PIXELS, device) // pixels, 1, MAX_BATCH))
+
+    def rows_at_once(self, device: str) -> int:
+        return super().rows_at_once(device) * self._step_counts(device)
+
+    def _step_counts(self, device: str) -> int:
+        """Variations are sampled in groups of one step count. A GPU gets the rows for a batch of each."""
+        if self.source is None or device == "cpu":
+            return 1
+        steps = self.steps or self.prepared.values["defaults"].get("steps", USUAL_STEPS)
+        return int(min(round(steps * np.ptp(self._strengths)) + 1, MOST_STEP_COUNTS))
 
     @property
     def _strengths(self) -> tuple[float, float]:
@@ -173,7 +175,7 @@ class Diffusion(DiffusionOptions, Augmenter):
             self.guidance,
             self.negative_prompt,
             self.size,
-            self.batch_size or self._images_at_once(device),
+            self.batch_size or self.rows_in_batch(device),
         )
         kind = PixelSampler if self._capabilities.in_pixels else PipelineSampler
         return kind(pipeline, settings, device)

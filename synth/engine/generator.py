@@ -113,6 +113,10 @@ class Generator(Plannable):
     def rows_in_batch(self, device: str) -> int:
         return for_device(self.batch_sizes, device)
 
+    def rows_at_once(self, device: str) -> int:
+        """The rows that `render` is given, with `batch_size` taken into account."""
+        return self.batch_size or self.rows_in_batch(device)
+
     def pools(self) -> list[Dataset]:
         """The inputs on whose every training row each sample may depend, without naming it as an ancestor."""
         return []
@@ -212,7 +216,7 @@ def _generate(generator: Generator, run: Run, latest: Record | None) -> None:
         device = processes.device("cpu" if generator.is_lazy else generator.device)
         render = generator.render_lazily if generator.is_lazy else generator.render_checked
         own_rows = len(keys) // processes.count
-        size = generator.batch_size or generator.rows_in_batch(device)
+        size = generator.rows_at_once(device)
         reuse = _earlier_rows(earlier, record, planner, folder)
         own_rows = max(own_rows - len(earlier or ()) // processes.count, 0) if reuse else own_rows
         erased = pa.array(forgotten, pa.string())

@@ -57,6 +57,7 @@ MAKERS = {
     "some_photos": lambda path, inputs: synth.filter(inputs["photos"], min_side=40, out=path),
     "clips": lambda path, inputs: synth.split(write_recordings(path.with_name("wav"), takes=1), out=path),
     "keywords": lambda path, inputs: synth.stage("keywords", path, source=inputs["clips"], words=["yes"]),
+    "word": lambda path, inputs: write_rows(path, [{"text": "b"}]),
     "texts": lambda path, inputs: write_rows(
         path, [{"text": t, "label": "ab"[i % 2]} for i, t in enumerate(sentences(4))]
     ),

@@ -1,4 +1,7 @@
-"""Every stage runs on a GPU. What a generator makes there, the CPU makes again within its tolerance."""
+"""Every stage runs on a GPU. What a generator makes there, the CPU makes again within its tolerance.
+
+tests/speech/test_vocoders.py does the same for speech.
+"""
 
 import shlex
 
@@ -51,11 +54,8 @@ OTHERS = [
     "spotter {keywords} --steps 2",
     "not-keyword {clips} --words kettle --recogniser {ctc_recogniser}",
 ]
-REJECTED = [
-    "paraphrase --from {texts} --model {t5} --count 1",
-    "backtranslate --from {texts} --model {t5} --back-model {t5} --count 1",
-]
-"""What a network with random weights writes passes no check."""
+REJECTED = ["paraphrase --from {word} --model {t5} --prompt a{{text}}"]
+"""What a network with random weights writes passes no check. `backtranslate` is `paraphrase` twice."""
 ON_THE_HOST = [
     "noise --count 1",
     "silence --count 1",
@@ -90,7 +90,7 @@ def test_a_generator_on_a_gpu_makes_what_the_cpu_makes(line, inputs, gpu, tmp_pa
 
 @on_gpus(REJECTED)
 def test_a_text_generator_runs_on_a_gpu(line, inputs, gpu, tmp_path):
-    with pytest.raises(synth.SynthError, match=r"Every sample .* was rejected"):
+    with pytest.raises(synth.SynthError, match="Every sample was rejected"):
         run(line, inputs, gpu, tmp_path / "out")
 
 

@@ -32,16 +32,20 @@ from synth.loading.examples import Examples
 
 needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="Triton is not installed")
 COMPILE = """
-import triton
+from types import SimpleNamespace
+import numpy as np, torch, triton
 from triton.backends.compiler import GPUTarget
-from synth.generators.image import cuda
-kinds = {"program": "*fp32", "places": "*i32"} | dict.fromkeys(("images", "out", "tables", "sources"), "*u8")
-for kernel in (cuda._make_table, cuda._take_step, cuda._paste):
-    fixed = {"channels": 3, "tile": cuda.TILE, "sweep": cuda.SWEEP}
-    signature = {name: "constexpr" if name in fixed else kinds.get(name, "i32") for name in kernel.arg_names}
-    source = triton.compiler.ASTSource(kernel, signature, {n: v for n, v in fixed.items() if n in signature})
-    print(len(triton.compile(source, target=GPUTarget("cuda", 90, 32)).asm["cubin"]))
+from synth.generators.image import cuda, steps
+answers = {"device": 0, "stream": 0, "target": GPUTarget("cuda", 90, 32)}
+h100 = SimpleNamespace(**{f"get_current_{name}": lambda *_, a=a: a for name, a in answers.items()})
+triton.runtime.driver.set_active(h100)
+run = triton.JITFunction.run
+triton.JITFunction.run = lambda *args, **kw: print(len(run(*args, **kw | {"warmup": True}).asm["cubin"]))
+images = torch.zeros(2, 3, 16, 16, dtype=torch.uint8)
+cuda.run(images, steps.step(np.full((2, 1), steps.EQUALIZE)))
+cuda.paste(images, images, np.zeros(2, int), np.zeros((2, 4), int))
 """
+"""Our own launches, stopped short of the GPU. Triton makes any argument that is 1 a constant."""
 
 
 @pytest.fixture(
