@@ -84,9 +84,36 @@ def own_function(media, source, out, views):
     return {runner: [*script, runner, source, out, str(views)] for runner in ("loop", "synth")}
 
 
+def embedding(data, folder, out, size=500):
+    """Drop those of SIZE JPEG photos whose DINOv2 embeddings are close."""
+    write_photos(data, folder, size, (640, 480))
+    return {
+        "transformers": [sys.executable, SCRIPTS / "embedding.py", folder, out],
+        "synth": [*SYNTH, "dedup", folder, "--method", "embedding", "--out", out],
+    }
+
+
+def diffusion(data, folder, out, size=96):
+    """SIZE images from a DDPM of CIFAR-10, by DPM-Solver++ at 8 steps. It reads no data."""
+    model, count = "google/ddpm-cifar10-32", str(size)
+    return {
+        "diffusers": [sys.executable, SCRIPTS / "diffusion.py", model, count, out],
+        "synth": [*SYNTH, "generate", "diffusion", "--model", model, "--count", count, "--out", out],
+    }
+
+
 JOBS = {
     job.__name__: job
-    for job in [randaugment, large_photos, audio, image_function, audio_function, text_function]
+    for job in [
+        randaugment,
+        large_photos,
+        audio,
+        image_function,
+        audio_function,
+        text_function,
+        embedding,
+        diffusion,
+    ]
 }
 
 

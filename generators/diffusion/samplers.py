@@ -14,6 +14,7 @@ from diffusers.utils.torch_utils import randn_tensor
 from synth.data.columns import Array
 from synth.engine.executor import torch_map
 from synth.errors import SynthError
+from synth.models.loaded import loaded_once
 from synth.models.precision import fast_dtype
 
 from .checkpoints import Adapter, Checkpoint, Lora, quietly
@@ -37,6 +38,8 @@ class SamplerSettings:
     """Width and height."""
     gpu_batch: int
     """The most images that a GPU samples at once."""
+    in_int16: bool = False
+    """Whether a lone UNet is converted to int16. See `suits_int16`."""
 
 
 @dataclass(frozen=True)
@@ -108,14 +111,19 @@ def _as_tensor(requests: list[Request]) -> torch.Tensor:
 
 
 class PixelSampler(Sampler):
-    """A lone UNet on pixels. It computes in half precision; the image and the scheduler stay in float32."""
+    """A lone UNet on pixels. It computes in 16 bits; the image and the scheduler stay in float32."""
 
     def __init__(self, pipeline: Any, settings: SamplerSettings, device: str) -> None:
         super().__init__(pipeline, settings, device)
         side = self.network.config.sample_size
         self.size = settings.size or ((side, side) if isinstance(side, int) else (side[1], side[0]))
         self.steps = settings.steps or 1
-        fuse_upsamplers(self.network)
+        if settings.in_int16:
+            from .int16_unet import convert_to_int16
+
+            convert_to_int16(self.network)
+        else:
+            fuse_upsamplers(self.network)
         for layer in self.network.modules() if device == "cpu" else ():
             if isinstance(layer, Attention):  # with one wide head, plain products beat the fused kernel
                 layer.set_processor(AttnProcessor())
@@ -132,6 +140,8 @@ class PixelSampler(Sampler):
     def _pieces(self, count: int) -> int:
         """Cores that each have a few images of their own never wait for one another."""
         cores = torch.get_num_threads()
+        if self.settings.in_int16:
+            return min(cores, count)
         return cores if count >= IMAGES_A_CORE * cores else 1
 
     def _steps_for(self, strength: float) -> int:
@@ -206,13 +216,44 @@ class PipelineSampler(Sampler):
         return [None if withheld else image for image, withheld in zip(output.images, flagged, strict=True)]
 
 
+def suits_int16(checkpoint: Checkpoint, images_at_once: int) -> bool:
+    """For a lone UNet on a CPU. The layers in int16 run on one thread, so each core needs an image."""
+    from .winograd import LANES
+
+    channels = checkpoint.settings("unet").get("block_out_channels") or [1]
+    return not any(count % LANES for count in channels) and torch.get_num_threads() <= images_at_once
+
+
 def load_pipeline(
-    checkpoint: Checkpoint, adapters: list[Adapter], lora_scale: float, from_images: bool, device: str
+    checkpoint: Checkpoint,
+    adapters: list[Adapter],
+    lora_scale: float,
+    from_images: bool,
+    device: str,
+    exact: bool = False,
 ) -> Any:
-    """The pipeline for the task, with its adapters, and its safety checker if it has one."""
+    """The pipeline for the task, with its adapters, and its safety checker if it has one.
+
+    It is in float32 if `exact`, and otherwise in the device's fastest precision.
+    """
+    options = (lora_scale, from_images, torch.float32 if exact else fast_dtype(device))
+    files = [
+        (type(each), each.folder, getattr(each, "file", ""), each.model.revision)
+        for each in (checkpoint, *adapters)
+    ]
+    return loaded_once(
+        (*files, *options),
+        lambda: _load(checkpoint, adapters, *options),
+        lambda loaded: loaded.components.values(),
+    )
+
+
+def _load(
+    checkpoint: Checkpoint, adapters: list[Adapter], lora_scale: float, from_images: bool, dtype: torch.dtype
+) -> Any:
     import diffusers
 
-    pipeline = checkpoint.pipeline(fast_dtype(device))
+    pipeline = checkpoint.pipeline(dtype)
     if "prompt" in inspect.signature(pipeline.__call__).parameters:
         auto = diffusers.AutoPipelineForImage2Image if from_images else diffusers.AutoPipelineForText2Image
         with checkpoint.loading(), quietly():

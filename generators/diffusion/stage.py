@@ -88,6 +88,8 @@ class Diffusion(DiffusionOptions, Augmenter):
             {"abilities": asdict(capabilities), "defaults": defaults if capabilities.in_pixels else {}}
         )
         prepared.values["begun_on"] = device = current().device(self.device)
+        if capabilities.in_pixels:
+            prepared.values["allows_int16"] = True  # datasets without this replay in the precision they had
         pin(prepared, "model", checkpoint)
         for role, kind in ADAPTERS.items():
             for number, name in enumerate(getattr(self, role)):
@@ -104,7 +106,8 @@ class Diffusion(DiffusionOptions, Augmenter):
 
     def settled(self, prepared: dict[str, Any]) -> object:
         """The probe is fitted anew as the data grows. Its opinions on earlier samples stand."""
-        return {name: value for name, value in prepared.items() if name not in ("probe", "begun_on")}
+        unsettled = ("probe", "begun_on", "allows_int16")
+        return {name: value for name, value in prepared.items() if name not in unsettled}
 
     def _check(self, capabilities: Capabilities, name: str) -> None:
         told = capabilities.reads_text or capabilities.classes
@@ -157,7 +160,7 @@ class Diffusion(DiffusionOptions, Augmenter):
         return columns
 
     def _sampler(self, device: str) -> "Sampler":
-        from .samplers import PipelineSampler, PixelSampler, SamplerSettings, load_pipeline
+        from .samplers import PipelineSampler, PixelSampler, SamplerSettings, load_pipeline, suits_int16
 
         values, defaults = self.prepared.values, self.prepared.values["defaults"]
         adapters = [
@@ -166,7 +169,11 @@ class Diffusion(DiffusionOptions, Augmenter):
             for number in range(len(getattr(self, role)))
         ]
         checkpoint = pinned(values["model"], Checkpoint)
-        pipeline = load_pipeline(checkpoint, adapters, self.lora_scale, self.source is not None, device)
+        images = self.batch_size or self.rows_in_batch(device)
+        in_int16 = device == "cpu" and "allows_int16" in values and suits_int16(checkpoint, images)
+        pipeline = load_pipeline(
+            checkpoint, adapters, self.lora_scale, self.source is not None, device, in_int16
+        )
         scheduler_settings = {} if self.scheduler else defaults.get("scheduler_settings", {})
         settings = SamplerSettings(
             self.scheduler or defaults.get("scheduler"),
@@ -175,7 +182,8 @@ class Diffusion(DiffusionOptions, Augmenter):
             self.guidance,
             self.negative_prompt,
             self.size,
-            self.batch_size or self.rows_in_batch(device),
+            images,
+            in_int16,
         )
         kind = PixelSampler if self._capabilities.in_pixels else PipelineSampler
         return kind(pipeline, settings, device)

@@ -73,7 +73,9 @@ class Pretrained:
             return network, loaded
 
         with self.loading():
-            network, loaded = loaded_once((self.model.revision, auto_class, dtype), load, lambda both: both)
+            network, loaded = loaded_once(
+                (self.folder, self.model.revision, auto_class, dtype), load, lambda both: both
+            )
         return network.to(device).eval().requires_grad_(False), set(loaded["missing_keys"])
 
     def processor(self, auto_class: str) -> Any:

@@ -14,7 +14,9 @@ from safetensors.torch import save_file
 
 import synth
 from synth.engine.draws import Draws
+from synth.engine.executor import one_torch_thread
 from synth.engine.recipe_file import locate
+from synth.engine.replay import generator_of
 from synth.generators.diffusion.samplers import PixelSampler
 
 
@@ -277,3 +279,22 @@ def test_running_out_of_memory_halves_the_batch(models, tmp_path, monkeypatch):
 def test_mistakes_are_named(models, tmp_path, model, options, message):
     with pytest.raises(synth.SynthError, match=message):
         synth.generate("diffusion", model=models[model], count=1, out=tmp_path / "out", **options)
+
+
+def test_a_wide_unet_runs_in_int16_close_to_float32_and_alike_in_any_batch(tmp_path):
+    torch.manual_seed(0)
+    blocks = {"down_block_types": ["DownBlock2D"] * 2, "up_block_types": ["UpBlock2D"] * 2}
+    unet = diffusers.UNet2DModel((12, 24), block_out_channels=(128, 128), layers_per_block=1, **blocks)
+    stock = diffusers.DDIMPipeline(unet, diffusers.DDIMScheduler())
+    stock.save_pretrained(tmp_path / "model")
+    options = {"model": tmp_path / "model", "count": 3, "steps": 2, "scheduler": "ddim", "device": "cpu"}
+    with one_torch_thread():
+        made = synth.generate("diffusion", out=tmp_path / "out", **options)
+        alone = synth.generate("diffusion", out=tmp_path / "alone", batch_size=1, **options)
+        layers = generator_of(made)._sampler("cpu").network.modules()
+    assert {"WinogradConv2d", "PointwiseConv2d", "Int16Linear"} <= {type(layer).__name__ for layer in layers}
+    seeds = Draws(made.table["seed"].to_numpy()).at(0).keys.tolist()
+    generators = [torch.Generator().manual_seed(seed) for seed in seeds]
+    images = stock(3, generators, num_inference_steps=2, output_type="np").images
+    assert np.abs(pixels(made) - 255 * images).mean() < 0.5
+    assert np.abs(pixels(made) - pixels(alone)).mean() < 0.5

@@ -8,7 +8,8 @@ import numpy as np
 from numba import float32
 
 from synth.data.columns import Array
-from synth.models.convolution import Convolution, compiled
+from synth.models.convolution import Convolution
+from synth.models.int16_products import compiled
 
 from .layers import Kernel
 
