@@ -80,7 +80,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         few = Few(source=synth.open(train), per_class=200).run(Run(Path(scratch, "few")))
         options = {"model": teacher, "views": EPOCHS, "transforms": TRANSFORMS, "device": "cpu"}
-        cache = synth.generate("teacher", few, out=Path(scratch, "cache"), **options)
+        cache = synth.generate("teacher", few, temperature=TEMPERATURE, out=Path(scratch, "cache"), **options)
         distil = Distillation(synth.loader(cache, 64, **here), TEMPERATURE)
         arms = {
             "hard labels": lambda m, b: nn.functional.cross_entropy(m(scaled(b["image"])), b["target"]),

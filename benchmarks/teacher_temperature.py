@@ -3,7 +3,8 @@
     python benchmarks/teacher_temperature.py PHOTOS
 
 The teacher is ResNet-50, and ResNet-18 stands for a student late in training. The figure is the relative
-error of the gradient of the logits, summed over the views.
+error of the gradient of the logits, summed over the views. Each cache is built for its temperature. Beside it
+stands the loss of the teacher against its own cache.
 """
 
 import argparse
@@ -19,13 +20,13 @@ from synth.generators.teacher.storage import RecordLayout
 TEMPERATURES = (1, 2, 4)
 
 
-def through_storage(logits, form, kept):
-    layout = RecordLayout(form, logits.shape[1], kept, [])
+def through_storage(logits, form, kept, temperature):
+    layout = RecordLayout(form, logits.shape[1], kept, [], temperature)
     records = layout.records({}, len(logits))
     layout.fill(records, logits, Draws(np.arange(len(logits))))
     fields = {name: torch.tensor(records[name].astype(float)) for name in records.dtype.names}
     indices = fields["indices"].long() if "indices" in fields else None
-    return Targets(layout.classes, fields["log_probs"], indices, fields.get("log_tail"))
+    return Targets(layout.classes, fields["log_probs"], indices, fields.get("log_tail"), temperature)
 
 
 def gradient(targets, logits, temperature):
@@ -46,8 +47,10 @@ def main():
         errors = []
         for temperature in TEMPERATURES:
             exact = gradient(Targets.of_logits(teacher), student, temperature)
-            error = (gradient(through_storage(teacher, form, kept), student, temperature) - exact).norm()
-            errors.append(f"T={temperature}: {error / exact.norm():.1%}")
+            cached = through_storage(teacher, form, kept, temperature)
+            error = (gradient(cached, student, temperature) - exact).norm()
+            own = temperature**2 * cached.divergence(teacher).abs().mean()
+            errors.append(f"T={temperature}: {error / exact.norm():.1%} (own loss {own:.1e})")
         print(f"{form} {kept}: {', '.join(errors)}")
 
 

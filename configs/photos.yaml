@@ -18,6 +18,7 @@ stages:
   - stage: teacher
     from: split
     model: probe
+    temperature: 2
     views: 4
 
   - stage: mix

@@ -1,6 +1,6 @@
 """Train a small student from a teacher cache.
 
-synth generate teacher --from DATA --model probe --out CACHE
+synth generate teacher --from DATA --model probe --temperature 2 --out CACHE
 python examples/distil.py CACHE DATA           DATA has a test split
 """
 
@@ -33,7 +33,7 @@ def main():
     options = {"size": arguments.size, "transform": Normalize(0.5, 0.25), "device": accelerator.device}
     train = synth.loader(arguments.cache, 64, **options)
     test = synth.loader(arguments.data, 64, split="test", classes=train.teacher_classes, **options)
-    distillation = Distillation(train, temperature=2, hard_weight=0.1)
+    distillation = Distillation(train, hard_weight=0.1)
 
     model = student(len(train.teacher_classes))
     model, optimizer = accelerator.prepare(model, torch.optim.AdamW(model.parameters()))

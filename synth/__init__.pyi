@@ -665,6 +665,7 @@ def generate(
     model: Any,
     top_k: int | None = 10,
     storage: Literal['dense', 'top-k', 'sampled'] | None = ...,
+    temperature: float | None = 1,
     transforms: Transform | str | Mapping[str, Any] | Sequence[Transform | str | Mapping[str, Any]] | None = ...,
     size: int | None = None,
     effects: Transform | str | Mapping[str, Any] | Sequence[Transform | str | Mapping[str, Any]] | None = None,

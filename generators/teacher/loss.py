@@ -13,8 +13,6 @@ from synth.errors import SynthError, some
 
 from .storage import LOWEST
 
-MIN_TAIL = 1e-5
-
 
 @dataclass(frozen=True)
 class Targets:
@@ -26,36 +24,33 @@ class Targets:
     """The entries' classes. None if there is an entry for every class."""
     log_tail: Tensor | None = None
     """The other classes' mass, if the entries are the top few. None if they are samples."""
+    temperature: float = 1
+    """What the teacher's logits were divided by."""
 
     @classmethod
     def of_logits(cls, logits: Tensor) -> "Targets":
         return cls(logits.shape[-1], logits.detach().float().log_softmax(-1).clamp_min(LOWEST))
 
-    def _softened(self, temperature: float) -> tuple[Tensor, Tensor]:
-        """Each entry's weight in the loss and its log-probability at a temperature. Any tail comes last.
-
-        The tail is taken to be spread evenly, which temperature 1 does not feel. Samples are unbiased at
-        temperature 1 alone: at others, importance weights are far noisier than treating them as the top few.
-        """
-        log_probs, log_tail = self.log_probs.float(), self.log_tail
-        if self.indices is not None:
-            others = (self.classes - self._first_of_class().sum(-1, keepdim=True)).clamp_min(1).log()
-            if log_tail is None and temperature == 1:
-                return torch.full_like(log_probs, 1 / log_probs.shape[-1]), log_probs
-            log_probs = log_probs.masked_fill(~self._first_of_class(), LOWEST)
-            if log_tail is None:
-                log_tail = (1 - log_probs.exp().sum(-1)).clamp_min(MIN_TAIL).log()
-            log_probs = torch.cat([log_probs, log_tail.float()[..., None] + (temperature - 1) * others], -1)
-        log_probs = (log_probs / temperature).log_softmax(-1)
+    def _softened(self, temperature: float | None) -> tuple[Tensor, Tensor]:
+        """Each entry's weight in the loss and its log-probability at a temperature. Any tail comes last."""
+        log_probs, temperature = self.log_probs.float(), temperature or self.temperature
+        if self.indices is None:
+            log_probs = log_probs * (self.temperature / temperature)
+        elif temperature != self.temperature:
+            raise SynthError(
+                "This cache holds only some classes, so it is right only at its own temperature, "
+                f"{self.temperature:g}. For {temperature:g}, build one with --temperature {temperature:g}, "
+                "or with --storage dense."
+            )
+        elif self.log_tail is None:
+            return torch.full_like(log_probs, 1 / log_probs.shape[-1]), log_probs
+        else:
+            log_probs = torch.cat([log_probs, self.log_tail.float()[..., None]], -1)
+        log_probs = log_probs.log_softmax(-1)
         return log_probs.exp(), log_probs
 
-    def _first_of_class(self) -> Tensor:
-        """A class that was sampled several times has its entries side by side."""
-        assert self.indices is not None
-        return pad(self.indices.diff() != 0, (1, 0), value=True)
-
-    def probabilities(self, temperature: float = 1) -> Tensor:
-        """A dense soft target over the teacher's classes."""
+    def probabilities(self, temperature: float | None = None) -> Tensor:
+        """A dense soft target, by default at the cache's temperature. A tail is spread evenly."""
         weights = self._softened(temperature)[0]
         if self.indices is None:
             return weights
@@ -66,10 +61,10 @@ class Targets:
         )
         return spread.scatter_add(-1, self.indices, weights[..., :kept])
 
-    def divergence(self, logits: Tensor, temperature: float) -> Tensor:
+    def divergence(self, logits: Tensor, temperature: float | None = None) -> Tensor:
         """KL(teacher, student) of each sample or token. The classes of the tail count as one."""
         weights, teacher = self._softened(temperature)
-        student = (logits.float() / temperature).log_softmax(-1)
+        student = (logits.float() / (temperature or self.temperature)).log_softmax(-1)
         entries = student[..., : self.classes] if self.indices is None else student.gather(-1, self.indices)
         if self.indices is not None and weights.shape[-1] > entries.shape[-1]:
             entries = torch.cat([entries, student.scatter(-1, self.indices, LOWEST).logsumexp(-1, True)], -1)
@@ -83,7 +78,8 @@ class Distillation:
 
     Args:
         loader: The training loader, which knows the data's classes and a cache's.
-        temperature: T, which divides the logits of teacher and student.
+        temperature: T, which divides the logits of teacher and student. By default the cache's, or else 1.
+            Only a dense cache takes another than its own.
         hard_weight: The share of the loss, from 0 to 1, that is cross-entropy on the true labels.
         teacher_classes: For hard labels with a teacher in the loop, the names of its outputs.
     """
@@ -91,10 +87,12 @@ class Distillation:
     def __init__(
         self,
         loader: Any,
-        temperature: float = 1,
+        temperature: float | None = None,
         hard_weight: float = 0,
         teacher_classes: Sequence[str] | None = None,
     ) -> None:
+        if temperature is None:
+            temperature = getattr(loader, "teacher_temperature", 1)
         if not (temperature > 0 and 0 <= hard_weight <= 1):
             raise SynthError("The temperature must be above 0, and hard_weight from 0 to 1.")
         self.temperature, self.hard_weight = temperature, hard_weight
@@ -117,13 +115,16 @@ class Distillation:
             raise SynthError(
                 f"The student has {logits.shape[-1]:,} outputs; the teacher has {targets.classes:,}."
             )
-        weights = batch["weight"][:, None] * batch["attention_mask"] if per_token else batch["weight"]
+        weights = batch["weight"]
+        if per_token:
+            weights = weights[:, None] * batch.get("loss_mask", batch["attention_mask"])
         loss = self.temperature**2 * _mean(targets.divergence(logits, self.temperature), weights)
         if not self.hard_weight:
             return loss
         log_probs = logits.float().log_softmax(-1)
         if per_token:  # the true label of a token is the next one
-            following, weights = pad(batch["input_ids"][:, 1:], (0, 1)), pad(weights[:, 1:], (0, 1))
+            following, is_there = (pad(batch[key][:, 1:], (0, 1)) for key in ("input_ids", "attention_mask"))
+            weights = weights * is_there
             hard = -log_probs.gather(-1, following[..., None])[..., 0]
         elif self._places is None:
             raise SynthError("To use hard labels with a teacher in the loop, give teacher_classes.")

@@ -43,6 +43,15 @@ class Records:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_mapped": {}}
 
+    def split(self, longest: int) -> Array:
+        """Make each chunk of `longest` records a row of its own, and return the row that each was in."""
+        chunks = -(-self.counts // longest)
+        rows = np.repeat(np.arange(len(chunks)), chunks)
+        starts = (np.arange(len(rows)) - (np.cumsum(chunks) - chunks)[rows]) * longest
+        self._packs, self._first = self._packs[rows], self._first[rows] + starts
+        self.counts = np.minimum(self.counts[rows] - starts, longest)
+        return rows
+
     def take(self, rows: Array, numbers: Array) -> Array:
         """Record `numbers[i]` of row `rows[i]`."""
         records, packs = np.empty(len(rows), self._record), self._packs[rows]
@@ -61,6 +70,7 @@ class CachedWork(Work):
     Args:
         cache: The cache, or some of its rows.
         views: What renders a view of any of the rows that the cache was made from.
+        layout: The layout of its records.
         prepared: The values that the cache's generator settled.
         settings: The loader's options.
         all_in_workers: Whether workers also run the transforms that could wait for the device.
@@ -70,12 +80,16 @@ class CachedWork(Work):
         self,
         cache: Dataset,
         views: Views,
+        layout: RecordLayout,
         prepared: dict[str, Any],
         settings: LoaderOptions,
         all_in_workers: bool,
     ) -> None:
-        self.views, self.layout, reader = views, RecordLayout(**prepared["layout"]), views.reader
-        self.loader_attributes = {"teacher_classes": prepared["classes"]}
+        self.views, self.layout, reader = views, layout, views.reader
+        self.loader_attributes = {
+            "teacher_classes": prepared["classes"],
+            "teacher_temperature": layout.temperature,
+        }
         self.per_token = "tokenizer" in prepared
         if views.chain.mixes and len(cache) != len(reader.rows):
             raise SynthError("This cache's views mix samples, so it cannot be cut down. Select rows first.")
@@ -86,6 +100,17 @@ class CachedWork(Work):
         self.offsets = (random_keys(cache.rows, f"view/{settings.seed}") * self.records.counts).astype(int)
         rows = reader.rows.subset(self.parents)
         self.reweighted = to_numpy(cache.rows["weight"]) / np.maximum(to_numpy(rows["weight"]), 1e-30)
+        if self.per_token and (self.records.counts > prepared["longest"]).any():
+            own = self.records.split(prepared["longest"])
+            self.parents, self.offsets, self.reweighted = (
+                self.parents[own],
+                self.offsets[own],
+                self.reweighted[own],
+            )
+            # Each chunk would hold a copy of the whole text. Batches get it from `views`.
+            rows = rows.select(n for n in rows.column_names if n != "text" or n in settings.columns).subset(
+                own
+            )
         chains = chains_for(reader.kind, settings, cache)
         any_size = np.full((1, 2) if reader.kind == "image" else 1, 4096)
         for transform in chains[0].transforms:
@@ -140,6 +165,8 @@ class CachedWork(Work):
             rows, numbers = np.nonzero(mask)
             records[mask] = self.records.take(positions[rows], numbers)
             found = {"input_ids": records["token"].astype(np.int64), "attention_mask": mask.astype(np.int64)}
+            in_loss = records["in_loss"] if "in_loss" in (records.dtype.names or ()) else mask
+            found["loss_mask"] = in_loss.astype(np.int64)
         else:
             found = {"view": self._view_numbers(positions, task.epoch)}
             records = self.records.take(positions, found["view"])
@@ -150,7 +177,6 @@ class CachedWork(Work):
 
     def finish(self, made: WorkerBatch, echo: int, device: torch.device) -> dict[str, Any]:
         batch = super().finish(made, echo, device)
-        batch["teacher"] = Targets(
-            self.layout.classes, *(batch.pop(f"teacher_{name}", None) for name in OUTPUT)
-        )
+        output = {name: batch.pop(f"teacher_{name}", None) for name in OUTPUT}
+        batch["teacher"] = Targets(self.layout.classes, **output, temperature=self.layout.temperature)
         return batch

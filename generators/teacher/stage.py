@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from synth.data.columns import Array, Columns, sizes_of, to_numpy
 from synth.data.dataset import Dataset
-from synth.data.media import OPAQUE, Media
+from synth.data.media import Media
 from synth.data.objects import COLUMNS as ANNOTATIONS
 from synth.data.positions import position_columns
 from synth.data.record import Model
@@ -31,6 +31,7 @@ from synth.training.labeller import Labeller, fit_probe
 
 from ..audio.named import CHAIN, NamedEffect
 from ..audio.stage import default_effects, with_sounds
+from .chats import has_chats
 from .modules import PROBE, Module, TeacherName
 from .settings import CacheLoaderOptions
 from .storage import Form, RecordLayout, fields_of
@@ -49,7 +50,6 @@ class Teacher(Augmenter):
     """Run a teacher once on augmented views, and store each view's draws and logits, but no pixels."""
 
     name = "teacher"
-    reads_other_columns = False
     libraries = ("torch", "transformers", "timm", "numba", "scipy")
     threaded = False
     tolerance, difference_name = 0.02, "KL divergence"
@@ -70,6 +70,8 @@ class Teacher(Augmenter):
     storage: Form = "top-k"
     """top-k keeps the likeliest classes and the mass of the rest; sampled draws classes, without bias;
     dense keeps all, as top-k does when they would take no more room."""
+    temperature: Annotated[float, Field(ge=0.1, le=100), Role.ADDED] = 1
+    """That of the distillation loss. Only a dense cache can be used at another."""
     transforms: Annotated[list[str | dict[str, Any]], WRITTEN] = ["crop", "flip", "randaugment"]
     """For images: the transforms, as `[crop, flip, {name: cutmix, p: 0.5}]`."""
     size: int | None = Field(None, ge=8, le=4096)
@@ -85,7 +87,7 @@ class Teacher(Augmenter):
     sample_rate: int = Field(16_000, ge=1000, le=192_000)
     """For audio: the views' rate."""
     max_tokens: int = Field(512, ge=2)
-    """For language models: the tokens kept of each text."""
+    """For language models: the tokens of a chunk. Longer texts and chats are split into several."""
     classes: Annotated[list[str], ONE_OR_MANY] = []
     """For a torch module: the names of its outputs. By default, the data's labels in order."""
     embedder: Annotated[ModelName | None, Role.PINNED] = None
@@ -104,6 +106,10 @@ class Teacher(Augmenter):
     @property
     def not_inherited(self) -> tuple[str, ...]:  # type: ignore[override]
         return (*ANNOTATIONS, *(position_columns(self.source) if self.kind == "image" else ()))
+
+    @property
+    def reads_other_columns(self) -> bool:  # type: ignore[override]
+        return has_chats(self.source.rows.schema)
 
     @cached_property
     def training_rows(self) -> Rows:
@@ -165,11 +171,13 @@ class Teacher(Augmenter):
         if models := language_models(teacher):
             count, unit = prepare_tokens(prepared, models, self.training_rows, self.max_tokens), "tokens"
             drawn = {"token": np.zeros(1, index_type(teacher.width))}
+            drawn |= {"in_loss": np.zeros(1, bool)} if has_chats(self.source.rows.schema) else {}
         else:
             count, unit = len(self.training_rows) * self.view_count, "views"
             drawn = self._views_of_rows.draw(Draws([0]), np.zeros(1, int))
         layout = RecordLayout.choose(self.storage, teacher.width, self.top_k, fields_of(drawn))
         prepared.values |= {"classes": teacher.classes, "layout": asdict(layout)}
+        del prepared.values["layout"]["temperature"]  # it is among the options
         size, form = layout.record.itemsize, layout.form
         prepared.notes.append(
             f"The cache needs {count * size / 1e6:,.2f} MB: {count:,} {unit} of {size:,} bytes ({form})."
@@ -177,7 +185,7 @@ class Teacher(Augmenter):
 
     @cached_property
     def layout(self) -> RecordLayout:
-        return RecordLayout(**self.prepared.values["layout"])
+        return RecordLayout(**self.prepared.values["layout"], temperature=self.temperature)
 
     def teacher(self, device: str) -> "Predictor":
         return self.once("teacher", device, self._load)
@@ -229,16 +237,9 @@ class Teacher(Augmenter):
 
         scorer = Scorer(self.teacher(batch.device), self.layout, batch, self.workers)
         if "tokenizer" in self.prepared.values:
-            records = scorer.tokens(self.prepared.values["longest"])
-        else:
-            positions = self.training_rows.find(pc.list_element(batch.rows["parents"], 0))
-            records = scorer.views(self._views_of_rows, positions, self.view_count, self.batch_size)
-        return [
-            Rendered(Media(own.tobytes(), OPAQUE))
-            if np.isfinite(own["log_probs"]).all()
-            else Rendered(rejected="the teacher's output is not finite")
-            for own in records
-        ]
+            return scorer.tokens(self.prepared.values["longest"])
+        positions = self.training_rows.find(pc.list_element(batch.rows["parents"], 0))
+        return scorer.views(self._views_of_rows, positions, self.view_count, self.batch_size)
 
     def difference(self, stored: bytes, again: Media) -> float:
         return self.layout.divergence(
@@ -263,4 +264,4 @@ class Teacher(Augmenter):
 
         settings.check_against(self.prepared, self.sample_rate)
         views = self.make_views(settings.classes)
-        return CachedWork(cache, views, self.prepared.values, settings, all_in_workers)
+        return CachedWork(cache, views, self.layout, self.prepared.values, settings, all_in_workers)

@@ -32,6 +32,8 @@ class RecordLayout:
     """Entries in each record."""
     drawn: list[Field]
     """The fields that come before the teacher's output: a view's drawn values, or a token."""
+    temperature: float = 1
+    """What the teacher's logits are divided by."""
 
     @classmethod
     def choose(cls, form: Form, classes: int, kept: int, drawn: list[Field]) -> "RecordLayout":
@@ -59,7 +61,7 @@ class RecordLayout:
         """Write the teacher's output. With no `draws`, the records keep the classes that they have."""
         import torch
 
-        log_probs = logits.float().log_softmax(-1).clamp_min(LOWEST)
+        log_probs = (logits.float() / self.temperature).log_softmax(-1).clamp_min_(LOWEST)
         if self.form == "dense":
             records["log_probs"] = log_probs.cpu().numpy()
             return

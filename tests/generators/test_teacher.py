@@ -85,10 +85,11 @@ def test_a_view_takes_under_64_bytes_and_the_size_is_told_first(photos, tmp_path
     ] == [1, 2, 2, 4]
 
 
-@pytest.mark.parametrize("temperature", [1, 4])
-def test_a_dense_cache_gives_the_online_loss_and_gradient(photos, tmp_path, temperature):
+@pytest.mark.parametrize(("built_for", "temperature"), [(1, 1), (2, 4)])
+def test_a_dense_cache_gives_the_online_loss_and_gradient(photos, tmp_path, built_for, temperature):
     teacher = module(50)
-    loader = synth.loader(cache(photos, tmp_path / "out", teacher, storage="dense"), 10, **HERE)
+    made = cache(photos, tmp_path / "out", teacher, storage="dense", temperature=built_for)
+    loader = synth.loader(made, 10, **HERE)
     [batch], loss = loader, Distillation(loader, temperature)
     logits = torch.randn(10, 50, requires_grad=True)
     cached, online = loss(logits, batch), loss(logits, batch, teacher(batch["image"] / 255))
@@ -100,8 +101,8 @@ def test_a_dense_cache_gives_the_online_loss_and_gradient(photos, tmp_path, temp
     assert (ours - theirs).norm() < 1e-3 * theirs.norm()
 
 
-def stored(form, logits, kept):
-    layout = RecordLayout(form, logits.shape[1], kept, [])
+def stored(form, logits, kept, temperature=1):
+    layout = RecordLayout(form, logits.shape[1], kept, [], temperature)
     records = layout.records({}, len(logits))
     layout.fill(records, logits, Draws(np.arange(len(logits))))
     tail = torch.tensor(records["log_tail"].copy()) if form == "top-k" else None
@@ -110,26 +111,46 @@ def stored(form, logits, kept):
         torch.tensor(records["log_probs"].copy()),
         torch.tensor(records["indices"].astype(int)),
         tail,
+        temperature,
     )
 
 
-def test_sampled_logits_are_unbiased():
+@pytest.mark.parametrize("temperature", [1, 2])
+def test_sampled_logits_are_unbiased(temperature):
     torch.manual_seed(0)
     teacher, student = torch.randn(1, 40) * 1.5, torch.randn(1, 40, requires_grad=True)
-    targets, many = stored("sampled", teacher.expand(40_000, -1), 3), student.expand(40_000, -1)
-    assert torch.allclose(targets.probabilities().mean(0), teacher.softmax(1)[0], atol=0.002)
+    targets, many = stored("sampled", teacher.expand(40_000, -1), 3, temperature), student.expand(40_000, -1)
+    assert torch.allclose(targets.probabilities().mean(0), (teacher / temperature).softmax(1)[0], atol=0.002)
     estimate, truth = (
-        targets.divergence(many, 1).mean(),
-        Targets.of_logits(teacher).divergence(student, 1).mean(),
+        targets.divergence(many).mean(),
+        Targets.of_logits(teacher).divergence(student, temperature).mean(),
     )
     assert estimate.item() == pytest.approx(truth.item(), rel=0.01)
     assert torch.allclose(*(torch.autograd.grad(loss, student)[0] for loss in (estimate, truth)), atol=0.002)
 
 
-@pytest.mark.parametrize("form", ["top-k", "sampled"])
-def test_other_temperatures_are_exact_where_the_tail_is_even(form):
-    teacher = torch.tensor([[7.0, 0, 0, 6, 0, 0, 0, 0, 0, 0]])
-    assert torch.allclose(stored(form, teacher, 6).probabilities(3), (teacher / 3).softmax(1), atol=0.005)
+def test_a_top_k_cache_is_exact_at_its_temperature_and_refuses_another(photos, tmp_path):
+    teacher = module(50)
+    made = cache(photos, tmp_path / "out", teacher, top_k=3, temperature=2)
+    loader = synth.loader(made, 10, **HERE)
+    [batch], student = loader, torch.randn(10, 50, requires_grad=True)
+    logits, top = teacher(batch["image"] / 255), batch["teacher"].indices
+
+    def grouped(logits):
+        kept = (logits / 2).softmax(1).gather(1, top)
+        return torch.cat([kept, 1 - kept.sum(1, keepdim=True)], 1)
+
+    textbook = 4 * nn.functional.kl_div(grouped(student).log(), grouped(logits), reduction="batchmean")
+    cached = Distillation(loader)(student, batch)
+    assert cached.item() == pytest.approx(textbook.item(), rel=2e-3)
+    ours, theirs = (torch.autograd.grad(loss, student)[0] for loss in (cached, textbook))
+    assert (ours - theirs).norm() < 2e-3 * theirs.norm()
+    assert Distillation(loader, 2)(logits, batch).abs() < 1e-4
+    assert synth.verify(made)["differences"]["teacher"] < 1e-4
+    with pytest.raises(synth.SynthError, match=r"own temperature, 2\. For 1, build one with --temperature 1"):
+        Distillation(loader, 1)(student, batch)
+    with pytest.raises(synth.SynthError, match="only at its own temperature"):
+        stored("sampled", logits, 3).probabilities(2)
 
 
 def test_top_k_keeps_the_tail_so_the_teacher_itself_has_no_loss():
@@ -137,7 +158,7 @@ def test_top_k_keeps_the_tail_so_the_teacher_itself_has_no_loss():
     teacher = torch.randn(8, 100)
     targets = stored("top-k", teacher, 5)
     assert torch.allclose(targets.probabilities().amax(1), teacher.softmax(1).amax(1), rtol=5e-3)
-    assert torch.allclose(targets.probabilities(3).sum(1), torch.ones(8))
+    assert torch.allclose(targets.probabilities().sum(1), torch.ones(8))
     assert targets.divergence(teacher, 1).abs().max() < 1e-4
     assert targets.divergence(teacher.scatter(1, targets.indices, 10), 1).min() > 1
 
@@ -273,12 +294,11 @@ def test_a_text_classifier(texts, tmp_path):
 
 
 def test_a_language_model_is_cached_by_token_for_its_own_tokenizer(texts, tmp_path):
-    made = synth.generate("teacher", texts, model=GPT, max_tokens=6, out=tmp_path / "out")
-    assert made.record.notes[0].startswith("1 texts are cut to 6 tokens")
+    made = synth.generate("teacher", texts, model=GPT, temperature=2, out=tmp_path / "out")
     tokenizer = transformers.AutoTokenizer.from_pretrained(GPT, pad_token="<|endoftext|>")
     loader = synth.loader(made, 3, tokenizer=tokenizer, **HERE)
     [batch] = loader
-    expected = tokenizer(batch["text"], padding=True, truncation=True, max_length=6, return_tensors="pt")
+    expected = tokenizer(batch["text"], padding=True, return_tensors="pt")
     assert (batch["input_ids"] == expected.input_ids * expected.attention_mask).all()
     with torch.no_grad():
         labels = expected.input_ids.masked_fill(expected.attention_mask == 0, -100)
