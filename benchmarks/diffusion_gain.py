@@ -22,13 +22,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cifar10", type=Path)
     parser.add_argument("work", type=Path)
+    parser.add_argument("--augment", action=argparse.BooleanOptionalAction, default=True)
     args = parser.parse_args()
     real = Few(source=synth.open(args.cifar10 / "train.parquet"), per_class=50).run(Run(args.work / "real"))
     for name, options in GENERATORS.items():
         made = synth.generate(name, real, views=VIEWS, out=args.work / name, **options)
         mixed = synth.mix(real=real, synthetic=made, out=args.work / f"with-{name}")
         report = synth.validate(
-            mixed, test=args.cifar10 / "test.parquet", steps=STEPS, out=args.work / f"report-{name}"
+            mixed,
+            test=args.cifar10 / "test.parquet",
+            steps=STEPS,
+            augment=args.augment,
+            worth=False,
+            out=args.work / f"report-{name}",
         )
         arms = {arm: report["arms"][arm]["accuracy"] for arm in ("real", "both")}
         scores = "; ".join(

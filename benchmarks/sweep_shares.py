@@ -48,6 +48,8 @@ def main():
     parser.add_argument("task", choices=["cifar10", "words"])
     parser.add_argument("--per-class", type=int, default=50)
     parser.add_argument("--kokoro-voices", type=Path)
+    parser.add_argument("--fractions", type=float, nargs="+")
+    parser.add_argument("--augment", action=argparse.BooleanOptionalAction, default=True)
     args = parser.parse_args()
     work = args.work / args.task
     if args.task == "cifar10":
@@ -62,7 +64,12 @@ def main():
         made = synth.generate("audio", speech, views=8, out=work / "clips", **effects)
         test = args.data / "commands" / "test"
     out = work / f"sweep-{args.per_class}"
-    show(synth.sweep(real=real, synthetic=made, test=test, out=out), [])
+    show(
+        synth.sweep(
+            real=real, synthetic=made, test=test, fractions=args.fractions, augment=args.augment, out=out
+        ),
+        [],
+    )
 
 
 if __name__ == "__main__":

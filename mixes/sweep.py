@@ -15,7 +15,7 @@ from synth.engine.options import COMMAS, Input, Share
 from synth.errors import SynthError, some
 from synth.measure.held_out import as_generated, as_held_out
 from synth.measure.scores import effect, in_percent, percent, points
-from synth.measure.trial import Trial, training_rows
+from synth.measure.trial import AugmentedTrial, refuse_detection, training_rows
 from synth.report.schema import Chart, Report, Series, Table
 
 from .shares import generated_for, mix_keys, queue
@@ -24,7 +24,7 @@ USUAL = (0.25, 0.5, 0.75, 0.9)
 HELD_OUT, NEAR = 0.25, 0.02
 
 
-class Sweep(Trial):
+class Sweep(AugmentedTrial):
     """Try several shares of generated rows, pick one on validation rows, and test that one."""
 
     name = "sweep"
@@ -44,6 +44,7 @@ class Sweep(Trial):
     """Leave out rows with more learned generators than this behind them."""
 
     def measure(self, device: str) -> Report:
+        refuse_detection(self.real)
         notes: list[str] = []
         parts = self._parts(notes)
         ends = np.cumsum([len(rows) for _, rows in parts])
@@ -64,6 +65,7 @@ class Sweep(Trial):
         ]
         data: dict[str, Any] = {"best_fraction": best, "curve": curve, "test": None, **experiment.summary()}
         data |= {"validation_rows": len(validation), "test_rows": len(test)}
+        data["augmentation"] = experiment.augmentation
         if len(test):
             [tested] = others
             data["test"] = {"real": tested[0].accuracy(), "best": tested[best].accuracy()}
@@ -76,7 +78,11 @@ class Sweep(Trial):
         data |= {"gain": gain, "verdict": effect(gain) if best else "does not help"}
         if data["verdict"] == "helps" and len(mixes[best]) == len(real) + len(generated):
             notes.append("The best share uses every generated row, so more of them may help further.")
-        notes += [*experiment.caveats(validation, "validation"), _verdict(data)]
+        notes += [
+            *experiment.caveats(validation, "validation"),
+            experiment.describe_augmentation(),
+            _verdict(data),
+        ]
         title = f"Accuracy by share of generated rows ({experiment.setting()})"
         return Report(title=title, data=data, tables=[_table(data)], notes=notes, charts=[_chart(data)])
 

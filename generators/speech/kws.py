@@ -86,7 +86,7 @@ class Kws(SpeechOptions, Preset):
         steps += [{"stage": "mix", "synthetic": generated} | mix] if mix or negatives else []
         steps += [{"stage": "balance", "per_class": self.per_word}] if self.real or negatives else []
         words = steps[-1].get("name", steps[-1]["stage"])
-        steps += [{"stage": "validate"}] if self.test or (self.real and self.hold_out) else []
+        steps += [{"stage": "validate", "worth": False}] if self.test or (self.real and self.hold_out) else []
         if background:  # last, since balancing would cut it down
             sides = (
                 {"real": words, "synthetic": ["background"]} if mix else {"synthetic": [words, "background"]}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import pyarrow as pa
 from pydantic import Field
@@ -19,6 +19,7 @@ WORD = word_pattern("'’-\u2010\u2011·׳״", also_letters="_")
 """Compounds and names such as `snake_case` move as one."""
 MAX_EDITS, CACHED_WORDS = 32, 1 << 16
 EDIT = pa.list_(pa.struct({"operation": pa.string(), "word": pa.int32(), "other": pa.int32()}))
+Operations = Annotated[list[Literal["swap", "delete", "insert"]], COMMAS, Field(min_length=1)]
 
 
 class WordChoice(Rewriter):
@@ -59,11 +60,7 @@ class Edits(WordChoice):
     name = "edits"
     part_size, batch_sizes = 4096, {"cpu": 1024, "cuda": 1024}
 
-    operations: Annotated[list[Literal["swap", "delete", "insert"]], COMMAS, Field(min_length=1)] = [
-        "swap",
-        "delete",
-        "insert",
-    ]
+    operations: Operations = ["swap", "delete", "insert"]
     """An insertion repeats one of the text's words before another."""
 
     def plan(self, draws: Draws, bases: pa.Table) -> Columns:
@@ -78,23 +75,24 @@ class Edits(WordChoice):
         return {"edits": pa.array(edits, EDIT)}
 
     def rewrite(self, batch: Batch, texts: list[str]) -> Sequence[str]:
-        results = []
-        for text, edits in zip(texts, batch.rows["edits"].to_pylist(), strict=True):
-            originals, gaps = words_and_gaps(text, WORD)
-            words = list(originals)
-            for edit in edits:
-                word, other = edit["word"], edit["other"]
-                if max(word, other) >= len(words):
-                    continue  # planned by a release that cut this text's words into pieces
-                if edit["operation"] == "swap":
-                    words[word], words[other] = words[other], words[word]
-                elif edit["operation"] == "insert":
-                    space = "" if HAS_UNSPACED.search(originals[other] + words[word]) else " "
-                    words[word] = f"{originals[other]}{space}{words[word]}".strip()
-                else:
-                    words[word] = ""
-            results.append(_joined(words, gaps))
-        return results
+        return [*map(edited, texts, batch.rows["edits"].to_pylist())]
+
+
+def edited(text: str, edits: list[dict[str, Any]]) -> str:
+    originals, gaps = words_and_gaps(text, WORD)
+    words = list(originals)
+    for edit in edits:
+        word, other = edit["word"], edit["other"]
+        if max(word, other) >= len(words):
+            continue  # planned by a release that cut this text's words into pieces
+        if edit["operation"] == "swap":
+            words[word], words[other] = words[other], words[word]
+        elif edit["operation"] == "insert":
+            space = "" if HAS_UNSPACED.search(originals[other] + words[word]) else " "
+            words[word] = f"{originals[other]}{space}{words[word]}".strip()
+        else:
+            words[word] = ""
+    return _joined(words, gaps)
 
 
 def with_words(text: str, words: list[str]) -> str:

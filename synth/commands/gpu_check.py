@@ -66,7 +66,7 @@ def _trained(device: str) -> Array:
     """Training magnifies rounding, so only the predicted classes are compared."""
     images = (VECTORS * 12 + 128).clip(0, 255).astype(np.uint8).reshape(ROWS, 3, 4, 4)
     ones, rows = np.ones(ROWS, np.float32), np.arange(ROWS)
-    examples = TrainingSet(images, LABELS[:, None], ones[:, None], ones, ones > 0)
+    examples = TrainingSet(images, LABELS[:, None], ones[:, None], ones, ones > 0, CLASSES)
     network = train(lambda: small_cnn(3, CLASSES), examples, TrainingPlan([(rows, 1.0)]), 30, 0, device)
     return np.asarray(np.concatenate([*predict(network, images, rows, device)]).argmax(1) + 1)
 

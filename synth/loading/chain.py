@@ -135,7 +135,7 @@ def part_of(name: str, plan: Plan) -> Plan:
 
 
 def chain_for(kind: str, transforms: Iterable[Any]) -> Chain:
-    """The `Compose` of a kind of media. Text has none, and takes plain callables."""
+    """The `Compose` of a kind of media. One that has none takes plain callables."""
     has_own = kind in registry.registered(TRANSFORMS)
     chain: Chain = (registry.load(kind, TRANSFORMS).Compose if has_own else Chain)(transforms)  # type: ignore[call-arg]
     return chain

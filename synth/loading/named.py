@@ -43,14 +43,14 @@ def build_transform(kind: str, given: Any, scope: Scope | None = None) -> Any:
         raise SynthError(f"Expected a transform, a callable or a name, not {given!r}.")
     name, options = name_and_options(given)
     ours = transforms_of(kind)
-    library = next(found for found in ours.values() if issubclass(found, LibraryTransform))
+    library = next((found for found in ours.values() if issubclass(found, LibraryTransform)), None)
     by_lower = {public.lower(): found for public, found in ours.items()}
     prefix, _, member = name.partition(".")
     found = by_lower.get(prefix.lower().replace("_", "").replace("-", ""))
     if found and not member:
         return found.build(options, scope)
-    if found is not library and name not in library.classes():
-        raise unknown(f"{kind} transform", name, [*library.classes(), *ours])
+    if library is None or (found is not library and name not in library.classes()):
+        raise unknown(f"{kind} transform", name, [*(library.classes() if library else ()), *ours])
     return library.build({"transform": member or name} | options, scope)
 
 

@@ -46,6 +46,23 @@ def rows_to_test(source: Dataset, test: Dataset | None) -> tuple[Dataset, Rows]:
     return holder, as_held_out(holder)
 
 
+def real_behind(dataset: Dataset) -> Dataset | None:
+    """The nearest dataset that a generator behind this one read real rows of several classes from.
+
+    Noises, backgrounds and test sets are in the lineage too, but are no row's parents.
+    """
+    options = dataset.record.options
+    mixed = [*options["real"], *options["synthetic"]] if dataset.record.stage == "mix" else []
+    named = (each for each in (options.get("from"), *mixed) if isinstance(each, dict) and "dataset" in each)
+    for parent in (dataset.ancestor(each["dataset"]) for each in named):
+        real = parent.training_rows.subset(parent.training_rows.equals("origin", "real"))
+        if dataset.record.kind == "generator" and len({*real.unique("label")} - {None}) > 1:
+            return parent
+        if (found := real_behind(parent)) is not None:
+            return found
+    return None
+
+
 def as_generated(dataset: Dataset) -> tuple[Rows, list[str]]:
     """The rows of a dataset that was named as generated, and any remark on them.
 

@@ -70,12 +70,16 @@ class Predictions:
         }
 
 
+def units_of(groups: Array) -> Array:
+    """Numbers for the independent observations: the groups, or the rows if the groups are few."""
+    units = np.unique(groups, return_inverse=True)[1]
+    return units if units.max() + 1 >= MIN_GROUPS else np.arange(len(groups))
+
+
 def _uncertainty(values: Array, groups: Array) -> tuple[float, float]:
     """The variance of the mean of `[seeds, rows]`, and Student's t for 95% by Welch's rule."""
     seeds, rows = values.shape
-    units = np.unique(groups, return_inverse=True)[1]
-    if units.max() + 1 < MIN_GROUPS:
-        units = np.arange(rows)
+    units = units_of(groups)
     count, parts = units.max() + 1, []
     if count > 1:
         residuals = np.bincount(units, values.mean(0) - values.mean())

@@ -73,7 +73,7 @@ class ImageClassifier(PretrainedClassifier):
 
     def __init__(self, pretrained: Pretrained, device: str) -> None:
         super().__init__(pretrained, device)
-        self.size, mean, std = _image_settings(self.processor)
+        self.size, mean, std = image_settings(self.processor)
         self._mean, self._std = (torch.tensor(v, device=device).reshape(-1, 1, 1) for v in (mean, std))
         example = torch.randn(1, 3, *self.size, generator=torch.Generator().manual_seed(0))
         # Folded on the CPU, since a GPU's TF32 convolutions round more than the check of the result allows.
@@ -90,7 +90,7 @@ class ImageClassifier(PretrainedClassifier):
         return self.run({"pixel_values": pixels.sub_(self._mean).div_(self._std)}).logits
 
 
-def _image_settings(processor: Any) -> tuple[tuple[int, int], Any, Any]:
+def image_settings(processor: Any) -> tuple[tuple[int, int], Any, Any]:
     """The network's height and width, and its mean and standard deviation on a scale of 0 to 255."""
     if timm := getattr(processor, "data_config", None):
         height, width = timm["input_size"][1:]

@@ -138,7 +138,12 @@ class Embedding(Stage):
         return vectors, about | ({"precision": "int8"} if embedder.in_int8 else {})
 
     def _given(self, dataset: Dataset, rows: pa.Table) -> Array:
-        datasets = [value for _, value in self if isinstance(value, Dataset)]
+        values = (each for _, value in self for each in (value if isinstance(value, list) else [value]))
+        datasets = [value for value in values if isinstance(value, Dataset)]
+        if dataset not in datasets:
+            raise SynthError(
+                "--embeddings has no array for rows from the lineage. Add them with `synth mix`."
+            )
         sizes = [len(vectors) for vectors in self.embeddings]
         if sizes != [len(each) for each in datasets]:
             raise SynthError(

@@ -85,7 +85,7 @@ class BackgroundFrames:
 
     @classmethod
     def read(cls, dataset: Dataset, rows: pa.Table, workers: int | None) -> "BackgroundFrames":
-        from synth.training.features import decode_to_disk
+        from synth.training.decoding import decode_to_disk
 
         length = round(RATE * pc.min(rows["duration"]).as_py())
         power = decode_to_disk(

@@ -9,7 +9,7 @@ from synth.data.columns import Array
 from synth.data.dataset import Dataset
 from synth.data.rows import Rows
 from synth.parallel import thread_map
-from synth.training.features import READ_BATCH, decode_to_disk
+from synth.training.decoding import READ_BATCH, decode_to_disk
 from synth.training.spectrograms import EPSILON, fixed_length, mel_power, peak_normalised
 
 QUIET_FRAMES, SPEECH_QUANTILES = 6, (0.02, 0.5, 0.98)

@@ -40,9 +40,10 @@ def fit(
     with _setting_up, torch.random.fork_rng([]):
         torch.default_generator.manual_seed(seed)
         network = build().to(device)
-        optimiser = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+        optimiser = torch.optim.AdamW(network.parameter_groups(), weight_decay=WEIGHT_DECAY, fused=True)
     for batch, share in zip(batches, schedule.tolist(), strict=True):
-        optimiser.param_groups[0]["lr"] = network.learning_rate * share
+        for group in optimiser.param_groups:
+            group["lr"] = group["peak"] * share
         loss(network, batch).backward()
         optimiser.step()
         network.zero_grad()

@@ -1,6 +1,7 @@
 """Small classifiers that train from scratch in seconds."""
 
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -15,12 +16,20 @@ WIDTHS, KERNEL = (32, 32, 48, 64), 9
 class Classifier(nn.Module):
     """`body` turns inputs into features, and `head` turns those into logits."""
 
+    rows_at_once = 256
+    """When it predicts."""
+
     def __init__(self, body: nn.Module, width: int, classes: int, half_precision: bool = False) -> None:
         super().__init__()
-        self.body, self.head = body, nn.Linear(width, classes)
+        self.body = body
+        self.head: nn.Module = nn.Linear(width, classes)
         self.learning_rate = 0.01
         self.half_precision = half_precision
         """Whether bfloat16 makes it faster."""
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """For the optimiser, each with its `peak` learning rate."""
+        return [{"params": [*self.parameters()], "peak": self.learning_rate}]
 
     def autocast(self, device: str) -> torch.autocast:
         wanted = self.half_precision and fast_dtype(device) == torch.bfloat16
@@ -91,5 +100,5 @@ def linear(width: int, classes: int) -> Classifier:
     """A linear layer. Its weights start at zero, because a few rows would not undo a random start."""
     network = Classifier(nn.Identity(), width, classes)
     network.learning_rate = 0.003
-    nn.init.zeros_(network.head.weight)
+    nn.init.zeros_(network.head.get_parameter("weight"))
     return network

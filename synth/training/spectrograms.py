@@ -71,7 +71,6 @@ def log_mel(power: Array) -> Array:
     return np.asarray(logs - logs.mean((1, 2), keepdims=True))
 
 
-def int8_log_mel(clips: Iterable[bytes], length: int) -> Array:
-    """Encoded clips as int8 `[clips, frames, BANDS]`, a quarter of the size of float32."""
-    steps = log_mel(mel_power(fixed_length(clips, length))) * INT8_STEPS_PER_NAT
-    return np.asarray(steps.round(), np.int8)
+def int8_log_mel(waves: Array) -> Array:
+    """`[clips, samples]` as int8 `[clips, frames, BANDS]`, a quarter of the size of float32."""
+    return np.asarray((log_mel(mel_power(waves)) * INT8_STEPS_PER_NAT).round(), np.int8)

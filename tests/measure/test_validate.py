@@ -9,7 +9,7 @@ import synth
 from synth import SynthError
 from synth.measure.scores import Predictions
 
-QUICK = READY | {"steps": 60, "seeds": 2}
+QUICK = READY | {"steps": 60, "seeds": 2, "worth": False}
 
 
 def each(count, classes="abcd"):
@@ -110,7 +110,7 @@ def test_audio_of_any_rate_and_length_is_learned_from_scratch(tmp_path):
 def test_small_images_are_learned_from_scratch_with_coral(tmp_path):
     real, made, test = (write_pictures(tmp_path / str(seed), 4, seed=seed) for seed in range(3))
     mixed = synth.mix(real=real, synthetic=made, out=tmp_path / "mix")
-    report = synth.validate(mixed, test=test, steps=25, seeds=1, image_size=16, coral=True)
+    report = synth.validate(mixed, test=test, steps=25, seeds=1, image_size=16, coral=True, worth=False)
     assert report["model"]["name"] == "a small CNN"
     assert accuracies(report) == {"real": 1, "synthetic": 1, "both": 1, "coral": 1}
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import islice
 from typing import TypeVar
 
@@ -16,9 +17,11 @@ from synth.data.dataset import Dataset
 from synth.data.rows import Rows
 from synth.devices import for_device
 from synth.engine.executor import torch_map
+from synth.errors import SynthError
 from synth.measure.experiment import Experiment
 from synth.models.embedder import Embedder
-from synth.training.supervised import BATCH, TrainingPlan, train
+from synth.training.supervised import BATCH, TrainingPlan, predict, train
+from synth.training.user_function import UserFunction
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")
@@ -41,19 +44,21 @@ def timed_training(
 ) -> dict[Key, Point]:
     """A plan is the rows for each seed, and the steps. Nothing is cached, since the time is a result."""
     device, examples = experiment.device, experiment.examples
+    network = experiment.features.network
+    if isinstance(network, UserFunction):
+        raise SynthError("`synth cost` counts the operations of a network, so --model cannot be a function.")
+    build = partial(network, examples.class_count)
     jobs = [(rows, steps, seed) for choices, steps in plans.values() for seed, rows in enumerate(choices)]
     with FlopCounterMode(display=False) as counter:  # this step also warms the kernels up
-        train(experiment.build, examples, TrainingPlan([(jobs[0][0], 1.0)]), 1, 0, device)
+        train(build, examples, TrainingPlan([(jobs[0][0], 1.0)]), 1, 0, device)
     with progress.bar("training", sum(steps for _, steps, _ in jobs)) as advance:
 
         def run(job: tuple[Array, int, int]) -> tuple[Array, float]:
             rows, steps, index = job
             plan, seed = TrainingPlan([(rows, 1.0)]), experiment.seeds[index]
-            network, seconds = timed(
-                lambda: train(experiment.build, examples, plan, steps, seed, device), device
-            )
+            network, seconds = timed(lambda: train(build, examples, plan, steps, seed, device), device)
             advance(steps)
-            return experiment.top_classes(network, examples.inputs, tested), seconds
+            return experiment.top_classes(predict(network, examples.inputs, tested, device), tested), seconds
 
         results = iter([*torch_map(run, jobs, experiment.workers)])
     points = {}

@@ -97,6 +97,8 @@ class Cost(Prices, PoolStage, Trial):
         changes: dict[str, Any] = {"source": source}
         if self.model == "scratch":
             changes |= {"embedder": None, "embeddings": [], "image_size": None}
+        elif self.model not in ("auto", "probe"):
+            changes |= {"embedder": None, "embeddings": []}
         elif self.model == "auto" and not self.embedder and not self.embeddings:
             changes["image_size"] = None
         return self.model_copy(update=changes)

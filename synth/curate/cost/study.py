@@ -15,7 +15,6 @@ from synth.curate.selection.select import Select
 from synth.data.columns import Array, to_numpy
 from synth.data.dataset import Dataset
 from synth.errors import SynthError
-from synth.measure.experiment import FEWEST_STEPS
 from synth.measure.held_out import rows_to_test
 from synth.measure.trial import Trial, training_rows
 from synth.models.embedder import Embedder
@@ -87,7 +86,7 @@ class Study:
         plans[HALF] = ([order[: count // 2] for order in orders["random"]], steps)
         for name, each in orders.items():
             for size in self.sizes:
-                fewer = max(round(steps * size / count), min(steps, FEWEST_STEPS))
+                fewer = max(round(steps * size / count), min(steps, self.experiment.features.fewest_steps))
                 plans[name, size] = ([order[:size] for order in each], fewer)
         return plans
 
