@@ -8,17 +8,25 @@ the script first. Each command starts a process with an empty cache and output f
 
 import argparse
 import os
-import resource
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from itertools import cycle
 from pathlib import Path
 from statistics import median
 
 SYNTH = [sys.executable, "-m", "synth"]
 SCRIPTS = Path(__file__).parent / "scripts"
+AVX2 = {
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "NUMBA_CPU_NAME": "x86-64-v3",
+    "NUMBA_CPU_FEATURES": "",
+}
+"""ONNX Runtime has no such switch."""
 
 
 def randaugment(data, folder, out, size=600):
@@ -28,7 +36,6 @@ def randaugment(data, folder, out, size=600):
     return {
         "albumentations and OpenCV": [sys.executable, SCRIPTS / "randaugment.py", folder, out],
         "synth": command,
-        "synth --format jpg (quality 95)": [*command, "--format", "jpg"],
         "synth --lazy": [*command, "--lazy"],
     }
 
@@ -52,8 +59,20 @@ def audio(data, folder, out, size=800):
     return {
         "audiomentations and soundfile": [sys.executable, SCRIPTS / "audio.py", clips, noise, rooms, out],
         "synth": [*command, "--noise", noise, "--rooms", rooms],
-        "synth, making its own sounds": command,
     }
+
+
+def long_recording(data, folder, out, size=50):
+    """8 views of one recording of SIZE minutes, joined from 16 kHz clips in class folders."""
+    import soundfile
+
+    folder.mkdir()
+    with soundfile.SoundFile(folder / "recording.wav", "w", 16_000, 1) as recording:
+        for file in cycle(sorted(data.glob("*/*"))):
+            if recording.frames >= size * 60 * 16_000:
+                break
+            recording.write(soundfile.read(file)[0])
+    return {"synth": [*SYNTH, "generate", "audio", "--from", folder, "--views", "8", "--out", out]}
 
 
 def large_photos(data, folder, out, size=64):
@@ -102,19 +121,8 @@ def diffusion(data, folder, out, size=96):
     }
 
 
-JOBS = {
-    job.__name__: job
-    for job in [
-        randaugment,
-        large_photos,
-        audio,
-        image_function,
-        audio_function,
-        text_function,
-        embedding,
-        diffusion,
-    ]
-}
+COMMANDS = [randaugment, audio, diffusion, embedding, long_recording, large_photos]
+JOBS = {job.__name__: job for job in [*COMMANDS, image_function, audio_function, text_function]}
 
 
 def write_photos(data, folder, count, size):
@@ -150,42 +158,46 @@ def disk_bytes(*folders):
     return sum({status.st_ino: status.st_blocks * 512 for status in found}.values())
 
 
-def measure(command, out, cache):
-    """Wall seconds, CPU seconds with those of child processes, and megabytes left on the disk."""
-
-    def clocks():
-        used = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return time.perf_counter(), used.ru_utime + used.ru_stime
-
+def measure(command, out, cache, environment):
+    """Wall seconds, CPU seconds with those of child processes, the largest process's GB, and MB on disk."""
     for folder in (out, cache):
         shutil.rmtree(folder, ignore_errors=True)
-    start = clocks()
-    result = subprocess.run(command, env=os.environ | {"SYNTH_CACHE": str(cache)}, capture_output=True)
-    wall, cpu = (after - before for before, after in zip(start, clocks(), strict=True))
-    if result.returncode:
-        sys.exit(result.stderr.decode())
-    return wall, cpu, disk_bytes(out, cache) / 1e6
+    start, environment = time.perf_counter(), os.environ | environment | {"SYNTH_CACHE": str(cache)}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as run:
+        errors = run.stderr.read()
+        _, status, used = os.wait4(run.pid, 0)
+    wall = time.perf_counter() - start
+    if status:
+        sys.exit(errors.decode())
+    return wall, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e9, disk_bytes(out, cache) / 1e6
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("job", choices=JOBS, help="\n".join(f"{n}: {j.__doc__}" for n, j in JOBS.items()))
-    parser.add_argument("--data", type=Path, required=True, help="A folder of real photos or recordings.")
-    parser.add_argument("--size", type=int, help="The number of input files.")
+    parser.add_argument("--data", type=Path, help="Real photos, recordings or texts.")
+    parser.add_argument("--size", type=int, help="The job's SIZE.")
     parser.add_argument("--rounds", type=int, default=3, help="The median of so many runs is shown.")
+    parser.add_argument("--avx2", action="store_true", help="Use no AVX-512, and so no bfloat16.")
     arguments = parser.parse_args()
+    if not arguments.data and arguments.job != "diffusion":
+        parser.error(f"{arguments.job} needs --data")
     with tempfile.TemporaryDirectory() as work:
         folder, out, cache = (Path(work, name) for name in ("input", "out", "cache"))
         size = {"size": arguments.size} if arguments.size else {}
         commands = JOBS[arguments.job](arguments.data, folder, out, **size)
-        print(f"The input takes {disk_bytes(folder) / 1e6:,.1f} MB.")
-        rounds = [[measure(each, out, cache) for each in commands.values()] for _ in range(arguments.rounds)]
+        if folder.exists():
+            print(f"The input takes {disk_bytes(folder) / 1e6:,.1f} MB.")
+        rounds = [
+            [measure(each, out, cache, AVX2 if arguments.avx2 else {}) for each in commands.values()]
+            for _ in range(arguments.rounds)
+        ]
     results = [[*map(median, zip(*runs, strict=True))] for runs in zip(*rounds, strict=True)]
-    print(f"{'':32}{'wall s':>8}{'CPU s':>8}{'disk MB':>9}{'speed':>8}{'by CPU':>8}{'disk':>8}")
+    print(f"{'':32}{'wall s':>8}{'CPU s':>8}{'peak GB':>9}{'disk MB':>9}{'speed':>8}{'by CPU':>8}")
     peer = results[0]
-    for name, (wall, cpu, disk) in zip(commands, results, strict=True):
-        ratios = f"{peer[0] / wall:7.2f}x{peer[1] / cpu:7.2f}x{disk / peer[2]:7.2f}x"
-        print(f"{name:32}{wall:8.2f}{cpu:8.2f}{disk:9.1f}{ratios}")
+    for name, (wall, cpu, peak, disk) in zip(commands, results, strict=True):
+        ratios = f"{peer[0] / wall:7.2f}x{peer[1] / cpu:7.2f}x"
+        print(f"{name:32}{wall:8.2f}{cpu:8.2f}{peak:9.2f}{disk:9.1f}{ratios}")
 
 
 if __name__ == "__main__":
