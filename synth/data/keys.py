@@ -1,6 +1,7 @@
 """Ids and hashes as 64-bit numbers, so that sets and indexes of millions of rows stay small."""
 
 import binascii
+import hashlib
 from collections.abc import Iterable
 from typing import TypeAlias
 
@@ -18,6 +19,14 @@ Texts: TypeAlias = pa.Array | pa.ChunkedArray
 
 def is_hex_id(texts: Texts) -> Array:
     return to_numpy(pc.match_substring_regex(texts, HEX_ID).fill_null(False))
+
+
+def sha256_each(texts: Texts, digits: int = 64) -> Texts:
+    """The first hex digits of each text's SHA-256. None may be null."""
+    new = hashlib.sha256
+    hashes = b"".join([new(text).digest() for text in texts.cast(pa.binary()).to_numpy(zero_copy_only=False)])
+    whole = pa.array(np.frombuffer(binascii.hexlify(hashes), "S64"), pa.binary())
+    return pc.binary_slice(whole, 0, digits).cast(pa.string())
 
 
 def _decoded(hashes: Texts) -> Array:

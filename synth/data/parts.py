@@ -16,6 +16,7 @@ from synth.data.cache_entries import cache_entry
 from synth.data.columns import (
     STORAGE,
     Array,
+    Columns,
     concatenate,
     equals,
     from_rows,
@@ -25,6 +26,7 @@ from synth.data.columns import (
     with_core,
 )
 from synth.data.digest import ID_LENGTH, digest, file_sha256, sha256
+from synth.data.keys import sha256_each
 from synth.data.leases import scratch_folder
 from synth.data.media import KINDS, Media
 from synth.data.record import remedy
@@ -193,7 +195,7 @@ class PartWriter:
     def __init__(self, folder: Location, part: str) -> None:
         self._folder, self._part = folder, part
         self._draft = draft_in(folder / "media")
-        self._stored: list[dict[str, Any]] = []
+        self._stored: list[dict[str, Any] | str] = []
 
     def __enter__(self) -> Self:
         self._pack = self._draft.open("wb")
@@ -210,10 +212,12 @@ class PartWriter:
 
         For media that is stored already, give the row's storage and measured columns.
         """
-        self._stored.append(media if isinstance(media, dict) else stored_as(media))
         if isinstance(media, Media):
-            self._stored[-1] |= {"pack_offset": self._pack.tell(), "pack_bytes": len(media.data)}
+            place = {"pack_offset": self._pack.tell(), "pack_bytes": len(media.data)}
+            self._stored.append(stored_as(media) | place)
             self._pack.write(media.data)
+        else:
+            self._stored.append({} if media is None else media)
 
     def finish(self, rows: pa.Table, order: Any = None, reused: Sequence[pa.Table] = ()) -> None:
         """Write the rows.
@@ -223,15 +227,22 @@ class PartWriter:
             order: The positions of the rows to write, in their order.
             reused: Further rows, whose media lies in the folder's packs already.
         """
-        if new := [stored for stored in self._stored if "pack_bytes" in stored and "pack" not in stored]:
+        columns, absent = self._published(), pa.nulls(len(rows))
+        storage = {field.name: to_arrow(columns.pop(field.name, absent), field.type) for field in STORAGE}
+        rows = with_columns(rows, columns | storage)
+        rows = concatenate([table for table in (rows, *reused) if len(table)] or [rows])
+        write_rows(self._folder, self._part, rows if order is None else rows.take(order))
+
+    def _published(self) -> Columns:
+        """Give the pack its name, and return the columns of all that was added."""
+        if {*map(type, self._stored)} == {str}:
+            texts = pa.array(self._stored, pa.string())
+            return {"media": pa.repeat("text", len(texts)), "sha256": sha256_each(texts)}
+        rows = [each if isinstance(each, dict) else stored_as(each) for each in self._stored]
+        if new := [stored for stored in rows if "pack_bytes" in stored and "pack" not in stored]:
             pack = digest([stored.get("sha256") for stored in new])
             self._pack.close()
             publish(self._draft, pack_path(self._folder, pack))
             for stored in new:
                 stored["pack"] = pack
-        columns = from_rows(self._stored)
-        absent = [None] * len(rows)
-        storage = {field.name: to_arrow(columns.pop(field.name, absent), field.type) for field in STORAGE}
-        rows = with_columns(rows, columns | storage)
-        rows = concatenate([table for table in (rows, *reused) if len(table)] or [rows])
-        write_rows(self._folder, self._part, rows if order is None else rows.take(order))
+        return from_rows(rows)

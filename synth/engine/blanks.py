@@ -18,6 +18,8 @@ def without_blanks(batch: Batch, rendered: Sequence[Rendered], inputs: Sequence[
     """The batch's results, with the blank ones rejected. `inputs` hold their parents."""
     results = list(rendered)
     for row, result in enumerate(results):
+        if result.media is None and result.text and result.text[0].isalnum():  # nearly every text
+            continue
         if result.rejected or not (measured := _measured(result)):
             continue
         kind, contrast = measured

@@ -1,7 +1,7 @@
 """The first half of a generator: which samples to make, and every random choice for each, as plan rows."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Self
 
@@ -12,7 +12,8 @@ from pydantic import Field, PrivateAttr, model_validator
 
 from synth.data.columns import OWN, REVIEW_COLUMNS, Array, Columns, equals, to_numpy, with_columns, with_core
 from synth.data.dataset import Dataset
-from synth.data.digest import digest, digest_text
+from synth.data.digest import ID_LENGTH, digest
+from synth.data.keys import sha256_each
 from synth.data.record import Model
 from synth.data.rows import Rows
 from synth.engine.draws import Draws
@@ -154,28 +155,32 @@ class Planner:
         draws = slots.draws[chosen].at(attempt)
         bases = self._bases(chosen)
         plan = self._plan(draws, bases, attempt)
-        first_parents = [[parent] for parent in bases["id"].to_pylist()] if self.source else [[]] * count
-        parents = [list(ids) for ids in plan.pop("parents", first_parents)]
-        keys = zip(draws.keys.tolist(), parents, strict=True)
-        ids = [digest_text(f"{self.salt} {key} {' '.join(ids)}") for key, ids in keys]
+        parents = self._parents(plan.pop("parents", None), bases)
+        named = (self.salt, pa.array(draws.keys).cast(pa.string()), pc.binary_join(parents, " "))
+        ids = sha256_each(pc.binary_join_element_wise(*named, " "), ID_LENGTH)
         columns: Columns = {} if self.source else {"group": ids, "weight": np.ones(count)}
-        columns |= {"id": ids, "split": ["train"] * count, "generator": [generator.name] * count}
-        columns |= {"parents": parents, "seed": draws.seeds, "index": bases["index"]}
+        columns |= {"split": pa.repeat("train", count), "generator": pa.repeat(generator.name, count)}
+        columns |= {"id": ids, "parents": parents, "seed": draws.seeds, "index": bases["index"]}
         columns |= self._descent(parents)
         return with_core(with_columns(bases.select(self._inherited), columns | plan))
 
-    def _descent(self, parents: list[list[str]]) -> Columns:
+    def _parents(self, planned: Iterable[Iterable[str]] | None, bases: pa.Table) -> pa.ListArray:
+        if planned is None and self.source:
+            return pa.ListArray.from_arrays(np.arange(len(bases) + 1), bases["id"].combine_chunks())
+        listed = [[]] * len(bases) if planned is None else [*map(list, planned)]
+        return pa.array(listed, pa.list_(pa.string()))
+
+    def _descent(self, parents: pa.ListArray) -> Columns:
         """A child is as deep as its deepest parent, and synthetic if a model or any parent makes it so."""
         learned = self.generator.learned
         depth, synthetic = np.zeros(len(parents), np.int32), np.full(len(parents), learned or not self.source)
-        listed = pa.array(parents if self._generated else [], pa.list_(pa.string()))
         for rows in self._generated:
-            positions = rows.find(pc.list_flatten(listed))
-            children = to_numpy(pc.list_parent_indices(listed))[positions >= 0]
+            positions = rows.find(pc.list_flatten(parents))
+            children = to_numpy(pc.list_parent_indices(parents))[positions >= 0]
             found = rows.take(positions[positions >= 0])
             np.maximum.at(depth, children, to_numpy(found["depth"]))
             synthetic[children[equals(found["origin"], "synthetic")]] = True
-        return {"depth": depth + learned, "origin": np.where(synthetic, "synthetic", "augmented").tolist()}
+        return {"depth": depth + learned, "origin": pc.if_else(synthetic, "synthetic", "augmented")}
 
 
 def _generated_rows(dataset: Dataset) -> Rows:

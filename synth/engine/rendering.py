@@ -53,7 +53,7 @@ class Batch:
         return self.source.read(self.parents(which, PLACE))
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Rendered:
     """One row's result: media, further columns, a reason to reject it, or several of these."""
 
@@ -101,14 +101,17 @@ class PartRenderer:
             writer.finish(concatenate(rows for _, rows in rendered), order, [rows for _, rows in reused])
 
     def _rendered(self, rows: pa.Table, writer: PartWriter, advance: Advance, is_last: bool) -> pa.Table:
-        outcomes = []
+        outcomes, texts, reasons = [], [], []
         for results in self._batches(rows):
             for result in results:
                 writer.add(result.media or result.lazy or result.text)
-                text = {} if result.text is None else {"text": result.text}
-                outcomes.append(result.columns | text | {"rejected": result.rejected})
-            advance(sum(not result.rejected or is_last for result in results))
-        return _with_outcomes(rows, outcomes)
+                outcomes.append(result.columns)
+                texts.append(result.text)
+                reasons.append(result.rejected)
+            advance(len([result for result in results if not result.rejected or is_last]))
+        rows = _with_outcomes(rows, outcomes)
+        new_texts = pc.coalesce(pa.array(texts, pa.string()), rows["text"])
+        return with_columns(rows, {"text": new_texts, "rejected": reasons})
 
     def _batches(self, rows: pa.Table) -> Iterator[Sequence[Rendered]]:
         """Running out of memory halves the batch, for the rest of the run."""
