@@ -43,6 +43,7 @@ IMAGE_STAGES = [
     "colorjitter",
     "crop",
     "cutmix",
+    "mosaic",
     "cutout",
     "erase",
     "flip",

@@ -100,6 +100,7 @@ def generate(
     interpolation: Literal['nearest', 'bilinear'] | None = ...,
     fill: float | Sequence[float] | None = ...,
     center: float | Sequence[float] | None = None,
+    min_visible: float | None = 0,
 ) -> Dataset: ...
 @overload
 def generate(
@@ -266,6 +267,7 @@ def generate(
     ratio: float | Sequence[float] | None = ...,
     interpolation: Literal['nearest', 'bilinear', 'bicubic'] | None = ...,
     antialias: bool | None = True,
+    min_visible: float | None = 0,
 ) -> Dataset: ...
 @overload
 def generate(
@@ -285,6 +287,7 @@ def generate(
     lazy: bool | None = False,
     alpha: float | None = 1.0,
     p: float | None = 1,
+    min_visible: float | None = 0,
 ) -> Dataset: ...
 @overload
 def generate(
@@ -491,6 +494,29 @@ def generate(
 ) -> Dataset: ...
 @overload
 def generate(
+    name: Literal['mosaic'],
+    source: Data,
+    *,
+    out: PathLike | None = None,
+    views: int | None = None,
+    count: int | None = None,
+    seed: int | None = 0,
+    device: str | None = ...,
+    batch_size: int | None = None,
+    workers: int | None = None,
+    where: str | None = None,
+    per_class: int | None = None,
+    format: Literal['auto', 'png', 'jpg', 'webp'] | None = ...,
+    lazy: bool | None = False,
+    size: int | Sequence[int] | str | None = ...,
+    center: float | Sequence[float] | None = ...,
+    zoom: float | Sequence[float] | None = ...,
+    min_visible: float | None = 0.1,
+    interpolation: Literal['nearest', 'bilinear', 'bicubic'] | None = ...,
+    p: float | None = 1,
+) -> Dataset: ...
+@overload
+def generate(
     name: Literal['music'],
     *,
     out: PathLike | None = None,
@@ -583,6 +609,9 @@ def generate(
     where: str | None = None,
     per_class: int | None = None,
     backgrounds: Data | None = None,
+    classes: str | Sequence[str] | None = ...,
+    balance: bool | None = False,
+    min_side: int | None = 24,
     size: int | Sequence[int] | str | None = ...,
     objects: int | Sequence[int] | None = ...,
     scale: float | Sequence[float] | None = ...,
@@ -1335,7 +1364,7 @@ def export(
     source: Data,
     *,
     out: PathLike,
-    format: Literal['folder', 'parquet', 'csv', 'jsonl', 'webdataset', 'coco', 'yolo', 'speech-commands', 'openwakeword', 'microwakeword', 'livekit-wakeword'] | None = ...,
+    format: Literal['folder', 'parquet', 'csv', 'jsonl', 'webdataset', 'coco', 'yolo', 'yolo-seg', 'speech-commands', 'openwakeword', 'microwakeword', 'livekit-wakeword'] | None = ...,
     seed: int | None = 0,
     device: str | None = ...,
     batch_size: int | None = None,

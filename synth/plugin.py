@@ -6,6 +6,7 @@ from synth.data.columns import Array, Columns
 from synth.data.dataset import Dataset, Sample
 from synth.data.digest import file_sha256
 from synth.data.media import Media
+from synth.data.objects import Objects
 from synth.data.record import Model
 from synth.data.rows import Rows
 from synth.engine.checks import Finding
@@ -31,6 +32,7 @@ __all__ = [
     "Measure",
     "Media",
     "Model",
+    "Objects",
     "Prepared",
     "Rendered",
     "Report",

@@ -31,7 +31,7 @@ def network() -> Any:
 class Gan(Generator):
     """Sample images from a GAN."""
 
-    name, learned, libraries, tolerance = "gan", True, ("torch", "synth-gan"), 1 / 255
+    name, learned, libraries, tolerance = "gan", True, ("torch",), 1 / 255
 
     weights: Annotated[LocalPath, Role.PINNED]
     """The generator network's weights, as safetensors."""

@@ -6,6 +6,7 @@ from .compose import ImageChain as Compose
 from .crops import CenterCrop, Fit, Letterbox, RandomCrop, RandomResizedCrop, Resize
 from .erasing import Cutout, RandomErasing
 from .mixing import CutMix, MixUp
+from .mosaic import Mosaic
 from .motion import RandomAffine, RandomHorizontalFlip, RandomVerticalFlip
 from .policies import AutoAugment, RandAugment, TrivialAugmentWide
 
@@ -28,6 +29,7 @@ __all__ = [
     "Flip",
     "Letterbox",
     "MixUp",
+    "Mosaic",
     "Normalize",
     "RandAugment",
     "RandomAffine",

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from synth.engine.options import HEIGHT_FIRST, PAIR
+from synth.engine.options import HEIGHT_FIRST, PAIR, Role, Share
 from synth.errors import SynthError
 
 MAX_SIZE = 8000
@@ -54,6 +54,7 @@ Positive = Annotated[float, Field(gt=0)]
 Pixels = Annotated[int, Field(gt=0, le=MAX_SIZE)]
 Size = Annotated[tuple[Pixels, Pixels], PAIR, HEIGHT_FIRST]
 Range = Annotated[tuple[Positive, Positive], PAIR, ORDERED]
+MinVisible = Annotated[Share, Role.ADDED]
 Level = Annotated[float, Field(ge=0, le=255)]
 Colour = Annotated[tuple[Level, Level, Level], BeforeValidator(_colour)]
 Sampling = Annotated[Literal["nearest", "bilinear"], BeforeValidator(_filter_name)]

@@ -2,8 +2,6 @@
 
 from typing import cast
 
-import numpy as np
-
 from synth.data.columns import Array
 from synth.engine.draws import Draws
 from synth.errors import SynthError
@@ -14,8 +12,6 @@ from synth.loading.transform import Plan
 
 from .mixing import MixTransform
 from .transform import ImageTransform
-
-PARTNER = "partner"
 
 
 class ImageCall(Call, ImageTransform):
@@ -33,9 +29,7 @@ class ImageChain(Chain, ImageTransform):
 
     @property
     def num_classes(self) -> int | None:
-        return next(
-            (t.num_classes for t in self.transforms if isinstance(t, MixTransform) and t.num_classes), None
-        )
+        return next(filter(None, (vars(t).get("num_classes") for t in self.transforms)), None)
 
     def plan(self, draws: Draws, sizes: Array) -> Plan:
         hider = None
@@ -54,35 +48,41 @@ class ImageChain(Chain, ImageTransform):
 
 
 class PairedChain:
-    """A chain in which each image has a partner of its own, so that a mixed view can be made alone.
+    """A chain in which each image has partners of its own, so that a mixed view can be made alone.
 
-    What comes before MixUp or CutMix is applied to both, with draws of their own; the rest, to the mix.
+    What comes before the mix is applied to each of them, with draws of its own; the rest, to the mix.
     """
 
     def __init__(self, chain: Chain) -> None:
         mixes = [i for i, transform in enumerate(chain.transforms) if transform.mixes]
         if len(mixes) != 1:
-            raise SynthError("A stored chain can hold one MixUp or CutMix. Use a stage for each.")
+            raise SynthError("A stored chain can hold one MixUp, CutMix or Mosaic. Use a stage for each.")
         at = mixes[0]
         self.chain, self.before, self.after = chain, chain[:at], chain[at + 1 :]
         self.mix, self.name = cast(MixTransform, chain.transforms[at]), chain.names[at]
+        self.partner_names = ["partner", *(f"partner{i + 1}" for i in range(1, self.mix.partner_count))]
+        """Of each partner's random stream, and the prefix of its drawn values."""
 
-    @staticmethod
-    def partners(draws: Draws, positions: Array, count: int) -> Array:
-        """For each of these positions among `count` images, the position of another image."""
+    def partners(self, draws: Draws, positions: Array, count: int) -> Plan:
+        """For each of these positions among `count` images, the positions of other images."""
         if count < 2:
             raise SynthError("Mixing needs at least two training images.")
-        return np.asarray((positions + 1 + draws.integers("partner", count - 1)) % count)
+        return {
+            name: (positions + 1 + draws.integers(name, count - 1)) % count for name in self.partner_names
+        }
 
-    def plan(self, draws: Draws, sizes: Array, partner_sizes: Array) -> Plan:
-        others = self.before.plan(draws.child(f"{PARTNER}_"), partner_sizes)
-        return self.chain.plan(draws, sizes) | prefixed(PARTNER, others)
+    def plan(self, draws: Draws, sizes: Array, *partner_sizes: Array) -> Plan:
+        plan = self.chain.plan(draws, sizes)
+        for name, own in zip(self.partner_names, partner_sizes, strict=True):
+            plan |= prefixed(name, self.before.plan(draws.child(f"{name}_"), own))
+        return plan
 
     def shares(self, plan: Plan, sizes: Array) -> Array:
-        """How much of each view is the first image's."""
+        """How much of each view is the first image's, and each partner's."""
         return self.mix.shares(part_of(self.name, plan), self.before.sizes_after(sizes))
 
-    def render(self, examples: Examples, plan: Plan, partners: Examples) -> Examples:
-        others = self.before.render(partners, part_of(PARTNER, plan))
-        mixed = self.mix.render(self.before.render(examples, plan), part_of(self.name, plan), others)
+    def render(self, examples: Examples, plan: Plan, *partners: Examples) -> Examples:
+        named = zip(self.partner_names, partners, strict=True)
+        others = [self.before.render(each, part_of(name, plan)) for name, each in named]
+        mixed = self.mix.render(self.before.render(examples, plan), part_of(self.name, plan), *others)
         return self.after.render(mixed, plan)

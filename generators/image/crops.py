@@ -16,7 +16,7 @@ from synth.loading.examples import Examples
 from synth.loading.transform import Plan
 
 from . import geometry
-from .arguments import LISTED, Colour, Pixels, Range, Resampling, Size
+from .arguments import LISTED, Colour, MinVisible, Pixels, Range, Resampling, Size
 from .remapping import Remap, pixel_places
 from .transform import ImageTransform, check_bytes
 
@@ -48,7 +48,7 @@ class CropTransform(ImageTransform):
     def warp_objects(
         self, objects: Objects, box: Array, old_size: tuple[int, int], size: tuple[int, int]
     ) -> Objects:
-        return geometry.warp_by_crop(objects, box, size)
+        return geometry.warp_by_crop(objects, box, size, vars(self).get("min_visible", 0))
 
     def render(self, examples: Examples, plan: Plan) -> Examples:
         from .resample import Resampler
@@ -113,6 +113,8 @@ class RandomResizedCrop(CropTransform):
     """How it is resized."""
     antialias: bool = True
     """Average over all the pixels that one new pixel covers."""
+    min_visible: MinVisible = 0
+    """An object is dropped if less than this share of its box is left."""
 
     def plan(self, draws: Draws, sizes: Array) -> Plan:
         sides = draw_sides(draws, sizes, self.scale, self.ratio)
@@ -146,6 +148,8 @@ class RandomCrop(CropTransform):
     """The colour of constant padding."""
     padding_mode: Literal["constant", "edge", "reflect", "symmetric"] = "constant"
     """What the padding holds."""
+    min_visible: MinVisible = 0
+    """An object is dropped if less than this share of its box is left."""
 
     def plan(self, draws: Draws, sizes: Array) -> Plan:
         before, after = np.resize(self.padding or 0, (2, 2))[:, ::-1]
@@ -168,7 +172,7 @@ class RandomCrop(CropTransform):
             return super().warp_objects(objects, box, old_size, size)
         left, top, right, bottom = box + margin
         places = np.pad(pixel_places(old_size), [(margin, margin)] * 2 + [(0, 0)], self.padding_mode)
-        return Remap(places[top:bottom, left:right], old_size).warp_objects(objects)
+        return Remap(places[top:bottom, left:right], old_size, self.min_visible).warp_objects(objects)
 
 
 class CenterCrop(CropTransform):
@@ -178,6 +182,8 @@ class CenterCrop(CropTransform):
 
     size: Size
     """Of the box: WIDTHxHEIGHT, one number for both, or two numbers with the height first."""
+    min_visible: MinVisible = 0
+    """An object is dropped if less than this share of its box is left."""
 
     def boxes(self, plan: Plan, sizes: Array) -> Array:
         half = (sizes - self.size) / 2
@@ -193,6 +199,8 @@ class Fit(CropTransform):
     """Of the result: WIDTHxHEIGHT, one number for both, or two numbers with the height first."""
     interpolation: Resampling = "bilinear"
     """How it is resized."""
+    min_visible: MinVisible = 0
+    """An object is dropped if less than this share of its box is left."""
 
     def boxes(self, plan: Plan, sizes: Array) -> Array:
         ratio = self.size[1] / self.size[0]

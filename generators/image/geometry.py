@@ -16,19 +16,23 @@ MIN_SIDE = 1
 
 
 def warp_by_steps(
-    objects: Objects, steps: Array, size: tuple[int, int], mirrored: Callable[[Objects], Objects]
+    objects: Objects,
+    steps: Array,
+    size: tuple[int, int],
+    mirrored: Callable[[Objects], Objects],
+    min_visible: float,
 ) -> Objects:
     for step in steps[steps[:, 0] == WARP]:
         backward = step[1:7].reshape(2, 3).astype(np.float64)
-        objects = warp_objects(objects, backward, size)
+        objects = warp_objects(objects, backward, size, min_visible)
         if objects.keypoints is not None and np.linalg.det(backward[:, :2]) < 0:
             objects = mirrored(objects)
     return objects
 
 
-def warp_by_crop(objects: Objects, box: Array, size: tuple[int, int]) -> Objects:
+def warp_by_crop(objects: Objects, box: Array, size: tuple[int, int], min_visible: float) -> Objects:
     """After the box (left, top, right, bottom) is cut out and resized."""
-    return warp_objects(objects, crop_matrix(box, size), size)
+    return warp_objects(objects, crop_matrix(box, size), size, min_visible)
 
 
 def crop_matrix(box: Array, size: tuple[int, int]) -> Array:
@@ -36,10 +40,23 @@ def crop_matrix(box: Array, size: tuple[int, int]) -> Array:
     return np.array([[across, 0, box[0] + (across - 1) / 2], [0, down, box[1] + (down - 1) / 2]])
 
 
-def warp_objects(objects: Objects, backward: Array, size: tuple[int, int]) -> Objects:
+def warp_objects(objects: Objects, backward: Array, size: tuple[int, int], min_visible: float) -> Objects:
     """`backward` takes the index of an output pixel to that of its source."""
     slack = abs(np.linalg.inv(backward[:, :2])).max()
-    return clip_objects(warp_whole(objects, backward, size), objects, size, slack)
+    warped = warp_whole(objects, backward, size)
+    if min_visible:
+        kept = is_visible(box_areas(warped.clipped(*size).boxes), warped.boxes, min_visible)
+        warped, objects = warped.take(kept), objects.take(kept)
+    return clip_objects(warped, objects, size, slack)
+
+
+def box_areas(boxes: Array) -> Array:
+    return np.asarray((boxes[:, 2:] - boxes[:, :2]).prod(1))
+
+
+def is_visible(areas: Array, boxes: Array, min_visible: float) -> Array:
+    """Whether what is left of each box is enough of it. Rounding does not count as a cut."""
+    return np.asarray(areas >= min_visible * box_areas(boxes) * (1 - 1e-6))
 
 
 def warp_whole(objects: Objects, backward: Array, size: tuple[int, int]) -> Objects:
@@ -89,7 +106,7 @@ def clip_objects(objects: Objects, before: Objects, size: tuple[int, int], slack
 
 
 def paste(
-    objects: Objects | None, pasted: Objects | None, box: Array, size: tuple[int, int]
+    objects: Objects | None, pasted: Objects | None, box: Array, size: tuple[int, int], min_visible: float = 0
 ) -> Objects | None:
     """What shows of an image's objects outside the box, and of another's inside it."""
     if objects is None and pasted is None:
@@ -97,6 +114,12 @@ def paste(
     inside = np.zeros(size, np.uint8)
     inside[box[1] : box[3], box[0] : box[2]] = 1
     own, other = objects or Objects(), pasted or Objects()
+    if min_visible:
+        own_inside, other_inside = (
+            box_areas(o.boxes.clip(box[[0, 1, 0, 1]], box[[2, 3, 2, 3]])) for o in (own, other)
+        )
+        own = own.take(is_visible(box_areas(own.boxes) - own_inside, own.boxes, min_visible))
+        other = other.take(is_visible(other_inside, other.boxes, min_visible))
     both = join(_showing(own, 1 - inside), _showing(other, inside), size)
     if own.class_mask is None and other.class_mask is None:
         return both

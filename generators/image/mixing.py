@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import PositiveInt
@@ -15,7 +15,7 @@ from synth.loading.examples import Examples
 from synth.loading.transform import Plan, rows_of
 
 from . import geometry
-from .arguments import Positive
+from .arguments import MinVisible, Positive
 from .crops import Resize
 from .erasing import anywhere
 from .transform import ImageTransform
@@ -24,16 +24,30 @@ WHOLE = np.iinfo(np.uint16).max
 
 
 class MixTransform(ImageTransform):
+    """Combines each image with partners, and has the option `num_classes`."""
+
+    partner_count: ClassVar[int] = 1
+
+    @property
+    def mixes(self) -> bool:
+        return True
+
+    @abstractmethod
+    def shares(self, plan: Plan, sizes: Array) -> Array:
+        """`[N, 1 + partner_count]`: how much of each result is the image's own, and each partner's."""
+
+    @abstractmethod
+    def render(self, examples: Examples, plan: Plan, *partners: Examples) -> Examples:
+        """Each of `partners` holds one for each image. Without them, they are taken from the batch."""
+
+
+class PairMix(MixTransform):
     alpha: Positive = 1.0
     """An image's own share is drawn from Beta(alpha, alpha)."""
     num_classes: PositiveInt | None = None
     """The number of classes, when labels are given as numbers."""
     p: Share = 1
     """The chance for each image."""
-
-    @property
-    def mixes(self) -> bool:
-        return True
 
     def draw_shares(self, draws: Draws) -> Array:
         shares = draws.uniform("share")
@@ -44,8 +58,11 @@ class MixTransform(ImageTransform):
         return shares if self.p == 1 else np.where(draws.chance("applied", self.p), shares, 1)
 
     @abstractmethod
+    def own_shares(self, plan: Plan, sizes: Array) -> Array: ...
+
     def shares(self, plan: Plan, sizes: Array) -> Array:
-        """How much of each result is the image's own."""
+        own = self.own_shares(plan, sizes)
+        return np.stack([own, 1 - own], 1)
 
     @abstractmethod
     def mix_pixels(self, images: Any, partners: Any, which: Array, plan: Plan) -> Any: ...
@@ -55,12 +72,12 @@ class MixTransform(ImageTransform):
         self, own: Objects | None, other: Objects | None, row: Plan, size: tuple[int, int]
     ) -> Objects | None: ...
 
-    def render(self, examples: Examples, plan: Plan, partners: Examples | None = None) -> Examples:
-        """Without `partners`, each image is mixed with the one before it, as torchvision does."""
+    def render(self, examples: Examples, plan: Plan, *given: Examples) -> Examples:
+        """With no partners given, each image is mixed with the one before it, as torchvision does."""
         from .pasting import blend
 
-        which = np.arange(len(examples)) if partners else (np.arange(len(examples)) - 1) % len(examples)
-        partners = partners or examples
+        which = np.arange(len(examples)) if given else (np.arange(len(examples)) - 1) % len(examples)
+        partners = given[0] if given else examples
         if examples.is_ragged or partners.is_ragged or examples.media.shape != partners.media.shape:
             pairs = [_alike(_one(examples, i), _one(partners, j)) for i, j in enumerate(which.tolist())]
             each = [
@@ -78,7 +95,7 @@ class MixTransform(ImageTransform):
                 )
                 for i, j in enumerate(which.tolist() if examples.objects or partners.objects else ())
             ]
-        shares = self.shares(plan, examples.sizes)
+        shares = self.own_shares(plan, examples.sizes)
         labels: dict[str, Any] = {
             name: blend(values, getattr(partners, name), which, shares)
             for name in ("targets", "weights")
@@ -102,7 +119,7 @@ def _alike(own: Examples, other: Examples) -> tuple[Examples, Examples]:
     return own, other
 
 
-class MixUp(MixTransform):
+class MixUp(PairMix):
     """Blend each image with another, and their labels likewise."""
 
     key = "mixup"
@@ -110,7 +127,7 @@ class MixUp(MixTransform):
     def plan(self, draws: Draws, sizes: Array) -> Plan:
         return {"share": np.rint(self.draw_shares(draws) * WHOLE).astype(np.uint16)}
 
-    def shares(self, plan: Plan, sizes: Array) -> Array:
+    def own_shares(self, plan: Plan, sizes: Array) -> Array:
         return plan["share"] / WHOLE
 
     def describe(self, plan: Plan) -> list[str]:
@@ -132,17 +149,20 @@ class MixUp(MixTransform):
         return replace(both, class_mask=stronger.class_mask, ignore_index=stronger.ignore_index)
 
 
-class CutMix(MixTransform):
+class CutMix(PairMix):
     """Paste a box of another image into each, and share the label by the area really pasted."""
 
     key = "cutmix"
     plans_by_size = True
 
+    min_visible: MinVisible = 0
+    """An object is dropped if less than this share of its box is left."""
+
     def plan(self, draws: Draws, sizes: Array) -> Plan:
         half = (np.sqrt(1 - self.draw_shares(draws))[:, None] / 2 * sizes).astype(np.int64)
         return {"box": anywhere(draws, sizes, 2 * half).astype(np.uint16)}
 
-    def shares(self, plan: Plan, sizes: Array) -> Array:
+    def own_shares(self, plan: Plan, sizes: Array) -> Array:
         left, top, right, bottom = plan["box"].astype(np.int64).T
         return np.asarray(1 - (right - left) * (bottom - top) / sizes.prod(1))
 
@@ -154,4 +174,4 @@ class CutMix(MixTransform):
     def mix_objects(
         self, own: Objects | None, other: Objects | None, row: Plan, size: tuple[int, int]
     ) -> Objects | None:
-        return geometry.paste(own, other, row["box"], size)
+        return geometry.paste(own, other, row["box"], size, self.min_visible)

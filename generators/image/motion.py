@@ -14,7 +14,7 @@ from synth.errors import SynthError
 from synth.loading.transform import Plan
 
 from . import steps
-from .arguments import LISTED, ORDERED, Colour, Range, Sampling, around
+from .arguments import LISTED, ORDERED, Colour, MinVisible, Range, Sampling, around
 from .transform import Pixelwise
 
 
@@ -77,6 +77,8 @@ class RandomAffine(Pixelwise):
     """The colour of uncovered pixels: one level from 0 to 255, or three."""
     center: Annotated[tuple[float, float], LISTED] | None = None
     """The x and y, in pixels, that stay in place. By default, the middle."""
+    min_visible: MinVisible = 0
+    """An object is dropped if less than this share of its box is left."""
 
     def plan(self, draws: Draws, sizes: Array) -> Plan:
         reach, shear = sizes[:, ::-1] * (self.translate or 0), self.shear or (0, 0, 0, 0)

@@ -8,7 +8,7 @@ import numpy as np
 from synth.data.columns import Array
 from synth.data.objects import Objects
 
-from .geometry import join
+from .geometry import box_areas, is_visible, join
 
 FITTED_PIXELS = 4096
 
@@ -23,6 +23,8 @@ class Remap:
     places: Array
     """`[H, W, 2]`: the x and y of each new pixel's source, or negative numbers if it has none."""
     source_size: tuple[int, ...]
+    min_visible: float = 0
+    """The least share of its box that a copy must show."""
 
     @cached_property
     def covered(self) -> Array:
@@ -95,6 +97,9 @@ class Remap:
                 inside = ((sources >= np.floor(box[:2])) & (sources <= np.ceil(box[2:]))).all(1)
             if inside.any():
                 boxes[i], shown[i] = [*pixels[inside].min(0) - 0.5, *pixels[inside].max(0) + 0.5], True
+        if self.min_visible and shown.any():
+            seen = objects.boxes.clip(np.tile(sources.min(0) - 0.5, 2), np.tile(sources.max(0) + 0.5, 2))
+            shown &= is_visible(box_areas(seen), objects.boxes, self.min_visible)
         copy = replace(objects, boxes=boxes, masks=None).take(shown)
         if masks is not None:
             own = [masks[i] * area for i in np.flatnonzero(shown)]

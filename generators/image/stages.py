@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, create_model
 
 from synth.loading.named import as_written, members_of, name_and_options
 
-from . import albumentations, colours, crops, erasing, mixing, motion, policies
+from . import albumentations, colours, crops, erasing, mixing, mosaic, motion, policies
 from .stored import ImageStage
 from .transform import ImageTransform
 
@@ -49,6 +49,7 @@ Cutout = stage_for("cutout", erasing.Cutout)
 Erase = stage_for("erase", erasing.RandomErasing, p=1.0)
 MixUp = stage_for("mixup", mixing.MixUp)
 CutMix = stage_for("cutmix", mixing.CutMix)
+Mosaic = stage_for("mosaic", mosaic.Mosaic, size=(640, 640))
 Albumentations = stage_for("albumentations", albumentations.Albumentations)
 
 

@@ -59,7 +59,11 @@ class ImageStage(Augmenter):
     def _planned(self) -> list[str]:
         """The names of the plan's columns."""
         sizes = np.zeros((0, 2), np.int64)
-        return list(self._plan(Draws([]), sizes, sizes))
+        return list(self._plan(Draws([]), [sizes] * self._parent_count))
+
+    @property
+    def _parent_count(self) -> int:
+        return 1 + (self.paired.mix.partner_count if self.paired else 0)
 
     @property
     def not_inherited(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -103,8 +107,8 @@ class ImageStage(Augmenter):
         _ = self._planned
         return self
 
-    def _plan(self, draws: Draws, sizes: Array, partner_sizes: Array) -> Plan:
-        return self.paired.plan(draws, sizes, partner_sizes) if self.paired else self.chain.plan(draws, sizes)
+    def _plan(self, draws: Draws, sizes: list[Array]) -> Plan:
+        return self.paired.plan(draws, *sizes) if self.paired else self.chain.plan(draws, sizes[0])
 
     @cached_property
     def _partners(self) -> StableChoice:
@@ -115,22 +119,20 @@ class ImageStage(Augmenter):
     def relabel(self, rows: pa.Table, parents: list[list[dict[str, Any]]]) -> list[dict[str, Any]]:
         if not self.paired:
             return super().relabel(rows, parents)
-        sizes = np.array([(first["height"], first["width"]) for first, _ in parents])
+        sizes = np.array([(first["height"], first["width"]) for first, *_ in parents])
         shares = self.paired.shares({name: to_numpy(rows[name]) for name in self._planned}, sizes)
-        return [
-            _mixed_labels(first, second, share)
-            for (first, second), share in zip(parents, shares.tolist(), strict=True)
-        ]
+        return [*map(_mixed_labels, parents, shares.tolist())]
 
     def plan(self, draws: Draws, bases: pa.Table) -> Columns:
         columns: Columns = {}
-        partners = bases
+        parents = [bases]
         if self.paired:
-            own = bases["id"].to_pylist()
-            others = self._partners.pick(draws.child("partner"), self.training_rows.find(own))
-            partners = self.training_rows.take(others, ["id", "height", "width"])
-            columns["parents"] = list(zip(own, partners["id"].to_pylist(), strict=True))
-        plan = self._plan(draws, sizes_of(bases), sizes_of(partners))
+            own = self.training_rows.find(bases["id"])
+            for name in self.paired.partner_names:
+                others = self._partners.pick(draws.child(name), own)
+                parents.append(self.training_rows.take(others, ["id", "height", "width"]))
+            columns["parents"] = list(zip(*(rows["id"].to_pylist() for rows in parents), strict=True))
+        plan = self._plan(draws, [*map(sizes_of, parents)])
         if words := self.chain.describe(plan):
             columns[DESCRIPTION] = words
         return columns | plan
@@ -138,7 +140,7 @@ class ImageStage(Augmenter):
     def render(self, batch: Batch) -> Sequence[Rendered]:
         """A format that is asked for by name gets every pixel of its parents."""
         reductions = self.chain.reductions if self.format == "auto" else None
-        rows = [batch.parents(which) for which in range(2 if self.paired else 1)]
+        rows = [batch.parents(which) for which in range(self._parent_count)]
         parents = [Parents(self.source, each, batch.device, reductions) for each in rows]
         plan = {name: batch[name] for name in self._planned}
         labels = self._labels(rows, plan)
@@ -148,7 +150,7 @@ class ImageStage(Augmenter):
             span = slice(start, stop)
             examples, formats = zip(*(each.take(span) for each in parents), strict=True)
             if self.paired:
-                views = self.paired.render(examples[0], rows_of(plan, span), examples[1])
+                views = self.paired.render(examples[0], rows_of(plan, span), *examples[1:])
             else:
                 views = self.chain.render(examples[0], rows_of(plan, span))
             views = views if batch.device == "cpu" else views.to("cpu")
@@ -160,7 +162,7 @@ class ImageStage(Augmenter):
         from synth.data.image import LOSSY
 
         names = ["sha256", "extension", "height", "width", "label", "weight", *SOFT_COLUMNS]
-        parents = [batch.parents(which, names) for which in range(2 if self.paired else 1)]
+        parents = [batch.parents(which, names) for which in range(self._parent_count)]
         plan = {name: batch[name] for name in self._planned}
         keys = self._keys(parents, plan)
         if self._must_render:
@@ -195,8 +197,8 @@ class ImageStage(Augmenter):
         if not self.paired:
             return [{}] * len(parents[0])
         wanted = [name for name in ("label", "weight", *SOFT_COLUMNS) if name in parents[0].column_names]
-        first, second = (rows.select(wanted).to_pylist() for rows in parents)
-        return [*map(_mixed_columns, first, second, self.paired.shares(plan, sizes_of(parents[0])).tolist())]
+        each = zip(*(rows.select(wanted).to_pylist() for rows in parents), strict=True)
+        return [*map(_mixed_columns, each, self.paired.shares(plan, sizes_of(parents[0])).tolist())]
 
     def _store(
         self, image: Any, formats: Sequence[tuple[str, int]], objects: Objects | None, labels: dict[str, Any]
@@ -213,14 +215,14 @@ class ImageStage(Augmenter):
         return Rendered(media, labels | (objects.to_columns() if objects else {}))
 
 
-def _mixed_columns(first: Mapping[str, Any], second: Mapping[str, Any], share: float) -> dict[str, Any]:
-    weight = share * first["weight"] + (1 - share) * second["weight"]
-    return _mixed_labels(first, second, share) | {"weight": weight}
+def _mixed_columns(parents: Sequence[Mapping[str, Any]], shares: list[float]) -> dict[str, Any]:
+    weight = sum(share * row["weight"] for row, share in zip(parents, shares, strict=True))
+    return _mixed_labels(parents, shares) | {"weight": weight}
 
 
-def _mixed_labels(first: Mapping[str, Any], second: Mapping[str, Any], share: float) -> dict[str, Any]:
+def _mixed_labels(parents: Sequence[Mapping[str, Any]], shares: list[float]) -> dict[str, Any]:
     mixed: dict[str, float] = defaultdict(float)
-    for row, part in ((first, share), (second, 1 - share)):
+    for row, part in zip(parents, shares, strict=True):
         for label, weight in label_shares(row).items() if part else ():
             mixed[label] += part * weight
     labels = sorted(mixed, key=lambda label: -mixed[label])

@@ -94,7 +94,10 @@ def _run_as_one_program(planned: Sequence[tuple[Pixelwise, Plan]], examples: Exa
     programs = [transform.lower(plan, height, width) for transform, plan in planned]
     for (transform, _), program in zip(planned, programs, strict=True) if objects else ():
         objects = [
-            found and geometry.warp_by_steps(found, steps, (height, width), transform.mirrored)
+            found
+            and geometry.warp_by_steps(
+                found, steps, (height, width), transform.mirrored, vars(transform).get("min_visible", 0)
+            )
             for found, steps in zip(objects or (), program, strict=True)
         ]
     if is_on_cpu(images):

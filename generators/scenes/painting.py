@@ -1,6 +1,6 @@
 """Drawing one scene from its plan row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cv2
@@ -29,7 +29,7 @@ class Layer:
     background already."""
     place: tuple[slice, slice] = (slice(0), slice(0))
     outlined: bool = True
-    """False for a background's object that has a box but no mask."""
+    """False for an object that has a box but no mask."""
     crowd: bool = False
 
 
@@ -116,12 +116,9 @@ def paint(canvas: Array, layers: list[Layer], min_visible: float, light: Array) 
             canvas[layer.place] = layer.pixels[..., :3] + canvas[layer.place] * (1 - layer.pixels[..., 3:])
     canvas *= cv2.resize(np.array(light, np.float32).reshape(2, 2), canvas.shape[1::-1])[..., None] * 255
     labelled = [(layer, visible) for layer, visible in shown if layer.label is not None]
-    corners = np.array([cv2.boundingRect(visible.view(np.uint8)) for _, visible in labelled], float).reshape(
-        -1, 4
+    found = Objects.from_masks(
+        np.array([visible for _, visible in labelled]), [layer.label for layer, _ in labelled]
     )
-    corners[:, 2:] += corners[:, :2]
     masks = np.array([visible & layer.outlined for layer, visible in labelled], np.uint8)
-    names, crowd = [layer.label for layer, _ in labelled], [layer.crowd for layer, _ in labelled]
-    return np.rint(canvas.clip(0, 255)).astype(np.uint8), Objects(
-        corners, np.array(names, object), np.array(crowd, bool), masks
-    )
+    crowd = np.array([layer.crowd for layer, _ in labelled], bool)
+    return np.rint(canvas.clip(0, 255)).astype(np.uint8), replace(found, crowd=crowd, masks=masks)

@@ -1,7 +1,7 @@
 """The scene generator."""
 
-from array import array
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Annotated, Any, Literal
@@ -10,21 +10,24 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from synth.data.columns import Array, Columns, to_numpy
+from synth.data.columns import Array, Columns, rank_within, to_numpy
 from synth.data.lineage import id_keys
 from synth.data.objects import COLUMNS, SOFT_COLUMNS
-from synth.data.parts import PLACE
 from synth.data.positions import position_columns
 from synth.data.rows import Rows
 from synth.engine.draws import Draws, StableChoice
-from synth.engine.generator import Augmenter, Batch, Prepared, Rendered
-from synth.engine.options import PAIR, WIDTH_FIRST, Input
-from synth.errors import SynthError
+from synth.engine.generator import Augmenter, Batch, Prepared, Rendered, Slots
+from synth.engine.options import COMMAS, PAIR, WIDTH_FIRST, Input, Role
+from synth.errors import SynthError, some
+
+from .inventory import UNUSABLE, Inventory
 
 Side = Annotated[int, Field(ge=16, le=4096)]
 Number = Annotated[int, Field(ge=0, le=100)]
 Scale = Annotated[float, Field(gt=0, le=2)]
 CACHED_CUTOUTS = 256
+TOPMOST = "topmost_object"
+"""A column of the bases, where scenes go by class: the place in the inventory of the top object."""
 
 
 class Scenes(Augmenter):
@@ -39,6 +42,13 @@ class Scenes(Augmenter):
 
     backgrounds: Input | None = None
     """Images to paste on. Objects marked in them keep their boxes and masks. By default, random textures."""
+    classes: Annotated[list[str], COMMAS, Role.ADDED] = []
+    """The classes to paste. By default, all."""
+    balance: Annotated[bool, Role.ADDED] = False
+    """Paste each class equally often, however rare it is. --per-class does so too: it makes so many scenes
+    with an object of each class on top."""
+    min_side: Annotated[int, Field(ge=2), Role.ADDED] = 24
+    """Marked objects with a shorter side, in pixels, are not cut out."""
     size: Annotated[tuple[Side, Side], PAIR, WIDTH_FIRST] = (512, 512)
     """WIDTHxHEIGHT, one number for both, or two numbers with the width first."""
     objects: Annotated[tuple[Number, Number], PAIR] = (1, 6)
@@ -46,7 +56,7 @@ class Scenes(Augmenter):
     scale: Annotated[tuple[Scale, Scale], PAIR] = (0.15, 0.55)
     """An object's longer side, as a share of the scene's shorter one."""
     degrees: float = Field(25, ge=0, le=180)
-    """The most that an object is turned."""
+    """The most that an object is turned. One that has only a box is not, since the box would grow loose."""
     flip: bool = True
     """Mirror half of the objects and backgrounds."""
     light: float = Field(0.3, ge=0, lt=1)
@@ -65,32 +75,38 @@ class Scenes(Augmenter):
             "labels",
             "text",
             "captions",
+            TOPMOST,
             *COLUMNS,
             *SOFT_COLUMNS,
             *position_columns(self.source),
         )
 
     @cached_property
-    def _cutouts(self) -> Array:
-        """`[2, objects]`: each one's image, as a position in the source's training rows, and its number."""
-        from . import cutouts
-
-        rows, found = self.all_training_rows(self.media), array("i")
-        for position in range(len(rows)):
-            own = rows.slice(position, 1, ["extension", "boxes", "masks", "crowd", *PLACE])
-            [row] = own.to_pylist()
-            numbers = cutouts.masked_objects(row)
-            if not numbers and row["extension"] in cutouts.MAY_BE_TRANSPARENT:
-                numbers = [cutouts.WHOLE] * cutouts.is_cutout(self.source.read(own)[0])
-            for number in numbers:
-                found.extend([position, number])
-        if not found:
-            raise SynthError("No training image is a cut-out. Give PNGs with transparency, or COCO masks.")
-        return np.ascontiguousarray(np.reshape(found, (-1, 2)).T)
+    def _inventory(self) -> Inventory:
+        return Inventory(self.source, self.all_training_rows(self.media), self.classes, self.min_side)
 
     @cached_property
     def training_rows(self) -> Rows:
-        return self.source.training_rows.subset(np.unique(self._cutouts[0]))
+        return self.source.training_rows.subset(np.unique(self._inventory.images))
+
+    @property
+    def _by_class(self) -> bool:
+        return self.balance or bool(self.per_class)
+
+    def slots(self) -> Slots:
+        """By class, a scene belongs to its topmost object, and a class's objects share its scenes."""
+        if not self._by_class:
+            return super().slots()
+        found, amount = self._inventory, self.count or self.per_class
+        draws, sizes = self._own(Draws(found.keys)), np.bincount(found.classes)
+        share, rest = divmod(self.count or len(self.training_rows) * (self.views or 1), len(sizes))
+        amounts = (
+            np.full(len(sizes), self.per_class) if self.per_class else share + (np.arange(len(sizes)) < rest)
+        )
+        each, spare = np.divmod(amounts[found.classes], sizes[found.classes])
+        children = each + (rank_within(found.classes, np.argsort(draws.keys)) < spare)
+        bases = self.source.training_rows.subset(found.images).with_columns({TOPMOST: np.arange(len(draws))})
+        return Slots.of_children(bases, draws, children.clip(0, self.views) if amount else children)
 
     @cached_property
     def _background_rows(self) -> Rows:
@@ -101,21 +117,15 @@ class Scenes(Augmenter):
         return rows.subset(is_image)
 
     @cached_property
-    def _objects(self) -> StableChoice:
-        return StableChoice(
-            Draws(id_keys(self.source.training_rows)[self._cutouts[0]]).at(self._cutouts[1] + 1).keys
-        )
-
-    @cached_property
     def _backgrounds(self) -> StableChoice:
         return StableChoice(id_keys(self._background_rows))
 
     def prepare(self) -> Prepared:
-        unused = len(self.source.training_rows) - len(self.training_rows)
-        note = (
-            f"{unused:,} images give no object: they have no transparency, and no mask that is large enough."
-        )
-        notes = [note] if unused else []
+        found, notes = self._inventory, []
+        if not self.classes and (unused := len(self.source.training_rows) - len(self.training_rows)):
+            notes.append(f"{unused:,} images give no object: they have no transparency, and {UNUSABLE}.")
+        if found.lacking:
+            notes.append(f"These classes are not pasted, since they have {UNUSABLE}: {some(found.lacking)}.")
         columns = {name for dataset in self.inputs() for name in dataset.rows.column_names}
         if columns & {"keypoints", "class_mask"}:
             notes.append("Scenes have boxes and object masks, and no keypoints or class masks.")
@@ -133,9 +143,11 @@ class Scenes(Augmenter):
     def plan(self, draws: Draws, bases: pa.Table) -> Columns:
         most, pasting, hiding = max(*self.objects, 1), draws.child("pasted"), draws.child("occluders")
         brightness = pasting.uniform("brightness", 1 - self.light, 1 + self.light, (most, 1))
+        pick = self._inventory.pick_evenly if self._by_class else self._inventory.pick
+        counts = (max(min(self.objects), 1), most) if self._by_class else self.objects
         pasted = self._poses(pasting, most, self.scale, self.degrees) | {
             "pick": pasting.uniform("pick", shape=most),
-            "other": np.stack([self._objects.pick(pasting.child("other").at(i)) for i in range(most)], 1),
+            "other": np.stack([pick(pasting.child("other").at(i)) for i in range(most)], 1),
             "flip": pasting.chance("flip", 0.5 * self.flip, most),
             "squeeze": pasting.uniform("squeeze", 0.8, 1, most),
             "light": brightness * (1 + self.light / 4 * pasting.uniform("tint", -1, 1, (most, 3))),
@@ -147,7 +159,7 @@ class Scenes(Augmenter):
             "light": hiding.uniform("colour", shape=(shapes, 3)),
         }
         columns: Columns = {
-            "pasted": _some(pasted, pasting, self.objects),
+            "pasted": _some(pasted, pasting, counts),
             "occluders": _some(occluders, hiding, self.occluders),
         }
         self._pick_objects(bases, columns["pasted"])
@@ -175,9 +187,14 @@ class Scenes(Augmenter):
 
     def _pick_objects(self, bases: pa.Table, pasted: list[list[dict[str, Any]]]) -> None:
         """Turn each drawn `pick` into a `source` and an `object`. The topmost is the first parent's own."""
-        rows, (images, numbers), picks = self.source.training_rows, self._cutouts, []
-        for first, objects in zip(rows.find(bases["id"]), pasted, strict=True):
-            own = range(*images.searchsorted([first, first + 1]))
+        rows, images, numbers = self.source.training_rows, self._inventory.images, self._inventory.numbers
+        picks = []
+        for i, (first, objects) in enumerate(zip(rows.find(bases["id"]), pasted, strict=True)):
+            own = (
+                [bases[TOPMOST][i].as_py()]
+                if self._by_class
+                else range(*images.searchsorted([first, first + 1]))
+            )
             for drawn in objects:
                 choices = own[int(drawn.pop("pick") * len(own))], drawn.pop("other")
                 picks.append(choices[drawn is not objects[-1]])
@@ -187,12 +204,12 @@ class Scenes(Augmenter):
 
     @cached_property
     def _cut_out(self) -> Any:
-        from .cutouts import cut_out, label_of
+        from .cutouts import cut_out, is_outlined, label_of
 
         @lru_cache(CACHED_CUTOUTS)
-        def load(source: str, number: int) -> tuple[Array, str]:
+        def load(source: str, number: int) -> tuple[Array, str, bool]:
             sample = self.source[source]
-            return cut_out(sample, number), label_of(sample.row, number)
+            return cut_out(sample, number), label_of(sample.row, number), is_outlined(sample.row, number)
 
         return load
 
@@ -217,12 +234,15 @@ class Scenes(Augmenter):
                 self.backgrounds[row["background"]["source"]], row["background"], self.size
             )
         for drawn in row["pasted"]:
-            cutout, label = self._cut_out(drawn["source"], drawn["object"])
+            cutout, label, outlined = self._cut_out(drawn["source"], drawn["object"])
             label = label_of(parents[drawn["source"]], drawn["object"]) if parents else label
-            layers.append(painting.placed(cutout, label, drawn, self.size))
+            pose = drawn if outlined else drawn | {"degrees": 0}
+            layers.append(replace(painting.placed(cutout, label, pose, self.size), outlined=outlined))
         layers += [painting.occluder(drawn, self.size) for drawn in row["occluders"]]
         pixels, objects = painting.paint(canvas, layers, self.min_visible, row["corner_light"])
         empty = "no object is visible" if row["pasted"] and not len(objects.boxes) else None
+        if self._by_class and row["pasted"] and label not in objects.labels:
+            empty = "the topmost object is hidden"
         return Rendered(image.encode(pixels, self.format), objects.to_columns(), empty)
 
 

@@ -133,7 +133,7 @@ class CachedWork(Work):
         return self.records.take(positions, self._view_numbers(positions, epoch))
 
     def read(self, task: BatchRequest, span: slice, rows: pa.Table) -> tuple[Examples, torch.Tensor | None]:
-        """Where the device finishes the views, each sample is followed by its partner, if it has one."""
+        """Where the device finishes the views, each sample is followed by its partners, if any."""
         positions = task.positions[span]
         parents, records = self.parents[positions], self._records_of(positions, task.epoch)
         if self.steps_in_workers is None:
@@ -142,7 +142,7 @@ class CachedWork(Work):
             sides = self.views.begin(parents, records, "cpu", self.steps_in_workers)
         examples = sides[0]
         if sides[1:]:
-            order = np.arange(2 * len(positions)).reshape(2, -1).T.ravel()
+            order = np.arange(len(sides) * len(positions)).reshape(len(sides), -1).T.ravel()
             examples = Examples.joined(sides).map_tensors(lambda values: values[order])
         assert examples.weights is not None
         factors = torch.from_numpy(self.reweighted[positions].repeat(len(sides))).float()

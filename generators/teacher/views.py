@@ -19,9 +19,9 @@ from synth.loading.reading import BATCH_COLUMNS, Reader
 from synth.loading.transform import Plan, index_type
 
 from ..audio.fitting import centred
-from ..image.compose import PARTNER, PairedChain
+from ..image.compose import PairedChain
 
-TAKE_A_SIZE = ("crop", "randomresizedcrop", "randomcrop", "centercrop", "fit")
+TAKE_A_SIZE = ("crop", "randomresizedcrop", "randomcrop", "centercrop", "fit", "mosaic")
 
 
 def image_chain(transforms: list[Any], size: int) -> Chain:
@@ -58,8 +58,8 @@ class Views:
             return self.chain.pack(self.chain.plan(draws, self._sizes(positions)))
         count = len(self._rows)
         partners = self._paired.partners(draws, positions, count)
-        plan = self._paired.plan(draws, self._sizes(positions), self._sizes(partners))
-        return plan | {PARTNER: partners.astype(index_type(count))}
+        plan = self._paired.plan(draws, self._sizes(positions), *map(self._sizes, partners.values()))
+        return plan | {name: own.astype(index_type(count)) for name, own in partners.items()}
 
     def render(self, positions: Array, records: Array, device: str) -> Examples:
         return self.finish(self.begin(positions, records, device, 0), records, 0)
@@ -74,16 +74,16 @@ class Views:
         """The samples after the first `steps` transforms, and likewise their partners if they have any."""
         plan, early = self._plan(records), self.chain[:steps]
         begun = [early.render(self._read(positions, device), plan)]
-        if self._paired:
-            partners = self._read(plan[PARTNER].astype(np.int64), device)
-            begun.append(early.render(partners, part_of(PARTNER, plan)))
+        for name in self._paired.partner_names if self._paired else ():
+            partners = self._read(plan[name].astype(np.int64), device)
+            begun.append(early.render(partners, part_of(name, plan)))
         return begun
 
     def finish(self, begun: list[Examples], records: Array, steps: int) -> Examples:
         """The views, from what `begin` gave."""
         plan, late = self._plan(records), self.chain[steps:]
         return (
-            PairedChain(late).render(begun[0], plan, begun[1])
+            PairedChain(late).render(begun[0], plan, *begun[1:])
             if self._paired
             else late.render(begun[0], plan)
         )

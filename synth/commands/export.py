@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -43,13 +44,14 @@ WRITERS: dict[str, Callable[[ExportRows, Path], ExportLayout]] = {
     "webdataset": write_webdataset,
     "coco": write_coco,
     "yolo": write_yolo,
+    "yolo-seg": partial(write_yolo, segmentation=True),
     "speech-commands": write_speech_commands,
     "openwakeword": write_openwakeword,
     "microwakeword": write_microwakeword,
     "livekit-wakeword": write_livekit,
 }
 Format = Literal[
-    "folder", "parquet", "csv", "jsonl", "webdataset", "coco", "yolo",
+    "folder", "parquet", "csv", "jsonl", "webdataset", "coco", "yolo", "yolo-seg",
     "speech-commands", "openwakeword", "microwakeword", "livekit-wakeword",
 ]  # fmt: skip
 
@@ -65,8 +67,8 @@ class Export(Stage):
     format: Format = "folder"
     """folder: `<split>/<label>/<id>.<ext>`, with Hugging Face metadata. parquet: shards with the media
     inside. csv, jsonl: a table for each split, which names the media files. webdataset: shuffled tar shards.
-    coco, yolo: images with boxes. speech-commands, openwakeword, microwakeword, livekit-wakeword: keyword
-    clips at 16 kHz, where those tools look for them."""
+    coco, yolo: images with boxes. yolo-seg: with polygons as the labels. speech-commands, openwakeword,
+    microwakeword, livekit-wakeword: keyword clips at 16 kHz, where those tools look for them."""
     keyword: Annotated[str | None, Role.ADDED] = None
     """For the three wake-word trainers: the label of the positives, if there are several keywords."""
     sample_rate: int | None = Field(None, ge=audio.RATES.start, lt=audio.RATES.stop)

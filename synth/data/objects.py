@@ -79,6 +79,16 @@ class Objects:
             usual_ignore_index(classes) if stated is None else int(stated),
         )
 
+    @classmethod
+    def from_masks(cls, masks: Array, labels: Sequence[str | None]) -> Self:
+        """Objects with masks `[K, H, W]`, each in the tightest box."""
+        import cv2
+
+        masks = np.asarray(masks, bool).astype(np.uint8)
+        boxes = np.array([cv2.boundingRect(mask) for mask in masks], np.float64).reshape(-1, 4)
+        boxes[:, 2:] += boxes[:, :2]
+        return cls(boxes, np.array(labels, object), masks=masks)
+
     def to_columns(self) -> dict[str, Any]:
         from synth.data.image import encode
 

@@ -33,7 +33,7 @@ from synth.engine.executor import WritePart, cut, missing_parts, write_parts
 from synth.engine.held_out_inputs import without_held_out
 from synth.engine.options import Input, Role
 from synth.engine.output import adopt, begin, begun, commit
-from synth.engine.planning import MAX_ROWS, Amount, Plannable, Planner, Prepared, Slots
+from synth.engine.planning import Amount, Plannable, Planner, Prepared, Slots
 from synth.engine.rendering import ATTEMPTS, Batch, PartRenderer, Rendered
 from synth.engine.reuse import EarlierRows
 from synth.engine.stage import Run
@@ -170,12 +170,7 @@ class Augmenter(Generator):
     def slots(self) -> Slots:
         rows = self.training_rows
         draws = Draws(rows.compute(lambda batch: self._own(Draws.of_ids(batch["id"])).keys, "id"))
-        views = self.children_of(rows, draws)
-        if views.sum() > MAX_ROWS:
-            raise SynthError(f"That is {views.sum():,} samples; the limit for one dataset is {MAX_ROWS:,}.")
-        base = np.repeat(np.arange(len(rows), dtype=np.int32), views)
-        index = np.arange(len(base), dtype=np.int32) - (np.cumsum(views) - views).astype(np.int32)[base]
-        return Slots(rows, base, index, draws[base].at(index))
+        return Slots.of_children(rows, draws, self.children_of(rows, draws))
 
     def views_of(self, rows: Rows) -> Array:
         return np.full(len(rows), self.views or 1)

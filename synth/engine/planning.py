@@ -46,6 +46,17 @@ class Slots:
     index: Array
     draws: Draws
 
+    @classmethod
+    def of_children(cls, bases: Rows, draws: Draws, children: Array) -> Self:
+        """So many slots for each of the bases, whose draws are given."""
+        if children.sum() > MAX_ROWS:
+            raise SynthError(
+                f"That is {children.sum():,} samples; the limit for one dataset is {MAX_ROWS:,}."
+            )
+        base = np.repeat(np.arange(len(bases), dtype=np.int32), children)
+        index = np.arange(len(base), dtype=np.int32) - (np.cumsum(children) - children).astype(np.int32)[base]
+        return cls(bases, base, index, draws[base].at(index))
+
 
 class Plannable(Stage):
     """What a generator does before it renders."""

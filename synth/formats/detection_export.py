@@ -98,10 +98,10 @@ def _annotations(row: Row, classes: dict[str, int], skeletons: dict[str, Skeleto
         yield annotation
 
 
-def write_yolo(export: ExportRows, folder: Path) -> ExportLayout:
+def write_yolo(export: ExportRows, folder: Path, segmentation: bool = False) -> ExportLayout:
     """A crowd is no one object, and YOLO has no way to say so. Nor can a line hold both a box and a mask."""
     names = dict(enumerate(_classes(export).values()))
-    lines = YoloLines(export.dataset, names)
+    lines = YoloLines(export.dataset, names, segmentation)
     for split in export.splits:
         for _, row in _write_images(export, split, folder):
             for kind, text in lines.files(row).items():
@@ -111,9 +111,9 @@ def write_yolo(export: ExportRows, folder: Path) -> ExportLayout:
     (folder / "data.yaml").write_text(
         yaml.safe_dump(settings | {"names": names} | lines.pose_settings()), "utf-8"
     )
-    model = "yolo11n-pose.pt" if lines.points else "yolo11n.pt"
+    model = "yolo11n-seg.pt" if segmentation else "yolo11n-pose.pt" if lines.points else "yolo11n.pt"
     usage = f'from ultralytics import YOLO\n\nYOLO("{model}").train(data="data.yaml")'
-    layout = _layout("yolo", export, names, usage)
+    layout = _layout("yolo-seg" if segmentation else "yolo", export, names, usage)
     layout.notes.extend(lines.notes())
     if "validation" not in export.splits:
         layout.notes.append(

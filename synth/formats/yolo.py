@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from synth.data.columns import Array
 from synth.errors import SynthError, some
 from synth.formats.annotations import SHARES, Annotations, Item, unused_note
 from synth.formats.box_classes import merged
@@ -15,6 +16,7 @@ from synth.formats.image_files import ImageFiles, ending_in, file_of, folder_of,
 from synth.formats.listing import Listing, entry_for, split_named_in
 from synth.formats.split_lists import StatedSplits
 from synth.formats.tables import read_lines
+from synth.formats.yolo_lines import SEGMENTS
 from synth.formats.yolo_settings import MAX_CLASSES, NAME_LISTS, YoloSettings, find_settings, settings_above
 
 LINE = re.compile(rb"(\xef\xbb\xbf)?\s*\d+(\.0*)?([ \t,]+[-+\d.,eE]+){4}")
@@ -46,7 +48,10 @@ def _start(path: Path) -> bytes:
 
 def read_yolo(images: ImageFiles, labels: dict[str, str], names: list[str], masks: set[str]) -> Listing:
     """An image without a label file has no objects. `masks` are the images that are no rows."""
-    root, own = images.root, {*labels.values()}
+    root, present = images.root, {*names}
+    beside = {name: re.sub(r"(^|/)labels/", rf"\1{SEGMENTS}/", text) for name, text in labels.items()}
+    segments = {name: text for name, text in beside.items() if text != labels[name] and text in present}
+    own = {*labels.values(), *segments.values()}
     names = [name for name in names if name not in own]
     wanted = [name for name in images.like(labels) if name not in masks]
     found = find_settings(root, names)
@@ -67,6 +72,8 @@ def read_yolo(images: ImageFiles, labels: dict[str, str], names: list[str], mask
         try:
             lines = read_lines(root / labels[name])
             entry.annotations.objects = [_object(line, settings, numbers, extras) for line in lines]
+            if name in segments:
+                _add_polygons(entry.annotations.objects, [*read_lines(root / segments[name])], extras)
         except SynthError as error:
             entry.problem = f"bad YOLO labels: {str(error).removeprefix(f'{root}/')}"
         except (ValueError, OSError):
@@ -133,6 +140,25 @@ def _object(line: str, settings: YoloSettings, numbers: dict[int, str], extras: 
     return found | {
         "label": settings.names.get(int(number)) or numbers.setdefault(int(number), f"{number:.0f}")
     }
+
+
+def _add_polygons(objects: list[Item], lines: list[str], extras: set[str]) -> None:
+    """Those that Synth's export writes beside the boxes. The boxes may have been edited since."""
+    polygons = [np.array(line.split()[1:], float).reshape(-1, 2) for line in lines]
+    if len(polygons) != len(objects) or not all(map(_fits_box, polygons, objects)):
+        extras.add(f"polygons in {SEGMENTS}/ that do not fit the boxes")
+        return
+    for found, polygon in zip(objects, polygons, strict=True):
+        if len(polygon):
+            found["segmentation"] = [polygon.ravel().tolist()]
+
+
+def _fits_box(polygon: Array, found: Item) -> bool:
+    """Whether its middle lies in the object's box. A source's box need not be tight around its mask."""
+    if not len(polygon) or "bbox" not in found:
+        return not len(polygon)
+    corner, sides = np.reshape(found["bbox"], (2, 2))
+    return bool((abs((polygon.min(0) + polygon.max(0)) / 2 - corner - sides / 2) <= sides / 2).all())
 
 
 def _pose_shape(values: list[float]) -> tuple[int, int] | None:

@@ -10,21 +10,29 @@ from synth.data.columns import Array
 from synth.data.dataset import Dataset
 from synth.data.objects import from_runs
 from synth.data.skeletons import Skeleton, padded
+from synth.errors import SynthError
 from synth.formats.box_classes import skeletons_of
 
 Row = dict[str, Any]
+SEGMENTS = "segments"
+"""A folder like `labels`, whose lines are the same objects' polygons, or a class alone."""
 
 
 class YoloLines:
-    def __init__(self, dataset: Dataset, names: dict[int, str]) -> None:
+    """For `segmentation`, the labels are polygons. Otherwise boxes, with any polygons beside them."""
+
+    def __init__(self, dataset: Dataset, names: dict[int, str], segmentation: bool) -> None:
         rows = dataset.table
         self.numbers = {name: number for number, name in names.items()}
         self.skeletons = {name: own for name, own in skeletons_of(dataset).items() if name in self.numbers}
         self.has_masks = bool(_longest(rows, "masks"))
-        self.points = _longest(rows, "keypoints") // 3
+        if segmentation and not self.has_masks:
+            raise SynthError("No object has a mask. For boxes, use --format yolo.")
+        self.segmentation, self.has_points = segmentation, bool(points := _longest(rows, "keypoints") // 3)
+        self.points = 0 if segmentation else points
         if self.points:
             self.points = max([self.points, *(own.size for own in self.skeletons.values())])
-        self.crowds = 0
+        self.crowds = self.rectangles = 0
 
     def files(self, row: Row) -> dict[str, str]:
         """The text of the image's label files, by folder."""
@@ -36,13 +44,18 @@ class YoloLines:
                 self.crowds += 1
                 continue
             number, (low, high) = self.numbers[row["box_labels"][i]], np.reshape(box, (2, 2)) / size
-            placed = np.reshape(padded(points, self.points), (-1, 3)) / (*size, 1)
+            placed = np.reshape(padded(points, self.points) if self.points else (), (-1, 3)) / (*size, 1)
             labels.append(_line(number, [*(low + high) / 2, *(high - low), *placed.ravel()]))
             if runs and len(runs) > 1:
                 segments.append(_line(number, (_polygon(from_runs(runs, *size[::-1])) / size).ravel()))
-            elif self.has_masks:
+            elif self.segmentation:
+                self.rectangles += 1
                 segments.append(_line(number, [*low, high[0], low[1], *high, low[0], high[1]]))
-        return {"labels": "".join(labels)} | ({"segments": "".join(segments)} if self.has_masks else {})
+            else:
+                segments.append(f"{number}\n")
+        if self.segmentation:
+            return {"labels": "".join(segments)}
+        return {"labels": "".join(labels)} | ({SEGMENTS: "".join(segments)} if self.has_masks else {})
 
     def _orders(self) -> set[tuple[int, ...]]:
         return {tuple(own.order(self.points)) for own in self.skeletons.values()}
@@ -64,8 +77,12 @@ class YoloLines:
 
     def notes(self) -> list[str]:
         notes = [f"{self.crowds:,} boxes around crowds are left out."] * bool(self.crowds)
-        if self.has_masks:
-            notes.append("The masks are polygons in segments/. To train a segmenter, use that as labels/.")
+        if self.has_masks and not self.segmentation:
+            notes.append("The masks are polygons in segments/. To train a segmenter, use --format yolo-seg.")
+        if self.rectangles:
+            notes.append(f"{self.rectangles:,} objects have no mask, so their boxes are their polygons.")
+        if self.segmentation and self.has_points:
+            notes.append("A line cannot hold keypoints beside a polygon. --format yolo keeps them.")
         if self.points and len(self._orders()) > 1:
             notes.append("The classes pair their keypoints differently, so data.yaml has no flip_idx.")
         if self.points and any(own.edges for own in self.skeletons.values()):

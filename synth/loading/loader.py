@@ -253,5 +253,5 @@ def chains_for(kind: str, settings: LoaderOptions, dataset: Dataset, annotated: 
     if settings.split == "train":
         chains = without_held_out(chains, [dataset])
     if len(chains) > 1 and any(chain.mixes for chain in chains):
-        raise SynthError("Views share one target, so they cannot use MixUp or CutMix.")
+        raise SynthError("Views share one target, so they cannot use MixUp, CutMix or Mosaic.")
     return chains

@@ -153,17 +153,20 @@ def test_flip_idx_reaches_the_loader_and_coco(tmp_path):
         assert batch["objects"][0]["keypoints"].tolist() == [[[26, 10, 2], [39, 20, 2]]]
 
 
-def test_yolo_export_keeps_masks_as_polygons(tmp_path):
+@pytest.mark.parametrize("format", ["yolo", "yolo-seg"])
+def test_yolo_export_keeps_masks_as_polygons(tmp_path, format):
     ring, island = (
         [4, 4, 30, 4, 30, 30, 4, 30, 4, 4, 10, 10, 10, 20, 20, 20, 20, 10, 10, 10],
         [40, 5, 48, 5, 48, 9, 40, 9],
     )
     put(tmp_path / "in", {"a.png": None, "all.json": coco(("a.png", {"segmentation": [ring, island]}))})
-    synth.export(tmp_path / "in", format="yolo", out=tmp_path / "out")
-    (tmp_path / "out/labels").rename(tmp_path / "boxes")
-    (tmp_path / "out/segments").rename(tmp_path / "out/labels")
+    synth.export(tmp_path / "in", format=format, out=tmp_path / "out")
+    [labels] = tmp_path.glob("out/labels/train/*.txt")
+    assert (len(labels.read_text().split()) == 5) == (format == "yolo")
     before, after = (Objects.from_row(synth.open(tmp_path / name)[0].row).masks for name in ("in", "out"))
     assert (before != after).sum() <= 6
+    labels.write_text("0 0.9 0.9 0.1 0.1")
+    assert not synth.open(tmp_path / "out")[0].row.get("masks")
 
 
 ULTRALYTICS = ("images/x/a.png", "labels/x/a.txt", "images/y/a.png", "labels/y/a.txt")

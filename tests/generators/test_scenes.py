@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -117,3 +118,57 @@ def test_images_with_no_boxes_are_not_exported_as_empty_scenes(black, tmp_path):
 def test_a_size_is_width_by_height_in_every_stage(stage, cutouts, tmp_path):
     [sample] = synth.generate(stage, cutouts, size="64x32", count=1, out=tmp_path / "out")
     assert (sample["width"], sample["height"]) == (64, 32)
+
+
+@pytest.fixture
+def boxes(tmp_path):
+    """Without masks: three red things, one green one, a speck, and a tray that holds a red thing."""
+    marked = [
+        [("red", 4, 4, 30, 30), ("red", 50, 4, 30, 40), ("speck", 40, 50, 5, 5)],
+        [("green", 4, 4, 40, 26), ("red", 55, 20, 26, 26), ("tray", 50, 10, 40, 50)],
+    ]
+    lines = ["file,class,xmin,ymin,xmax,ymax"]
+    (tmp_path / "boxes").mkdir()
+    for i, objects in enumerate(marked):
+        pixels = np.zeros((64, 96, 3), np.uint8)
+        for label, x, y, width, height in objects:
+            pixels[y : y + height, x : x + width] |= np.array(COLOURS.get(label, 0), np.uint8)
+            lines.append(f"{i}.png,{label},{x},{y},{x + width},{y + height}")
+        Image.fromarray(pixels).save(tmp_path / "boxes" / f"{i}.png")
+    (tmp_path / "boxes" / "boxes.csv").write_text("\n".join(lines))
+    return tmp_path / "boxes"
+
+
+def test_boxes_without_masks_are_pasted_upright_and_get_no_mask(boxes, black, tmp_path):
+    options = {"backgrounds": black, "objects": 1, "scale": 0.5, "classes": "green"} | PLAIN
+    scenes = synth.generate("scenes", boxes, count=6, out=tmp_path / "out", **options)
+    for scene in scenes:
+        rows, columns = np.nonzero(scene.decode()[..., 1] > 100)
+        assert (scene["box_labels"], scene["masks"]) == (["green"], [None])
+        assert np.allclose(
+            scene["boxes"], [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], atol=1
+        )
+    assert synth.verify(scenes).ok
+    with pytest.raises(synth.SynthError, match="No object has a mask"):
+        synth.export(scenes, format="yolo-seg", out=tmp_path / "files")
+
+
+def test_per_class_counts_the_classes_of_boxes(boxes, tmp_path):
+    few = synth.generate("scenes", boxes, per_class=2, size=32, out=tmp_path / "few")
+    assert "speck, tray" in few.record.notes[0] and "topmost_object" not in few.table.column_names
+    more = synth.generate("scenes", boxes, per_class=20, size=32, objects=(4, 6), out=tmp_path / "more")
+    classes = {sample["id"]: sample["box_labels"] for sample in synth.open(boxes)}
+    pasted = [[classes[drawn["source"]][drawn["object"]] for drawn in scene["pasted"]] for scene in more]
+    assert Counter(own[-1] for own in pasted) == {"red": 20, "green": 20}
+    assert all(own[-1] in scene["box_labels"] for own, scene in zip(pasted, more, strict=True))
+    assert np.mean([label == "green" for own in pasted for label in own[:-1]]) == pytest.approx(0.5, abs=0.1)
+    extended = synth.generate("scenes", boxes, per_class=3, size=32, out=tmp_path / "extended")
+    assert {*few.table["sha256"].to_pylist()} < {*extended.table["sha256"].to_pylist()}
+    even = synth.generate("scenes", boxes, balance=True, count=5, objects=1, size=32, out=tmp_path / "even")
+    assert synth.info(even)["boxes"] == {"green": 3, "red": 2}
+
+
+@pytest.mark.parametrize(("name", "message"), [("gren", "green"), ("speck", "--min-side|min_side")])
+def test_a_class_that_cannot_be_pasted_is_an_error(boxes, tmp_path, name, message):
+    with pytest.raises(synth.SynthError, match=message):
+        synth.generate("scenes", boxes, classes=["red", name], out=tmp_path / "out")

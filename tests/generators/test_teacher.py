@@ -53,7 +53,7 @@ def by_id(loaders, key):
     return {i: value for loader in loaders for b in loader for i, value in zip(b["id"], b[key], strict=True)}
 
 
-@pytest.mark.parametrize("extra", [[], ["mixup"], ["cutmix"]])
+@pytest.mark.parametrize("extra", [[], ["mixup"], ["cutmix"], ["mosaic"]])
 def test_the_student_sees_the_very_view_that_the_teacher_saw(photos, tmp_path, extra):
     teacher = module(2)
     made = cache(photos, tmp_path / "out", teacher, transforms=["crop", "flip", "randaugment", *extra])

@@ -14,7 +14,9 @@ from synth.engine import registry
 from synth.report.schema import Report
 
 VECTORS = "--embedder column:vector"
-PIXELS = "affine autoaugment colorjitter crop cutmix cutout erase flip mixup randaugment trivialaugment"
+PIXELS = (
+    "affine autoaugment colorjitter crop cutmix cutout erase flip mixup mosaic randaugment trivialaugment"
+)
 GENERATED = [
     *(f"{name} --from {{photos}}" for name in PIXELS.split()),
     "image --from {photos} --transforms [{{name:\\ crop,size:\\ 24}},flip,randaugment,cutmix]",

@@ -20,6 +20,7 @@ STAGES = {
     name: {} for name in ("randaugment", "trivialaugment", "autoaugment", "flip", "affine", "colorjitter")
 }
 STAGES |= {"cutout": {}, "erase": {"value": "random"}, "mixup": {}, "cutmix": {}, "crop": {"size": 16}}
+STAGES |= {"mosaic": {"size": 16}}
 STAGES |= {"albumentations": {"transform": "ElasticTransform"}, "image": {"transforms": CHAIN}}
 
 
@@ -63,6 +64,7 @@ def test_stored_cutmix_rows_carry_the_area_really_pasted(tmp_path):
         [{"name": "affine", "degrees": 50, "translate": 0.4, "scale": [0.7, 1.3], "shear": 10}],
         [{"name": "RandomCrop", "size": 40, "padding": 9}, "cutmix"],
         ["cutmix"],
+        ["flip", {"name": "mosaic", "size": [80, 100], "min_visible": 0}],
         [{"name": "albumentations.Rotate", "limit": ["-60", "60"]}, "albumentations.HorizontalFlip"],
         [{"name": "albumentations.RandomCrop", "height": "25", "width": "30"}],
     ],
@@ -122,7 +124,7 @@ def test_a_recipe_names_albumentations_transforms(photos, tmp_path, cli):
 @pytest.mark.parametrize(
     ("transforms", "message"),
     [
-        (["cutmix", "mixup"], "one MixUp or CutMix"),
+        (["cutmix", "mixup"], "one MixUp, CutMix or Mosaic"),
         (["Normalize"], "uint8"),
         (["albumentations.Transpose", "cutout"], "needs the image's size"),
     ],
