@@ -7,7 +7,7 @@ prints each word's accuracy, then the mean. The words are TEST's folders. The ar
 
 0, 5, 50     `synth kws` with so many recordings a word from --real
 recordings   five recordings a word alone; `augmented` adds the audio chain less its noise; `noise` adds that
-unknown      arm 5, with its class `_unknown_`, which is tested on the clips of --other-words
+unknown-0    arm 0, with its class `_unknown_`, tested on the clips of --other-words; also `unknown-5`
 peer         what users have without Synth: Piper's voices as they are, through audiomentations
 """
 
@@ -108,7 +108,7 @@ ARMS = {
     "recordings": partial(recordings, count=5),
     "augmented": partial(augmented, noise=False),
     "noise": partial(augmented, noise=True),
-    "unknown": partial(ours, count=5),
+    **{f"unknown-{count}": partial(ours, count=count) for count in (0, 5)},
     "peer": lambda given: peer(given.words, given.out, given.noise),
 }
 
@@ -127,7 +127,7 @@ def main():
         start = time.perf_counter()
         folder = ARMS[arm](given)
         seconds = time.perf_counter() - start
-        test = with_other_words(given) if arm == "unknown" else given.test
+        test = with_other_words(given) if arm.startswith("unknown") else given.test
         judged = subprocess.run(
             [sys.executable, given.judge, folder, test], check=True, stdout=subprocess.PIPE
         )

@@ -2,10 +2,11 @@
 
     python benchmarks/wake_words.py POSITIVES NEGATIVES OUT [--words WORD...] [--noise DIR] [--talk DIR]
         [--background DIR...] [--guard MODEL] [--mine DIR...] [--models synth peers]
+        [--per-word N] [--steps N]
 
 POSITIVES has a folder of real clips for each wake word. Each word gets `synth kws` and `synth spotter` with
 their defaults. Recall is given at the suggested threshold, and at the lowest that accepts at most 0.5% of the
-clips in NEGATIVES.
+clips of other words in NEGATIVES.
 --talk counts false alarms in running speech, which nothing is trained on, and adds the recall at 0.5 an hour.
 --background adds a model that also learns from these recordings.
 --mine adds a further round, with what `synth mine` finds in these recordings.
@@ -25,18 +26,17 @@ from synth.spotting.recordings import blocks
 from synth.spotting.tradeoff import alarms_in, per_hour, rate, share_missed
 from synth.spotting.trained_on import heard_before
 
-ACCEPTED, PER_HOUR, LOWEST = 0.005, 0.5, 0.01
+ACCEPTED, PER_HOUR, LOWEST = 0.005, 0.5, 0.001
 
 
-def scores_in(detector, folder):
+def scores_in(detector, dataset):
     """For each recording, the keyword's scores in pieces."""
-    dataset = synth.open(folder)
     for row in dataset.table.to_pylist():
         yield (piece[:, detector.columns] for piece in detector.scores(blocks(dataset, row)))
 
 
-def best_scores(detector, folder):
-    return np.array([max(piece.max() for piece in pieces) for pieces in scores_in(detector, folder)])
+def best_scores(detector, dataset):
+    return np.array([max(piece.max() for piece in pieces) for pieces in scores_in(detector, dataset)])
 
 
 def recall(scores, threshold):
@@ -56,7 +56,7 @@ def score(title, detector, positives, negatives, talk):
     if talk:
         thresholds = np.unique([*said[said > LOWEST], detector.threshold, np.inf])  # where recall changes
         alarms = sum(alarms_in(pieces, thresholds, detector.rest) for pieces in scores_in(detector, talk))
-        hours = sum(synth.open(talk).table["duration"].to_pylist()) / 3600
+        hours = sum(talk.table["duration"].to_pylist()) / 3600
         suggested = int(alarms[np.searchsorted(thresholds, detector.threshold)])
         threshold = thresholds[np.argmax(alarms <= PER_HOUR * hours)]
         print(
@@ -68,12 +68,12 @@ def score(title, detector, positives, negatives, talk):
 
 def rounds(word, out, given):
     """Each round's name and model. A round keeps what the one before it added."""
-    voices, added = {"kokoro_voices": given.kokoro_voices}, {}
+    voices, added = {"kokoro_voices": given.kokoro_voices}, {"per_word": given.per_word}
 
     def trained():
         data = synth.kws([word], out=out / "data", noise=given.noise, **voices, **added)
         model = out / f"model-{data.fingerprint[:8]}"
-        synth.spotter(data, out=model)
+        synth.spotter(data, out=model, steps=given.steps)
         if given.talk and heard_before(model / "model.onnx", synth.open(given.talk).table).any():
             raise SystemExit("The model was trained on some of --talk.")
         return model
@@ -95,16 +95,19 @@ def main():
     for name in ("--background", "--mine"):
         parser.add_argument(name, type=Path, nargs="+")
     parser.add_argument("--guard")
+    for name in ("--per-word", "--steps"):
+        parser.add_argument(name, type=int)
     parser.add_argument("--words", nargs="+")
     parser.add_argument("--models", nargs="+", choices=["synth", "peers"], default=["synth"])
     given = parser.parse_args()
     for word in given.words or sorted(path.name for path in given.positives.iterdir() if path.is_dir()):
-        clips = given.positives / word, given.negatives
+        others = synth.open(given.negatives).where(f"label is distinct from '{word}'")
+        sounds = synth.open(given.positives / word), others, given.talk and synth.open(given.talk)
         for name, peer in published(word).items() if "peers" in given.models else ():
-            score(f"{word}, {name}", peer, *clips, given.talk)
+            score(f"{word}, {name}", peer, *sounds)
         for name, model in rounds(word, given.out / word, given) if "synth" in given.models else ():
-            score(f"{word}, {name}", KeywordDetector.open(model), *clips, given.talk)
-            score(f"{word}, {name}, int8", KeywordDetector.open(model / "model-int8.onnx"), *clips, None)
+            for file in ("model.onnx", "model-int8.onnx"):
+                score(f"{word}, {name}, {file}", KeywordDetector.open(model / file), *sounds)
 
 
 if __name__ == "__main__":

@@ -25,6 +25,6 @@ stages:
     per_class: 3200
     duration: 1
     sample_rate: 16000
-    more_effects: [{name: Truncate, p: 0.25}]
+    more_effects: [{name: Telephone, p: 0.15}]
     # noise: my-noise-folder
     # effects: [VoiceChange, {name: Reverb, p: 0.5}, {name: BackgroundNoise, p: 1}]

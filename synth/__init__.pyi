@@ -39,9 +39,10 @@ def kws(
     negatives: str | Sequence[str] | None = ...,
     check: bool | None = True,
     recogniser: PathLike | None = None,
-    views: int | None = 20,
+    views: int | None = None,
+    sentences: int | None = None,
     duration: float | None = None,
-    truncated: float | None = None,
+    truncated: float | None = 0,
     noise: PathLike | None = None,
     rooms: PathLike | None = None,
     real: PathLike | None = None,
@@ -138,6 +139,7 @@ def generate(
     noise: Data | None = None,
     rooms: Data | None = None,
     duration: float | None = None,
+    random_crop: bool | None = False,
     sample_rate: int | None = None,
     effects: Transform | str | Mapping[str, Any] | Sequence[Transform | str | Mapping[str, Any]] | None = ...,
     more_effects: Transform | str | Mapping[str, Any] | Sequence[Transform | str | Mapping[str, Any]] | None = ...,
@@ -642,6 +644,7 @@ def generate(
     vocoder: PathLike | None = None,
     tempo: Sequence[float] | None = ...,
     sample_rate: int | None = 16000,
+    shared: bool | None = False,
 ) -> Dataset: ...
 @overload
 def generate(
@@ -1139,6 +1142,7 @@ def spotter(
     where: str | None = None,
     window: float | None = None,
     steps: int | None = None,
+    teacher: PathLike | None = ...,
     false_alarms_per_hour: float | None = None,
 ) -> Report: ...
 def listen(

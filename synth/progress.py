@@ -29,7 +29,7 @@ def begin_command(remarking: bool = True) -> None:
 
 
 def remark(line: str) -> None:
-    """Say how an input was read: once in a command, however often it is opened."""
+    """Say something once in a command, however many of its stages come upon it."""
     if _remarking and line not in _remarked and os.environ.get("RANK", "0") == "0":
         say(printable(line))
     _remarked.add(line)

@@ -4,10 +4,12 @@ from .audiomentations import Audiomentations
 from .background import BackgroundNoise
 from .effect import AudioChain as Compose
 from .filters import BandPass, BandStop, Equalizer, HighPass, LowPass, Prevoicing
+from .lead_in import LeadIn
 from .levels import Clipping, Distortion, Dynamics, Gain, Level
 from .masks import SpecAugment
 from .reverb import Reverb
 from .shift import Shift
+from .telephone import Telephone
 from .truncate import Truncate
 from .voice import PitchShift, Speed, VoiceChange
 
@@ -23,6 +25,7 @@ __all__ = [
     "Equalizer",
     "Gain",
     "HighPass",
+    "LeadIn",
     "Level",
     "LowPass",
     "PitchShift",
@@ -31,6 +34,7 @@ __all__ = [
     "Shift",
     "SpecAugment",
     "Speed",
+    "Telephone",
     "Truncate",
     "VoiceChange",
 ]

@@ -1,4 +1,4 @@
-"""Bringing a clip to a given length, around its loudest stretch."""
+"""Bringing a clip to a given length."""
 
 import numpy as np
 
@@ -33,3 +33,9 @@ def _energies(wave: Array, length: int) -> Array:
     """The energy of every stretch of this length."""
     energy = np.concatenate([[0], np.cumsum(np.square(wave, dtype=np.float64))])
     return np.asarray(energy[length:] - energy[:-length])
+
+
+def cropped(wave: Array, length: int, position: float) -> Array:
+    """`length` samples from a longer wave. Near 0 and 1, the position gives some silence beyond its ends."""
+    padded = np.pad(wave, length // 4)
+    return padded[round(position * (len(padded) - length)) :][:length]

@@ -26,8 +26,8 @@ class Music(Generator):
     label: str | None = None
     """The clips' label."""
 
-    def labels(self) -> Sequence[str]:
-        return [self.label] if self.label else []
+    def labels(self) -> Sequence[str | None]:
+        return [self.label]
 
     def plan(self, draws: Draws, bases: pa.Table) -> Columns:
         return {

@@ -44,10 +44,7 @@ class Shift(TimeDomainEffect):
         if self.edges == "wrap":
             return on.roll(waves, -shifts % length)
         if self.edges == "keep":
-            audible = abs(waves) > AUDIBLE * on.peak(waves)
-            ramp = on.put(np.arange(length, dtype=np.float32))
-            last = on.get(on.xp.amax(audible * ramp, -1)).astype(np.int64)
-            first = length - on.get(on.xp.amax(audible * (length - ramp), -1)).astype(np.int64)
+            first, last = audible_span(waves, clips)
             shifts = _limited(shifts, first, length - last, clips.rate)
         return on.cut(waves, -shifts.clip(-length, length), length)
 
@@ -65,6 +62,14 @@ class Shift(TimeDomainEffect):
             shift = int(_limited(shift, first, length - last, recording.rate))
         shift = min(max(shift, -length), length)
         return recording.like(recording.blocks(-shift, length - shift))
+
+
+def audible_span(waves: Values, clips: Clips) -> tuple[Array, Array]:
+    """The first and the last sample of each clip that can be heard beside its peak."""
+    on, length = clips.on, clips.length
+    audible, ramp = abs(waves) > AUDIBLE * on.peak(waves), on.put(np.arange(length, dtype=np.float32))
+    first = length - on.get(on.xp.amax(audible * (length - ramp), -1)).astype(np.int64)
+    return first, on.get(on.xp.amax(audible * ramp, -1)).astype(np.int64)
 
 
 def _limited(shifts: ArrayLike, before: ArrayLike, after: ArrayLike, rate: int) -> Array:

@@ -20,13 +20,14 @@ from synth.engine.options import Input, Role
 from synth.errors import SynthError
 from synth.loading.chain import part_of
 from synth.loading.transform import Plan
+from synth.spotting.background import CROP
 
 from .audiomentations import Audiomentations
 from .backends import backend_for
 from .background import BackgroundNoise
 from .effect import AudioChain, Effect
 from .filters import Equalizer, HighPass, LowPass, Prevoicing
-from .fitting import centred
+from .fitting import centred, cropped
 from .levels import Distortion, Dynamics, Gain, Level
 from .long_clips import LongClips
 from .masks import SpecAugment
@@ -90,6 +91,8 @@ class Audio(Augmenter):
     """Impulse responses. By default, rooms are simulated."""
     duration: float | None = Field(None, ge=0.01, le=audio.MAX_MADE_SECONDS)
     """Fit every clip to this many seconds, around its loudest part. By default each keeps its length."""
+    random_crop: Annotated[bool, Role.ADDED] = False
+    """With --duration, cut each view of a longer clip at a place of its own."""
     sample_rate: int | None = Field(None, ge=audio.RATES.start, lt=audio.RATES.stop)
     """Resample every clip to this rate. By default each keeps its own."""
     effects: Annotated[list[NamedEffect], CHAIN] = Field(default_factory=default_effects)
@@ -130,6 +133,8 @@ class Audio(Augmenter):
     def slots(self) -> Slots:
         if self._longest[1] > audio.MAX_WAV_SAMPLES:
             raise SynthError("A clip is too long for one WAV file. Lower --sample-rate, or cut it up.")
+        if self.random_crop and (not self.duration or self._longest[0] > audio.LONG_S):
+            raise SynthError(f"--random-crop needs --duration, and clips of up to {audio.LONG_S:g} s.")
         return super().slots()
 
     def rows_in_batch(self, device: str) -> int:
@@ -143,7 +148,7 @@ class Audio(Augmenter):
         columns: Columns = {name: _column(e, part_of(name, plan)) for name, e in self._chain.items()}
         if self._longest[0] > audio.LONG_S:
             columns[IN_PIECES] = np.maximum(seconds, to_numpy(bases["duration"])) > audio.LONG_S
-        return columns
+        return columns | ({CROP: draws.uniform(CROP)} if self.random_crop else {})
 
     def _paired(self, draws: Draws, bases: pa.Table) -> Draws:
         if "index" not in self.training_rows.column_names:
@@ -165,7 +170,8 @@ class Audio(Augmenter):
             [parent] = parents.slice(row, 1).to_pylist()
             own, rate = steps_of(steps, slice(row, row + 1)), self.sample_rate or parent["sample_rate"]
             results[row] = self._long_clips.render(own, parent, rate, batch.device)
-        for (rate, _), clips in self._by_shape(parents, skipped={*results}).items():
+        crops = batch[CROP] if self.random_crop else None
+        for (rate, _), clips in self._by_shape(parents, crops, skipped={*results}).items():
             rows, lost = np.array(list(clips)), np.zeros(len(clips), bool)
             waves = render(steps_of(steps, rows), on.put(np.stack([*clips.values()])), rate, on, lost)
             for row, wave, gone in zip(clips, on.get(waves), lost, strict=True):
@@ -180,7 +186,9 @@ class Audio(Augmenter):
     def _long_clips(self) -> LongClips:
         return LongClips(self.source.home, self.duration, self.workers)
 
-    def _by_shape(self, parents: pa.Table, skipped: set[int]) -> dict[tuple[int, int], dict[int, Array]]:
+    def _by_shape(
+        self, parents: pa.Table, crops: Array | None, skipped: set[int]
+    ) -> dict[tuple[int, int], dict[int, Array]]:
         """Each row's parent clip, decoded once and grouped by sample rate and length."""
         decoded: dict[str, Array] = {}
         groups: dict[tuple[int, int], dict[int, Array]] = defaultdict(dict)
@@ -188,11 +196,15 @@ class Audio(Augmenter):
             if row in skipped:
                 continue
             rate = self.sample_rate or parent["sample_rate"]
+            length = round(self.duration * rate) if self.duration else None
             if parent["id"] not in decoded:
                 wave = audio.decode(self.source.read(parents.slice(row, 1))[0], rate)
-                length = round(self.duration * rate) if self.duration else None
-                decoded[parent["id"]] = centred(wave, length or 1) if length or not len(wave) else wave
-            groups[rate, len(decoded[parent["id"]])][row] = decoded[parent["id"]]
+                is_fitted = not len(wave) or (length and (crops is None or len(wave) <= length))
+                decoded[parent["id"]] = centred(wave, length or 1) if is_fitted else wave
+            wave = decoded[parent["id"]]
+            if crops is not None and length and len(wave) > length:
+                wave = cropped(wave, length, crops[row])
+            groups[rate, len(wave)][row] = wave
         return groups
 
 

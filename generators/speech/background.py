@@ -1,6 +1,6 @@
 """The generator that cuts long recordings into `_unknown_` clips, less those that may hold a keyword."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
@@ -22,7 +22,7 @@ from synth.engine.options import ONE_OR_MANY
 from synth.engine.processes import current
 from synth.errors import SynthError
 from synth.models.pretrained import Pretrained
-from synth.models.recogniser import Heard, Recogniser
+from synth.models.recogniser import Heard, Recogniser, letters_of
 from synth.models.speech_options import NO_RECOGNISER, Language, RecogniserName, recogniser_for
 from synth.parallel import usable_cores
 from synth.spotting.background import GENERATOR
@@ -37,15 +37,26 @@ from .phonemes import has_phonemes
 from .spellings import ways_to_say
 from .words import Words
 
+SURE, CHANCE_QUANTILE, CHANCE_PAIRS = -1.5, 0.92, (20, 60)
+"""A score that is always suspect; and the fewest and the most pairs of clips to find the chance level on."""
+
 
 def guard_for(name: str | None, language: str) -> str:
     return recogniser_for(name, language, "background", "--guard")
 
 
-def suspects_in(said: Recognition, clips: int, length: int, is_suspect: Callable[[Heard], bool]) -> list[int]:
-    """Each clip is judged together with the next, so that no cut can hide a keyword."""
-    pairs = [i for i in range(clips) if is_suspect(said.between(i * length, (i + 2) * length))]
-    return sorted({*pairs, *(i + 1 for i in pairs if i + 1 < clips)})
+def chance_level(pairs: list[Heard], spelled: list[str]) -> float:
+    """The score above which a keyword is suspected in a recording, given a sample of its pairs of clips.
+
+    Any spelling fits music or a foreign language fairly well. There, a keyword must fit better than its own
+    letters usually do in another order.
+    """
+    forms = [letters_of(form) for form in spelled]
+    shuffled = {each for form in forms for each in (form[::-1], form[1::2] + form[::2])} - {*forms}
+    if len(pairs) < CHANCE_PAIRS[0] or not shuffled:
+        return SUSPECT
+    scores = [heard.score_within(each) for heard in pairs for each in shuffled]
+    return float(np.clip(np.quantile(scores, CHANCE_QUANTILE), SUSPECT, SURE))
 
 
 class Background(Augmenter):
@@ -127,9 +138,20 @@ class Background(Augmenter):
                 f"background. Add --spellings, name another --guard, or {NO_RECOGNISER} if nobody says it."
             )
 
-        def is_suspect(heard: Heard) -> bool:
-            scored = max(map(heard.score_within, spelled)) > SUSPECT
-            return scored or holds_keyword(heard.transcript, forms, self.language)
+        def suspects_in(said: Recognition, clips: int) -> list[int]:
+            """Each clip is judged together with the next, so that no cut can hide a keyword."""
+
+            def pair(i: int) -> Heard:
+                return said.between(i * self._length, (i + 2) * self._length)
+
+            bar = chance_level([*map(pair, range(0, clips, -(-clips // CHANCE_PAIRS[1])))], spelled)
+            found = [
+                i
+                for i, heard in enumerate(map(pair, range(clips)))
+                if max(map(heard.score_within, spelled)) > bar
+                or holds_keyword(heard.transcript, forms, self.language)
+            ]
+            return sorted({*found, *(i + 1 for i in found if i + 1 < clips)})
 
         wanted = ~self._labelled & (self._clips > 0)
         rows, workers = self.training_rows.subset(wanted), self.workers or usable_cores()
@@ -146,7 +168,7 @@ class Background(Augmenter):
             for (name, said), clips in zip(
                 torch_map(hear, recordings, workers), self._clips[wanted], strict=True
             ):
-                if numbers := suspects_in(said, clips, self._length, is_suspect):
+                if numbers := suspects_in(said, clips):
                     found[name] = numbers
         return found
 

@@ -63,7 +63,7 @@ def negatives(
     found = {
         "own": [*dict.fromkeys(own)],
         "near": [*dict.fromkeys(text for texts in close for text in texts)],
-        "part": [*usable(run for phrase in phrases for run in _runs(phrase))],
+        "part": [*usable(part for phrase in phrases for part in (*_runs(phrase), *_halves(phrase)))],
         "other": [*usable(_everyday([len(phrase.split()) for phrase in phrases], language, seed))],
         "talk": [*usable(_everyday(TALK_WORDS, language, seed))],
     }
@@ -73,6 +73,15 @@ def negatives(
 def _runs(text: str) -> list[str]:
     words = text.split()
     return [" ".join(words[start:end]) for start, end in combinations(range(len(words) + 1), 2)]
+
+
+def _halves(phrase: str) -> list[str]:
+    """The beginning and the end of a long keyword, cut inside a word."""
+    letters = GRAPHEME.findall(phrase)
+    sizes = (
+        range(max(round(0.4 * len(letters)), 3), round(0.65 * len(letters)) + 1) if len(letters) > 4 else ()
+    )
+    return ["".join(half).strip() for size in sizes for half in (letters[:size], letters[-size:])]
 
 
 def _shuffled(texts: Iterable[str], seed: int) -> list[str]:

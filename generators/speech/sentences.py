@@ -1,14 +1,23 @@
 """The generator of running speech that says nothing in particular."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated, Self
 
 import numpy as np
 import pyarrow as pa
+from pydantic import model_validator
 
 from synth.data import audio
 from synth.data.columns import Columns
+from synth.data.dataset import Dataset
+from synth.data.digest import digest
+from synth.data.versions import latest_record
+from synth.engine.cached import cached
 from synth.engine.draws import Draws
 from synth.engine.generator import Batch, Prepared, Rendered
+from synth.engine.options import Role
+from synth.engine.stage import Run
 
 from .accents import ACCENTS
 from .synthesis import Synthesis, requests_of
@@ -24,6 +33,21 @@ class Sentences(Synthesis):
 
     name = "sentences"
     libraries = (*Synthesis.libraries, "wordfreq")
+
+    shared: Annotated[bool, Role.INCIDENTAL] = False
+    """Speak them once for this machine, with the seed 0, and copy them from the cache after that."""
+
+    @model_validator(mode="after")
+    def _shared_has_one_seed(self) -> Self:
+        self.seed *= not self.shared
+        return self
+
+    def run(self, run: Run) -> Dataset:
+        if self.shared and run.earlier is None and not latest_record(run.folder):
+            name = f"{self.name}-{digest(self.job(), self.count, self.prepare().values)[:16]}"
+            own = self.model_copy(update={"shared": False})
+            run = replace(run, earlier=cached(own, "generated", name, f"{self.name}, once for this machine"))
+        return super().run(run)
 
     def prepare(self) -> Prepared:
         prepared = self.find_voices()

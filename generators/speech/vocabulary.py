@@ -1,7 +1,7 @@
 """The common words of a language, with how often to say each."""
 
 from functools import cache
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,12 @@ from synth.data.columns import Array
 
 COMMONEST, FLATTENING = 12_000, 0.7
 """Frequencies are raised to this power, so that rare sounds come up and small words still set the rhythm."""
-WORD = regex.compile(r"[\p{L}\p{M}]+(?:'\p{L}+)?")
+WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*(?:'\p{L}+)?")
+COARSE = regex.compile(
+    r"\w*(fuck|shit|cunt|porn|nigg|fagg|bitch|whore|slut)\w*|(dick|cock|ass|asshole|tit|boob|fag|retard|rape)(s|d|ed)?"
+    r"|pussy|penis|vagina|anal|cum|rapists?"
+)
+"""Word lists come from the web, and people listen to these clips. Only English words are known here."""
 WORDFREQ_CODES = {"no": "nb", "sr": "sh", "hr": "sh", "bs": "sh"}
 NO_LATIN = ("he", "th")
 """Languages whose Piper voices skip Latin letters."""
@@ -34,5 +39,5 @@ def common_words(language: str) -> tuple[list[str], Array]:
         words = everyday_words(language)
         return words, np.ones(len(words))
     frequencies = wordfreq.get_frequency_dict(code, "small")
-    words = [*islice(filter(WORD.fullmatch, frequencies), COMMONEST)]
+    words = [*islice(filterfalse(COARSE.fullmatch, filter(WORD.fullmatch, frequencies)), COMMONEST)]
     return words, np.array([frequencies[word] for word in words]) ** FLATTENING

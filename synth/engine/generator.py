@@ -241,7 +241,7 @@ def _begin(generator: Generator, folder: Location, forgotten: list[str]) -> Reco
     else:
         prepared = generator.prepare()
         for note in prepared.notes:
-            progress.say(note)
+            progress.remark(note)
         fields = {"prepared": prepared.values, "models": prepared.models, "notes": prepared.notes}
         record = Record.model_validate_json(generator.new_record("generator", **fields).model_dump_json())
     record.forgotten = forgotten

@@ -67,6 +67,8 @@ class Trainer:
     advice: str
     silence: str = "negative"
     """The kind of clip that `_silence_` is."""
+    pads: bool = False
+    """Whether clips get silence before them: see `_padded`."""
 
     def __call__(self, export: ExportRows, folder: Path) -> ExportLayout:
         export, notes = _at_16_khz(export), list[str]()
@@ -86,7 +88,7 @@ class Trainer:
                 "These clips have rooms and noise already, and the trainer will add its own. "
                 "`synth kws` keeps clean speech in stages/clean."
             )
-        layout = _write(export, folder, name)
+        layout = _write(export, folder, name, self.pads)
         return replace(layout, notes=[*notes, self.advice])
 
 
@@ -95,7 +97,7 @@ SIDE_BY_SIDE = {"train": "{}_train", "validation": "{}_test", "test": "held_out/
 IN_PLACE = "Make this folder the `model_name` within the configuration's `output_dir`, and"
 write_openwakeword = Trainer(SIDE_BY_SIDE, f"{IN_PLACE} run train.py with --augment_clips --train_model.")
 write_livekit = Trainer(
-    SIDE_BY_SIDE, f"{IN_PLACE} run `livekit-wakeword augment`, then `train`.", "background"
+    SIDE_BY_SIDE, f"{IN_PLACE} run `livekit-wakeword augment`, then `train`.", "background", pads=True
 )
 write_microwakeword = Trainer(
     {"train": "{}/training", "validation": "{}/validation", "test": "{}/testing"},
@@ -188,11 +190,22 @@ def _with_validation(export: ExportRows, kinds: Array, notes: list[str]) -> Arra
     return splits
 
 
-def _write(export: ExportRows, folder: Path, name: Callable[[int, Row], str]) -> ExportLayout:
+def _padded(clip: bytes, name: str) -> bytes:
+    """livekit-wakeword pads to two seconds: a positive ends 0 to 0.2 s before the end, and a negative is
+    centred. It would learn that difference, which is gone when clips are 1.6 to 2 s long.
+    """
+    wave, length = audio.decode(clip, RATE), 2 * RATE - int(digest(name), 16) % (2 * RATE // 5)
+    return audio.encode(np.pad(wave, (max(length - len(wave), 0), 0)), RATE).data
+
+
+def _write(
+    export: ExportRows, folder: Path, name: Callable[[int, Row], str], pads: bool = False
+) -> ExportLayout:
     lines = JsonRows(export)
     with (folder / METADATA).open("w", encoding="utf-8") as metadata:
         for position, (row, clip) in enumerate(export.samples(export.rows)):
             assert clip is not None
-            file = write_file(folder, name(position, row), clip.data)
+            data = _padded(clip.data, row["id"]) if pads else clip.data
+            file = write_file(folder, name(position, row), data)
             metadata.write(lines.line(row, {"file_name": file}) + "\n")
     return ExportLayout("folder", lines.schema, {"clips": METADATA}, {"clips": [METADATA]}, usage="")

@@ -40,7 +40,7 @@ class Int8Transformer(GraphBuilder):
     """
 
     def __init__(self, folder: Path, heads: int, epsilon: float) -> None:
-        super().__init__()
+        super().__init__("encoder")
         self._file: Any = safe_open(folder / "model.safetensors", "numpy")
         self._heads, self._epsilon = heads, epsilon
 

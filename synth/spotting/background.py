@@ -13,18 +13,24 @@ from synth.data.columns import Array, among, codes, equals, rank_within, to_nump
 from synth.data.dataset import Dataset
 from synth.data.digest import digest
 from synth.data.labels import UNKNOWN
-from synth.data.rows import Rows
 from synth.parallel import thread_map
 from synth.spotting.detector import KeywordDetector
-from synth.training.spectrograms import BANDS, RATE, fixed_length, mel_power, peak_normalised
+from synth.training.spectrograms import RATE
 
-GENERATOR = "background"
+GENERATOR, CROP = "background", "crop_position"
 HELD_OUT, MOST_HELD_OUT = 0.25, 0.4
 CLIPS_AT_ONCE = 20
 
 
 def is_background(rows: pa.Table) -> Array:
     return np.asarray(equals(rows["generator"], GENERATOR) & equals(rows["label"], UNKNOWN))
+
+
+def is_talk(rows: pa.Table) -> Array:
+    """Which rows are synthetic running sound: negatives that were cut at random from something longer."""
+    if CROP not in rows.column_names:
+        return np.zeros(len(rows), bool)
+    return np.asarray(to_numpy(rows[CROP].is_valid()) & equals(rows["label"], UNKNOWN))
 
 
 def hours_in(rows: pa.Table) -> float:
@@ -72,33 +78,6 @@ class BackgroundSplit:
         related = among(clips["group"], self.held_out["group"]) & equals(clips["label"], UNKNOWN)
         related &= equals(clips["split"], "train")
         return clips.filter(~related) if self.is_by_group else clips
-
-
-@dataclass(frozen=True)
-class BackgroundFrames:
-    """The clips' spectrograms end to end, so that a training window may start anywhere in a recording."""
-
-    power: Array
-    """`[frames, BANDS]`, a memory map."""
-    edges: Array
-    """The clips' cumulative weights."""
-
-    @classmethod
-    def read(cls, dataset: Dataset, rows: pa.Table, workers: int | None) -> "BackgroundFrames":
-        from synth.training.decoding import decode_to_disk
-
-        length = round(RATE * pc.min(rows["duration"]).as_py())
-        power = decode_to_disk(
-            [(dataset, Rows.of(rows))], lambda clips: mel_power(fixed_length(clips, length)), None, workers
-        )
-        return cls(np.asarray(power).reshape(-1, BANDS), np.cumsum(to_numpy(rows["weight"])))
-
-    def windows(self, random: np.random.Generator, count: int, frames: int) -> Array:
-        """`[count, frames, BANDS]`, each with a peak of one."""
-        clips = np.searchsorted(self.edges[:-1], random.uniform(0, self.edges[-1], count), side="right")
-        each = len(self.power) // len(self.edges)
-        starts = clips * each + random.integers(each, size=count)
-        return peak_normalised(self.power[(starts[:, None] + np.arange(frames)) % len(self.power)])
 
 
 def false_alarms(

@@ -1,9 +1,10 @@
 """Running a keyword model that `synth spotter` exported, over audio of any length."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -16,10 +17,9 @@ from synth.training.spectrograms import RATE
 
 STEP, AVERAGED = 1280, 3
 """A window starts every 80 ms, and a score is the mean of three windows' probabilities."""
-SPECTROGRAM = "mel_power"
-"""The tensor between the model's two halves. Windows overlap, so the first half runs once for all."""
-WINDOWS_AT_ONCE = 256
-MODEL, INT8 = "model.onnx", "model-int8.onnx"
+SPECTROGRAM, BY_STEP = "mel_power", "probabilities_by_step"
+WINDOWS_AT_ONCE = 128
+MODEL, SMALL, INT8 = MODEL_FILES = "model.onnx", "model-small.onnx", "model-int8.onnx"
 
 
 def model_file(path: Path) -> Path:
@@ -64,7 +64,9 @@ class KeywordDetector:
         columns: Each keyword's position among the labels.
         threshold: The score at which `synth spotter` suggests firing.
         window: The samples that the model takes at once.
+        context: The samples at a window's start that come before any keyword.
         step: The samples from one score to the next.
+        rest: After a detection, the steps until the next can come: the length of a keyword's clip.
     """
 
     def __init__(self, model: bytes, name: object = "The file") -> None:
@@ -82,12 +84,10 @@ class KeywordDetector:
             self.window: int = about["window_samples"]
             self.step: int = about["step_samples"]
             self.averaged: int = about["averaged_windows"]
-            self._hop: int = about["frame_hop_samples"]
-            self._frames: int = about["window_frames"]
+            self.context: int = about.get("context_samples", 0)
+            self.rest: int = about.get("rest_steps", -(-self.window // self.step))
             self.columns = [self.labels.index(keyword) for keyword in self.keywords]
-            halves = onnx.utils.Extractor(graph)
-            self._front = onnx_session(halves.extract_model(["samples"], [SPECTROGRAM]))
-            self._back = onnx_session(halves.extract_model([SPECTROGRAM], ["probabilities"]))
+            self._run = _by_step(graph) if "context_samples" in about else _by_window(graph, about)
         except (DecodeError, KeyError, ValueError) as error:
             raise SynthError(f"{name} is not a keyword model that `synth spotter` made.") from error
 
@@ -107,7 +107,7 @@ class KeywordDetector:
         return cls(path.read_bytes(), path)
 
     def detections(self, blocks: Iterable[Array], threshold: float | None = None) -> Iterator[Detection]:
-        """Yield each keyword as it is heard. After one, the detector rests for a window's length.
+        """Yield each keyword as it is heard. After one, the detector rests.
 
         Args:
             blocks: One recording or a live stream, as for `scores`.
@@ -133,11 +133,11 @@ class KeywordDetector:
                 next arrives or the recording ends.
         """
         margin = np.zeros(self._margin, np.float32)
-        waiting, recent = margin, np.zeros((0, len(self.labels)), np.float32)
+        waiting, recent = np.pad(margin, (self.context, 0)), np.zeros((0, len(self.labels)), np.float32)
         for block in _ending_with(blocks, margin):
-            waiting = np.concatenate([waiting, block])
+            waiting = np.concatenate([waiting, block], dtype=np.float32)
             while (count := min((len(waiting) - self.window) // self.step + 1, WINDOWS_AT_ONCE)) > 0:
-                heard = self._probabilities(waiting[: self.window + (count - 1) * self.step])
+                heard = self._run(waiting[None, : self.window + (count - 1) * self.step])
                 waiting, recent = waiting[count * self.step :], np.concatenate([recent, heard])
                 if len(recent) >= self.averaged:
                     yield sliding_window_view(recent, self.averaged, axis=0).mean(2)
@@ -152,7 +152,7 @@ class KeywordDetector:
         return np.asarray(np.max([scores.max(0) for scores in self.scores([wave])], 0))
 
     def start(self, steps: Array) -> Array:
-        """The first sample that each score covers. It is negative in the silence before the recording.
+        """Where each score's span starts. It is negative in the silence before the recording.
 
         Args:
             steps: Positions among a recording's scores, counted across the pieces.
@@ -161,24 +161,34 @@ class KeywordDetector:
 
     @property
     def span(self) -> int:
-        """The samples behind one score."""
-        return self.window + (self.averaged - 1) * self.step
-
-    @property
-    def rest(self) -> int:
-        """After a detection, the steps until the next can come: a window's length."""
-        return -(-self.window // self.step)
+        """The samples behind one score, after the context."""
+        return self.window - self.context + (self.averaged - 1) * self.step
 
     @property
     def _margin(self) -> int:
         return (self.span + self.step + 1) // 2
 
-    def _probabilities(self, wave: Array) -> Array:
-        [power] = self._front.run(None, {"samples": wave[None].astype(np.float32, copy=False)})[0]
-        windows = sliding_window_view(power, self._frames, axis=0)[:: self.step // self._hop]
-        return np.asarray(
-            self._back.run(None, {SPECTROGRAM: np.ascontiguousarray(windows.swapaxes(1, 2))})[0]
-        )
+
+def _by_step(graph: Any) -> Callable[[Array], Array]:
+    """From samples `[1, T]` to the probabilities of each window in them."""
+    session = onnx_session(graph)
+    return lambda samples: session.run([BY_STEP], {"samples": samples})[0][0]
+
+
+def _by_window(graph: Any, about: dict[str, Any]) -> Callable[[Array], Array]:
+    """The same for a model of format 1, which takes single windows. They share one spectrogram."""
+    import onnx
+
+    cut = onnx.utils.Extractor(graph).extract_model
+    front = onnx_session(cut(["samples"], [SPECTROGRAM]))
+    back = onnx_session(cut([SPECTROGRAM], ["probabilities"]))
+    frames, stride = about["window_frames"], about["step_samples"] // about["frame_hop_samples"]
+
+    def run(samples: Array) -> Array:
+        windows = sliding_window_view(front.run(None, {"samples": samples})[0][0], frames, axis=0)[::stride]
+        return np.asarray(back.run(None, {SPECTROGRAM: np.ascontiguousarray(windows.swapaxes(1, 2))})[0])
+
+    return run
 
 
 def _ending_with(blocks: Iterable[Array], end: Array) -> Iterator[Array]:

@@ -13,18 +13,21 @@ from synth.engine.draws import Draws
 from synth.errors import some
 from synth.report.schema import Report, Table
 from synth.spotting.background import BackgroundSplit, false_alarms, hours_in
-from synth.spotting.detector import INT8, MODEL, KeywordDetector
+from synth.spotting.detector import INT8, MODEL, SMALL, KeywordDetector
 from synth.spotting.int8 import BUDGET
 from synth.spotting.scanning import highest, scan
 from synth.spotting.threshold import CANDIDATES, BackgroundThreshold
 from synth.training.spectrograms import RATE
 
 MOST_CLIPS = 600
+KINDS = {MODEL: "float", SMALL: "small", INT8: "int8"}
 ALARM_COST = 5
 """How much the false accept rate weighs against the false reject rate in choosing a threshold."""
 WEAK = 0.7
 """A model that finds a smaller share of the keywords is called weak."""
 THRESHOLDS = np.arange(50, 96) / 100
+WAKE_THRESHOLDS = {"large": 0.98, "small": 0.85}
+"""What it took to keep wake words under one false alarm an hour of real talk. Clips cannot show that rate."""
 
 
 @dataclass(frozen=True)
@@ -49,10 +52,53 @@ class ClipScores:
 
 
 @dataclass(frozen=True)
+class Calibration:
+    """How one model does on held-out clips and background, and the threshold that follows."""
+
+    clips: ClipScores
+    is_held_out: bool
+    alarms: Array | None
+    """In the held-out background, at each of `CANDIDATES`."""
+    background: BackgroundSplit
+    goal: float
+    least: float
+    """For a wake word, the threshold that running talk usually calls for."""
+
+    @property
+    def can_use_clips(self) -> bool:
+        return self.is_held_out and 0 < len(self.clips.negatives) < len(self.clips.scores)
+
+    @cached_property
+    def on_background(self) -> BackgroundThreshold | None:
+        if self.alarms is None:
+            return None
+        hours, is_by_group = hours_in(self.background.held_out), self.background.is_by_group
+        return BackgroundThreshold(self.alarms, hours, self.goal, self._on_clips, is_by_group)
+
+    @cached_property
+    def _on_clips(self) -> float:
+        if not self.can_use_clips:
+            return float(THRESHOLDS[0])
+        missed = (self.clips.scores[self.clips.truth, None] < THRESHOLDS).mean(0)
+        costs = missed + ALARM_COST * (self.clips.negatives[:, None] >= THRESHOLDS).mean(0)
+        cheapest = THRESHOLDS[costs == costs.min()]
+        return max(float(cheapest[len(cheapest) // 2]), self._reachable_least)
+
+    @property
+    def _reachable_least(self) -> float:
+        """A model that has trained little is never that sure, and must still find half of the keywords."""
+        return min(self.least, float(np.floor(100 * np.median(self.clips.scores[self.clips.truth])) / 100))
+
+    @property
+    def threshold(self) -> float:
+        return self.on_background.threshold if self.on_background else self._on_clips
+
+
+@dataclass(frozen=True)
 class Evaluation:
     source: Dataset
-    model: bytes
-    int8: bytes
+    models: dict[str, bytes]
+    """By file name."""
     training: pa.Table
     held_out: pa.Table
     test: pa.Table
@@ -60,92 +106,101 @@ class Evaluation:
     false_alarms_per_hour: float
     workers: int | None
 
-    def _score(self, model: bytes, rows: pa.Table, most: int | None = None) -> ClipScores:
-        detector = KeywordDetector(model)
+    def _score(self, name: str, rows: pa.Table, most: int | None = None) -> ClipScores:
+        detector = KeywordDetector(self.models[name])
         rows = rows.take(np.argsort(Draws.of_ids(rows["id"]).keys)[:most])
         scores = [*scan(detector, self.source, rows, highest, self.workers, "check")]
         return ClipScores(
             np.array(scores), np.column_stack([equals(rows["label"], k) for k in detector.keywords])
         )
 
-    @cached_property
-    def _float_and_int8(self) -> list[ClipScores]:
-        rows = self.held_out if len(self.held_out) else self.training
-        return [self._score(model, rows, MOST_CLIPS) for model in (self.model, self.int8)]
-
-    @property
-    def threshold(self) -> float:
-        return self._on_background.threshold if self._on_background else self._on_clips
-
-    @cached_property
-    def _on_background(self) -> BackgroundThreshold | None:
-        if not len(rows := self.background.held_out):
-            return None
-        alarms = false_alarms(KeywordDetector(self.model), self.source, rows, CANDIDATES, self.workers)
-        goal, is_by_group = self.false_alarms_per_hour, self.background.is_by_group
-        return BackgroundThreshold(alarms, hours_in(rows), goal, self._on_clips, is_by_group)
+    def _calibrate(self, name: str) -> Calibration:
+        clips = self._score(name, self.held_out if len(self.held_out) else self.training, MOST_CLIPS)
+        alarms, detector = None, KeywordDetector(self.models[name])
+        if len(rows := self.background.held_out):
+            alarms = false_alarms(detector, self.source, rows, CANDIDATES, self.workers)
+        size = "large" if name == MODEL and SMALL in self.models else "small"
+        least = WAKE_THRESHOLDS[size] * (len(detector.keywords) == 1)
+        is_held_out = bool(len(self.held_out))
+        return Calibration(clips, is_held_out, alarms, self.background, self.false_alarms_per_hour, least)
 
     @cached_property
-    def _on_clips(self) -> float:
-        if not self._can_calibrate:
-            return float(THRESHOLDS[0])
-        scored = self._float_and_int8[0]
-        missed = (scored.scores[scored.truth, None] < THRESHOLDS).mean(0)
-        costs = missed + ALARM_COST * (scored.negatives[:, None] >= THRESHOLDS).mean(0)
-        cheapest = THRESHOLDS[costs == costs.min()]
-        return float(cheapest[len(cheapest) // 2])
+    def _calibrations(self) -> dict[str, Calibration]:
+        return {name: self._calibrate(name) for name in self.models}
 
-    @property
-    def _can_calibrate(self) -> bool:
-        scored = self._float_and_int8[0]
-        return bool(len(self.held_out)) and 0 < len(scored.negatives) < len(scored.scores)
+    def threshold(self, name: str) -> float:
+        return self._calibrations[name].threshold
 
     def report(self, metadata: dict[str, Any], memory: dict[str, int]) -> Report:
-        full, small = self._float_and_int8
-        scored = {"held out, float": full, "held out, int8": small} if len(self.held_out) else {}
-        scored |= {"test, float": self._score(self.model, self.test)} if len(self.test) else {}
-        counts = {name: each.at(self.threshold) for name, each in scored.items()}
-        same = float(((full.scores >= self.threshold) == (small.scores >= self.threshold)).all(1).mean())
-        apart, needed = np.abs(full.scores - small.scores), memory["weights"] + memory["streaming"]
-        int8 = {"same_decisions": same, "mean_difference": float(apart.mean())}
-        int8 |= {"largest_difference": float(apart.max()), "bytes": needed, "fits": needed <= BUDGET}
-        kilobytes = {name: f"{size / 1000:,.0f} KB" for name, size in (memory | {"all": needed}).items()}
+        main = self._calibrations[MODEL]
+        scored = {
+            f"held out, {KINDS[name]}": (name, each.clips)
+            for name, each in self._calibrations.items()
+            if each.is_held_out
+        }
+        for name in (MODEL, INT8) if len(self.test) else ():
+            scored[f"test, {KINDS[name]}"] = name, self._score(name, self.test)
+        counts = {key: clips.at(self.threshold(name)) for key, (name, clips) in scored.items()}
         rows = [
-            [name, _out_of(count["found"], count["keywords"]), _out_of(count["accepted"], count["others"])]
-            for name, count in counts.items()
+            [
+                key.partition(",")[0],
+                name,
+                f"{self.threshold(name):g}",
+                _out_of(count["found"], count["keywords"]),
+                _out_of(count["accepted"], count["others"]),
+            ]
+            for (key, (name, _)), count in zip(scored.items(), counts.values(), strict=True)
         ]
-        headings = ["clips", "keywords found", "other clips accepted"]
-        notes = [
-            f"{INT8} takes {kilobytes['all']}, which {'fits' if int8['fits'] else 'does NOT fit'} "
-            f"{BUDGET // 1000} KB: {kilobytes['weights']} of weights (the whole file) and "
-            f"{kilobytes['streaming']} of activations, with features computed frame by frame. Run on a whole "
-            f"window at once, its activations take {kilobytes['whole_window']}.",
-            f"It decides as the float model does on {same:.1%} of {len(apart):,} clips. Scores differ by "
-            f"{apart.mean():.3f} on average, and by {apart.max():.2f} at most.",
-            f"{MODEL} hears {metadata['window_samples'] / RATE:g} s at once. The suggested threshold is "
-            f"{self.threshold:g}, {self._threshold_source()}. `synth stream` measures it on real audio.",
-        ]
+        int8, notes = self._int8(memory)
+        notes.append(
+            f"{MODEL} takes {metadata['window_samples'] / RATE:g} s at once. Its suggested threshold is "
+            f"{main.threshold:g}, {self._threshold_source()}. Each file has its own, which `synth stream` "
+            "tests on real audio."
+        )
         title = f"Trained a model for {some(metadata['keywords'])} on {len(self.training):,} clips"
         if hours := hours_in(self.background.training):
             title += f" and {hours:.3g} hours of background"
-        if self._on_background:
-            metadata = metadata | {"background": self._on_background.data() | {"training_hours": hours}}
-            notes += self._on_background.notes()
-        notes += _verdict(counts)
+        if main.on_background:
+            metadata = metadata | {"background": main.on_background.data() | {"training_hours": hours}}
+            notes += main.on_background.notes()
+        thresholds = {
+            "threshold": main.threshold,
+            "thresholds": {name: self.threshold(name) for name in self.models},
+        }
+        headings = ["clips", "model", "threshold", "keywords found", "other clips accepted"]
         return Report(
             title=title,
-            data=metadata
-            | {"clips": counts, "int8": int8 | {f"{name}_bytes": n for name, n in memory.items()}},
-            tables=[Table(title=f"At the threshold {self.threshold:g}", headings=headings, rows=rows)]
-            * bool(rows),
-            notes=notes,
+            data=metadata | thresholds | {"clips": counts, "int8": int8},
+            tables=[Table(title="At the suggested thresholds", headings=headings, rows=rows)] * bool(rows),
+            notes=notes + _verdict(counts),
         )
 
+    def _int8(self, memory: dict[str, int]) -> tuple[dict[str, Any], list[str]]:
+        """What int8 takes, and what it changes."""
+        in_float = SMALL if SMALL in self.models else MODEL
+        full, small = (self._calibrations[name].clips.scores for name in (in_float, INT8))
+        same = float(((full >= self.threshold(in_float)) == (small >= self.threshold(INT8))).all(1).mean())
+        apart, needed = np.abs(full - small), memory["weights"] + memory["streaming"]
+        data = {"same_decisions": same, "mean_difference": float(apart.mean())}
+        data |= {"largest_difference": float(apart.max()), "bytes": needed, "fits": needed <= BUDGET}
+        kilobytes = {name: f"{size / 1000:,.0f} KB" for name, size in (memory | {"all": needed}).items()}
+        return data | {f"{name}_bytes": size for name, size in memory.items()}, [
+            f"{INT8} takes {kilobytes['all']}, which {'fits' if data['fits'] else 'does NOT fit'} "
+            f"{BUDGET // 1000} KB: {kilobytes['weights']} of weights (the whole file) and "
+            f"{kilobytes['streaming']} of activations, with features computed frame by frame. Run on a whole "
+            f"window at once, its activations take {kilobytes['whole_window']}.",
+            f"It decides as {in_float} does on {same:.1%} of {len(apart):,} clips. Scores differ by "
+            f"{apart.mean():.3f} on average, and by {apart.max():.2f} at most.",
+        ]
+
     def _threshold_source(self) -> str:
-        if self._on_background:
-            return self._on_background.source()
-        if not self._can_calibrate:
+        main = self._calibrations[MODEL]
+        if main.on_background:
+            return main.on_background.source()
+        if not main.can_use_clips:
             return "a default, since there are too few clips to hold any out"
+        if main.threshold == main.least:
+            return "which is what a wake word usually needs in real talk"
         real = int(equals(self.held_out["origin"], "real").sum())
         return f"from {len(self.held_out):,} held-out clips, of which {real or 'none'} are real"
 

@@ -1,19 +1,20 @@
 """The model with its network in 8 bits, and the memory that it then needs."""
 
 import copy
-import math
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import onnx
 from onnxruntime.quantization import quantize_static
 from onnxruntime.quantization.quant_utils import add_pre_process_metadata
 
 from synth.data.columns import Array
-from synth.spotting.detector import SPECTROGRAM
-from synth.spotting.onnx_graph import FEATURES, NETWORK
-from synth.training.spectrograms import FRAME
+from synth.models.onnx_session import onnx_session
+from synth.spotting.network import AHEAD, PAST
+from synth.spotting.onnx_graph import NETWORK, OUTPUT
+from synth.training.spectrograms import BANDS, FRAME
 
 BUDGET = 256_000
 
@@ -38,24 +39,22 @@ def quantised(model: onnx.ModelProto, windows: Array) -> onnx.ModelProto:
 def activation_bytes(model: onnx.ModelProto, window: int) -> dict[str, int]:
     """The most that is alive at once in the int8 form of this float model, with no tensor reused in place.
 
-    `streaming`: the features are computed frame by frame as the samples come, and the window's spectrogram
-    is kept throughout. `whole_window`: the graph runs as it stands on one window's samples.
+    `streaming`: the features are computed frame by frame as the samples come, and the window's are kept
+    throughout, in 8 bits. `whole_window`: the graph runs as it stands on one window's samples.
     """
     model = copy.deepcopy(model)
-    del model.graph.value_info[:]
-    for dimension, size in zip(model.graph.input[0].type.tensor_type.shape.dim, (1, window), strict=True):
-        dimension.dim_value = size
-    graph = onnx.shape_inference.infer_shapes(model, strict_mode=True).graph
-    sizes = {
-        value.name: math.prod(d.dim_value for d in value.type.tensor_type.shape.dim)
-        * (1 if value.name.startswith(NETWORK) else 4)
-        for value in (*graph.input, *graph.value_info, *graph.output)
-    }
-    later = [node for node in graph.node if not node.name.startswith(FEATURES)]
-    one_frame = 4 * (FRAME + 3 * (FRAME // 2 + 1))
+    made = [name for node in model.graph.node for name in node.output]
+    del model.graph.output[:]
+    model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, made))
+    samples = np.zeros((1, window), np.float32)
+    values = dict(zip(made, onnx_session(model).run(made, {"samples": samples}), strict=True))
+    sizes = {name: each.size if name.startswith(NETWORK) else each.nbytes for name, each in values.items()}
+    later = [node for node in model.graph.node if node.name.startswith((NETWORK, OUTPUT))]
+    features = later[0].input[0]
+    one_frame, levels = 4 * (FRAME + 3 * (FRAME // 2 + 1)), 4 * (PAST + AHEAD + 1) * BANDS
     return {
-        "streaming": one_frame + sizes[SPECTROGRAM] + _peak(later, sizes | {SPECTROGRAM: 0}),
-        "whole_window": _peak([*graph.node], sizes),
+        "streaming": one_frame + levels + values[features].size + _peak(later, sizes | {features: 0}),
+        "whole_window": _peak([*model.graph.node], sizes | {"samples": samples.nbytes}),
     }
 
 

@@ -1,72 +1,113 @@
-"""A trained network as an ONNX graph from samples to probabilities, features included."""
+"""The trained networks as ONNX graphs from samples to probabilities, features included.
 
-import json
-from collections.abc import Iterable
-from typing import Any, cast
+A graph takes a window's samples, or any number of steps more. `BY_STEP` has a row for each window in them.
+"""
 
 import numpy as np
 import onnx
-from onnx import helper
+from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from synth.models.onnx_builder import GraphBuilder
-from synth.spotting.detector import SPECTROGRAM
-from synth.training.networks import Classifier, ResidualBlock, TcResNet, TemporalConv
-from synth.training.spectrograms import BANDS, EPSILON, FLOOR, FRAME, HOP, hann_window, mel_filters
+from synth.models.onnx_builder import GraphBuilder, floats
+from synth.spotting.detector import BY_STEP, STEP
+from synth.spotting.network import (
+    AHEAD,
+    CENTRE,
+    FLOOR,
+    PAST,
+    PRE_EMPHASIS,
+    SCALE,
+    STRIDE,
+    CausalConv,
+    StreamingNetwork,
+)
+from synth.spotting.verifier import Verifier
+from synth.training.spectrograms import EPSILON, FRAME, HOP, hann_window, mel_filters
 
-OPSET, IR_VERSION = 17, 8
-"""The first opset that has STFT."""
 FEATURES, LEVELS, NETWORK, OUTPUT = "features", "levels", "network", "output"
-"""The graph's sections. A node's name begins with that of its section."""
+"""The small graph's sections."""
 
 
-class _GraphBuilder(GraphBuilder):
-    def conv(self, x: str, layer: TemporalConv) -> str:
-        fused = fuse_conv_bn_eval(*layer)
-        weights = (values.detach().numpy() for values in fused.parameters())
-        return self("Conv", x, *weights, strides=fused.stride, pads=2 * fused.padding)
+def window_of(network: StreamingNetwork) -> int:
+    """The samples behind one probability, in whole steps."""
+    return (network.receptive_frames // STRIDE + 1) * STEP
 
 
-def to_onnx(network: Classifier) -> onnx.ModelProto:
-    add = _GraphBuilder(FEATURES)
-    signal = add("Unsqueeze", "samples", np.array([2], np.int64))
-    spectra = add("STFT", signal, np.int64(HOP), hann_window(), np.int64(FRAME))
-    add("MatMul", add("ReduceSumSquare", spectra, axes=[3], keepdims=0), mel_filters(), to=SPECTROGRAM)
+def small_graph(network: StreamingNetwork) -> onnx.ModelProto:
+    add = GraphBuilder(FEATURES)
+    return _finished(add, _small(add, network), network.head.out_features)
+
+
+def large_graph(network: StreamingNetwork, verifier: Verifier, columns: list[int]) -> onnx.ModelProto:
+    """Where the small network gives a keyword more than the gate, the verifier's probabilities count."""
+    add, classes = GraphBuilder(FEATURES), network.head.out_features
+    first = _small(add, network)
+    top = add("ReduceMax", add("Gather", first, columns, axis=2), axes=[2], keepdims=0)
+    places = add("Transpose", add("NonZero", add("Greater", top, verifier.gate)))
+
+    ask, skip = GraphBuilder("verifier"), GraphBuilder("unverified")
+    by_step = ask("Reshape", "whole_steps", [0, -1, STEP])
+    window, own = window_of(network) // STEP, verifier.length // STEP
+    steps = ask("Add", ask("Unsqueeze", places, [1]), [[0, step] for step in range(window - own, window)])
+    x = verifier.encoder.nodes(ask, ask("Flatten", ask("GatherND", by_step, steps)), verifier.length)
+    x = ask("ReduceMean", ask("Reshape", x, [0, -1, 2, verifier.encoder.width]), axes=[2], keepdims=0)
+    x = _as_image(ask, ask("Sub", x, verifier.mean))
+    for layer in verifier.head.layers:
+        x = _conv(ask, x, layer, padded=True)
+    logits = ask("Flatten", _linear(ask, ask("GlobalMaxPool", x), verifier.head.head))
+    branches = {
+        "then_branch": (ask, ask("ScatterND", first, places, ask("Softmax", logits))),
+        "else_branch": (skip, skip("Identity", first)),
+    }
+    graphs = {
+        key: each.graph([], [floats(name, "batch", "steps", classes)])
+        for key, (each, name) in branches.items()
+    }
+    return _finished(add, add("If", add("Greater", add("Size", places), 0), **graphs), classes)
+
+
+def _small(add: GraphBuilder, network: StreamingNetwork) -> str:
+    """Probabilities `[batch, steps, classes]`."""
+    whole = add("Mul", add("Div", add("Shape", "samples", start=1), STEP), STEP)
+    signal = add("Unsqueeze", add("Slice", "samples", [0], whole, [1], output="whole_steps"), [2])
+    spectra = add("STFT", signal, HOP, hann_window(), FRAME)
+    power = add("ReduceSumSquare", spectra, axes=[3], keepdims=0)
+    filters = add("Cast", (mel_filters() * PRE_EMPHASIS).astype(np.float16), to=onnx.TensorProto.FLOAT)
+    x = add("MatMul", power, filters)
 
     add.section = LEVELS
-    peak = add("Add", add("ReduceMax", SPECTROGRAM, axes=[1, 2]), np.float32(EPSILON))
-    logs = add("Log", add("Add", add("Div", SPECTROGRAM, peak), np.float32(FLOOR)))
-    x = add("Sub", logs, add("ReduceMean", logs, axes=[1, 2]))
-    x = add("Unsqueeze", add("Transpose", x, perm=[0, 2, 1]), np.array([2], np.int64))
+    loudest = add("Transpose", add("ReduceMax", x, axes=[2]), perm=[0, 2, 1])
+    peak = add("Transpose", add("MaxPool", loudest, kernel_shape=[PAST + AHEAD + 1]), perm=[0, 2, 1])
+    x = add("Div", add.cut(x, 1, PAST, -AHEAD), add("Add", peak, EPSILON))
+    x = _as_image(add, add("Div", add("Add", add("Log", add("Add", x, FLOOR)), CENTRE), SCALE))
 
     add.section = NETWORK
-    body = cast(TcResNet, network.body)
-    x = add.conv(x, body.stem)
-    for block in cast(Iterable[ResidualBlock], body.blocks):
-        through = add.conv(add("Relu", add.conv(x, block.first)), block.second)
-        x = add("Relu", add("Add", through, add.conv(x, block.shortcut)))
-    weight, bias = (values.detach().numpy() for values in network.head.parameters())
-    x = add("Conv", add("GlobalAveragePool", x), weight[:, :, None, None], bias)
+    for layer in network.layers:
+        x = _conv(add, x, layer, padded=False)
+    x = _linear(add, x, network.head)
 
     add.section = OUTPUT
-    add("Softmax", add("Flatten", x), to="probabilities")
-    graph = helper.make_graph(
-        add.nodes,
-        "spotter",
-        [_floats("samples", "batch", "samples")],
-        [_floats("probabilities", "batch", len(bias))],
-        add.constants,
-        value_info=[_floats(SPECTROGRAM, "batch", "frames", BANDS)],
-    )
-    opsets = [helper.make_opsetid("", OPSET)]
-    return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="synth")
+    return add("Softmax", add("Transpose", add("Squeeze", x, [2]), perm=[0, 2, 1]))
 
 
-def with_metadata(model: onnx.ModelProto, about: dict[str, Any]) -> bytes:
-    """The serialised model, with each value as JSON in its metadata."""
-    helper.set_model_props(model, {key: json.dumps(value) for key, value in about.items()})
-    return bytes(model.SerializeToString())
+def _finished(add: GraphBuilder, by_step: str, classes: int) -> onnx.ModelProto:
+    add("Gather", add("Identity", by_step, output=BY_STEP), -1, axis=1, output="probabilities")
+    outputs = [floats("probabilities", "batch", classes), floats(BY_STEP, "batch", "steps", classes)]
+    return add.model([floats("samples", "batch", "samples")], outputs)
 
 
-def _floats(name: str, *shape: int | str) -> onnx.ValueInfoProto:
-    return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
+def _as_image(add: GraphBuilder, x: str) -> str:
+    return add("Unsqueeze", add("Transpose", x, perm=[0, 2, 1]), [2])
+
+
+def _conv(add: GraphBuilder, x: str, layer: CausalConv, padded: bool) -> str:
+    """Unpadded, it gives only the steps that have all their past."""
+    fused = fuse_conv_bn_eval(layer.conv, layer.norm)
+    weights = (values.detach().numpy() for values in fused.parameters())
+    pads = [0, (layer.reach - layer.stride + 1) * padded, 0, 0]
+    y = add("Relu", add("Conv", x, *weights, strides=fused.stride, dilations=fused.dilation, pads=pads))
+    return add("Add", x if padded else add.cut(x, 3, layer.reach), y) if layer.is_residual else y
+
+
+def _linear(add: GraphBuilder, x: str, layer: nn.Linear) -> str:
+    return add("Conv", x, layer.weight.detach().numpy()[:, :, None, None], layer.bias.detach().numpy())

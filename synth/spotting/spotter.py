@@ -17,28 +17,33 @@ from synth.engine.options import Input, Role
 from synth.engine.stage import Run
 from synth.errors import SynthError
 from synth.measure.trial import training_rows
+from synth.models.pins import ModelName
+from synth.models.pretrained import Pretrained
 from synth.report.schema import Report
 from synth.spotting import trained_on
 from synth.spotting.background import BackgroundSplit, is_background
-from synth.spotting.detector import AVERAGED, INT8, MODEL, STEP
+from synth.spotting.detector import INT8, MODEL
 from synth.spotting.scanning import audio_rows
-from synth.training.spectrograms import HOP, RATE, frames_in
 
-PASSES, FEWEST_STEPS, MOST_STEPS = 400, 100, 3000
+CLIPS_A_STEP, FEWEST_STEPS, MOST_STEPS = 3, 100, 3000
+TEACHER, NO_TEACHER = "openai/whisper-tiny", "none"
 FALSE_ALARMS_PER_HOUR = 0.5
 
 
 class Spotter(Measure):
-    """Train a small keyword model, and export it as ONNX in float and in int8."""
+    """Train a keyword model in two sizes, one of which fits 256 KB, and export them as ONNX."""
 
     name = "spotter"
 
     source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
     """Labelled clips, as `synth kws` makes them. Every label but `_unknown_` and `_silence_` is a keyword."""
     window: float | None = Field(None, ge=0.25, le=30)
-    """The seconds that the model hears at once. By default, the usual length of the keywords' clips."""
+    """The seconds that a keyword may take. By default, the usual length of the keywords' clips."""
     steps: PositiveInt | None = None
-    """Training steps of 128 windows. By default 400 passes over the clips, but from 100 to 3,000."""
+    """Training steps of 128 s of sound. By default one for every three clips, but from 100 to 3,000."""
+    teacher: Annotated[ModelName, Role.ADDED] = TEACHER
+    """The Whisper model whose encoder teaches the small model, and is part of the large one. With `none`,
+    only the small model is trained."""
     false_alarms_per_hour: Annotated[PositiveFloat | None, Role.ADDED] = None
     """The rate to set the threshold for, on held-out clips of `synth kws --background`. By default 0.5."""
 
@@ -55,7 +60,7 @@ class Spotter(Measure):
     def advice(self, out: Location) -> list[str]:
         place = shlex.quote(str(out))
         return [
-            f"The model is {out / MODEL}, and in int8 {out / INT8}.",
+            f"The model is {out / MODEL}. For a microcontroller, take {out / INT8}.",
             f"synth listen {place}  # try it with a microphone",
             f"synth stream {place} --positives CLIPS --negatives RECORDINGS  # test it on real audio",
             f"synth mine {place} --recordings OTHERS --out MINED  # collect what it wrongly fires on",
@@ -85,56 +90,49 @@ class Spotter(Measure):
         rows = background.unrelated(rows.filter(~is_background(rows)))
         training, held_out = self._training_and_held_out(rows, keywords)
         spoken = training.filter(among(training["label"], pa.array(keywords)))
-        window = round(RATE * (self.window or np.clip(np.median(spoken["duration"]), 0.25, 30)))
+        seconds = float(self.window or np.clip(np.median(spoken["duration"]), 0.25, 30))
+        teacher = None if self.teacher == NO_TEACHER else Pretrained.find(self.teacher)
 
+        from synth.models.onnx_builder import with_metadata
         from synth.spotting.evaluation import Evaluation
-        from synth.spotting.int8 import activation_bytes
-        from synth.spotting.onnx_graph import with_metadata
-        from synth.spotting.training import train_models
-        from synth.spotting.window_sampler import BATCH
+        from synth.spotting.models import KeywordModels
 
-        steps = self.steps or int(np.clip(PASSES * len(training) // BATCH, FEWEST_STEPS, MOST_STEPS))
-        model, int8 = train_models(
+        steps = self.steps or int(np.clip(len(training) // CLIPS_A_STEP, FEWEST_STEPS, MOST_STEPS))
+        learned = pa.concat_tables([training, background.training])
+        models = KeywordModels.train(
             self.source,
-            training,
-            background.training,
+            learned,
             labels,
             keywords,
-            window,
+            seconds,
+            teacher,
             steps,
             self.seed % 2**32,
             device,
             self.workers,
         )
-        metadata: dict[str, Any] = {
+        metadata: dict[str, Any] = models.timing | {
             "labels": labels,
             "keywords": keywords,
             "language": self._speech_option("language"),
             "spellings": self._speech_option("spellings") or [],
             "threshold": 0.5,
-            "sample_rate": RATE,
-            "window_samples": window,
-            "step_samples": STEP,
-            "averaged_windows": AVERAGED,
-            "frame_hop_samples": HOP,
-            "window_frames": frames_in(window),
+            "teacher": teacher and teacher.model.model_dump(mode="json"),
             "dataset": self.source.fingerprint,
         }
         test = rows.filter(equals(rows["split"], "test"))
-        drafts = with_metadata(model, metadata), with_metadata(int8, metadata)
+        drafts = {name: with_metadata(graph, metadata) for name, graph in models.graphs.items()}
         goal = self.false_alarms_per_hour or FALSE_ALARMS_PER_HOUR
-        evaluation = Evaluation(
-            self.source, *drafts, training, held_out, test, background, goal, self.workers
+        evaluation = Evaluation(self.source, drafts, training, held_out, test, background, goal, self.workers)
+        self._files = {
+            name: with_metadata(graph, metadata | {"threshold": evaluation.threshold(name)})
+            for name, graph in models.graphs.items()
+        }
+        self._files[trained_on.FILE] = trained_on.listed(
+            self.source, pa.concat_tables([learned, background.held_out])
         )
-        metadata["threshold"] = evaluation.threshold
-        files = {MODEL: with_metadata(model, metadata), INT8: with_metadata(int8, metadata)}
-        memory = {"weights": len(files[INT8])} | activation_bytes(model, window)
-        report = evaluation.report(metadata | {"steps": steps, "path": str(self._out / MODEL)}, memory)
-        files[trained_on.FILE] = trained_on.listed(
-            self.source, pa.concat_tables([training, background.training, background.held_out])
-        )
-        self._files = files
-        return report
+        memory = {"weights": len(self._files[INT8])} | models.activation_bytes
+        return evaluation.report(metadata | {"steps": steps, "path": str(self._out / MODEL)}, memory)
 
     def files(self) -> dict[str, bytes]:
         return self._files

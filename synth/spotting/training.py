@@ -1,80 +1,69 @@
-"""Training the keyword network on labelled clips, and exporting it in float and in int8."""
+"""Training the small keyword network on streams."""
 
 from functools import partial
 
-import numpy as np
-import onnx
-import pyarrow as pa
+import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import avg_pool1d, mse_loss
 
 from synth import progress
-from synth.data.columns import Array, among, codes, equals, to_numpy
-from synth.data.dataset import Dataset
-from synth.data.labels import SILENCE, UNKNOWN
 from synth.engine.executor import one_torch_thread
 from synth.parallel import thread_map
-from synth.spotting.background import BackgroundFrames
-from synth.spotting.clips import TrainingClips
-from synth.spotting.int8 import quantised
-from synth.spotting.onnx_graph import to_onnx
-from synth.spotting.window_sampler import WindowSampler
+from synth.spotting.detector import AVERAGED
+from synth.spotting.network import StreamingNetwork, log_mel
+from synth.spotting.streams import Stream, StreamSampler
 from synth.training.loop import fit, to_tensor, warmup_cosine
-from synth.training.networks import Classifier, keyword_network
-from synth.training.spectrograms import fixed_length
 
-KEYWORD_SHARE, SILENCE_SHARE = 0.4, 0.08
-"""Of the windows that keep their label. The keywords' share grows with their number."""
-LABEL_SMOOTHING, CALIBRATION_CLIPS = 0.02, 256
-
-
-def train_models(
-    dataset: Dataset,
-    rows: pa.Table,
-    background: pa.Table,
-    labels: list[str],
-    keywords: list[str],
-    window: int,
-    steps: int,
-    seed: int,
-    device: str,
-    workers: int | None,
-) -> tuple[onnx.ModelProto, onnx.ModelProto]:
-    """The float model and the int8 model, for windows of `window` samples. `labels` orders their outputs."""
-    which, names = codes(rows["label"])
-    classes = np.array([labels.index(name) for name in names])[which]
-    keyword, speech = among(rows["label"], pa.array(keywords)), ~equals(rows["label"], SILENCE)
-    weights = _balanced(to_numpy(rows["weight"]), which, keyword, speech)
-    clips = TrainingClips.read(dataset, rows, window, workers)
-    recorded = BackgroundFrames.read(dataset, background, workers) if len(background) else None
-    sampler = WindowSampler(clips, classes, weights, keyword, speech, labels.index(UNKNOWN), seed, recorded)
-    model = to_onnx(_train(sampler, len(labels), steps, device))
-    calibration = rows.take(np.random.default_rng(seed).permutation(len(rows))[:CALIBRATION_CLIPS])
-    return model, quantised(model, fixed_length(dataset.read(calibration), window))
+IMITATION, DELAY = 60, 5
+"""The weight of the teacher's targets, and the steps of the encoder that may pass before one is due."""
+ALARM_WEIGHT, ALARM_RAMP = 1.0, 0.3
+"""The weight of each piece's worst false alarm, and the share of the training over which it comes in."""
 
 
-def _train(sampler: WindowSampler, classes: int, steps: int, device: str) -> Classifier:
-    """One thread splices windows while another trains on them, so the core count changes nothing."""
+def train_small(
+    sampler: StreamSampler, classes: int, others: list[int], steps: int, device: str
+) -> StreamingNetwork:
+    """One thread splices streams while another trains on them, so the core count changes nothing.
 
-    def loss(network: Classifier, batch: tuple[Array, Array]) -> Tensor:
-        inputs, targets = (to_tensor(each, device) for each in batch)
+    Args:
+        sampler: Gives the streams.
+        classes: The number of labels.
+        others: The classes that are no keywords.
+        steps: One stream each.
+        device: Where to train.
+    """
+
+    def loss(network: StreamingNetwork, numbered: tuple[int, Stream]) -> Tensor:
+        step, stream = numbered
+        put = partial(to_tensor, device=device)
+        inputs = log_mel(put(stream.power)[None]) * put(stream.unmasked)
         with network.autocast(device):
-            logits = network(inputs)
-        return cross_entropy(logits.float(), targets, label_smoothing=LABEL_SMOOTHING)
+            encoded, logits = network.encoded_and_logits(inputs)
+            guesses = network.imitation(encoded[0, DELAY:]) if stream.targets.size else None
+        weight = 0.1 + ALARM_WEIGHT * min(step / steps / ALARM_RAMP, 1)
+        total = _detection_loss(logits[0].float().log_softmax(1), stream, others, weight)
+        if guesses is not None:
+            due = slice(1, -2 * DELAY, 2)
+            errors = mse_loss(guesses.float(), put(stream.targets[due].copy()).float(), reduction="none")
+            total += IMITATION * (errors.mean(1) * put(stream.is_taught[due].copy())).mean()
+        return total
 
-    build, batches = partial(keyword_network, classes), thread_map(sampler.batch, range(steps), 1)
-    with one_torch_thread(), progress.bar("model", steps) as advance:
-        return fit(build, batches, loss, warmup_cosine(steps), sampler.seed, device, advance).cpu()
+    build = partial(StreamingNetwork, classes, sampler.words.clips.length)
+    streams = enumerate(thread_map(sampler.stream, range(steps), 1))
+    with one_torch_thread(), progress.bar("small model", steps) as advance:
+        return fit(build, streams, loss, warmup_cosine(steps), sampler.seed, device, advance).cpu()
 
 
-def _balanced(weights: Array, classes: Array, keyword: Array, speech: Array) -> Array:
-    """Each class gets its share whatever its size, and a row's own weight counts within its class."""
-    spoken = min(KEYWORD_SHARE + 0.04 * max(len(np.unique(classes[keyword])) - 3, 0), 0.7)
-    weights = weights / np.bincount(classes, weights)[classes]
-    for rows, share in (
-        (keyword, spoken),
-        (~speech, SILENCE_SHARE),
-        (speech & ~keyword, 1 - spoken - SILENCE_SHARE),
-    ):
-        weights[rows] *= share / weights[rows].sum() if rows.any() else 0
-    return np.asarray(weights / weights.sum())
+def _detection_loss(logs: Tensor, stream: Stream, others: list[int], alarm_weight: float) -> Tensor:
+    """A max-pooling loss: a keyword is judged by its best score, and any other piece by its worst."""
+    piece, classes, is_negative = (
+        to_tensor(each, str(logs.device)) for each in (stream.piece, stream.classes, stream.is_negative)
+    )
+    losses = -logs.gather(1, classes.clamp_min(0)[:, None])[:, 0]
+    averaged = avg_pool1d(losses.where(~is_negative & (classes >= 0), torch.inf)[None], AVERAGED, 1)[0]
+    pieces = logs.new_zeros(int(stream.piece.max()) + 1)
+    misses = (pieces + torch.inf).scatter_reduce(0, piece[: len(averaged)], averaged, "amin")
+    is_keyword = misses.isfinite()
+    alarms = pieces.scatter_reduce(0, piece, -logs[:, others].logsumexp(1) * is_negative, "amax")
+    both = misses.where(is_keyword, 0).sum() + alarm_weight * alarms.sum()
+    return both / is_keyword.sum().clamp_min(1) + (losses * is_negative).mean()

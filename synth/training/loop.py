@@ -13,19 +13,20 @@ from synth.training.networks import Classifier
 
 WEIGHT_DECAY, WARM_UP = 0.05, 0.15
 Batch = TypeVar("Batch")
+Network = TypeVar("Network", bound=Classifier)
 _setting_up = threading.Lock()
 """Torch's generator is global, and the first optimiser imports much of torch."""
 
 
 def fit(
-    build: Callable[[], Classifier],
+    build: Callable[[], Network],
     batches: Iterable[Batch],
-    loss: Callable[[Classifier, Batch], Tensor],
+    loss: Callable[[Network, Batch], Tensor],
     schedule: Array,
     seed: int,
     device: str,
     advance: Callable[[int], None],
-) -> Classifier:
+) -> Network:
     """Train a new network, one step a batch, and return it in evaluation mode.
 
     Args:

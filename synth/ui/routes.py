@@ -1,4 +1,4 @@
-"""What the page fetches for itself: media, one sample's details, a replay, and the plotting library."""
+"""What the page fetches for itself: media, a sample's details, a replay, a model and the plotting library."""
 
 from importlib.resources import files
 
@@ -16,6 +16,7 @@ from synth.engine.unpackaged import maker_class, without_hash
 from synth.errors import SynthError
 from synth.report import pictures
 from synth.report.cards import LARGE, SMALL, Card, facts_of, row_of
+from synth.spotting.detector import MODEL_FILES
 from synth.ui.cards import card_of, sample_query
 from synth.ui.markup import explained, html
 from synth.ui.preview import as_sample, rendering, soft_targets
@@ -54,6 +55,16 @@ def make_routes(workspace: Workspace) -> APIRouter:
     @explained
     def replay(dataset: str, id: str) -> str:
         return _replayed(workspace, workspace.opened(dataset), id)
+
+    @router.get("/model")
+    def model(path: str) -> Response:
+        try:
+            file = workspace.allowlist.check(workspace.root / path)
+            if file.name not in MODEL_FILES or not file.is_file():
+                raise SynthError("There is no such keyword model.")
+        except SynthError as error:
+            return PlainTextResponse(str(error), 404)
+        return FileResponse(file, media_type="application/octet-stream")
 
     @router.get("/plotly.js")
     def plotly() -> Response:

@@ -268,3 +268,32 @@ def test_channels_that_a_callable_makes_share_their_clips_draws():
     stereo = fx.Compose([lambda wave: wave.repeat(2, 1), fx.Gain(p=1)])(np.ones((3, 50), "f"))
     assert stereo.shape == (3, 2, 50)
     assert (stereo[:, 0] == stereo[:, 1]).all() and len(np.unique(stereo)) == 3
+
+
+def test_a_lead_in_ends_just_before_the_word(tmp_path):
+    write_audio(tmp_path / "talk.wav", tone(900, 3))
+    clip = np.pad(tone(300, 0.3), (8000, 3200))
+    [led] = fx.LeadIn(tmp_path, p=1, min_gap_s=0.1, max_gap_s=0.1)(clip[None])
+    assert loudest_hertz(led[:5600]) == pytest.approx(900, abs=5)
+    np.testing.assert_allclose(led[6500:], clip[6500:], atol=1e-6)
+
+
+def test_random_crops_cover_a_long_clip_and_leave_a_short_one_whole(tmp_path):
+    write_audio(
+        tmp_path / "in" / "long" / "a.wav", np.concatenate([tone(hertz, 1) for hertz in (300, 600, 900)])
+    )
+    write_audio(tmp_path / "in" / "short" / "b.wav", tone(1200, 0.2))
+    options = {"effects": [{"name": "Gain", "p": 0}], "duration": 0.5, "random_crop": True, "views": 24}
+    made = synth.generate("audio", tmp_path / "in", out=tmp_path / "out", **options)
+    heard = {(clip["label"], round(loudest_hertz(clip.decode()), -2), len(clip.decode())) for clip in made}
+    assert heard == {("long", 300, 8000), ("long", 600, 8000), ("long", 900, 8000), ("short", 1200, 8000)}
+    with pytest.raises(synth.SynthError, match="needs `duration`"):
+        synth.generate("audio", tmp_path / "in", out=tmp_path / "none", random_crop=True)
+
+
+def test_a_telephone_keeps_the_voice_and_loses_what_is_above_4_khz():
+    low, high = (0.1 * np.sin(2 * np.pi * hertz * np.arange(RATE) / RATE) for hertz in (500, 6000))
+    torch.manual_seed(0)
+    heard = fx.Telephone(p=1)(np.tile(low + high, (12, 1)).astype(np.float32))
+    assert decibels(heard - low, low).max() < -15
+    assert not fx.Telephone(p=1)(np.zeros((1, RATE), np.float32)).any()

@@ -58,7 +58,7 @@ def test_every_command_has_valid_options(page, tmp_path):
 VOICE = "--engines piper --voices en_US-ljspeech-medium"
 SMALLER = {
     "kws": f"{VOICE} --no-check --per-word 16 --views 4 --rooms kitchen-sounds",
-    "spotter": "--steps 8",
+    "spotter": "--steps 2",
     "mine": f"{VOICE} --recogniser none --neighbours 2 --min-score 1e-12 --count 4",
     "validate": "--steps 2 --seeds 1",
     "filter": "--no-generalise --min-agreement -1",

@@ -95,6 +95,13 @@ def exported(source, out, **options):
     return rows, " ".join(report.notes)
 
 
+def test_livekit_gets_clips_so_long_that_its_padding_gives_no_label_away(clips, tmp_path):
+    rows, _ = exported(clips, tmp_path / "out", keyword="no")
+    for row in rows:
+        wave, _ = soundfile.read(tmp_path / "out" / row["file_name"])
+        assert 25_600 < len(wave) <= 32_000 and not wave[:8000].any() and wave[-100:].any()
+
+
 def test_a_trainer_gets_no_digital_silence_and_no_negative_with_the_keyword(tmp_path):
     files = write_recordings(tmp_path / "files", ("you", "hey you", "young", "_silence_"), 10, takes=1)
     write_audio(files / "_silence_" / "muted.wav", tone(100) * 0)

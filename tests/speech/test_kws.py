@@ -9,6 +9,9 @@ from samples import content, tone, write_audio, write_recordings
 import synth
 from synth.engine.recipe_file import locate, parse_inline, read_yaml
 from synth.generators.speech.kws import Kws
+from synth.generators.speech.sentences import Sentences
+from synth.generators.speech.vocabulary import common_words
+from synth.spotting.background import is_talk
 
 QUICK = ("--engines", "piper", "--voices", "en_US-ljspeech-medium", "--no-check")
 CLASSES = ("_silence_", "_unknown_", "no", "yes")
@@ -93,3 +96,28 @@ def test_own_negatives_join_the_unknown_class_and_a_test_set_is_scored(tmp_path)
     assert Counter(sample["origin"] for sample in unknown) == {"synthetic": 12, "augmented": 8}
     assert "guess who" in {sample["text"] for sample in unknown}
     assert "synthetic" in made.record.reports["validate"]["data"]["arms"]
+
+
+def test_a_wake_word_gets_running_speech_that_is_spoken_once_for_a_machine(tmp_path, monkeypatch):
+    options = {"per_word": 24, "views": 12, "sentences": 6, "engines": "espeak", "check": False}
+    made = synth.kws(["kettle"], out=tmp_path / "kettle", **options)
+    sentences = synth.open(tmp_path / "kettle" / "stages" / "sentences").table
+    talk = made.table.filter(is_talk(made.table))
+    assert len(talk) == 4 * (6 + 1) and len(made) == 3 * 24 + len(talk)
+    assert {*talk["label"].to_pylist()} == {"_unknown_"} and {*made.table["duration"].to_pylist()} == {1}
+    assert synth.verify(made, sample=8).ok
+
+    monkeypatch.setattr(Sentences, "render", None)
+    word = max(" ".join(sentences["text"].to_pylist()).replace(",", "").split(), key=len)
+    synth.kws([word], out=tmp_path / "other", seed=5, **options)
+    kept = synth.open(tmp_path / "other" / "stages" / "talk").table["text"].to_pylist()
+    assert {*kept} == {text for text in sentences["text"].to_pylist() if word not in text}
+    stages = Kws(words=["kettle"], sentences=0).recipe().stages
+    assert [step["stage"] for step in stages] == ["tts", "silence", "mix", "audio"]
+
+
+@pytest.mark.parametrize("language", ["en", "de", "ru", "zh", "cy"])
+def test_every_language_has_words_for_sentences(language):
+    words, weights = common_words(language)
+    assert len(words) == len(weights) > 500 and all(map(str.isalnum, "".join(words).replace("'", "")))
+    assert not {"fuck", "fucking", "porn"} & {*words}

@@ -36,7 +36,7 @@ def spotting(tmp_path_factory):
     folder = tmp_path_factory.mktemp("spotting")
     known, unheard = write_words(folder / "known", range(20)), write_words(folder / "unheard", range(20, 24))
     data = synth.mix(real=known, test=unheard, out=folder / "data")
-    report = synth.spotter(data, out=folder / "model", steps=40)
+    report = synth.spotter(data, out=folder / "model", steps=60, teacher="none")
     return SimpleNamespace(
         data=data,
         known=known,

@@ -10,9 +10,12 @@ from samples import RATE, write_audio
 import synth
 from synth import SynthError
 from synth.data import audio
+from synth.generators.speech.background import SURE, chance_level
+from synth.generators.speech.not_keyword import SUSPECT
 from synth.models.recogniser import MARGIN, STEP, Heard
-from synth.spotting.background import BackgroundFrames, BackgroundSplit, false_alarms, is_background
+from synth.spotting.background import BackgroundSplit, false_alarms, is_background
 from synth.spotting.detector import KeywordDetector
+from synth.spotting.frames import RunningSound
 from synth.spotting.threshold import CANDIDATES, BackgroundThreshold
 
 VOICE = {"engines": ["piper"], "voices": ["en_US-ljspeech-medium"], "check": False}
@@ -140,7 +143,7 @@ def test_spotter_learns_from_background_and_sets_its_threshold_on_the_rest(spott
         write_audio(tmp_path / "radio" / f"{i}.wav", spotting.recording(9, {}, seed=50 + i))
     clips = cut(tmp_path / "radio", tmp_path / "clips", duration=0.5)
     data = synth.mix(real=spotting.known, synthetic=clips, out=tmp_path / "data")
-    flags = ["--steps", 2, "--false-alarms-per-hour", 900, "--out", tmp_path / "model"]
+    flags = ["--steps", 2, "--teacher", "none", "--false-alarms-per-hour", 900, "--out", tmp_path / "model"]
     report = json.loads(cli("spotter", data.path, *flags, "--json")[1])
     about = report["background"]
     assert (about["hours"], about["training_hours"]) == pytest.approx((9 / 3600, 27 / 3600))
@@ -158,6 +161,14 @@ def test_clips_are_joined_for_counting_alarms_and_for_training_windows(spotting,
     clips = cut(write_audio(tmp_path / "radio.wav", wave), tmp_path / "clips")
     detector = KeywordDetector.open(spotting.model)
     assert false_alarms(detector, clips, clips.table, np.array([detector.threshold, 1]), 1).tolist() == [2, 0]
-    windows = BackgroundFrames.read(clips, clips.table, 1).windows(np.random.default_rng(0), 50, 24)
-    assert windows.shape == (50, 24, 40) and len(np.unique(windows, axis=0)) > 35
-    np.testing.assert_allclose(windows.max((1, 2)), 1, rtol=1e-5)
+    frames = RunningSound(clips, clips.table, None, 1).clips.frames["power"]
+    loud = np.flatnonzero(frames.sum(1) > 0.1 * frames.sum(1).max())
+    assert len(frames) == 200 and [loud[0], loud[-1]] == pytest.approx([43, 157], abs=2)
+
+
+def test_a_keyword_must_beat_its_shuffled_letters_where_the_recogniser_is_lost():
+    def pairs(doubt):
+        return [Heard(np.tile(np.float32([0, doubt, doubt]), (50, 1)), SYMBOLS, 0)] * 30
+
+    assert [chance_level(pairs(doubt), ["up"]) for doubt in (-20, -3, -0.1)] == [SUSPECT, -3, SURE]
+    assert chance_level(pairs(-3)[:5], ["up"]) == SUSPECT

@@ -22,7 +22,7 @@ def talk(spotting):
 
 
 def times(report):
-    return [(each["keyword"], round(each["end_s"])) for each in report["detections"]]
+    return [(each["keyword"], int(each["end_s"])) for each in report["detections"]]
 
 
 def test_a_file_is_heard_in_any_layout(spotting, talk, tmp_path, cli):

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 import gradio as gr
 import regex
@@ -11,8 +12,8 @@ from synth.data.dataset import Dataset
 from synth.engine import registry
 from synth.errors import SynthError
 from synth.report.overview import Composition, one_of_each
-from synth.report.schema import Report, data_address
-from synth.spotting.detector import KeywordDetector
+from synth.report.schema import Report
+from synth.spotting.detector import MODEL, MODEL_FILES, KeywordDetector
 from synth.training.spectrograms import RATE
 from synth.ui import recordings
 from synth.ui.cards import cards
@@ -28,7 +29,6 @@ from synth.ui.worker import BY_JOB, settled
 
 VOICES, EXAMPLES, LATEST = 6, 12, 6
 USES = {"Test": "test", "Train": "train", "Both, by speaker": "split"}
-MODELS = ("model.onnx", "model-int8.onnx")
 OWN_FIELDS = ("words", "per_word", "real", "test")
 
 
@@ -158,8 +158,10 @@ def _result(view: View) -> gr.Dropdown:
         folder, trained = model_of(name)
         if not trained:
             return gr.update(visible=False), ""
-        files = {file: workspace.allowlist.check(folder / file).read_bytes() for file in MODELS}
-        links = {file: data_address("application/octet-stream", data) for file, data in files.items()}
+        paths = (
+            folder.relative_to(workspace.root) / file for file in MODEL_FILES if (folder / file).exists()
+        )
+        links = {path.name: f"studio/model?{urlencode({'path': path})}" for path in paths}
         return gr.update(visible=True), html("model", report=trained, links=links, name=Path(name).name)
 
     def show(name: str | None) -> Any:
@@ -181,7 +183,7 @@ def _result(view: View) -> gr.Dropdown:
         folder, trained = model_of(name)
         if not trained or not clip:
             raise SynthError("Train a model, then record a clip.")
-        detector = KeywordDetector.open(workspace.allowlist.check(folder / MODELS[0]))
+        detector = KeywordDetector.open(workspace.allowlist.check(folder / MODEL))
         best = detector.best(audio.decode(Path(clip).read_bytes(), RATE))[detector.columns].tolist()
         odds = dict(sorted(zip(detector.keywords, best, strict=True), key=lambda pair: -pair[1]))
         return html("heard", odds=odds, fired=max(best) >= detector.threshold, threshold=detector.threshold)
