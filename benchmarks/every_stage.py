@@ -78,6 +78,7 @@ STAGES = {
     "realism": f"{{s}}/others --real {{s}}/notes --keep 0.5 {VECTORS}",
     "validate": f"{{s}}/split {VECTORS}",
     "sweep": f"--real {{s}}/split --synthetic {{s}}/others --seeds 1 {VECTORS}",
+    "tune": f"{{s}}/split --synthetic {{s}}/others --model probe --trials 3 --seeds 1 {VECTORS}",
     **dict.fromkeys(IMAGE_STAGES, "--from {s}/photos"),
     "image": "--from {s}/photos --transforms [flip,colorjitter]",
     "albumentations": "--from {s}/photos --transform Blur",

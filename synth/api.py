@@ -66,6 +66,7 @@ __all__ = [
     "stream",
     "sweep",
     "trace",
+    "tune",
     "ui",
     "update",
     "validate",
@@ -317,6 +318,17 @@ def sweep(*, real: Data, synthetic: Data, test: Data | None = None, **options: A
         options: The other flags of `synth sweep`.
     """
     return _report("sweep", real=real, synthetic=synthetic, test=test, **options)
+
+
+def tune(source: Data, *, out: PathLike | None = None, **options: Any) -> Dataset:
+    """Search for the augmentation, generated rows and soft labels that help a model most.
+
+    Args:
+        source: Your rows. `loader` and `export` follow what was chosen for them.
+        out: The folder or address for the new dataset. By default, one among the cache's outputs.
+        options: The other flags of `synth tune`.
+    """
+    return _dataset("tune", source=source, out=out, **options)
 
 
 def loader(source: Data, batch_size: int = 64, *, where: str | None = None, **options: Any) -> Loader:

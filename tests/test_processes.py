@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from measure.made_up import blobs
 from pictures import write, write_photos
 from samples import content
 
@@ -117,6 +118,30 @@ def test_a_prepared_loader_gives_each_sample_once_and_resumes_from_a_checkpoint(
     assert sorted(ids) == sorted(synth.open(photos).table["id"].to_pylist())
     assert all(rank["resumed"] == rank["seen"][2:] for rank in ranks)
     assert ranks[0]["echo"] == ranks[1]["echo"]
+
+
+def test_two_processes_share_one_search(tmp_path):
+    counts = dict.fromkeys("ab", 8)
+    real, made = blobs(tmp_path / "real", counts), blobs(tmp_path / "made", counts, "synthetic")
+    options = [
+        "--model",
+        "probe",
+        "--embedder",
+        "column:vector",
+        "--steps",
+        "5",
+        "--trials",
+        "4",
+        "--workers",
+        "1",
+        "--json",
+    ]
+    done = run(
+        *TWO, "-m", "synth", "tune", real.path, "--synthetic", made.path, *options, "--out", tmp_path / "out"
+    )
+    assert done.returncode == 0, done.stderr
+    candidates = json.loads(done.stdout)["reports"]["tune"]["candidates"]
+    assert len({each["description"] for each in candidates}) == len(candidates) == 5
 
 
 def test_the_example_trains(tmp_path):

@@ -8,7 +8,7 @@ from .erasing import Cutout, RandomErasing
 from .mixing import CutMix, MixUp
 from .mosaic import Mosaic
 from .motion import RandomAffine, RandomHorizontalFlip, RandomVerticalFlip
-from .policies import AutoAugment, RandAugment, TrivialAugmentWide
+from .policies import AutoAugment, LearnedAugment, RandAugment, TrivialAugmentWide
 
 # The names of the stages
 Affine, Crop, Erase, Flip = RandomAffine, RandomResizedCrop, RandomErasing, RandomHorizontalFlip
@@ -27,6 +27,7 @@ __all__ = [
     "Erase",
     "Fit",
     "Flip",
+    "LearnedAugment",
     "Letterbox",
     "MixUp",
     "Mosaic",

@@ -1,4 +1,4 @@
-"""RandAugment, TrivialAugment and AutoAugment: three ways to draw from one set of operations."""
+"""RandAugment, TrivialAugment, AutoAugment and a learned policy: ways to draw from one set of operations."""
 
 from abc import abstractmethod
 from functools import cache, lru_cache
@@ -12,7 +12,8 @@ from synth.data.cache import disk_cache
 from synth.data.columns import Array
 from synth.data.digest import digest
 from synth.engine.draws import Draws
-from synth.errors import SynthError
+from synth.engine.options import Share
+from synth.errors import SynthError, unknown
 from synth.loading.transform import Plan
 
 from . import steps
@@ -143,6 +144,33 @@ class TrivialAugmentWide(Policy):
 
     def choose(self, draws: Draws) -> tuple[Array, Array]:
         return draws.integers("ops", DRAWN, 1), draws.integers("levels", self.num_magnitude_bins, 1)
+
+
+class LearnedAugment(Policy):
+    """Apply each operation with its own chance, up to its own magnitude. `synth tune` learns these."""
+
+    key = "learned"
+    num_magnitude_bins: ClassVar[int] = 31
+
+    operations: dict[str, tuple[Share, Annotated[int, Field(ge=0, le=30)]]] = Field(min_length=1)
+    """In order, RandAugment's operations by name, each with its chance and its greatest bin."""
+    interpolation: Sampling = "nearest"
+    """How rotated and sheared images are sampled."""
+    fill: Colour | None = None
+    """The colour of uncovered pixels: one level from 0 to 255, or three. By default, black."""
+
+    @model_validator(mode="after")
+    def _are_known(self) -> Self:
+        for name in self.operations.keys() - {*OPERATIONS}:
+            raise unknown("operation", name, OPERATIONS)
+        return self
+
+    def choose(self, draws: Draws) -> tuple[Array, Array]:
+        chances, greatest = np.array([*self.operations.values()]).T
+        ops = np.array([*map(OPERATIONS.index, self.operations)])
+        return ops * draws.chance("applied", chances, len(ops)), draws.integers(
+            "levels", greatest + 1, len(ops)
+        )
 
 
 @cache

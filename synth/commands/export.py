@@ -6,12 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, NonNegativeInt, PositiveFloat
 
 from synth import progress
+from synth.commands.tuned_views import with_tuned_views
 from synth.data import audio
 from synth.data.checksums import changed_files
 from synth.data.columns import Array
+from synth.data.dataset import Dataset
 from synth.data.storage import Location
 from synth.engine.files import write_files
 from synth.engine.options import Input, Role
@@ -71,6 +73,9 @@ class Export(Stage):
     microwakeword, livekit-wakeword: keyword clips at 16 kHz, where those tools look for them."""
     keyword: Annotated[str | None, Role.ADDED] = None
     """For the three wake-word trainers: the label of the positives, if there are several keywords."""
+    views: Annotated[NonNegativeInt | None, Role.ADDED] = None
+    """For a result of `synth tune`: views of each training row by its transforms. By default as many as give
+    10,000 rows, up to 200."""
     sample_rate: int | None = Field(None, ge=audio.RATES.start, lt=audio.RATES.stop)
     """Write all audio as mono 16-bit WAV at this rate. By default, files are written as they are stored."""
     shard_mb: PositiveFloat = 500
@@ -86,13 +91,17 @@ class Export(Stage):
             raise SynthError(f"--keyword has no meaning for the format '{self.format}'.")
         if not len(self.source):
             raise SynthError("The dataset has no rows to export.")
-        kept, notes = fit_to_train(self.source, self.keyword) if is_trainer else (None, [])
-        count = len(self.source) if kept is None else int(kept.sum())
-        notes += run.processes.on_main(lambda: self._write(run.folder.resolve(), kept, count))
-        data = {"path": str(run.folder), "format": self.format, "rows": count}
-        return Report(title=f"Exported {count:,} samples to {run.folder}", data=data, notes=notes)
+        return run.processes.on_main(lambda: self._export(run.folder, is_trainer))
 
-    def _write(self, out: Location, kept: Array | None, count: int) -> list[str]:
+    def _export(self, out: Location, is_trainer: bool) -> Report:
+        with with_tuned_views(self.source, self.views, self) as (source, remarks):
+            kept, notes = fit_to_train(source, self.keyword) if is_trainer else (None, [])
+            count = len(source) if kept is None else int(kept.sum())
+            notes += remarks + self._write(source, out.resolve(), kept, count)
+        data = {"path": str(out), "format": self.format, "rows": count}
+        return Report(title=f"Exported {count:,} samples to {out}", data=data, notes=notes)
+
+    def _write(self, source: Dataset, out: Location, kept: Array | None, count: int) -> list[str]:
         """An export is the user's to edit, so one that has changed is not written over."""
         notes: list[str] = []
 
@@ -108,14 +117,14 @@ class Export(Stage):
             self,
             EXPORT_MARK,
             is_done,
-            lambda to: notes.extend(self._fill(to, self.title or out.name, kept, count)),
+            lambda to: notes.extend(self._fill(source, to, self.title or out.name, kept, count)),
         )
         return notes
 
-    def _fill(self, folder: Path, title: str, kept: Array | None, count: int) -> list[str]:
+    def _fill(self, source: Dataset, folder: Path, title: str, kept: Array | None, count: int) -> list[str]:
         with progress.bar(self.name, count) as advance:
             shard_bytes = max(round(self.shard_mb * 1e6), 1)
-            rows = ExportRows(self.source, advance, self.sample_rate, shard_bytes, self.keyword, kept)
+            rows = ExportRows(source, advance, self.sample_rate, shard_bytes, self.keyword, kept)
             layout = WRITERS[self.format](rows, folder)
         (folder / "README.md").write_text(card(rows, layout, title, self.licence), "utf-8")
         about = {"name": title, "description": summary(rows), "license": self.licence}

@@ -27,6 +27,7 @@ from synth.loading.named import build_sampler
 from synth.loading.reading import Reader
 from synth.loading.settings import LoaderOptions
 from synth.loading.stream import BatchStream, unchanged
+from synth.loading.tuned import with_tuned
 from synth.loading.work import Work
 
 
@@ -151,6 +152,7 @@ def make_loader(dataset: Dataset, batch_size: int, **options: Any) -> Loader:
     settings = (source.loader_options if source else LoaderOptions).build(
         options | {"batch_size": batch_size}
     )
+    settings = with_tuned(settings, dataset)
     if settings.shard and settings.shard[0] >= settings.shard[1]:
         raise SynthError(f"shard is (rank, processes), with the rank below the count, not {settings.shard}.")
     if settings.shard and settings.shard[1] > 1 and settings.echo == "auto":

@@ -9,6 +9,8 @@ from synth.errors import SynthError, unknown
 from synth.loading.transform import LibraryTransform, Transform
 
 TRANSFORMS, SAMPLERS = "synth.transforms", "synth.samplers"
+Transforms = list[dict[str, Any]]
+"""A chain, as names and arguments."""
 
 
 def name_and_options(given: str | Mapping[str, Any]) -> tuple[str, dict[str, Any]]:

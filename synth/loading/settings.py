@@ -15,6 +15,8 @@ class LoaderOptions(Options):
     """The rows to load."""
     transform: Any = None
     """A transform, a callable, a name, a dict of a `name` and arguments, or a list of these."""
+    tuned: bool = True
+    """Follow the transforms, sampler and size that `synth tune` chose, if it made the dataset."""
     views: PositiveInt | Annotated[list[Any], Field(min_length=1)] = 1
     """How many views of each sample; or a transform for each view, applied after `transform`."""
     size: Any = None

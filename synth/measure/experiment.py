@@ -151,9 +151,9 @@ class Experiment:
         """Train one model, and give its logits for each set of held-out rows, in batches."""
         network = self.features.network
         if isinstance(network, UserFunction):
+            advance(steps)  # it may raise to stop the run, which is best done before the work
             rows = np.concatenate(held_out)
             logits = network.logits(*self._batches(examples, plan, steps, seed, rows), len(rows))
-            advance(steps)
             return [[own] for own in np.split(logits, np.cumsum([*map(len, held_out)])[:-1])]
         with borrowed_generators() if self.features.one_at_a_time else nullcontext(int) as seed_dropout:
             seed_dropout(seed)

@@ -10,9 +10,8 @@ from synth.data.columns import Array
 from synth.engine.draws import Draws
 from synth.loading.chain import Chain
 from synth.loading.examples import Examples
+from synth.loading.named import Transforms
 
-Transforms = list[dict[str, Any]]
-"""A chain, as names and arguments."""
 SHIFT, TIME_MASK, FREQUENCY_MASK, MASKS = 0.1, 0.08, 0.12, 2
 """The widest shift and masks, as shares of their axis, and the number of masks on each axis."""
 USUAL = {

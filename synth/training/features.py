@@ -13,6 +13,7 @@ from synth.data.columns import Array
 from synth.data.digest import digest
 from synth.engine.draws import Draws
 from synth.loading.chain import chain_for
+from synth.loading.named import Transforms
 from synth.models.embedder import Embedder
 from synth.parallel import Once
 from synth.training import networks
@@ -20,7 +21,6 @@ from synth.training.augmentation import (
     Augmentation,
     FreshViews,
     StoredViews,
-    Transforms,
     shift_and_mask,
     transformed,
     usual_transforms,

@@ -57,12 +57,12 @@ class TrainingPlan:
         return np.unique(np.concatenate([rows for rows, _ in self.phases]))
 
     def steps_by_phase(self, steps: int) -> Array:
-        return np.diff(np.rint(np.cumsum([0, *(share for _, share in self.phases)]) * steps).astype(int))
+        ends = np.rint(np.cumsum([0, *(share for _, share in self.phases)]) * steps)
+        return np.asarray(np.diff(ends), int)
 
     def schedule(self, steps: int) -> Array:
         cycles = self.steps_by_phase(steps) if self.restarts else [steps]
-        rates: list[Array] = [warmup_cosine(count) / (phase + 1) for phase, count in enumerate(cycles)]
-        return np.concatenate(rates)
+        return np.concatenate([warmup_cosine(count) / (phase + 1) for phase, count in enumerate(cycles)])
 
 
 @dataclass(frozen=True)

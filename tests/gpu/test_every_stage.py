@@ -53,6 +53,7 @@ OTHERS = [
     f"cost {{real}} --seeds 1 --steps 2 --fractions 0.5 {VECTORS}",
     "validate {mixed} --seeds 1 --steps 2 --coral",
     f"sweep --real {{real}} --synthetic {{made}} --seeds 1 --steps 2 --fractions 0.5 {VECTORS}",
+    f"tune {{real}} --synthetic {{made}} --model probe --steps 2 --trials 1 --folds 2 {VECTORS}",
     "spotter {keywords} --steps 2",
     "not-keyword {clips} --words kettle --recogniser {ctc_recogniser}",
 ]

@@ -1,0 +1,1 @@
+"""`synth tune`: the search for the data that helps a model most."""
