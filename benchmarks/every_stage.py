@@ -101,9 +101,10 @@ STAGES = {
     "decoys": f"--words kettle {VOICE} --count {{half}}",
     "mine": "model --recordings {s}/files/radio --min-score 1e-9 --count {fifth} --neighbours 0",
     "edits": "--from {s}/notes --count {hundred}",
-    "substitute": "--from {s}/notes --count {one}",
+    "substitute": "--from {s}/notes --count {one} --min-similarity 0 --min-confidence 0",
     "paraphrase": "--from {s}/sentences --count {tenth}",
     "backtranslate": "--from {s}/sentences --count {tenth}",
+    "llm": "--from {s}/sentences --model HuggingFaceTB/SmolLM2-135M-Instruct --count {tenth}",
     "caption": "--from {s}/few --max-tokens 12 --count {fiftieth}",
     "diffusion": "--model google/ddpm-cifar10-32 --count {tenth}",
 }

@@ -4,6 +4,7 @@ import json
 import string
 
 import diffusers
+import tokenizers
 import torch
 import transformers
 
@@ -274,6 +275,31 @@ def llama(folder, overflowing=False):
     for weight in network.model.layers[0].mlp.parameters() if overflowing else ():
         weight.data *= 2000
     return _with_words(network, folder)
+
+
+def chat(folder, family="llama"):
+    """It knows every byte, and babbles a few letters, spaces and quotes until it stops."""
+    letters = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+    backend = tokenizers.Tokenizer(tokenizers.models.BPE({c: i for i, c in enumerate(letters)}, []))
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = tokenizers.decoders.ByteLevel()
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="<|end|>")
+    tokenizer.chat_template = "{% for m in messages %}{{ m.role[0] }}:{{ m.content }}<|end|>{% endfor %}a:"
+    sizes = _small(32) | {"num_key_value_heads": 1, "head_dim": 16, "max_position_embeddings": 1024}
+    sizes |= {"sliding_window": 9} if family in ("mistral", "gemma3_text") else {}
+    tokens = {"vocab_size": 288, "eos_token_id": 256, "bos_token_id": None, "pad_token_id": None}
+    config = transformers.AutoConfig.for_model(
+        family, **sizes, **tokens, initializer_range=0.2, tie_word_embeddings=False
+    )
+    torch.manual_seed(0)
+    network = transformers.AutoModelForCausalLM.from_config(config).requires_grad_(False)
+    network.get_input_embeddings().weight[:, 0] = 8
+    network.generation_config.update(do_sample=True, top_k=8)
+    network.lm_head.weight[:, 0] = 0
+    network.lm_head.weight[tokenizer.encode('abcdef "<|end|>'), 0] = 3
+    network.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
 
 
 def t5(folder):

@@ -1,6 +1,7 @@
 """Word swaps, deletions and insertions."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Annotated, Any, Literal
 
@@ -8,9 +9,9 @@ import pyarrow as pa
 from pydantic import Field
 
 from synth.data.columns import Columns
-from synth.data.words import HAS_UNSPACED, fold, split, word_pattern, words_and_gaps
+from synth.data.words import HAS_UNSPACED, fold, plain, split, word_pattern, words_and_gaps
 from synth.engine.draws import Draws
-from synth.engine.generator import Batch
+from synth.engine.generator import Batch, Rendered
 from synth.engine.options import COMMAS
 
 from .rewriter import NEGATIONS, OTHER_NEGATIONS, Rewriter, is_protected
@@ -20,6 +21,17 @@ WORD = word_pattern("'’-\u2010\u2011·׳״", also_letters="_")
 MAX_EDITS, CACHED_WORDS = 32, 1 << 16
 EDIT = pa.list_(pa.struct({"operation": pa.string(), "word": pa.int32(), "other": pa.int32()}))
 Operations = Annotated[list[Literal["swap", "delete", "insert"]], COMMAS, Field(min_length=1)]
+LABEL_LOST = "a word of its label was lost"
+
+
+@lru_cache(CACHED_WORDS)
+def _words_of(label: str) -> list[str]:
+    return [word for word in plain(label).split() if len(word) > 2 or not word.isascii()]
+
+
+def _loses_a_word(label: str, old: str, new: str) -> bool:
+    """`dog` is also found in `dogs` and `hotdog`."""
+    return any(word in fold(old) and word not in fold(new) for word in _words_of(label))
 
 
 class WordChoice(Rewriter):
@@ -39,6 +51,13 @@ class WordChoice(Rewriter):
             return is_protected(word, keep) or ("not" in keep and fold(word) in OTHER_NEGATIONS)
 
         return stays
+
+    def render(self, batch: Batch) -> Sequence[Rendered]:
+        results, rows = [*super().render(batch)], batch.rows.select(["label", "text"]).to_pydict()
+        for row, (label, old) in enumerate(zip(rows["label"], rows["text"], strict=True)):
+            if label and _loses_a_word(label, old or "", results[row].text or ""):
+                results[row] = replace(results[row], rejected=results[row].rejected or LABEL_LOST)
+        return results
 
     def chosen_words(self, draws: Draws, texts: list[str]) -> list[list[tuple[int, int]]]:
         """For each text, the numbers of the words to change, each with that of another word."""

@@ -1,5 +1,6 @@
 """What the text generators share."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
@@ -18,6 +19,12 @@ NOT_IN_OTHER_LANGUAGES = """
     不 不是 不会 不要 不能 没 没有 沒 沒有 ない なか せん
 """
 OTHER_NEGATIONS = frozenset(NOT_IN_OTHER_LANGUAGES.split())
+DIGITS = re.compile(r"\d+")
+ABOUT_THE_TEXT = (
+    *("captions", "messages", "json", "parent_similarity", "class_similarity", "probe_label"),
+    *("label_confidence", "prompt_tokens", "answer_tokens", "token_ids", "replayable"),
+)
+"""Columns that are not true of another text."""
 NOT_ALPHANUMERIC = bytes(code for code in range(128) if not chr(code).isalnum())
 
 
@@ -35,12 +42,19 @@ def is_negated(text: str) -> bool:
     return any(_is_among(word, NEGATIONS) for word in text.split())
 
 
+def changed_fact(old: str, new: str) -> str | None:
+    """A change of meaning that embeddings hardly see."""
+    if is_negated(old) != is_negated(new):
+        return "a negation was lost or added"
+    return None if {*DIGITS.findall(old)} == {*DIGITS.findall(new)} else "a number was lost or added"
+
+
 class Rewriter(Augmenter):
     """Children with new text. Where the text is an image's caption, the child has that image too."""
 
     media = "text"
     reads_other_columns = False
-    not_inherited = ("captions",)
+    not_inherited = ABOUT_THE_TEXT
 
     @cached_property
     def training_rows(self) -> Rows:

@@ -9,14 +9,12 @@ from synth.engine.draws import Draws
 TOP_K = 20
 
 
-def sampled(logits: Any, draws: Draws, temperature: float) -> Any:
-    """Logits whose largest is a sample of the top few (the Gumbel trick). Noise goes by row and token."""
+def sample(logits: Any, draws: Draws, temperature: float) -> Any:
+    """For each row, one of the top few tokens, by the Gumbel trick. Noise goes by row and token."""
     best, tokens = logits.float().topk(min(TOP_K, logits.shape[1]))
     of_tokens = Draws(np.repeat(draws.keys, tokens.shape[1])).at(tokens.cpu().numpy().ravel())
     noise = -np.log(-np.log(of_tokens.uniform("token", 1e-12, 1))).reshape(tokens.shape)
-    return logits.new_full(logits.shape, -np.inf).scatter(
-        1, tokens, best + temperature * best.new_tensor(noise)
-    )
+    return tokens.gather(1, (best + temperature * best.new_tensor(noise)).argmax(1, keepdim=True))[:, 0]
 
 
 def generate(network: Any, inputs: Any, draws: Draws, temperature: float, limit: int) -> Any:
@@ -25,10 +23,12 @@ def generate(network: Any, inputs: Any, draws: Draws, temperature: float, limit:
 
     step = 0
 
-    def sample(_: Any, logits: Any) -> Any:
+    def forced(_: Any, logits: Any) -> Any:
         nonlocal step
         step += 1
-        return sampled(logits, draws.at(step), temperature)
+        return torch.full_like(logits, -np.inf).scatter(
+            1, sample(logits, draws.at(step), temperature)[:, None], 0
+        )
 
     with torch.inference_mode():
         tokens = network.generate(
@@ -36,6 +36,6 @@ def generate(network: Any, inputs: Any, draws: Draws, temperature: float, limit:
             do_sample=False,
             num_beams=1,
             max_new_tokens=limit,
-            logits_processor=[sample],
+            logits_processor=[forced],
         )
     return tokens[:, -step:]

@@ -1,6 +1,7 @@
 """Paraphrase and back-translation through sequence-to-sequence models."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
 
@@ -8,17 +9,22 @@ import pyarrow as pa
 from pydantic import AfterValidator, Field
 
 from synth.data.columns import Columns
+from synth.devices import for_device
 from synth.engine.draws import Draws
+from synth.engine.executor import ranges
 from synth.engine.generator import Batch, Prepared, Rendered
 from synth.engine.options import Role
 from synth.errors import SynthError
 from synth.models.pins import ModelName, pin, pinned
 from synth.models.pretrained import Pretrained
 
-from .rewriter import Rewriter, is_negated
+from .checks import CheckedRewriter
+from .rewriter import changed_fact
 from .sampling import generate
+from .templates import column_values, filled, slots_in
 
 MAX_TOKENS = 256
+ROWS_AT_ONCE = {"cpu": 16, "cuda": 256}
 LENGTHS = (0.5, 2)
 """A rewrite outside these multiples of its parent's length has lost or invented content."""
 
@@ -33,19 +39,19 @@ Prompt = Annotated[str, AfterValidator(_has_slot)]
 Model = Annotated[ModelName, Role.PINNED]
 
 
-class Paraphrase(Rewriter):
+class Paraphrase(CheckedRewriter):
     """Say each text another way, through a sequence-to-sequence model."""
 
     name = "paraphrase"
     learned = True
     libraries = ("torch", "transformers")
     threaded = False
-    part_size = 128
+    part_size, batch_sizes = 128, {"cpu": 128, "cuda": 256}
 
     model: Model = "google/flan-t5-base"
     """A sequence-to-sequence model: a hub name, NAME@REVISION or a folder."""
     prompt: Prompt = "Write a sentence with the same meaning in other words: {text}"
-    """What the model is given."""
+    """What the model is given. {text}, and any other column in braces, is filled in."""
     temperature: float = Field(0.8, ge=0)
     """Higher gives more varied and less faithful text."""
 
@@ -54,13 +60,18 @@ class Paraphrase(Rewriter):
         return {"model": (self.prompt, self.temperature)}
 
     def prepare(self) -> Prepared:
-        prepared = Prepared()
+        self._slot_values(self.training_rows.slice(0, 1))
+        prepared = super().prepare()
         for role in self.hops():
             pin(prepared, role, Pretrained.find(getattr(self, role)))
         return prepared
 
     def plan(self, draws: Draws, bases: pa.Table) -> Columns:
-        return {}
+        return {"slots": values} if any(values := self._slot_values(bases)) else {}
+
+    def _slot_values(self, rows: pa.Table) -> list[dict[str, str]]:
+        slots = slots_in(prompt for prompt, _ in self.hops().values())
+        return column_values(rows, [slot for slot in slots if slot != "text"])
 
     def _load(self, role: str, device: str) -> tuple[Any, Any]:
         pretrained = pinned(self.prepared.values[role], Pretrained)
@@ -69,11 +80,25 @@ class Paraphrase(Rewriter):
         )
 
     def rewrite(self, batch: Batch, texts: list[str]) -> Sequence[str | Rendered]:
+        """A group takes as long as its longest text, so texts of like length go together."""
+        order = sorted(range(len(texts)), key=lambda row: len(texts[row]))
+        results: dict[int, str | Rendered] = {}
+        for run in ranges(len(order), for_device(ROWS_AT_ONCE, batch.device)):
+            rows = order[run.start : run.stop]
+            group = replace(batch, rows=batch.rows.take(rows))
+            results |= zip(rows, self._rewritten(group, [texts[row] for row in rows]), strict=True)
+        return [results[row] for row in range(len(texts))]
+
+    def _rewritten(self, batch: Batch, texts: list[str]) -> Sequence[str | Rendered]:
         current, faults = texts, dict[int, str]()
+        slots = [row.get("slots") for row in batch.rows.to_pylist()]
         for role, (prompt, temperature) in self.hops().items():
             load = partial(self._load, role)
             network, tokenizer = self.once(self.prepared.values[role]["revision"], batch.device, load)
-            prompts = [prompt.replace("{text}", text) for text in current]
+            prompts = [
+                filled(prompt, own | {"text": text}) if own else prompt.replace("{text}", text)
+                for text, own in zip(current, slots, strict=True)
+            ]
             inputs = tokenizer(
                 prompts, padding=True, truncation=True, max_length=MAX_TOKENS, return_tensors="pt"
             )
@@ -94,8 +119,8 @@ class Paraphrase(Rewriter):
         for row, (old, new) in enumerate(zip(texts, current, strict=True)):
             if not LENGTHS[0] * len(old) <= len(new) <= LENGTHS[1] * len(old) + 10:
                 faults.setdefault(row, "much shorter or longer than its parent")
-            if is_negated(old) != is_negated(new):
-                faults.setdefault(row, "a negation was lost or added")
+            if fault := changed_fact(old, new):
+                faults.setdefault(row, fault)
         return [
             Rendered(rejected=faults[row], text=t) if row in faults else t for row, t in enumerate(current)
         ]

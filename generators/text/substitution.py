@@ -15,16 +15,17 @@ from synth.engine.options import Role
 from synth.models.pins import ModelName, pin, pinned
 from synth.models.pretrained import Pretrained
 
+from .checks import CheckedRewriter
 from .edits import WORD, WordChoice, with_words
 from .rewriter import is_protected
-from .sampling import sampled
+from .sampling import sample
 
 CONTEXT = 200
 """Characters on each side of a masked word. It bounds the cost, and lets a text be of any length."""
 MASKS_AT_ONCE = 64
 
 
-class Substitute(WordChoice):
+class Substitute(WordChoice, CheckedRewriter):
     """Replace words with others that a masked language model finds fitting."""
 
     name = "substitute"
@@ -39,7 +40,7 @@ class Substitute(WordChoice):
     """Higher gives less likely words."""
 
     def prepare(self) -> Prepared:
-        prepared = Prepared()
+        prepared = super().prepare()
         pin(prepared, "model", Pretrained.find(self.model))
         return prepared
 
@@ -120,7 +121,7 @@ class _MaskFiller:
             logits = self.network(**inputs).logits[:, : len(self.words)].masked_fill(self.unusable, -np.inf)
             for row, (_, word, _) in enumerate(gaps):
                 logits[row, self.tokens.get(fold(word), [])] = -np.inf
-            chosen = [self.words[token] for token in sampled(logits, draws, temperature).argmax(1).tolist()]
+            chosen = [self.words[token] for token in sample(logits, draws, temperature).tolist()]
         return [
             new[0].upper() + new[1:] if old[0].isupper() else new
             for new, (_, old, _) in zip(chosen, gaps, strict=True)

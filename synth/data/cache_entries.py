@@ -35,7 +35,7 @@ KINDS = (
         "generated",
         "hashes",
     ),
-    *("ingested", "likeness", "measures", "mirrors", "pairs", "scores", "sketches", "unpacked"),
+    *("ingested", "likeness", "measures", "mirrors", "pairs", "responses", "scores", "sketches", "unpacked"),
 )
 """Only these folders are ever deleted from, whatever else the user keeps under `$SYNTH_CACHE`."""
 DRAFT_SECONDS = 24 * 3600

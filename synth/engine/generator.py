@@ -29,12 +29,13 @@ from synth.engine.blanks import without_blanks
 from synth.engine.claim import claimed
 from synth.engine.draws import Draws
 from synth.engine.erasure import without_forgotten
-from synth.engine.executor import WritePart, cut, missing_parts, write_parts
+from synth.engine.executor import cut, missing_parts, write_parts
 from synth.engine.held_out_inputs import without_held_out
 from synth.engine.options import Input, Role
 from synth.engine.output import adopt, begin, begun, commit
 from synth.engine.planning import Amount, Plannable, Planner, Prepared, Slots
 from synth.engine.rendering import ATTEMPTS, Batch, PartRenderer, Rendered
+from synth.engine.repeats import without_repeats
 from synth.engine.reuse import EarlierRows
 from synth.engine.stage import Run
 from synth.errors import SynthError, some
@@ -65,6 +66,9 @@ class Generator(Plannable):
     """Whether it is an error, and not a note, that all the samples of one label were rejected."""
     may_be_blank: ClassVar[bool] = False
     """Whether silence, a flat image or an empty text is a proper child of a parent that is not blank."""
+
+    rejects_repeats: ClassVar[bool] = False
+    """Whether the rows that `repeats` finds are rejected and drawn again."""
 
     _once: Once = PrivateAttr(default_factory=Once)
 
@@ -128,6 +132,14 @@ class Generator(Plannable):
     def relabel(self, rows: pa.Table, parents: list[list[dict[str, Any]]]) -> list[dict[str, Any]]:
         """The label columns that stored rows get from these parents. By default, those of the first."""
         return first_parents_labels(parents)
+
+    def repeats(self, rows: Rows) -> Array:
+        """Which of these kept rows repeat another. Of each set, that which the least amount makes stays."""
+        raise NotImplementedError
+
+    def summary(self, rows: Rows) -> list[str]:
+        """Remarks on the finished rows, rejected ones included."""
+        return []
 
     def run(self, run: Run) -> Dataset:
         generator = without_held_out(self, self.inputs())
@@ -207,7 +219,7 @@ def _generate(generator: Generator, run: Run, latest: Record | None) -> None:
     keys, size = planner.slots.draws.keys, generator.rows_in_part()
     parts = cut(len(keys), size, lambda span: digest(record.job, planner.salt, sha256(keys[span].tobytes())))
 
-    def start() -> WritePart:
+    def renderer() -> PartRenderer:
         device = processes.device("cpu" if generator.is_lazy else generator.device)
         render = generator.render_lazily if generator.is_lazy else generator.render_checked
         own_rows = len(keys) // processes.count
@@ -215,13 +227,14 @@ def _generate(generator: Generator, run: Run, latest: Record | None) -> None:
         reuse = _earlier_rows(earlier, record, planner, folder)
         own_rows = max(own_rows - len(earlier or ()) // processes.count, 0) if reuse else own_rows
         erased = pa.array(forgotten, pa.string())
-        return PartRenderer(planner, render, folder, device, size, own_rows, reuse, erased).write
+        return PartRenderer(planner, render, folder, device, size, own_rows, reuse, erased)
 
     def end() -> None:
         hashed, record.drawn = hashed_parts(folder, parts), planner.drawn_columns()
         rows = StoredRows(folder, hashed)
         shortfall = _shortfall(rows, planner.slots, generator.needs_every_label)
         record.notes = [note for note in record.notes if SHORTFALL not in note] + shortfall
+        record.summary = generator.summary(rows)
         list_parts(
             record,
             folder,
@@ -230,7 +243,10 @@ def _generate(generator: Generator, run: Run, latest: Record | None) -> None:
         )
         commit(folder, record, generator.inputs())
 
-    write_parts(run, generator.name, parts, start, generator.workers if generator.threaded else 1)
+    threads = generator.workers if generator.threaded else 1
+    write_parts(run, generator.name, parts, lambda: renderer().write, threads)
+    if generator.rejects_repeats:
+        parts = without_repeats(run, parts, generator.repeats, renderer, threads)
     processes.on_main(end)
 
 

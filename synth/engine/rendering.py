@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,6 @@ from synth.data.storage import Location
 from synth.devices import is_out_of_memory, release_cached_memory
 from synth.engine.executor import Advance
 from synth.engine.planning import Planner
-from synth.engine.reuse import EarlierRows
 from synth.errors import SynthError
 
 ATTEMPTS = 8
@@ -66,6 +65,11 @@ class Rendered:
     """In place of media that is not stored: the columns that `synth.data.parts.stored_lazily` gives."""
 
 
+class AlreadyRendered(Protocol):
+    def take(self, planned: pa.Table) -> tuple[Array, pa.Table]:
+        """Which of these plan rows need no rendering, and those rows as they are to be stored."""
+
+
 @dataclass
 class PartRenderer:
     planner: Planner
@@ -74,7 +78,7 @@ class PartRenderer:
     device: str
     batch_size: int
     rows_left: int
-    earlier: EarlierRows | None
+    earlier: AlreadyRendered | None
     forgotten: pa.Array
     """The ids of erased rows. They are not made again, and nothing is drawn in their place."""
 

@@ -39,5 +39,7 @@ def _shows_type(column: pa.ChunkedArray) -> bool:
         return _shows_type(
             pa.chunked_array([chunk.flatten() for chunk in column.chunks], column.type.value_type)
         )
+    if pa.types.is_struct(column.type) and {*column.type.names} == {"role", "content"}:  # a chat's turn
+        return all(map(_shows_type, column.flatten()))
     plain = column.type in (pa.string(), pa.bool_()) or pa.types.is_integer(column.type)
     return bool((plain or pa.types.is_floating(column.type)) and column.null_count < len(column))

@@ -16,6 +16,8 @@ from synth.progress import is_debugging
 
 FILES = ["*.json", "*.txt", "*.model", "*.jinja", "README.md", "model.safetensors", "model-*.safetensors"]
 """No code and no pickles."""
+UNHASHED = ["*.spm"]
+"""Downloaded too. Stored datasets know a local model by a hash that leaves these out."""
 
 
 @dataclass(frozen=True)
@@ -34,14 +36,14 @@ class Pretrained:
             raise SynthError(f"There is no model folder {name}.")
         else:
             name, _, wanted = name.partition("@")
-            folder = snapshot(name, wanted or None, FILES, "*/*")
+            folder = snapshot(name, wanted or None, FILES + UNHASHED, "*/*")
             revision = folder.name
         if not any(folder.glob("*.safetensors")):
             raise SynthError(f"{name} has no safetensors weights, and Synth loads no other kind.")
         return cls(folder, Model(name=name, revision=revision, licence=licence_of(folder)))
 
     def network(
-        self, device: str, auto_class: str = "AutoModel", exact: bool = False
+        self, device: str, auto_class: str = "AutoModel", exact: bool = False, as_stored: bool = False
     ) -> tuple[Any, set[str]]:
         """The network, ready for inference, and the names of the weights that its checkpoint lacks.
 
@@ -49,6 +51,7 @@ class Pretrained:
             device: Where to put it.
             auto_class: The name of the transformers class that loads it.
             exact: Use float32, and not the device's fastest precision.
+            as_stored: Keep the precision of its file, whatever `exact` says.
         """
         import torch
         import transformers
@@ -57,7 +60,7 @@ class Pretrained:
         from synth.models.loaded import loaded_once
         from synth.models.precision import fast_dtype
 
-        dtype = torch.float32 if exact else fast_dtype(device)
+        dtype = "auto" if as_stored else torch.float32 if exact else fast_dtype(device)
 
         def load() -> Any:
             network, loaded = getattr(transformers, auto_class).from_pretrained(

@@ -56,7 +56,7 @@ def generated_in(dataset):
 
 def test_every_generator_with_a_small_model_has_released_rows(released):
     stages = {maker.record.stage for name in ROWS for maker in generated_in(synth.open(released / name))}
-    newer = {"mosaic", "background", "sentences", "music"}
+    newer = {"llm", "mosaic", "background", "sentences", "music"}
     assert stages >= {*registry.registered(registry.GENERATORS)} - {"caption", "gan", *newer}
 
 

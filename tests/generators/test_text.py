@@ -6,7 +6,8 @@ from samples import content
 
 import synth
 from synth.generators.text.edits import WORD, with_words
-from synth.generators.text.rewriter import is_negated
+from synth.generators.text.rewriter import changed_fact, is_negated
+from synth.generators.text.seq2seq import BackTranslate
 
 TEXTS = {
     "The film was not good, and the 2 actors didn't help.": "bad",
@@ -14,6 +15,7 @@ TEXTS = {
     "I would like to book a table for dinner": "good",
 }
 T5 = "google/flan-t5-small"
+UNCHECKED = {"min_similarity": 0, "min_confidence": 0}
 
 
 @pytest.fixture
@@ -58,11 +60,65 @@ def test_substitution_changes_one_word_whatever_the_batch(texts, tmp_path):
 
 @pytest.mark.parametrize(("name", "options"), [("paraphrase", {}), ("backtranslate", {"back_model": T5})])
 def test_sequence_models_rewrite_and_replay_alone(texts, tmp_path, name, options):
-    made = synth.generate(name, texts, views=2, model=T5, out=tmp_path / "out", **options)
+    made = synth.generate(name, texts, views=2, model=T5, out=tmp_path / "out", **options, **UNCHECKED)
     assert len(made) >= 3
     assert not set(made.table["text"].to_pylist()) & set(TEXTS)
     assert all(is_negated(child["text"]) == (child["label"] == "bad") for child in made)
     assert synth.replay(made, made[-1]["id"], out=tmp_path / "again.txt")["match"] == "identical"
+
+
+@pytest.fixture
+def pets(tmp_path):
+    texts = ["A dog rolls on his back in the grass", "A puppy barks at the postman", "Dogs fetch 2 sticks"]
+    texts += ["A cat sleeps on the sofa", "A kitten purrs in my lap", "Cats chase mice"]
+    lines = [f"{text},{'dog' if i < 3 else 'cat'}" for i, text in enumerate(texts)]
+    (tmp_path / "pets.csv").write_text("\n".join(["text,label", *lines]))
+    return tmp_path / "pets.csv"
+
+
+def test_edits_keep_the_words_of_the_label(pets):
+    made = synth.generate("edits", pets, views=8, operations="delete", where="text ilike '%dog%'")
+    assert len(made) == 16 < len(made.all_rows) and all("dog" in row["text"].lower() for row in made)
+
+
+@pytest.mark.parametrize(
+    ("new", "options", "reason"),
+    [
+        ("A dog is rolling on its back in the grass", {}, None),
+        ("A hundred flips on the back in the snares", {}, "its meaning is too far from its parent's"),
+        ("A cat rolls on his back in the grass", {}, "its meaning is too far from its parent's"),
+        ("A cat sleeps in the grass", {"min_similarity": 0}, "the probe disputes its label"),
+    ],
+)
+def test_rewrites_are_checked_for_meaning_and_label(pets, monkeypatch, new, options, reason):
+    monkeypatch.setattr(BackTranslate, "hops", lambda self: {})
+    monkeypatch.setattr(
+        BackTranslate,
+        "rewrite",
+        lambda self, batch, texts: [new if "rolls" in t else f"{t} too" for t in texts],
+    )
+    assert synth.generate("backtranslate", pets, **options).all_rows["rejected"][0].as_py() == reason
+
+
+def test_a_changed_number_is_a_changed_meaning():
+    assert changed_fact("Send 20 euros", "Please send 200 euros") == "a number was lost or added"
+    assert changed_fact("Send 20 euros", "Please send 20 euros") is None
+
+
+def test_a_paraphrase_prompt_takes_columns_and_no_unknown_slot(pets, tmp_path, monkeypatch):
+    options, seen = {"model": tiny_models.t5(tmp_path / "t5"), "count": 1, **UNCHECKED}, []
+    with pytest.raises(synth.SynthError, match="Unknown prompt slot 'lable'"):
+        synth.generate("paraphrase", pets, prompt="{lable}: {text}", **options)
+
+    def watched(network, inputs, *_):
+        seen.append(inputs["input_ids"].tolist())
+        return inputs["input_ids"][:, :0]
+
+    monkeypatch.setattr("synth.generators.text.seq2seq.generate", watched)
+    pets.write_text("text,label\nworda,wordb\n")
+    with pytest.raises(synth.SynthError, match="Every sample"):
+        synth.generate("paraphrase", pets, prompt="{label} {text}", **options)
+    assert seen[0] == [[1, 7, 6, 2]]
 
 
 def test_captions_keep_the_image_and_can_be_edited(tmp_path):

@@ -30,7 +30,8 @@ GENERATED = [
     "teacher --from {clips} --model {sounds} --views 1 --effects [Gain]",
     "teacher --from {texts} --model {sentiment}",
     "teacher --from {texts} --model {llama} --storage sampled",
-    "substitute --from {texts} --model {masked}",
+    "substitute --from {texts} --model {masked} --embedder {bert} --min-similarity 0.1",
+    "llm --from {texts} --model {chat} --task answer --max-tokens 20",
     "caption --from {photos} --model {captioner} --max-tokens 3 --count 2",
 ]
 OTHERS = [
@@ -57,7 +58,7 @@ OTHERS = [
     "spotter {keywords} --steps 2",
     "not-keyword {clips} --words kettle --recogniser {ctc_recogniser}",
 ]
-REJECTED = ["paraphrase --from {word} --model {t5} --prompt a{{text}}"]
+REJECTED = ["paraphrase --from {word} --model {t5} --prompt a{{text}} --embedder {bert}"]
 """What a network with random weights writes passes no check. `backtranslate` is `paraphrase` twice."""
 ON_THE_HOST = [
     "noise --count 1",

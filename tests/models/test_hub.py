@@ -13,6 +13,7 @@ from huggingface_hub import constants
 
 from synth import SynthError, progress
 from synth.models import hub
+from synth.models.pretrained import Pretrained
 
 COMMIT = "a" * 40
 FILES = {"config.json": b"{}", "model.safetensors": bytes(12_000_000)}
@@ -82,6 +83,14 @@ def download(request):
     if request.param == "file":
         return lambda name, file="model.safetensors": hub.fetch(name, file).path.parent
     return lambda name, file="*": hub.snapshot(name, None, [file])
+
+
+def test_a_model_comes_with_its_sentencepiece_files_and_chat_template(monkeypatch):
+    for name in ("source.spm", "chat_template.jinja", "modeling.py"):
+        monkeypatch.setitem(FILES, name, name.encode())
+    assert {file.name for file in Pretrained.find("owner/open").folder.iterdir()} == {*FILES} - {
+        "modeling.py"
+    }
 
 
 def test_only_a_large_download_shows_its_progress(download, monkeypatch):

@@ -1,0 +1,1 @@
+"""Text from a chat model, which runs here or on a server."""
