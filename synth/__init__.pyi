@@ -367,10 +367,12 @@ def generate(
     classes: str | Sequence[str] | None = ...,
     negative_prompt: str | None = None,
     guidance: float | None = None,
+    true_cfg_scale: float | None = None,
     scheduler: str | None = None,
     scheduler_settings: Mapping[str, Any] | None = ...,
     steps: int | None = None,
     strength: float | Sequence[float] | None = None,
+    inpaint: bool | None = False,
     size: int | Sequence[int] | str | None = None,
     lora: PathLike | Sequence[PathLike] | None = ...,
     lora_scale: float | None = 1,
@@ -383,6 +385,7 @@ def generate(
     min_confidence: float | None = 0.6,
     drop_copies: bool | None = True,
     copy_threshold: float | None = None,
+    offload: Literal['model', 'sequential'] | None = None,
     format: Literal['png', 'jpg', 'webp'] | None = ...,
 ) -> Dataset: ...
 @overload

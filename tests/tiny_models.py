@@ -323,3 +323,54 @@ def ctc_recogniser(folder):
     transformers.Wav2Vec2ForCTC(config).save_pretrained(folder)
     (folder / "vocab.json").write_text(json.dumps({symbol: i for i, symbol in enumerate(symbols)}))
     return str(folder)
+
+
+def _flow_vae():
+    blocks = {"down_block_types": ["DownEncoderBlock2D"] * 2, "up_block_types": ["UpDecoderBlock2D"] * 2}
+    return diffusers.AutoencoderKL(
+        block_out_channels=[4, 4],
+        norm_num_groups=2,
+        latent_channels=16,
+        scaling_factor=1,
+        shift_factor=0,
+        **blocks,
+    )
+
+
+def sd3(folder):
+    torch.manual_seed(0)
+    (tokenizer, encoder), (tokenizer_2, encoder_2) = (_clip_text(folder, projected=True) for _ in range(2))
+    transformer = diffusers.SD3Transformer2DModel(
+        8, 2, 16, 1, 8, 2, 2 * TEXT_WIDTH, 16, 2 * TEXT_WIDTH, 16, 8
+    )
+    scheduler = diffusers.FlowMatchEulerDiscreteScheduler(shift=3)
+    parts = transformer, scheduler, _flow_vae(), encoder, tokenizer, encoder_2, tokenizer_2, None, None
+    return _saved(diffusers.StableDiffusion3Pipeline(*parts), folder)
+
+
+def flux(folder):
+    """With distilled guidance, as FLUX.1-dev."""
+    torch.manual_seed(0)
+    tokenizer, encoder = _clip_text(folder)
+    sizes = {"d_model": 16, "d_kv": 8, "d_ff": 16, "num_layers": 1, "num_heads": 1}
+    encoder_2 = transformers.T5EncoderModel(transformers.T5Config(vocab_size=64, **sizes))
+    transformer = diffusers.FluxTransformer2DModel(1, 64, None, 1, 1, 8, 1, 16, TEXT_WIDTH, True, (2, 2, 4))
+    scheduler = diffusers.FlowMatchEulerDiscreteScheduler(use_dynamic_shifting=True)
+    parts = scheduler, _flow_vae(), encoder, tokenizer, encoder_2, tokenizer, transformer
+    return _saved(diffusers.FluxPipeline(*parts), folder)
+
+
+def qwen_image(folder):
+    torch.manual_seed(0)
+    vocabulary = {letter: number for number, letter in enumerate(string.ascii_lowercase)}
+    tokenizer = transformers.Qwen2Tokenizer(vocab=vocabulary, merges=[], chat_template="{{ messages }}")
+    rope = {"rope_type": "default", "mrope_section": [1, 1, 2], "rope_theta": 1e4}
+    text = _small(16) | {"vocab_size": 32, "num_key_value_heads": 2, "rope_parameters": rope}
+    vision = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2, "out_hidden_size": 16}
+    encoder = transformers.Qwen2_5_VLForConditionalGeneration(
+        transformers.Qwen2_5_VLConfig(text_config=text, vision_config=vision)
+    )
+    vae = diffusers.AutoencoderKLQwenImage(4, 16, [1, 1], 1, [], [False], 0, 3, [0] * 16, [1] * 16)
+    transformer = diffusers.QwenImageTransformer2DModel(2, 64, 16, 1, 8, 1, 16, False, (2, 2, 4))
+    scheduler = diffusers.FlowMatchEulerDiscreteScheduler(use_dynamic_shifting=True, shift_terminal=0.02)
+    return _saved(diffusers.QwenImagePipeline(scheduler, vae, encoder, tokenizer, transformer), folder)

@@ -14,12 +14,38 @@ from synth.models.pretrained import Pretrained, licence_of, silenced
 
 INDEX = "model_index.json"
 HASHED = (".json", ".txt", ".model", ".safetensors")
+VARIANTS = ("fp16", "bf16")
 
 
 def quietly() -> AbstractContextManager[None]:
     from diffusers.utils import logging
 
     return silenced(logging)
+
+
+def _download(name: str, revision: str, parts: list[str]) -> Path:
+    """Repositories hold each network in several forms. Half precision is for those with no plain one."""
+    names = ["*.json", "*.txt", "*.model", "*.jinja", "*model.safetensors", "*model-0*[0-9].safetensors"]
+    patterns = [f"{part}/{file}" for part in parts for file in names]
+    patterns += ["README.md", "config.json", "scheduler_config.json", "diffusion_pytorch_model.safetensors"]
+    folder = snapshot(name, revision, patterns)
+    for variant in VARIANTS:
+        if lacking := _without_plain_weights(folder):
+            snapshot(name, revision, [f"{part.name}/*.{variant}*.safetensors" for part in lacking])
+        if _variant(folder):
+            break
+    return folder
+
+
+def _without_plain_weights(folder: Path) -> list[Path]:
+    parts = sorted(config.parent for config in folder.glob("*/config.json"))
+    return [part for part in parts if all("." in file.stem for file in part.glob("*.safetensors"))]
+
+
+def _variant(folder: Path) -> str | None:
+    """What diffusers must be told, to load the networks that have no plain weights."""
+    names = [file.name for part in _without_plain_weights(folder) for file in part.glob("*.safetensors")]
+    return next((variant for variant in VARIANTS if any(f".{variant}" in name for name in names)), None)
 
 
 class Checkpoint(Pretrained):
@@ -37,24 +63,21 @@ class Checkpoint(Pretrained):
             name, _, wanted = name.partition("@")
             index = fetch(name, INDEX, wanted or None)
             revision, parts = index.revision, json.loads(index.path.read_bytes())
-            # Repositories hold each network in several forms; these patterns take the plain one.
-            names = ["*.json", "*.txt", "*.model", "*model.safetensors", "*model-0*.safetensors"]
-            patterns = [f"{part}/{file}" for part in parts for file in names]
-            patterns += [
-                "README.md",
-                "config.json",
-                "scheduler_config.json",
-                "diffusion_pytorch_model.safetensors",
-            ]
-            folder = snapshot(name, revision, patterns)
+            folder = _download(name, revision, [*parts])
         return cls(folder, Model(name=name, revision=revision, licence=licence_of(folder)))
 
     def pipeline(self, dtype: Any) -> Any:
         import diffusers
 
+        left_out = {part: None for part, kind in self.index().items() if kind == [None, None]}
         with self.loading(), quietly():
             pipeline = diffusers.DiffusionPipeline.from_pretrained(
-                self.folder, dtype=dtype, use_safetensors=True, trust_remote_code=False
+                self.folder,
+                dtype=dtype,
+                variant=_variant(self.folder),
+                use_safetensors=True,
+                trust_remote_code=False,
+                **left_out,
             )
         pipeline.set_progress_bar_config(disable=True)
         return pipeline
@@ -62,10 +85,13 @@ class Checkpoint(Pretrained):
     def index(self) -> dict[str, Any]:
         return self._read(self.folder / INDEX)
 
-    def settings(self, part: str) -> dict[str, Any]:
+    def settings(self, part: str, file: str = "config.json") -> dict[str, Any]:
         """A part's configuration. The oldest pipelines keep it at the top."""
         folder = self.folder / part if (self.folder / part).is_dir() else self.folder
-        return self._read(folder / "config.json")
+        return self._read(folder / file)
+
+    def scheduler_settings(self) -> dict[str, Any]:
+        return self.settings("scheduler", "scheduler_config.json")
 
     def _read(self, path: Path) -> dict[str, Any]:
         try:
@@ -89,7 +115,7 @@ class Adapter(Pretrained):
             path = Path(name, cls.usual_name) if Path(name).is_dir() else Path(name)
             if path.suffix != ".safetensors" or not path.is_file():
                 raise SynthError(f"{path} is not a .safetensors file, and Synth loads no other kind.")
-            revision = file_sha256(path)
+            revision, home = file_sha256(path), path.parent
         else:
             name, _, wanted = name.partition("@")
             *repository, file = name.split("/", 2) if name.count("/") > 1 else (name, cls.usual_name)
@@ -97,9 +123,8 @@ class Adapter(Pretrained):
                 raise SynthError(f"{name} is not a .safetensors file, and Synth loads no other kind.")
             found = fetch("/".join(repository), file, wanted or None)
             path, revision = found.path, found.revision
-        return cls(
-            path.parent, Model(name=name, revision=revision, licence=licence_of(path.parent)), path.name
-        )
+            home = snapshot("/".join(repository), revision, ["README.md", file])
+        return cls(path.parent, Model(name=name, revision=revision, licence=licence_of(home)), path.name)
 
 
 class Lora(Adapter):

@@ -24,16 +24,21 @@ class DiffusionOptions(Prompts):
     """What the images should not show."""
     guidance: float | None = Field(None, ge=0)
     """The guidance scale. By default, the pipeline's own."""
+    true_cfg_scale: Annotated[float | None, Field(ge=1), Role.ADDED] = None
+    """For a model with distilled guidance, such as FLUX.1-dev: the scale of classifier-free guidance on top
+    of it. By default 4 with a negative prompt, and otherwise 1, which is none."""
     scheduler: str | None = None
-    """ddim, ddpm, deis, dpm, euler, euler-a, unipc, or any diffusers class. By default the pipeline's own,
-    except for pixel-space models."""
+    """ddim, ddpm, deis, dpm, euler, euler-a, unipc, or any diffusers class that suits the model. By default
+    the pipeline's own, except for pixel-space models."""
     scheduler_settings: dict[str, Loose] = {}
     """Arguments of the scheduler, as `{use_karras_sigmas: true}`."""
     steps: int | None = Field(None, ge=1, le=1000)
     """Denoising steps for a whole image. A variation runs only the last of them."""
     strength: Annotated[tuple[Strength, Strength] | None, PAIR] = None
     """How far a real image is noised: a number, or a range to draw from. By default 0.1 to 0.25 for a
-    pixel-space model, and 0.3 to 0.6 for others."""
+    pixel-space model, and 0.3 to 0.6 for others. For --inpaint it is 1."""
+    inpaint: Annotated[bool, Role.ADDED] = False
+    """Repaint only the background. The annotated objects keep their pixels, boxes, masks and keypoints."""
     size: Annotated[tuple[Side, Side] | None, PAIR, WIDTH_FIRST] = None
     """WIDTHxHEIGHT, one number for both, or two numbers with the width first. By default, the model's own."""
     lora: Adapters = []
@@ -58,5 +63,8 @@ class DiffusionOptions(Prompts):
     """Where there are real images, reject samples that copy one, and variations that change nothing."""
     copy_threshold: Annotated[Similarity | None, Role.ADDED] = None
     """The least likeness of such a copy, as in `synth regurgitation`. By default 0.9."""
+    offload: Annotated[Literal["model", "sequential"] | None, Role.INCIDENTAL] = None
+    """For a pipeline larger than the GPU: keep it in main memory, and move one model to the GPU at a time, or
+    (sequential, much slower) one layer."""
     format: Literal["png", "jpg", "webp"] = "png"
     """How the images are stored."""

@@ -10,6 +10,9 @@ from synth.engine.options import ONE_OR_MANY, Options
 from synth.errors import SynthError, unknown
 
 SLOT = re.compile(r"\{(\w+)\}")
+VARIED, PLAIN = "a {style} of a {class}, {scene}", "a photo of a {class}"
+BACKGROUND = "a {style} of an empty place, {scene}"
+"""A prompt that named the class would have more of it painted, with no box."""
 Texts = Annotated[list[str], ONE_OR_MANY]
 
 
@@ -35,8 +38,8 @@ class Prompts(Options):
     fill: dict[str, Texts] = {}
     """What fills further slots, as `{colour: [red, blue]}`."""
 
-    def prompts(self, draws: Draws, bases: pa.Table, varied: bool) -> list[str]:
-        templates = self.prompt or ["a {style} of a {class}, {scene}" if varied else "a photo of a {class}"]
+    def prompts(self, draws: Draws, bases: pa.Table, default: str) -> list[str]:
+        templates = self.prompt or [default]
         values = {"class": [label and label.replace("_", " ") for label in bases["label"].to_pylist()]}
         values["text"] = bases["text"].to_pylist() if "text" in bases.column_names else [None] * len(bases)
         for slot, choices in ({"scene": self.scenes, "style": self.styles} | self.fill).items():

@@ -12,6 +12,7 @@ from diffusers.models.attention_processor import Attention, AttnProcessor
 from diffusers.utils.torch_utils import randn_tensor
 
 from synth.data.columns import Array
+from synth.devices import is_out_of_memory
 from synth.engine.executor import torch_map
 from synth.errors import SynthError
 from synth.models.loaded import loaded_once
@@ -19,7 +20,7 @@ from synth.models.precision import fast_dtype
 
 from .checkpoints import Adapter, Checkpoint, Lora, quietly
 from .gpu_batches import GpuBatches
-from .schedulers import new_scheduler
+from .schedulers import FLOW, NOISE, new_scheduler, scheduler_class
 from .upsampling import fuse_upsamplers
 
 IMAGES_A_CORE = 4
@@ -40,6 +41,9 @@ class SamplerSettings:
     """The most images that a GPU samples at once."""
     in_int16: bool = False
     """Whether a lone UNet is converted to int16. See `suits_int16`."""
+    formulation: str = NOISE
+    true_cfg_scale: float | None = None
+    offload: str | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,8 @@ class Request:
     image: Array | None
     """uint8 `[H, W, 3]`, of the sampler's size."""
     strength: float | None
+    mask: Array | None = None
+    """bool `[H, W]`: where to paint, if not everywhere."""
 
 
 class Sampler(ABC):
@@ -57,13 +63,27 @@ class Sampler(ABC):
     size: tuple[int, int]
 
     def __init__(self, pipeline: Any, settings: SamplerSettings, device: str) -> None:
-        self.pipeline, self.settings, self.device = pipeline.to(device), settings, device
+        self.pipeline, self.settings, self.device = pipeline, settings, device
         self.own_scheduler = pipeline.scheduler
         self.network = pipeline.components.get("unet") or pipeline.components.get("transformer")
-        self._gpu_batches = GpuBatches(self.network, settings.gpu_batch, device)
+        self._gpu_batches = GpuBatches(None if settings.offload else self.network, settings.gpu_batch, device)
         for part in (pipeline.components.get("unet"), pipeline.components.get("vae")):
             if part is not None and all(weight.ndim < 5 for weight in part.parameters()):
                 part.to(memory_format=torch.channels_last)
+        self._place()
+
+    def _place(self) -> None:
+        if self.settings.offload == "model":
+            self.pipeline.enable_model_cpu_offload(device=self.device)
+        elif self.settings.offload == "sequential":
+            self.pipeline.enable_sequential_cpu_offload(device=self.device)
+        else:
+            try:
+                self.pipeline.to(self.device)
+            except RuntimeError as error:
+                if is_out_of_memory(error):
+                    raise SynthError("The model does not fit on the GPU. Try --offload model.") from error
+                raise
 
     def __call__(self, requests: list[Request], to_come: int) -> list[Array | None]:
         """Float `[H, W, C]` from 0 to 1, or None for an image that the safety checker withheld."""
@@ -74,7 +94,8 @@ class Sampler(ABC):
         def sample(rows: Array) -> list[Any]:
             alike = [requests[row] for row in rows]
             generators = [torch.Generator().manual_seed(request.seed) for request in alike]
-            with torch.inference_mode():
+            # Offloading makes the weights anew at each move, and they must not become inference tensors.
+            with torch.no_grad() if self.settings.offload else torch.inference_mode():
                 return self._sample(alike, int(runs[rows[0]]), self._scheduler(generators), generators)
 
         for run in np.unique(runs):
@@ -96,9 +117,9 @@ class Sampler(ABC):
         return round(self.steps * strength)
 
     def _scheduler(self, generators: list[Any]) -> Any:
-        return new_scheduler(
-            self.own_scheduler, self.settings.scheduler, self.settings.scheduler_settings, generators
-        )
+        settings, own = self.settings, self.own_scheduler
+        kind = scheduler_class(settings.scheduler, settings.formulation) if settings.scheduler else type(own)
+        return new_scheduler(own, kind, settings.scheduler_settings, generators)
 
     @abstractmethod
     def _sample(
@@ -108,6 +129,10 @@ class Sampler(ABC):
 
 def _as_tensor(requests: list[Request]) -> torch.Tensor:
     return torch.from_numpy(np.array([request.image for request in requests])).permute(0, 3, 1, 2) / 255
+
+
+def _masks(requests: list[Request]) -> torch.Tensor:
+    return torch.from_numpy(np.array([request.mask for request in requests]))[:, None]
 
 
 class PixelSampler(Sampler):
@@ -165,7 +190,10 @@ class PixelSampler(Sampler):
             x = scheduler.add_noise(clean, noise, timesteps[:1].repeat(len(requests)))
         numbers = [request.class_number for request in requests]
         classes = None if numbers[0] is None else torch.tensor(numbers, device=self.device)
+        painted = None if requests[0].mask is None else _masks(requests).to(self.device)
         for timestep in timesteps:
+            if painted is not None:  # what is kept is shown at this step's level of noise
+                x = x.where(painted, scheduler.add_noise(clean, noise, timestep.repeat(len(requests))))
             given = scheduler.scale_model_input(x, timestep).to(
                 network.dtype, memory_format=torch.channels_last
             )
@@ -186,17 +214,27 @@ class PipelineSampler(Sampler):
         side *= getattr(pipeline, "vae_scale_factor", 1)
         self.size = settings.size or (side, side)
 
+    def _steps_for(self, strength: float) -> int:
+        """A flow's first step starts from pure noise, so only a strength of 1 runs it."""
+        is_partial_flow = self.settings.formulation == FLOW and strength < 1
+        return min(super()._steps_for(strength), self.steps - is_partial_flow)
+
     def _sample(self, requests: list[Request], run: int, scheduler: Any, generators: list[Any]) -> list[Any]:
         settings, first, name = self.settings, requests[0], type(self.pipeline).__name__
         given: dict[str, Any] = {"num_inference_steps": self.steps, "guidance_scale": settings.guidance}
+        given["true_cfg_scale"] = settings.true_cfg_scale
         if first.prompt is not None:
             given["prompt"] = [request.prompt for request in requests]
         if settings.negative_prompt:
             given["negative_prompt"] = [settings.negative_prompt] * len(requests)
         if first.class_number is not None:
             given["class_labels"] = [request.class_number for request in requests]
-        if first.image is not None:  # pipelines round steps times strength down
-            given |= {"image": _as_tensor(requests), "strength": min(1, (run + 0.01) / self.steps)}
+        if first.mask is not None:
+            given["mask_image"] = _masks(requests).float()
+        if first.image is not None:
+            # Flow-matching pipelines round steps times strength up, and the others round it down.
+            margin = -0.01 if settings.formulation == FLOW and run < self.steps else 0.01
+            given |= {"image": _as_tensor(requests), "strength": min(1, (run + margin) / self.steps)}
         elif settings.size:
             given["width"], given["height"] = settings.size
         given = {key: value for key, value in given.items() if value is not None}
@@ -228,15 +266,15 @@ def load_pipeline(
     checkpoint: Checkpoint,
     adapters: list[Adapter],
     lora_scale: float,
-    from_images: bool,
+    auto_class: str,
     device: str,
     exact: bool = False,
 ) -> Any:
-    """The pipeline for the task, with its adapters, and its safety checker if it has one.
+    """The pipeline for an auto class's task, with its adapters, and its safety checker if it has one.
 
     It is in float32 if `exact`, and otherwise in the device's fastest precision.
     """
-    options = (lora_scale, from_images, torch.float32 if exact else fast_dtype(device))
+    options = (lora_scale, auto_class, torch.float32 if exact else fast_dtype(device))
     files = [
         (type(each), each.folder, getattr(each, "file", ""), each.model.revision)
         for each in (checkpoint, *adapters)
@@ -249,15 +287,14 @@ def load_pipeline(
 
 
 def _load(
-    checkpoint: Checkpoint, adapters: list[Adapter], lora_scale: float, from_images: bool, dtype: torch.dtype
+    checkpoint: Checkpoint, adapters: list[Adapter], lora_scale: float, auto_class: str, dtype: torch.dtype
 ) -> Any:
     import diffusers
 
     pipeline = checkpoint.pipeline(dtype)
     if "prompt" in inspect.signature(pipeline.__call__).parameters:
-        auto = diffusers.AutoPipelineForImage2Image if from_images else diffusers.AutoPipelineForText2Image
         with checkpoint.loading(), quietly():
-            pipeline = auto.from_pipe(pipeline)
+            pipeline = getattr(diffusers, auto_class).from_pipe(pipeline)
         pipeline.set_progress_bar_config(disable=True)
     for adapter in adapters:
         with adapter.loading(), quietly():

@@ -14,6 +14,7 @@ from synth.data.columns import Array, Columns
 from synth.data.dataset import Dataset
 from synth.data.objects import COLUMNS as ANNOTATIONS
 from synth.data.positions import position_columns
+from synth.data.rows import Rows
 from synth.devices import for_device
 from synth.engine.draws import Draws
 from synth.engine.generator import Augmenter, Batch, Generator, Prepared, Rendered, Slots
@@ -27,8 +28,11 @@ from synth.training.labeller import Labeller, fit_probe
 from .capabilities import Capabilities
 from .checkpoints import Checkpoint, Lora, TextualInversion
 from .checks import CopyCheck, probe_predictions
+from .guidance import true_cfg_arguments
+from .inpainting import Inpainting, annotated
 from .options import DiffusionOptions
-from .schedulers import scheduler_class
+from .prompts import BACKGROUND, PLAIN, VARIED
+from .schedulers import NOISE, check_scheduler, formulation_of, scheduler_class
 
 if TYPE_CHECKING:
     from .samplers import Sampler
@@ -36,6 +40,7 @@ if TYPE_CHECKING:
 PIXELS_FROM_NOISE = {"scheduler": "dpm", "steps": 8, "scheduler_settings": {"use_lu_lambdas": True}}
 PIXELS_FROM_IMAGES = {"scheduler": "ddim", "steps": 20}
 """A variation starts at a step, and eight would leave too few strengths to choose from."""
+PIXEL_STRENGTHS, LATENT_STRENGTHS = (0.1, 0.25), (0.3, 0.6)
 ADAPTERS = {"lora": Lora, "textual_inversion": TextualInversion}
 BATCH_PIXELS = {"cpu": 16 * 32**2, "cuda": 16 * 512**2}
 MAX_BATCH = 256
@@ -62,18 +67,25 @@ class Diffusion(DiffusionOptions, Augmenter):
     @property
     def not_inherited(self) -> tuple[str, ...]:  # type: ignore[override]
         judged = ("candidate", "match_score", "probe_label", "label_confidence", *COPY_COLUMNS)
+        if self.inpaint:  # the caption may describe the old background
+            return (*judged, "text", "captions")
         return (*ANNOTATIONS, *judged, *(() if self.source is None else position_columns(self.source)))
 
     def parent_dataset(self) -> Dataset | None:  # type: ignore[override]
         return self.source
 
+    @cached_property
+    def training_rows(self) -> Rows:
+        rows = self.all_training_rows(self.media)
+        return annotated(rows) if self.inpaint else rows
+
     def labels(self) -> Sequence[str | None]:
         return [*(self.classes or self.prepared.values.get("abilities", {}).get("classes") or [None])]
 
     def slots(self) -> Slots:
-        if self.source is None and (self.views or self.strength):
+        if self.source is None and (self.views or self.strength or self.inpaint):
             raise SynthError(
-                "--views and --strength are for variations of real images. Give those with --from."
+                "--views, --strength and --inpaint are for variations of real images. Give those with --from."
             )
         return Generator.slots(self) if self.source is None else super().slots()
 
@@ -87,6 +99,9 @@ class Diffusion(DiffusionOptions, Augmenter):
         prepared = Prepared(
             {"abilities": asdict(capabilities), "defaults": defaults if capabilities.in_pixels else {}}
         )
+        self._prepare_sampling(prepared, checkpoint, capabilities)
+        if self.inpaint and (bare := len(self.all_training_rows(self.media)) - len(self.training_rows)):
+            prepared.notes.append(f"{bare:,} images have no box or mask, and get no variation.")
         prepared.values["begun_on"] = device = current().device(self.device)
         if capabilities.in_pixels:
             prepared.values["allows_int16"] = True  # datasets without this replay in the precision they had
@@ -104,6 +119,28 @@ class Diffusion(DiffusionOptions, Augmenter):
             prepared.values["copies"] = asdict(CopyRule(self.copy_threshold or CopyRule.threshold))
         return prepared
 
+    def _prepare_sampling(
+        self, prepared: Prepared, checkpoint: Checkpoint, capabilities: Capabilities
+    ) -> None:
+        """Settle what differs between families of models, and refuse what this one would get wrong."""
+        config = checkpoint.scheduler_settings()
+        if (formulation := formulation_of(config["_class_name"], config)) != NOISE:
+            prepared.values["formulation"] = formulation
+        config |= self.scheduler_settings
+        if self.scheduler:
+            check_scheduler(self.scheduler, config, formulation, self.source is not None)
+        if arguments := true_cfg_arguments(checkpoint, self):
+            prepared.values["true_cfg"] = arguments
+        if self.source is None or self.inpaint or capabilities.in_pixels:
+            return
+        steps, strength = self.steps or USUAL_STEPS, max(self.strength or LATENT_STRENGTHS)
+        starts_in_noise = formulation != NOISE or config.get("timestep_spacing", "leading") != "leading"
+        if starts_in_noise and strength < 1 and max(1, round(steps * strength)) == steps:
+            raise SynthError(
+                f"With --steps {steps}, strength {strength:g} starts from pure noise, and keeps nothing of "
+                "the image whose label it inherits. Give more --steps, or a lower --strength."
+            )
+
     def settled(self, prepared: dict[str, Any]) -> object:
         """The probe is fitted anew as the data grows. Its opinions on earlier samples stand."""
         unsettled = ("probe", "begun_on", "allows_int16")
@@ -119,6 +156,8 @@ class Diffusion(DiffusionOptions, Augmenter):
             raise SynthError(f"{name} cannot be told a class. Use --count, with --real to label the samples.")
         if capabilities.in_pixels and self.guidance is not None:
             raise SynthError(f"{name} takes no guidance.")
+        if capabilities.in_pixels and self.offload:
+            raise SynthError(f"{name} is one network, so it takes no --offload.")
 
     @cached_property
     def _capabilities(self) -> Capabilities:
@@ -144,13 +183,15 @@ class Diffusion(DiffusionOptions, Augmenter):
 
     @property
     def _strengths(self) -> tuple[float, float]:
-        return self.strength or ((0.1, 0.25) if self._capabilities.in_pixels else (0.3, 0.6))
+        usual = PIXEL_STRENGTHS if self._capabilities.in_pixels else LATENT_STRENGTHS
+        return self.strength or ((1, 1) if self.inpaint else usual)
 
     def plan(self, draws: Draws, bases: pa.Table) -> Columns:
         capabilities = self._capabilities
         columns: Columns = {}
         if capabilities.reads_text or self.best_of > 1:
-            columns["prompt"] = self.prompts(draws, bases, capabilities.reads_text)
+            varied = BACKGROUND if self.inpaint else VARIED
+            columns["prompt"] = self.prompts(draws, bases, varied if capabilities.reads_text else PLAIN)
         if capabilities.classes:
             columns["class_number"] = capabilities.class_numbers(bases["label"].to_pylist())
         if self.source is not None:
@@ -171,19 +212,24 @@ class Diffusion(DiffusionOptions, Augmenter):
         checkpoint = pinned(values["model"], Checkpoint)
         images = self.batch_size or self.rows_in_batch(device)
         in_int16 = device == "cpu" and "allows_int16" in values and suits_int16(checkpoint, images)
+        task = "Text2Image" if self.source is None else "Inpainting" if self.inpaint else "Image2Image"
         pipeline = load_pipeline(
-            checkpoint, adapters, self.lora_scale, self.source is not None, device, in_int16
+            checkpoint, adapters, self.lora_scale, f"AutoPipelineFor{task}", device, in_int16
         )
+        true_cfg = values.get("true_cfg", {})
         scheduler_settings = {} if self.scheduler else defaults.get("scheduler_settings", {})
         settings = SamplerSettings(
             self.scheduler or defaults.get("scheduler"),
             scheduler_settings | self.scheduler_settings,
             self.steps or defaults.get("steps"),
             self.guidance,
-            self.negative_prompt,
+            true_cfg.get("negative_prompt", self.negative_prompt),
             self.size,
             images,
             in_int16,
+            values.get("formulation", NOISE),
+            true_cfg.get("true_cfg_scale"),
+            None if device == "cpu" else self.offload,
         )
         kind = PixelSampler if self._capabilities.in_pixels else PipelineSampler
         return kind(pipeline, settings, device)
@@ -227,11 +273,14 @@ class Diffusion(DiffusionOptions, Augmenter):
         from .samplers import Request
 
         sampler = self.once("sampler", batch.device, self._sampler)
-        parents = (
-            [_fitted(data, sampler.size) for data in batch.parent_media()]
-            if self.source
-            else [None] * len(rows)
-        )
+        inputs: list[tuple[Any, Any]] = [(None, None)] * len(rows)
+        inpaintings = []
+        if self.inpaint:
+            parents = zip(batch.parent_media(), batch.parents().to_pylist(), strict=True)
+            inpaintings = [Inpainting.of(data, parent, sampler.size) for data, parent in parents]
+            inputs = [inpainting.inputs() for inpainting in inpaintings]
+        elif self.source:
+            inputs = [(_fitted(data, sampler.size), None) for data in batch.parent_media()]
         outcomes: list[tuple[Any, dict[str, Any]]] = [("", {})] * len(rows)
         replayed = all(row.get("candidate") is not None for row in rows)
         for turn in range(1 if replayed else self.best_of):
@@ -244,10 +293,13 @@ class Diffusion(DiffusionOptions, Augmenter):
                     row.get("class_number"),
                     parent,
                     row.get("strength"),
+                    mask,
                 )
-                for row, seed, parent in zip(rows, seeds, parents, strict=True)
+                for row, seed, (parent, mask) in zip(rows, seeds, inputs, strict=True)
             ]
             images = [_checked(image) for image in sampler(requests, batch.rows_left * self.best_of)]
+            for i, inpainting in enumerate(inpaintings):
+                images[i] = images[i] if isinstance(images[i], str) else inpainting.composite(images[i])
             if self.best_of == 1:
                 return [(image, {}) for image in images]
             valid = [i for i, image in enumerate(images) if not isinstance(image, str)]

@@ -118,8 +118,9 @@ def silenced(logging: Any) -> Iterator[None]:
 
 
 def licence_of(folder: Path) -> str:
-    """The licence in the model card's YAML header."""
+    """The licence in the model card's YAML header. One that the hub does not list is `other`, with a name."""
     try:
-        return str(yaml.safe_load((folder / "README.md").read_text("utf-8").split("---")[1])["license"])
+        header = yaml.safe_load((folder / "README.md").read_text("utf-8").split("---")[1])
+        return str((header["license"] == "other" and header.get("license_name")) or header["license"])
     except (OSError, ValueError, LookupError, TypeError, yaml.YAMLError):
         return "unknown"

@@ -24,6 +24,8 @@ GENERATED = [
     "audio --from {clips} --effects [PitchShift,Equalizer,Gain,Shift]",
     "diffusion --model {pixel_model} --count 2 --steps 2",
     "diffusion --model {pixel_model} --from {photos} --count 2 --embedder {clip} --min-confidence 0",
+    "diffusion --model {stable_diffusion} --prompt a --count 1 --steps 2 --offload model",
+    "diffusion --model {stable_diffusion} --prompt a --count 1 --steps 2 --offload sequential",
     "diffusion --model {stable_diffusion} --prompt a --count 1 --steps 2 --best-of 2 --ranker {clip}",
     "teacher --from {photos} --model {resnet} --views 2 --transforms [crop,randaugment,cutmix]",
     "teacher --from {photos} --model probe --embedder {clip} --views 1",
