@@ -47,7 +47,7 @@ def test_every_command_has_valid_options(page, tmp_path):
         (tmp_path / "models" / model / "model.onnx").touch()
     for arguments in commands(page):
         name, *rest = arguments[arguments[0] == "generate" :]
-        if name != "gan" and "real.npy" not in rest:  # a plug-in, and arrays that are read at once
+        if name not in ("gan", "tabletop") and "real.npy" not in rest:  # plug-ins; arrays are read at once
             options = parse(name, registry.stage_class(name), rest)
             del options["out"], options["json"]
             registry.stage_class(name).precheck(
