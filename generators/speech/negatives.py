@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import combinations, islice, product
 
 import numpy as np
+import regex
 
 from synth.data.words import GRAPHEME, plain
 from synth.engine.draws import Draws
@@ -22,6 +23,10 @@ TALK_WORDS = (2, 2, 3)
 MERGED_PHONES = {"AO": "AA", "IH0": "AH"}
 MERGED_SOUNDS = str.maketrans({"ɔ": "ɑ", "ɒ": "ɑ", "ɐ": "ə", "ᵻ": "ə", "ʌ": "ə", "ɾ": "t"})
 """Pairs that many speakers do not tell apart."""
+LONG_KEYWORD = 6
+"""With so many sounds, a keyword in which one is changed is still that keyword, said another way."""
+WEAK_VOWEL, ANY_VOWEL = regex.compile("[əɚ]"), "[aeiouyæɑɛɜəɚɪʊøœ]{1,2}"
+"""Accents differ most in unstressed vowels, so any vowel passes for one."""
 LETTER_KINDS = ("aeiou", "bdfgklmnprstv")
 
 Phones = tuple[str, ...]
@@ -52,8 +57,14 @@ def negatives(
             if sounds(text, voice) and not any(ways_to_say(run) & taken for run in _runs(text)):
                 yield text
 
+    nearly = [_nearly(each) for each in taken if isinstance(each, str) and len(each) >= LONG_KEYWORD]
+
+    def is_distinct(text: str) -> bool:
+        return not any(pattern.search(sounds(text, voice).translate(MERGED_SOUNDS)) for pattern in nearly)
+
     def usable(texts: Iterable[str]) -> Iterator[str]:
-        return safe(text for text in texts if usual_seconds(text, language) <= max(longest_s, SHORT_WORD_S))
+        short = (text for text in texts if usual_seconds(text, language) <= max(longest_s, SHORT_WORD_S))
+        return safe(filter(is_distinct, short))
 
     for text in own:
         if not [*safe([text])]:
@@ -68,6 +79,12 @@ def negatives(
         "talk": [*usable(_everyday(TALK_WORDS, language, seed))],
     }
     return {kind: texts for kind, texts in found.items() if texts}
+
+
+def _nearly(keyword: str) -> regex.Pattern[str]:
+    """Finds these sounds with one changed, added or lost. The last stays: "Alex" is not "Alexa"."""
+    head, last = (WEAK_VOWEL.sub(ANY_VOWEL, part) for part in (keyword[:-1], keyword[-1]))
+    return regex.compile(f"(?:{head}){{e<=1}}{last}")
 
 
 def _runs(text: str) -> list[str]:
@@ -98,13 +115,14 @@ def _everyday(lengths: Sequence[int], language: str, seed: int) -> Iterator[str]
 
 
 def near(phrase: str, language: str, seed: int) -> Iterator[str]:
-    """The phrase with one word changed, closest first: by one phoneme, by two, then by a letter."""
+    """The phrase with one word changed, closest first: by one phoneme, by two, by a letter, by two."""
     words = phrase.split()
-    for distance in (1, 2, 0) if language == "en" else (0,):
+    spoken = [partial(_neighbours, distance=distance) for distance in (1, 2)] * (language == "en")
+    for others in (*spoken, _respellings, _respelled_twice):
         changed = (
             " ".join([*words[:i], other, *words[i + 1 :]])
             for i, word in enumerate(words)
-            for other in (_neighbours(word, distance) if distance else _respellings(word))
+            for other in others(word)
         )
         yield from _shuffled(changed, seed)
 
@@ -115,6 +133,10 @@ def _respellings(word: str) -> set[str]:
     for i, kind in product(range(len(word)), LETTER_KINDS):
         changed |= {word[:i] + letter + word[i + 1 :] for letter in kind if word[i] in kind}
     return changed - {word, ""}
+
+
+def _respelled_twice(word: str) -> set[str]:
+    return {again for once in _respellings(word) for again in _respellings(once)} - {word}
 
 
 def _neighbours(word: str, distance: int) -> set[str]:

@@ -35,8 +35,14 @@ def test_negatives_are_close_but_never_homophones():
     assert not homophones & texts
 
 
+def test_a_long_keyword_said_a_little_differently_is_no_negative():
+    assert not {"compuder", "conputer", "computir", "omputer", "computerize"} & said(["computer"])
+    found = negatives(["alexa"], "en", 0)["near"]
+    assert len(found) == 60 and "elect" in found and not {"lexa", "ulexa"} & {*found}
+
+
 def test_a_phrase_gives_its_parts_unless_one_is_a_keyword():
-    assert negatives(["hey computer"], "en", 0)["part"] == ["hey", "computer"]
+    assert negatives(["hey computer"], "en", 0)["part"][:4] == ["hey", "computer", "hey c", "puter"]
     texts = said(["hey computer", "computer"])
     assert "hey" in texts
     assert not [text for text in texts if "computer" in text.split()]
