@@ -205,7 +205,7 @@ def fresh(stage):
     for folder in Path(os.environ["SYNTH_CACHE"]).glob("*"):
         if folder.name not in ("generated", "ingested", "banks"):
             shutil.rmtree(folder)
-    return "out/sample.png" if stage == "replay" else "out"
+    return "out/sample.jpg" if stage == "replay" else "out"
 
 
 def peak_gb(process):
