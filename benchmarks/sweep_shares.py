@@ -48,6 +48,7 @@ def main():
     parser.add_argument("task", choices=["cifar10", "words"])
     parser.add_argument("--per-class", type=int, default=50)
     parser.add_argument("--kokoro-voices", type=Path)
+    parser.add_argument("--seeds", type=int)
     parser.add_argument("--fractions", type=float, nargs="+")
     parser.add_argument("--augment", action=argparse.BooleanOptionalAction, default=True)
     args = parser.parse_args()
@@ -66,7 +67,13 @@ def main():
     out = work / f"sweep-{args.per_class}"
     show(
         synth.sweep(
-            real=real, synthetic=made, test=test, fractions=args.fractions, augment=args.augment, out=out
+            real=real,
+            synthetic=made,
+            test=test,
+            fractions=args.fractions,
+            augment=args.augment,
+            seeds=args.seeds,
+            out=out,
         ),
         [],
     )

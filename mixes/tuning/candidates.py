@@ -33,15 +33,15 @@ class Candidate:
     def key(self) -> str:
         return digest(asdict(self))
 
-    def sampler(self, steps: int) -> dict[str, Any] | None:
-        """For the loader. `EPOCHS` epochs are as long as the training that was tuned for."""
+    def sampler(self, steps: int) -> dict[str, Any]:
+        """`EPOCHS` epochs are as long as the training that was tuned for."""
         options: dict[str, dict[str, Any]] = {
             "constant": {"fraction": self.share},
             "annealed": {"start": self.share, "epochs": EPOCHS},
             "synthetic-first": {"epochs": SYNTHETIC_EPOCHS, "then": round(self.share / 2, 3)},
         }
         size = {"size": -(-steps // EPOCHS) * BATCH, "repeat": True}
-        return {"name": self.schedule} | options[self.schedule] | size if self.taken else None
+        return {"name": self.schedule} | options[self.schedule] | size
 
 
 @dataclass(frozen=True)

@@ -62,4 +62,5 @@ def _soft_columns(classes: Array, shares: Array, names: pa.Array) -> dict[str, p
 def settings_of(winner: Candidate, steps: int, side: int | None) -> dict[str, Any]:
     """`side` is that of the images that a loader gives by default."""
     transforms = resized(winner.policy.transforms, (side, side)) if side else winner.policy.transforms
-    return Tuned(transforms=transforms, sampler=winner.sampler(steps), size=side).model_dump()
+    sampler = winner.sampler(steps) if winner.taken else None
+    return Tuned(transforms=transforms, sampler=sampler, size=side).model_dump()

@@ -26,7 +26,7 @@ from .teacher import Opinions, Teacher
 
 SHARPNESS = (-5.0, 3.0)
 """The range of the logarithm of the factor that calibrates a model's logits."""
-VERSION = 1
+VERSION = 2
 """Raise it when a candidate, a fold or a score comes to mean something else."""
 Advance = Callable[[int], None]
 
@@ -111,14 +111,17 @@ class Scorer:
         return Arm(candidate, make)
 
     def logits(self, arm: Arm, fold: Fold, steps: int, seed: int, advance: Advance) -> Iterable[Array]:
-        """Train a model, and give its logits for the fold's scored rows."""
+        """Train a model, and give its logits for the fold's scored rows.
+
+        Real rows alone go through a sampler too. Batches drawn in another way would move the score.
+        """
         examples = replace(self.examples(arm.candidate, fold), augmentation=arm.augmentation)
         rows = self.rows(arm.candidate, fold)
-        plan = TrainingPlan([(rows, 1.0)])
-        if (sampler := build_sampler(arm.candidate.sampler(steps))) and not examples.real[rows].all():
-            table, draws = self.pool.rows.take(rows, ["origin", "label"]), Draws(rows).at(seed)
-            epochs = (rows[sampler.epoch(table, epoch, draws.at(epoch))] for epoch in range(EPOCHS))
-            plan = TrainingPlan([(epoch, 1 / EPOCHS) for epoch in epochs], restarts=False)
+        scheduled = Candidate(arm.candidate.policy) if examples.real[rows].all() else arm.candidate
+        sampler, draws = build_sampler(scheduled.sampler(steps)), Draws(rows).at(seed)
+        table = self.pool.rows.take(rows, ["origin", "label"])
+        epochs = (rows[sampler.epoch(table, epoch, draws.at(epoch))] for epoch in range(EPOCHS))
+        plan = TrainingPlan([(epoch, 1 / EPOCHS) for epoch in epochs], restarts=False)
         return self.experiment.logits(examples, plan, steps, seed, [fold.scored], advance)[0]
 
     def scores(self, arm: Arm, repeat: int, number: int, advance: Advance) -> Scores:
