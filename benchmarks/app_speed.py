@@ -2,7 +2,7 @@
 
 python benchmarks/app_speed.py WORKSPACE --many SMALL_IMAGES --photos PHOTOS --clips CLIPS
 
-The first run fills the workspace: 100,000 flipped images, the photos and the clips.
+The first run fills the workspace: a million flipped images (--rows), the photos and the clips.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from playwright.sync_api import sync_playwright
 
 import synth
 
-ROWS, REPEATS = 100_000, 7
+REPEATS = 7
 SHOWN = """([pane, before]) => {
     const element = document.querySelector(pane);
     const images = [...element?.querySelectorAll("img") ?? []];
@@ -33,7 +33,7 @@ def fill(workspace, sources):
         if not (workspace / name).exists():
             synth.ingest(getattr(sources, name), out=workspace / name)
     if not (workspace / "many").exists():
-        synth.generate("flip", sources.many, out=workspace / "many", count=ROWS)
+        synth.generate("flip", sources.many, out=workspace / "many", count=sources.rows)
 
 
 def timed(page, pane, act):
@@ -60,17 +60,27 @@ def browse(page, labels):
     turn = page.get_by_label("Next page").first
     report("next page", [timed(page, "#grid", turn.click) for _ in range(REPEATS)])
     report("last page", [timed(page, "#grid", page.get_by_label("Last page").first.click)])
-    seconds = []
-    for label in labels[:REPEATS]:
-        seconds.append(timed(page, "#grid", option(page, "Label", label).click))
-        page.get_by_label("Label", exact=True).blur()
+    facet = page.locator("#filters").get_by_label("Label", exact=True)
+    seconds = [
+        timed(page, "#grid", lambda label=label: facet.select_option(label)) for label in labels[:REPEATS]
+    ]
     report("change of filter", seconds)
+    report("a sample's details", [timed(page, "#sample", page.locator("#grid .tile").first.click)])
+    page.keyboard.press("Escape")
+
+
+def review(page):
+    report(
+        "opening Review", [timed(page, "#desk", page.get_by_role("link", name="Review", exact=True).click)]
+    )
+    keys = ["a", "u"] * (REPEATS // 2 + 1)
+    report("a decision", [timed(page, "#desk", lambda key=key: page.keyboard.press(key)) for key in keys])
 
 
 def previews(page):
     report(
         "opening Generate, with the first preview",
-        [timed(page, "#preview", page.get_by_role("tab", name="Generate").click)],
+        [timed(page, "#preview", page.get_by_role("link", name="Generate").click)],
     )
     seed = page.locator("#generate").get_by_label(re.compile(r"^\s*seed"))
     for name in ("photos", "many", "clips"):
@@ -87,9 +97,10 @@ def main():
     parser.add_argument("workspace", type=Path)
     for name in ("--many", "--photos", "--clips"):
         parser.add_argument(name)
+    parser.add_argument("--rows", type=int, default=1_000_000)
     arguments = parser.parse_args()
     fill(arguments.workspace, arguments)
-    labels = synth.open(arguments.workspace / "many").table["label"].unique().to_pylist()
+    labels = synth.open(arguments.workspace / "many").rows.unique("label")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page, start = browser.new_page(viewport={"width": 1440, "height": 900}), time.perf_counter()
@@ -98,10 +109,13 @@ def main():
             try:
                 page.goto(re.search(r"http://\S+", studio.stderr.readline())[0])
                 page.wait_for_function(SHOWN, arg=["#grid", ""])
-                report(f"launch to a page of {ROWS:,} rows", [time.perf_counter() - start])
+                report(f"launch to a page of {arguments.rows:,} rows", [time.perf_counter() - start])
                 assert page.inner_text("#about h2") == "many"
                 browse(page, labels)
                 previews(page)
+                page.goto(f"{page.url.partition('?')[0]}?dataset=many")
+                page.wait_for_function(SHOWN, arg=["#grid", ""])
+                review(page)
             finally:
                 studio.send_signal(signal.SIGINT)
 

@@ -2,7 +2,7 @@
 
     python benchmarks/wake_words.py POSITIVES NEGATIVES OUT [--words WORD...] [--noise DIR] [--talk DIR]
         [--background DIR...] [--guard MODEL] [--mine DIR...] [--models synth peers]
-        [--per-word N] [--steps N]
+        [--per-word N] [--sentences N] [--steps N]
 
 POSITIVES has a folder of real clips for each wake word. Each word gets `synth kws` and `synth spotter` with
 their defaults. Recall is given at the suggested threshold, and at the lowest that accepts at most 0.5% of the
@@ -68,7 +68,8 @@ def score(title, detector, positives, negatives, talk):
 
 def rounds(word, out, given):
     """Each round's name and model. A round keeps what the one before it added."""
-    voices, added = {"kokoro_voices": given.kokoro_voices}, {"per_word": given.per_word}
+    voices = {"kokoro_voices": given.kokoro_voices}
+    added = {"per_word": given.per_word, "sentences": given.sentences}
 
     def trained():
         data = synth.kws([word], out=out / "data", noise=given.noise, **voices, **added)
@@ -95,7 +96,7 @@ def main():
     for name in ("--background", "--mine"):
         parser.add_argument(name, type=Path, nargs="+")
     parser.add_argument("--guard")
-    for name in ("--per-word", "--steps"):
+    for name in ("--per-word", "--sentences", "--steps"):
         parser.add_argument(name, type=int)
     parser.add_argument("--words", nargs="+")
     parser.add_argument("--models", nargs="+", choices=["synth", "peers"], default=["synth"])

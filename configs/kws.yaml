@@ -1,4 +1,5 @@
-# What `synth kws yes no` runs. Copy it, change it, and run `synth run my.yaml --out data/mine`.
+# A keyword data set, from the same stages as the command kws.
+#   synth run kws --out data/yes-no
 seed: 0
 stages:
   - name: speech

@@ -1405,6 +1405,21 @@ def gc(
     outputs: bool | None = False,
     dry_run: bool | None = False,
 ) -> Report: ...
+def similar(
+    source: Data,
+    id: str,
+    *,
+    out: PathLike | None = None,
+    seed: int | None = 0,
+    device: str | None = ...,
+    batch_size: int | None = None,
+    workers: int | None = None,
+    where: str | None = None,
+    embedder: PathLike | None = None,
+    embeddings: Sequence[Any] | None = ...,
+    image_size: int | None = None,
+    count: int | None = 24,
+) -> Report: ...
 def trace(
     source: Data,
     id: str,

@@ -60,6 +60,7 @@ __all__ = [
     "reweight",
     "run",
     "select",
+    "similar",
     "split",
     "spotter",
     "stage",
@@ -673,6 +674,17 @@ def gc(*datasets: Data | Sequence[Data], cache: bool = False, **options: Any) ->
 
 def _flattened(given: Sequence[Any]) -> list[Any]:
     return [item for each in given for item in (each if isinstance(each, list | tuple) else [each])]
+
+
+def similar(source: Data, id: str, **options: Any) -> Report:
+    """Find a sample's nearest neighbours.
+
+    Args:
+        source: A dataset, or a folder or list that `ingest` can read.
+        id: A sample's id, or the start of it.
+        options: The other flags of `synth similar`.
+    """
+    return _report("similar", source=source, id=id, **options)
 
 
 def trace(source: Data, id: str, **options: Any) -> Report:

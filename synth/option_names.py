@@ -25,7 +25,7 @@ def as_recipe_key(key: str, value: str | bool | None) -> str:
 
 
 def as_field(key: str, value: str | bool | None) -> str:
-    label = "name" if key == "out" else key.replace("_", " ")
+    label = {"out": "name", "from": "your data"}.get(key, key.replace("_", " "))
     return f"“{label}”" if value is None else f"“{label}” set to {value or 'no'}"
 
 

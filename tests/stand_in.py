@@ -148,6 +148,7 @@ def stand_in(kind):
         "torch.Event": lambda *args, **options: Mock(),
         f"torch.{kind}.device_count": lambda: 1,
         "torch.accelerator.synchronize": lambda device=None: None,
+        "torch.cuda.is_available": lambda: False,  # once Lightning is imported, it asks `device_count`
         "torch.cuda.device_of": lambda tensor: nullcontext(),
         "torch.cuda.get_device_capability": lambda device=None: (9, 0),
         "torch.cuda.get_device_properties": lambda device: SimpleNamespace(name="a stand-in", total_memory=0),

@@ -1,7 +1,7 @@
 """What the `_unknown_` class says: near misses, parts of a phrase and everyday words, never a homophone."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from itertools import combinations, islice, product
 
@@ -118,7 +118,8 @@ def near(phrase: str, language: str, seed: int) -> Iterator[str]:
     """The phrase with one word changed, closest first: by one phoneme, by two, by a letter, by two."""
     words = phrase.split()
     spoken = [partial(_neighbours, distance=distance) for distance in (1, 2)] * (language == "en")
-    for others in (*spoken, _respellings, _respelled_twice):
+    ways: list[Callable[[str], Iterable[str]]] = [*spoken, _respellings, _respelled_twice]
+    for others in ways:
         changed = (
             " ".join([*words[:i], other, *words[i + 1 :]])
             for i, word in enumerate(words)

@@ -11,7 +11,7 @@ JOBS = {
     "Generate and mix": "generate mix sweep tune",
     "Clean": "dedup regurgitation filter realism balance reweight",
     "Select and label": "select query pseudo-label label-errors review",
-    "Measure": "gap validate audit cost",
+    "Measure": "gap validate audit cost similar",
     "Keyword spotting": "kws spotter stream listen mine keywords not-keyword",
     "Provenance and versions": "trace replay verify update log diff forget gc",
 }

@@ -47,19 +47,22 @@ class Trace(Measure):
         return Report(title=f"Sample {tree['id']}", data=tree, notes=list(_lines(tree, "")))
 
 
-def ancestry(dataset: Dataset, sample_id: str) -> dict[str, Any]:
-    """The row as it was made, with its drawn values and, nested, its parents."""
+def ancestry(dataset: Dataset, sample_id: str, simulated: bool = False) -> dict[str, Any]:
+    """The row as it was made, with its drawn values and, nested, its parents.
+
+    The recorded noises and rooms in it are nested too and, with `simulated`, the others.
+    """
     maker, rows = find(dataset, sample_id)
     row, record = rows.to_pylist()[0], maker.record
     hidden = {*record.drawn, *STORAGE.names} - {"sha256", "media"}
-    sources = dict.fromkeys(mixed_in(maker, rows)[1].to_pylist())
+    sources = dict.fromkeys(mixed_in(maker, rows, simulated)[1].to_pylist())
     named = {*row["parents"], *record.inputs}
     return {name: value for name, value in row.items() if name not in hidden and value is not None} | {
         "stage": record.stage,
         "source": record.options["from"] if record.kind == "ingest" else None,
         "drawn": {name: row[name] for name in record.drawn if row[name] is not None},
         "models": [model.model_dump() for model in record.models],
-        "parents": [ancestry(dataset, parent) for parent in row["parents"]],
+        "parents": [ancestry(dataset, parent, simulated) for parent in row["parents"]],
         "mixed_in": [ancestry(dataset, source) for source in sources if source not in named],
     }
 

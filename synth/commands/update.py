@@ -138,7 +138,7 @@ class _Rebuild:
             raise SynthError(
                 f"'{name}' was given ready embeddings, which new rows lack. Run it again yourself."
             )
-        scope = Scope(lambda reference: self._now[reference["dataset"]])
+        scope = Scope(lambda reference: self._now[reference["dataset"]], admit=self._run.admit)
         try:
             kind = maker_class(member.record, registry.COMMANDS, registry.GENERATORS)
             stage = kind.restored(options | self._placement, scope)

@@ -172,12 +172,12 @@ def find(dataset: Dataset, sample_id: str) -> tuple[Dataset, pa.Table]:
     return found.popitem()[1]
 
 
-def mixed_in(maker: Dataset, rows: pa.Table) -> tuple[Array, pa.Array]:
+def mixed_in(maker: Dataset, rows: pa.Table, simulated: bool = False) -> tuple[Array, pa.Array]:
     """The noises, rooms and the like that went into these rows of a maker, each after its row's number.
 
     They are the drawn values that name a row of another input than the parents', or a whole such input.
     """
-    owners, names, inputs = [np.zeros(0, int)], [pa.array([], pa.string())], further_inputs(maker)
+    owners, names, inputs = [np.zeros(0, int)], [pa.array([], pa.string())], further_inputs(maker, simulated)
     for column in maker.record.drawn if inputs else ():
         for own, values in _texts(rows[column].combine_chunks(), np.arange(len(rows))):
             found = [(each.rows.find(values) >= 0) | among(values, _names_of(each)) for each in inputs]
@@ -190,16 +190,16 @@ def _names_of(dataset: Dataset) -> pa.Array:
     return pa.array([dataset.fingerprint, *dataset.record.former_fingerprints])
 
 
-def further_inputs(maker: Dataset) -> list[Dataset]:
+def further_inputs(maker: Dataset, simulated: bool = False) -> list[Dataset]:
     """A generator's inputs beside its parents, if a user's files are behind them.
 
-    Simulated noises and rooms have nothing to give away.
+    Simulated noises and rooms have nothing to give away, so they count only with `simulated`.
     """
     if maker.record.kind != "generator":
         return []
     options = json.dumps({name: value for name, value in maker.record.options.items() if name != "from"})
     inputs = [maker.ancestor(fingerprint) for fingerprint in maker.record.inputs if fingerprint in options]
-    return [each for each in inputs if any(member.record.kind == "ingest" for member in each.lineage)]
+    return [each for each in inputs if simulated or any(m.record.kind == "ingest" for m in each.lineage)]
 
 
 def _texts(values: pa.Array, owners: Array) -> Iterator[tuple[Array, pa.Array]]:

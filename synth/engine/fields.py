@@ -32,13 +32,18 @@ class Option:
         return Role.POSITIONAL in self.field.metadata
 
     @property
+    def nested(self) -> list[Any]:
+        """Its type, and the types and marks within it."""
+        return [*_nested(self.field.annotation)]
+
+    @property
     def kinds(self) -> list[Any]:
-        """Its type and those within it, without their arguments."""
-        return [get_origin(kind) or kind for kind in _nested(self.field.annotation)]
+        """The same without their arguments."""
+        return [get_origin(kind) or kind for kind in self.nested]
 
     @property
     def choices(self) -> list[str]:
-        literals = (kind for kind in _nested(self.field.annotation) if get_origin(kind) is Literal)
+        literals = (kind for kind in self.nested if get_origin(kind) is Literal)
         return [str(choice) for kind in literals for choice in get_args(kind)]
 
     @property

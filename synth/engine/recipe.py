@@ -3,7 +3,7 @@
 import re
 from abc import abstractmethod
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -102,19 +102,15 @@ def run_recipe(
 
     Each is entered in `ran` under its name.
     """
-    folder = recipe.folder
-    steps = _checked(recipe.steps(shared), folder)
+    folder, scope = recipe.folder, Scope(folder=recipe.folder, admit=run.admit)
+    steps = _checked(recipe.steps(shared), scope)
     out, seed = run.folder, shared.get("seed", recipe.seed)
     written = {"name": recipe.name, "folder": str(folder), "seed": seed, "stages": recipe.stages}
     datasets: dict[str, Dataset] = {}
     reports: dict[str, Any] = {}
 
     def resolve(reference: Any) -> Dataset:
-        return (
-            datasets[reference]
-            if reference in datasets
-            else open_dataset(Scope(folder=folder).find(reference))
-        )
+        return datasets[reference] if reference in datasets else open_dataset(scope.find(reference))
 
     begun = Record(kind="recipe", stage="run", job=digest("recipe", written), recipe=written)
     with claimed(run, begun.command, is_recipe=True) as latest:
@@ -122,12 +118,14 @@ def run_recipe(
         run.processes.on_main(lambda: begin(out, begun))
         places = {}
         for step in steps:
-            stage = step.kind.build(step.options, Scope(resolve, folder))
+            stage = step.kind.build(step.options, replace(scope, open=resolve))
             if isinstance(stage, Generator):
                 stage = without_held_out(stage, [*stage.inputs(), *datasets.values()])
             places[step.name] = place = out / STAGES / f"{step.name}-{stage.job()[:8]}"
             earlier = _earlier(out, previous, step)
-            result = stage.run(Run(place, run.processes, step.name, earlier=earlier, forgotten=forgotten))
+            result = stage.run(
+                Run(place, run.processes, step.name, earlier=earlier, forgotten=forgotten, admit=run.admit)
+            )
             run.processes.on_main(partial(_point_at, place, step.name))
             if ran is not None:
                 ran[step.name] = stage
@@ -189,17 +187,14 @@ def _point_at(place: Location, name: str) -> None:
             place.with_name(name).symlink_to(place.name, target_is_directory=True)
 
 
-def _checked(steps: list[Step], folder: Path) -> list[Step]:
+def _checked(steps: list[Step], scope: Scope) -> list[Step]:
     """Find every mistake before anything runs. A stage with no `from` reads the latest dataset."""
     made: list[str] = []
 
     def exists(reference: Any) -> Any:
         if not isinstance(reference, str | Path):
             raise SynthError(f"Expected a stage's name or a path, not {reference!r}.")
-        if (
-            reference not in made
-            and not (found := split_version(Scope(folder=folder).find(reference))[0]).exists()
-        ):
+        if reference not in made and not (found := split_version(scope.find(reference))[0]).exists():
             is_name = made and STEP_NAME.fullmatch(str(reference))
             hint = f" {unknown('stage name', str(reference), made)}" if is_name else ""
             raise SynthError(f"{found} does not exist.{hint}")
@@ -210,7 +205,7 @@ def _checked(steps: list[Step], folder: Path) -> list[Step]:
             source = step.kind.model_fields.get("source")
             if made and source and source.is_required() and not {"from", "source"} & {*step.options}:
                 step.options["from"] = made[-1]
-            step.kind.precheck(step.options, Scope(exists, folder))
+            step.kind.precheck(step.options, replace(scope, open=exists))
         except SynthError as error:
             raise SynthError(f"Stage '{step.name}': {error}") from None
         if step.kind.makes_dataset:

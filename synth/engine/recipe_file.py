@@ -16,12 +16,16 @@ MAX_NESTING = 32
 NOTHING = ("", "~", "null")
 
 
+def ready_recipes() -> dict[str, Path]:
+    paths = sorted(Path(str(item)) for item in files("synth.configs").iterdir())
+    return {path.stem: path for path in paths if path.suffix == ".yaml"}
+
+
 def locate(recipe: Path) -> Path:
     """The user's file or, failing that, the ready recipe that `NAME` or `configs/NAME.yaml` means."""
     if recipe.is_file():
         return recipe
-    ready = {Path(item.name).stem: Path(str(item)) for item in files("synth.configs").iterdir()}
-    ready = {name: path for name, path in ready.items() if path.suffix == ".yaml"}
+    ready = ready_recipes()
     if recipe.stem in ready and str(recipe) in (recipe.stem, str(Path("configs", f"{recipe.stem}.yaml"))):
         return ready[recipe.stem]
     raise SynthError(f"There is no recipe file {recipe}. Ready recipes: {', '.join(sorted(ready))}.")

@@ -3,9 +3,9 @@
 import json
 import os
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self, cast
 
@@ -41,6 +41,8 @@ class Run:
     """What the stage made last time, if that is not the latest version in `out`."""
     forgotten: frozenset[str] = frozenset()
     """The tombstones of the dataset that this run is a step towards."""
+    admit: Callable[[Path], object] | None = None
+    """As `Scope.admit`, for the stages that a recipe or an update builds."""
 
     @property
     def folder(self) -> Location:
@@ -179,9 +181,15 @@ class Stage(Options):
             options=self.recorded(),
             seed=self.seed,
             inputs=[dataset.fingerprint for dataset in self.inputs()],
-            versions={name: version(name) for name in ("synth-studio", "numpy", *self.libraries)},
+            versions={name: self._version(name) for name in ("synth-studio", "numpy", *self.libraries)},
             **fields,
         )
+
+    def _version(self, library: str) -> str:
+        try:
+            return version(library)
+        except PackageNotFoundError:
+            raise SynthError(f"'{self.name}' needs the package {library}, which is not installed.") from None
 
 
 def local_paths(stored: Any) -> Iterator[Path]:

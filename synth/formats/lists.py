@@ -30,6 +30,7 @@ from synth.formats.segments import cut_segments
 from synth.formats.tables import Row, plain_name, read_batches, read_table
 
 PEEKED_CELLS = 200_000
+CHATS = "messages"
 
 
 @dataclass
@@ -40,6 +41,15 @@ class SourceTable:
     """Reads the rows anew, each after its place in the file."""
     file_column: FileColumn | None
     text_headings: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        """A table of chats alone gets their turns as its text."""
+        if (
+            CHATS in self.cells.headings
+            and "text" in self.text_headings
+            and not (self.file_column or self.is_text)
+        ):
+            self.cells.put("text", map(_turns, self.cells.cells(CHATS)))
 
     @cached_property
     def rows(self) -> list[tuple[str, Row]]:
@@ -70,6 +80,13 @@ class SourceTable:
     @property
     def is_manifest(self) -> bool:
         return bool(self.file_column and plain_name(self.file_column.heading) == MANIFEST_COLUMN)
+
+
+def _turns(chat: object) -> str | None:
+    contents = (
+        (turn.get("content") for turn in chat if isinstance(turn, dict)) if isinstance(chat, list) else ()
+    )
+    return "\n\n".join(each for each in contents if isinstance(each, str)) or None
 
 
 def open_table(path: Path, reading: Reading, files_only: bool = False) -> SourceTable:

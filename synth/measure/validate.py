@@ -50,7 +50,7 @@ class Validate(AugmentedTrial):
         sources, notes = self._sources()
         tables_of_rows, respelled = with_one_spelling([rows for _, rows in sources])
         training, test = (
-            Rows.stack(rows.select(["origin"]) for rows in tables_of_rows[:-1]),
+            Rows.stack(rows.select(["origin", "label"]) for rows in tables_of_rows[:-1]),
             tables_of_rows[-1],
         )
         slices_by_column = {column: slices(test, column) for column in ("label", *self.by)}
@@ -79,7 +79,7 @@ class Validate(AugmentedTrial):
             }
             if baseline and key != baseline:
                 arms[key]["gain"] = predictions[key].gain_over(predictions[baseline])
-        outcome, sentence = verdict(arms, baseline)
+        outcome, sentence = verdict(arms, baseline, _classes_without_generated(training, test))
         data: dict[str, Any] = {
             "verdict": outcome,
             "baseline": baseline,
@@ -149,6 +149,13 @@ class Validate(AugmentedTrial):
         if self.coral:
             plans["coral"] = ("both, with CORAL", plans["both"][1])
         return plans
+
+
+def _classes_without_generated(training: Rows, test: Rows) -> list[str]:
+    """The test rows' classes that no row under judgement has: the synthetic ones, or else the augmented."""
+    synthetic = training.equals("origin", "synthetic")
+    judged = training.subset(synthetic if synthetic.any() else training.equals("origin", "augmented"))
+    return sorted({*test.unique("label")} - {*judged.unique("label"), None})
 
 
 def _scores(predictions: Predictions, slices_by_column: dict[str, dict[str, Array]]) -> dict[str, Any]:

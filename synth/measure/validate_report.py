@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from synth.data.labels import SILENCE, UNKNOWN
+from synth.errors import some
 from synth.measure.scores import effect, in_percent, percent, points
 from synth.report.schema import Chart, Series, Table
 
@@ -12,17 +14,20 @@ VERDICTS = {"helps": "help", "hurts": "hurt", "unclear": "make no clear differen
 Arms = dict[str, dict[str, Any]]
 
 
-def verdict(arms: Arms, baseline: str | None) -> tuple[str, str]:
-    """A word for programs, and a sentence for people."""
+def verdict(arms: Arms, baseline: str | None, absent: list[str]) -> tuple[str, str]:
+    """A word for programs, and a sentence for people. `absent` are the classes with no generated row."""
     if baseline is None or "both" not in arms:
         (only,) = arms.values()
         return "no comparison", (
             f"Trained on {_kind(only)} rows alone, a model gets {only['accuracy']['value']:.1%} of the test "
             f"rows right. There are no {'generated' if baseline else 'real training'} rows to compare with."
         )
-    gain = arms["both"]["gain"]
-    claim = f"The {_kind(arms['synthetic'])} rows {VERDICTS[effect(gain)]}"
-    return effect(gain), f"{claim}: against {arms[baseline]['title']}, {points(gain)}."
+    gain, kind = arms["both"]["gain"], _kind(arms["synthetic"])
+    lacking = f"No {kind} row is labelled {some(absent)}"
+    if absent and not {*_slices(arms)["label"]} - {*absent, UNKNOWN, SILENCE}:
+        return "no comparison", f"{lacking}, so these test rows cannot tell whether the {kind} rows help."
+    claim = f"The {kind} rows {VERDICTS[effect(gain)]}: against {arms[baseline]['title']}, {points(gain)}."
+    return effect(gain), claim + f" {lacking}." * bool(absent)
 
 
 def _kind(arm: dict[str, Any]) -> str:

@@ -29,13 +29,13 @@ def environment() -> "Environment":
     from jinja2 import Environment, PackageLoader
 
     templates = Environment(loader=PackageLoader("synth.report"), autoescape=True, trim_blocks=True)
-    templates.filters |= {"with_code": _with_code, "plotted": _plotted, "brief": brief}
+    templates.filters |= {"with_code": with_code, "plotted": _plotted, "brief": brief}
     templates.filters |= {"commas": "{:,}".format, "percent": "{:.0%}".format}
     templates.globals |= {"colours": COLOURS, "in_app": False}
     return templates
 
 
-def _with_code(note: str) -> Markup:
+def with_code(note: str) -> Markup:
     """What stands between backticks becomes code."""
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(note))))
 

@@ -9,6 +9,8 @@ from synth.data.dataset import Dataset
 from synth.data.media import OPAQUE
 from synth.report.cards import Card, row_of
 
+MATCH, SIMILARITY = "duplicate_of", "similarity"
+
 
 def stored_card(dataset: Dataset, row: dict[str, Any], large: bool = False) -> Card:
     query, has_media = sample_query(dataset, row["id"]), row["pack_bytes"] is not None
@@ -32,3 +34,8 @@ def cards(dataset: Dataset, rows: pa.Table) -> list[Card]:
 
 def card_of(dataset: Dataset, sample_id: str, large: bool = False) -> Card:
     return stored_card(dataset, row_of(dataset, sample_id).to_pylist()[0], large)
+
+
+def match_of(dataset: Dataset, row: dict[str, Any], large: bool = False) -> Card | None:
+    """The sample that this one is a copy of."""
+    return card_of(dataset, row[MATCH], large) if row.get(MATCH) else None

@@ -1,7 +1,6 @@
-"""A stage's options as form fields, and what was typed as a command and a recipe."""
+"""The order of a stage's options in a form, and what was typed as a command and a recipe."""
 
 import json
-import os
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,32 +11,27 @@ import yaml
 from synth.engine import registry
 from synth.engine.fields import Option
 from synth.engine.options import Role
-from synth.engine.recipe_file import parse_inline
 from synth.engine.stage import Stage
-from synth.errors import SynthError
 from synth.ui.jobs import Task
 from synth.ui.markup import html
 
-
-def read(option: Option, typed: Any) -> Any:
-    """The value as the command line would pass it on, or None to leave the default."""
-    if isinstance(typed, str):
-        typed = typed.strip()
-    if typed in (None, "", []) or typed == option.default:
-        return None
-    if option.shape == "switch":
-        return typed in (True, "true")
-    if option.shape == "yaml":
-        return parse_inline(typed, option.key)
-    if option.shape != "list":
-        return typed
-    try:
-        return [
-            item.rstrip(",")
-            for item in shlex.split(typed.replace("\\", "\\\\") if os.name == "nt" else typed)
-        ]
-    except ValueError as error:
-        raise SynthError(f"{option.key}: {error}. Put a phrase in double quotes.") from None
+MAIN = {
+    "audio": "noise rooms effects",
+    "dedup": "method threshold against",
+    "diffusion": "prompt classes strength steps",
+    "export": "format keyword",
+    "filter": "preset unwanted like",
+    "llm": "task model prompt classes",
+    "scenes": "classes backgrounds objects scale",
+    "teacher": "top_k temperature",
+    "tts": "language engines unknown",
+    "tune": "synthetic test budget model",
+    "validate": "test model by",
+}
+"""What a form shows first, beside the required ones and the amounts. By default, the first few."""
+FIRST_FEW = 4
+OF_A_SERVER = ("server", "token_budget", "concurrency", "timeout", "retries", "request_fields")
+"""The studio calls no servers."""
 
 
 def missing(stage: str, options: Mapping[str, Any]) -> list[str]:
@@ -54,7 +48,16 @@ def options_of(kind: type[Stage]) -> list[Option]:
         return not field.is_required(), name in Stage.model_fields, Role.AMOUNT in field.metadata, inherited
 
     fields = kind.model_fields
-    return [Option(name, fields[name]) for name in sorted(fields, key=rank)]
+    hidden = OF_A_SERVER * (kind.name == "llm")
+    return [Option(name, fields[name]) for name in sorted(fields, key=rank) if name not in hidden]
+
+
+def main_options(kind: type[Stage]) -> list[str]:
+    options = [option for option in options_of(kind) if option.name not in Stage.model_fields]
+    amounts = [option.key for option in options if option.key in ("views", "count", "per_class")]
+    required = [option.key for option in options if option.field.is_required()]
+    others = [option.key for option in options if option.key not in (*amounts, *required, "from")]
+    return [*dict.fromkeys([*required, *(MAIN.get(kind.name, "").split() or others[:FIRST_FEW]), *amounts])]
 
 
 def given(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -39,7 +39,12 @@ class Job:
     message: str = ""
     dataset: str = ""
     """The last that it has finished."""
+    export: str = ""
     finished: bool = False
+
+    @property
+    def outs(self) -> set[str]:
+        return {task.out for task in self.tasks}
 
 
 class Jobs:
@@ -76,15 +81,26 @@ class Jobs:
         )
 
     def start(self, title: str, *tasks: Task) -> Job:
+        """It takes the place, in the list, of finished jobs and of earlier tries."""
         with self._lock:
-            busy = {task.out for job in self.listed() if job.state == "running" for task in job.tasks}
-            if taken := busy & {task.out for task in tasks}:
+            outs = {task.out for task in tasks}
+            if taken := outs & self.busy():
                 raise SynthError(f"Another run is writing {min(taken)}. Wait for it, or cancel it.")
             job = Job(title, tasks, self._worker())
-            self._jobs = {key: old for key, old in self._jobs.items() if old.state != "done"}
+            self._jobs = {
+                k: old for k, old in self._jobs.items() if old.state != "done" and not outs & old.outs
+            }
             self._jobs[job.id] = job
         threading.Thread(target=self._follow, args=[job], daemon=True).start()
         return job
+
+    def busy(self) -> set[str]:
+        """The folders that are being written."""
+        return {out for job in self.listed() if job.state == "running" for out in job.outs}
+
+    def resume(self, key: str) -> None:
+        if (job := self._jobs.get(key)) and job.state != "running":
+            self.start(job.title, *job.tasks)
 
     def _follow(self, job: Job) -> None:
         order = {"folders": self.workspace.allowlist.folders, "tasks": [*map(asdict, job.tasks)]}

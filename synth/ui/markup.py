@@ -7,17 +7,23 @@ from functools import wraps
 from typing import Any, ParamSpec
 
 from jinja2 import ChoiceLoader, PackageLoader
+from rich.filesize import decimal
 
 from synth.errors import SynthError, one_line
 from synth.option_names import as_field, respelled
-from synth.report.page import environment
+from synth.report.page import environment, with_code
+from synth.ui.address import link
 
 P = ParamSpec("P")
 log = logging.getLogger(__name__)
 templates = environment().overlay(
     loader=ChoiceLoader([PackageLoader("synth.ui"), PackageLoader("synth.report")])
 )
-templates.globals = templates.globals | {"in_app": True}
+templates.globals = templates.globals | {"in_app": True, "link": link}
+templates.filters = templates.filters | {
+    "with_code": lambda note: with_code(respelled(note, as_field)),
+    "size": decimal,
+}
 
 
 def html(template: str, /, **values: Any) -> str:

@@ -14,7 +14,6 @@ from synth.data.objects import label_shares
 from synth.engine import registry
 from synth.engine.generator import Augmenter, Batch, Generator, Rendered
 from synth.engine.held_out_inputs import without_held_out
-from synth.engine.options import Role
 from synth.engine.planning import Planner
 from synth.engine.processes import current
 from synth.report.cards import Card
@@ -41,11 +40,12 @@ def warm_up() -> None:
 
 
 def preview(workspace: Workspace, name: str, options: Mapping[str, Any], count: int) -> list[Change]:
-    """The first children of a few parents, or the first few samples: those that a full run makes too."""
+    """A few of the samples that the full run makes. If that has no amount yet, its first few."""
     kind = registry.load(name, registry.GENERATORS)
-    amounts = {key for key, field in kind.model_fields.items() if Role.AMOUNT in field.metadata}
-    options = {key: value for key, value in options.items() if key not in amounts}
-    generator = workspace.build(kind, options | ({} if issubclass(kind, Augmenter) else {"count": count}))
+    is_sized = any(key in options for key in ("count", "per_class")) or (
+        issubclass(kind, Augmenter) and "from" in options
+    )
+    generator = workspace.build(kind, {**options} | ({} if is_sized else {"count": count}))
     assert isinstance(generator, Generator)
     generator = without_held_out(generator, generator.inputs())
     with rendering:
@@ -53,7 +53,9 @@ def preview(workspace: Workspace, name: str, options: Mapping[str, Any], count: 
         generator.restore(generator.prepare())
         planner = Planner(generator)
         keys = planner.slots.draws.keys
-        rows = planner.rows(np.argsort(keys)[:count] if planner.source else np.arange(len(keys)))
+        count = min(count, len(keys))
+        chosen = np.argpartition(keys, count - 1)[:count] if planner.source else np.arange(count)
+        rows = planner.rows(np.sort(chosen))
         results = generator.render_checked(Batch(rows, planner.source, current().device(generator.device)))
     drawn, changes = planner.drawn_columns(), []
     for row, result in zip(rows.to_pylist(), results, strict=True):

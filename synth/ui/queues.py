@@ -1,22 +1,18 @@
-"""The orders in which rows can be put before a reviewer, and the file that holds what was decided."""
+"""The orders in which rows can be put before a reviewer."""
 
-import json
-import os
-from dataclasses import asdict
-from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
 
-from synth.curate.review import DECISIONS, Decision, read_decisions, with_current_ids
 from synth.curate.selection.columns import CONFIDENCE, ERROR_SCORE, QUERY_RANK, SUSPECT
 from synth.data.columns import Array
 from synth.data.dataset import Dataset
 from synth.data.keys import hash_keys
 from synth.data.rows import Rows
 from synth.measure.held_out import model_labelled
-from synth.ui.rows import RowQuery, commonest_reasons, score_columns
-from synth.ui.workspace import Workspace
+from synth.ui.facets import facets_of
+from synth.ui.rows import RowQuery, commonest_reasons
 
 MOST_REASONS = 20
 TO_LABEL = "query:"
@@ -29,6 +25,7 @@ TITLES = {
 }
 ORDERS = {"query": (QUERY_RANK, False), "suspects": (ERROR_SCORE, True), "guesses": (CONFIDENCE, False)}
 """The column that orders a stage's own queue, and whether its highest values come first."""
+_known: WeakKeyDictionary[Dataset, dict[str, Array]] = WeakKeyDictionary()
 
 
 def queues(dataset: Dataset) -> dict[str, str]:
@@ -40,20 +37,27 @@ def queues(dataset: Dataset) -> dict[str, str]:
     for reason, count in commonest_reasons(dataset, MOST_REASONS):
         found[f"rejected:{reason}"] = f"Rejected: {reason} ({count:,})"
     found["all:"] = f"Every sample ({len(dataset):,})"
-    for name in score_columns(dataset):
+    for name in facets_of(dataset).scores:
         found |= {f"{end}:{name}": f"{name}, {end} first" for end in ("highest", "lowest")}
     return found
 
 
 def queue(dataset: Dataset, key: str) -> Array:
     """Positions in `stored_rows`."""
+    known = _known.setdefault(dataset, {})
+    if key not in known:
+        known[key] = _queue(dataset, key).astype(np.int32)
+    return known[key]
+
+
+def _queue(dataset: Dataset, key: str) -> Array:
     rows, (kind, _, subject) = dataset.stored_rows, key.partition(":")
     if kind == "rejected":
         return np.flatnonzero(rows.equals("rejected", subject))
     kept = rows.is_null("rejected")
     if kind in ("conflicts", "copies"):
-        hashed = np.flatnonzero(kept & ~rows.is_null("sha256"))
-        return np.asarray(hashed[_twins(rows.subset(hashed), kind == "conflicts")])
+        hashed = np.flatnonzero(kept & ((contents := _contents(dataset)) != 0))
+        return np.asarray(hashed[_twins(rows.subset(hashed), contents[hashed], kind == "conflicts")])
     column, descending = ORDERS.get(kind, (subject or None, kind == "highest"))
     if kind in ORDERS and not (kept := kept & _waiting(rows, kind)).any():
         return np.flatnonzero(kept)
@@ -73,9 +77,28 @@ def _waiting(rows: Rows, kind: str) -> Array:
     return np.zeros(len(rows), bool)
 
 
-def _twins(rows: Rows, conflicting: bool) -> Array:
+def twins_of(dataset: Dataset, positions: Array) -> Array:
+    """The other rows that have the content of one of these."""
+    contents = _contents(dataset)
+    return np.setdiff1d(np.flatnonzero(np.isin(contents, contents[positions]) & (contents != 0)), positions)
+
+
+def _contents(dataset: Dataset) -> Array:
+    """A key for each stored row's content, or 0."""
+
+    def keys(batch: pa.Table) -> Array:
+        return np.where(
+            batch["sha256"].is_null(), np.uint64(0), hash_keys(batch["sha256"].fill_null("0" * 64))
+        )
+
+    known = _known.setdefault(dataset, {})
+    if "" not in known:
+        known[""] = dataset.stored_rows.compute(keys, "sha256")
+    return known[""]
+
+
+def _twins(rows: Rows, keys: Array, conflicting: bool) -> Array:
     """Rows whose content another has too, side by side."""
-    keys = rows.compute(lambda batch: hash_keys(batch["sha256"]), "sha256")
     firsts, contents = np.unique(keys, return_index=True, return_inverse=True)[1:]
     counted = contents
     if conflicting:
@@ -83,25 +106,3 @@ def _twins(rows: Rows, conflicting: bool) -> Array:
         counted = np.unique(contents * len(names) + labels) // max(len(names), 1)
     found = np.flatnonzero(np.bincount(counted)[contents] > 1)
     return found[np.argsort(firsts[contents[found]], kind="stable")]
-
-
-def decisions_file(workspace: Workspace) -> Path:
-    """Decisions belong to sample ids, so one file serves every dataset and version."""
-    return workspace.place(DECISIONS, "reviews")
-
-
-def decided(workspace: Workspace, dataset: Dataset) -> dict[str, Decision]:
-    """Those on the dataset's rows."""
-    folder = decisions_file(workspace).parent
-    decisions = read_decisions(folder) if any(folder.glob("*.jsonl")) else {}
-    decisions = with_current_ids(decisions, dataset)
-    is_own = dataset.stored_rows.find([*decisions]) >= 0
-    return {key: decisions[key] for key, own in zip(decisions, is_own, strict=True) if own}
-
-
-def record(file: Path, decision: Decision) -> None:
-    """One appended line, on the disk before the page moves on. Two tabs can write at once."""
-    file.parent.mkdir(exist_ok=True)
-    with file.open("ab", buffering=0) as lines:
-        lines.write(f"{json.dumps(asdict(decision))}\n".encode())
-        os.fsync(lines.fileno())

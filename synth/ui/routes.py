@@ -1,9 +1,10 @@
-"""What the page fetches for itself: media, a sample's details, a replay, a model and the plotting library."""
+"""What the page fetches for itself: media, a sample's details, a replay, a model, its scores, Plotly."""
 
 from importlib.resources import files
+from typing import Annotated
 
-from fastapi import APIRouter
-from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse, Response
+from fastapi import APIRouter, Body
+from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, PlainTextResponse, Response
 
 from synth.commands.trace import ancestry
 from synth.data.dataset import Dataset
@@ -16,7 +17,7 @@ from synth.engine.unpackaged import maker_class, without_hash
 from synth.errors import SynthError
 from synth.report import pictures
 from synth.report.cards import LARGE, SMALL, Card, facts_of, row_of
-from synth.spotting.detector import MODEL_FILES
+from synth.ui import listening
 from synth.ui.cards import card_of, sample_query
 from synth.ui.markup import explained, html
 from synth.ui.preview import as_sample, rendering, soft_targets
@@ -59,12 +60,16 @@ def make_routes(workspace: Workspace) -> APIRouter:
     @router.get("/model")
     def model(path: str) -> Response:
         try:
-            file = workspace.allowlist.check(workspace.root / path)
-            if file.name not in MODEL_FILES or not file.is_file():
-                raise SynthError("There is no such keyword model.")
+            return FileResponse(listening.model_at(workspace, path), media_type="application/octet-stream")
         except SynthError as error:
             return PlainTextResponse(str(error), 404)
-        return FileResponse(file, media_type="application/octet-stream")
+
+    @router.post("/listen")
+    def listen(path: str, rate: int, fresh: int, samples: Annotated[bytes, Body()]) -> Response:
+        try:
+            return JSONResponse(listening.latest_scores(workspace, path, samples, rate, fresh))
+        except SynthError as error:
+            return PlainTextResponse(str(error), 400)
 
     @router.get("/plotly.js")
     def plotly() -> Response:
@@ -74,7 +79,7 @@ def make_routes(workspace: Workspace) -> APIRouter:
 
 
 def _details(workspace: Workspace, dataset: Dataset, sample_id: str, neighbour: Card | None) -> str:
-    card, tree = card_of(dataset, sample_id, large=True), ancestry(dataset, sample_id)
+    card, tree = card_of(dataset, sample_id, large=True), ancestry(dataset, sample_id, simulated=True)
     maker = find(dataset, sample_id)[0]
     return html(
         "sample",
@@ -86,6 +91,7 @@ def _details(workspace: Workspace, dataset: Dataset, sample_id: str, neighbour: 
         targets=soft_targets(
             dataset.samples(row_of(dataset, sample_id))[0], lambda: _generator(workspace, maker)
         ),
+        reference=workspace.reference_of(dataset) if dataset.rows.find([sample_id])[0] >= 0 else None,
         replayable=maker.record.kind == "generator",
         query=lambda other: sample_query(dataset, other),
     )

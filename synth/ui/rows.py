@@ -8,30 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synth.data.columns import STORAGE, Array, among, to_numpy
+from synth.data.columns import Array, among, to_numpy
 from synth.data.dataset import Dataset
 from synth.data.lineage import id_keys
 from synth.data.rows import Rows
 from synth.report.overview import values_of
-
-NOT_SCORES = {*STORAGE.names, "seed", "index"}
-
-
-def score_columns(dataset: Dataset) -> list[str]:
-    """The columns of numbers that differ between rows. Any stage adds one by writing it."""
-    rows = dataset.stored_rows
-    numeric = [f.name for f in rows.schema if pa.types.is_floating(f.type) or pa.types.is_integer(f.type)]
-    scores = [name for name in numeric if name not in NOT_SCORES and _varies(rows, name)]
-    return sorted(scores, key=lambda name: name in dataset.record.drawn)
-
-
-def _varies(rows: Rows, column: str) -> bool:
-    ends = set()
-    for batch in rows.batches([column]):
-        ends |= {*pc.min_max(batch[column]).as_py().values()} - {None}
-        if len(ends) > 1:
-            return True
-    return False
 
 
 def rejected_rows(dataset: Dataset) -> Rows:
@@ -51,6 +32,8 @@ def rejected_rows(dataset: Dataset) -> Rows:
 
 
 def commonest_reasons(dataset: Dataset, count: int) -> list[tuple[str, int]]:
+    if not dataset.record.rejected:
+        return []
     return Counter(values_of(dataset.stored_rows, "rejected")).most_common(count)
 
 
@@ -60,8 +43,17 @@ def scores_of(rows: Rows, column: str) -> Array:
 
 
 def having(rows: Rows, column: str, values: Sequence[str]) -> Array:
-    """Whether each row has one of these values."""
-    return rows.compute(lambda batch: among(batch[column], pa.array(values, pa.string())), column)
+    """Whether each row has one of these values, as its cell or in its list."""
+    wanted = pa.array(values, pa.string())
+
+    def has(batch: pa.Table) -> Array:
+        cells = batch[column].combine_chunks()
+        if not pa.types.is_list(cells.type):
+            return among(cells, wanted)
+        owners = to_numpy(pc.list_parent_indices(cells))[among(pc.list_flatten(cells), wanted)]
+        return np.asarray(np.bincount(owners, minlength=len(cells)) > 0)
+
+    return rows.compute(has, column) if column in rows.column_names else np.zeros(len(rows), bool)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The page: seven views, and the strip of jobs that they share."""
+"""The page: its views, and the address and the strip of jobs that they share."""
 
 import threading
 from pathlib import Path
@@ -11,8 +11,10 @@ from synth.ui import preview
 from synth.ui.jobs import Jobs
 from synth.ui.markup import html
 from synth.ui.routes import make_routes
-from synth.ui.views import browse, curate, gap, generate, keyword, mix, review
-from synth.ui.widgets import View, on, pane
+from synth.ui.transfers import transfer_routes
+from synth.ui.view import View
+from synth.ui.views import browse, gap, generate, keyword, mix, recipes, review, steps
+from synth.ui.widgets import on, pane
 from synth.ui.workspace import Workspace
 
 STATIC = Path(__file__).parent / "static"
@@ -20,13 +22,15 @@ SHARED_STYLES = [
     Path(__file__).parents[1] / "report" / "templates" / name for name in ("report.css", "samples.css")
 ]
 VIEWS = {
-    "Browse": browse.build,
-    "Generate": generate.build,
-    "Keyword": keyword.build,
-    "Curate": curate.build,
-    "Gap": gap.build,
-    "Mix": mix.build,
-    "Review": review.build,
+    "browse": browse.build,
+    "generate": generate.build,
+    "keyword": keyword.build,
+    "curate": steps.curate,
+    "gap": gap.build,
+    "mix": mix.build,
+    "tune": steps.tune,
+    "review": review.build,
+    "recipes": recipes.build,
 }
 POLL_S, WARM_UP_AFTER_S = 0.7, 1
 
@@ -34,6 +38,7 @@ POLL_S, WARM_UP_AFTER_S = 0.7, 1
 def make_app(workspace: Workspace, jobs: Jobs) -> FastAPI:
     app = FastAPI(openapi_url=None)
     app.include_router(make_routes(workspace))
+    app.include_router(transfer_routes(workspace))
     gr.mount_gradio_app(
         app,
         _page(workspace, jobs),
@@ -56,12 +61,16 @@ def make_app(workspace: Workspace, jobs: Jobs) -> FastAPI:
 def _page(workspace: Workspace, jobs: Jobs) -> gr.Blocks:
     page = gr.Blocks(title="Synth", analytics_enabled=False, fill_width=True)
     with page:
-        pane("brand", value=html("brand", root=workspace.root))
-        ended = _job_strip(jobs)
-        with gr.Tabs(elem_id="views"):
-            for number, (name, build) in enumerate(VIEWS.items()):
-                with gr.Tab(name, elem_id=name.lower()) as tab:
-                    build(View(workspace, jobs, [tab.select, ended.change, *[page.load] * (number == 0)]))
+        pane("brand", value=html("brand", root=workspace.root, views=VIEWS))
+        _job_strip(jobs)
+        views = [View(name, workspace, jobs) for name in VIEWS]
+        with gr.Tabs(elem_id="views") as tabs:
+            for view in views:
+                with gr.Tab(view.name, id=view.name, elem_id=view.name):
+                    VIEWS[view.name](view)
+        select = "() => ({__type__: 'update', selected: studio.view()})"
+        on([view.arrived for view in views], None, [], tabs, js=select)
+        on([page.load], None, [], [], js=f"() => studio.start({[*VIEWS]})")
         on([page.load], lambda: _warm_up_soon(jobs), [], [])
     return page
 
@@ -78,8 +87,7 @@ def _warm_up_soon(jobs: Jobs) -> None:
     timer.start()
 
 
-def _job_strip(jobs: Jobs) -> gr.Number:
-    """Returns a hidden number that changes whenever a job ends."""
+def _job_strip(jobs: Jobs) -> None:
     strip, drawn, counted = pane("jobs"), gr.State(""), gr.State(lambda: jobs.ended)
     ended = gr.Number(0, visible="hidden")  # outside the queue, a State does not report its changes
 
@@ -87,12 +95,12 @@ def _job_strip(jobs: Jobs) -> gr.Number:
         count, now = jobs.ended, html("jobs", jobs=jobs.listed())
         return now if now != before else gr.skip(), now, count, count if count != seen else gr.skip()
 
-    def dismiss(event: gr.EventData) -> None:
-        jobs.dismiss(event.job)
+    def act(event: gr.EventData) -> None:
+        (jobs.resume if event.act == "resume" else jobs.dismiss)(event.job)
 
     on([gr.Timer(POLL_S).tick], poll, [drawn, counted], [strip, drawn, counted, ended], trigger_mode="once")
-    on([strip.click], dismiss, [], [], trigger_mode="multiple")
-    return ended
+    on([ended.change], None, [], [], js="() => studio.refresh()")
+    on([strip.click], act, [], [], trigger_mode="multiple")
 
 
 def _theme() -> gr.themes.Base:

@@ -3,6 +3,7 @@
 import gc
 import json
 import os
+import shutil
 import sys
 import threading
 import time
@@ -18,6 +19,7 @@ from synth.devices import release_cached_memory
 from synth.engine.command import execute
 from synth.engine.stage import Run, Stage
 from synth.engine.startup import tune_process
+from synth.errors import SynthError
 from synth.ui.markup import in_words
 from synth.ui.workspace import Workspace
 
@@ -61,11 +63,26 @@ def _carry_out(order: dict[str, Any], channel: Channel) -> None:
     for task in order["tasks"]:
         channel.tell(step=task["stage"], done=0, total=0)
         stage = workspace.stage(task["stage"], task["options"])
-        result = execute(stage, Run(root / settled(task["out"], stage)))
+        out = root / settled(task["out"], stage)
+        was_there = out.exists()
+        try:
+            takes_out = getattr(stage, "saves_report", True)
+            result = execute(stage, Run(out if takes_out else None, admit=workspace.allowlist.admit))
+        except SynthError:
+            if not was_there and _has_nothing_to_resume(out, stage):
+                shutil.rmtree(out, ignore_errors=True)
+            raise
         if isinstance(result, Dataset):
-            channel.tell(dataset=task["out"], message=f"{len(result):,} samples")
+            record = result.record
+            version = f" Version {record.version}: {record.changes}" * (record.version > 1)
+            channel.tell(dataset=task["out"], message=f"{len(result):,} samples.{version}")
         else:
             channel.tell(message=result.title.replace(f"{root}{os.sep}", ""))
+            channel.tell(export=task["out"] * (stage.name == "export"))
+
+
+def _has_nothing_to_resume(out: Path, stage: Stage) -> bool:
+    return stage.name == "ingest" or not any(out.rglob("*.parquet"))
 
 
 def _let_go() -> None:

@@ -1,11 +1,14 @@
 """The folder that the studio works in: its datasets, and stages whose options are held inside it."""
 
+import gc
+import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import count, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import regex
 
@@ -23,17 +26,28 @@ from synth.formats.tables import TABLE_SUFFIXES
 from synth.report.schema import Report
 from synth.ui.allowlist import PathAllowlist
 
-NAME = regex.compile(r"\w[\w .'-]{0,79}")
-OWN_FOLDERS = ("exports", "models", "reports", "reviews")
+UNFIT = regex.compile(r'[/\\:*?"<>|@\p{Cc}]|^[-~. ]+|[. ]+$')
+"""What a name cannot hold on every system, or what a command would misread."""
+LONGEST_NAME = 200
+"""In bytes."""
+EXPORTS, MODELS, REPORTS, REVIEWS = OWN_FOLDERS = "exports", "models", "reports", "reviews"
+UPLOADS = ".uploads"
 KEPT_OPEN = 12
+
+
+class _Place(NamedTuple):
+    reference: str
+    folder: Location
+    version: int
+    fingerprint: str
 
 
 class Workspace:
     def __init__(self, root: Path, allowed: Sequence[Path] = ()) -> None:
         self.root, self.allowlist = root.resolve(), PathAllowlist([root, *allowed])
         self.scope = Scope(open=self.open, folder=self.root, admit=self.allowlist.admit)
-        self._paths: dict[str, tuple[Location, int]] = {}
-        self._loaded = lru_cache(KEPT_OPEN)(lambda place, fingerprint: open_dataset(_version(*place)))
+        self._places: dict[str, _Place] = {}
+        self._loaded = lru_cache(KEPT_OPEN)(_load)
 
     def datasets(self) -> list[str]:
         """Those in the workspace and the allowed folders, or a level below: the newest first."""
@@ -52,6 +66,7 @@ class Workspace:
         """The user's own folders and tables, which can be read wherever a dataset can."""
         tops = [*self._inside(self.root), *self.allowlist.folders[1:]]
         tops += [folder for allowed in self.allowlist.folders[1:] for folder in self._inside(allowed)]
+        tops += [uploaded_source(folder) for folder in self._inside(self.root / UPLOADS)]
         kinds = (*TABLE_SUFFIXES, *ARCHIVE_SUFFIXES)
         tables = [file for top in self.allowlist.folders for kind in kinds for file in top.glob(f"*{kind}")]
         names = [self.name_of(path) for path in (*tops, *tables) if not holds_record(path)]
@@ -59,7 +74,8 @@ class Workspace:
 
     def models(self) -> list[str]:
         """Keyword models, the newest first."""
-        files = sorted(self.root.glob(f"models/*/*/{REPORT}"), key=lambda file: -file.lstat().st_mtime_ns)
+        files = sorted(self.root.glob(f"{MODELS}/*/*/{REPORT}"), key=lambda file: -file.lstat().st_mtime_ns)
+        files += self.root.glob(f"*/stages/spotter/{REPORT}")
         return [self.name_of(file.parent) for file in files]
 
     def readable(self) -> list[str]:
@@ -84,20 +100,33 @@ class Workspace:
     def name_of(self, path: Path) -> str:
         return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
 
-    def open(self, reference: Any) -> Dataset:
-        """A dataset, folder or list. It stays open for the next request."""
+    def open(self, reference: Any, stage: str = "") -> Dataset:
+        """A dataset, folder or list, or the stage behind it with this fingerprint. It stays open."""
         if not reference or not isinstance(reference, str | os.PathLike):
             raise SynthError("Choose a dataset.")
         dataset = open_dataset(self.scope.locate(reference))
-        self._paths[dataset.fingerprint] = dataset.path, dataset.record.version
-        return self.opened(dataset.fingerprint)
+        place = _Place(os.fspath(reference), dataset.path, dataset.record.version, dataset.fingerprint)
+        if stage and stage not in {member.fingerprint for member in self._loaded(*place[1:]).lineage}:
+            raise SynthError(f"That stage is not behind this version of {reference}.")
+        self._places[stage or dataset.fingerprint] = place
+        return self.opened(stage or dataset.fingerprint)
 
     def opened(self, fingerprint: str) -> Dataset:
         """The page names a dataset by fingerprint when it asks for media, and never by path."""
-        if fingerprint not in self._paths:
+        if fingerprint not in self._places:
             raise SynthError("That dataset is no longer open. Reload the page.")
-        dataset: Dataset = self._loaded(self._paths[fingerprint], fingerprint)
-        return dataset
+        holder = self._loaded(*self._places[fingerprint][1:])
+        return holder if holder.fingerprint == fingerprint else holder.ancestor(fingerprint)
+
+    def reference_of(self, dataset: Dataset) -> str | None:
+        """What an open dataset was opened by. A stage behind another has none."""
+        place = self._places[dataset.fingerprint]
+        return place.reference if place.fingerprint == dataset.fingerprint else None
+
+    def close_all(self) -> None:
+        """A version that is open is not freed."""
+        self._loaded.cache_clear()
+        gc.collect()
 
     def build(self, kind: type[Stage], options: Mapping[str, Any]) -> Stage:
         self.check(kind, options)
@@ -120,13 +149,32 @@ class Workspace:
     def stage(self, name: str, options: Mapping[str, Any]) -> Stage:
         return self.build(registry.stage_class(name), options)
 
+    def out(self, typed: str | None, usual: str, command: str) -> str:
+        """Where a command's dataset goes. The usual name is numbered if something else has it."""
+        if typed and typed.strip():
+            return self.name_of(self.place(typed))
+        names = (fit_name(usual) + f"-{number}" * (number > 1) for number in count(1))
+        return next(name for name in names if name.lower() not in OWN_FOLDERS and self._is_for(name, command))
+
+    def _is_for(self, name: str, command: str) -> bool:
+        path = self.root / name
+        with suppress(SynthError, OSError):
+            return not os.path.lexists(path) or (
+                not path.is_symlink() and read_record(path).command == command
+            )
+        return False
+
+    def own(self, within: str, name: str, suffix: str = "") -> str:
+        """Where an export or a model of the dataset goes."""
+        return self.name_of(self.place(fit_name(Path(name).name + suffix), within))
+
     def place(self, name: str | None, within: str = "") -> Path:
         """Where something that the user has named is written."""
         name = (name or "").strip()
-        if not NAME.fullmatch(name) or (not within and name.lower() in OWN_FOLDERS):
+        if name != fit_name(name) or (not within and name.lower() in OWN_FOLDERS):
             raise SynthError(
-                f"'{name}' will not do as a name. Use letters, digits, spaces, '-', '_' and '.', "
-                f"and none of: {', '.join(OWN_FOLDERS)}."
+                f"'{name}' will not do as a name. Start with a letter or a digit, leave out "
+                f'/ \\ : * ? " < > | and @, and use none of: {", ".join(OWN_FOLDERS)}.'
             )
         path = self.root / within / name
         if not self.allowlist.check(path).is_relative_to(self.root):
@@ -135,16 +183,40 @@ class Workspace:
 
     def report_folder(self, stage: Stage) -> Path:
         """The same options and inputs always find the same report."""
-        return self.place(f"{stage.name}-{stage.job()[:10]}", "reports")
+        return self.place(f"{stage.name}-{stage.job()[:10]}", REPORTS)
 
     def saved_report(self, folder: Path) -> Report | None:
         self.allowlist.check(folder / REPORT)
-        return saved_report(folder)
+        return (report := saved_report(folder)) and self.shortened(report)
+
+    def shortened(self, report: Report) -> Report:
+        """With its paths starting from the workspace."""
+        prefix = json.dumps(f"{self.root}{os.sep}", ensure_ascii=False)[1:-1]
+        return Report.model_validate_json(report.model_dump_json().replace(prefix, ""))
 
 
-def _version(folder: Location, number: int) -> Dataset:
+def fit_name(text: str) -> str:
+    """The text, as near as a folder's name can be."""
+    short = UNFIT.sub("-", text).encode(errors="replace")[:LONGEST_NAME].decode(errors="ignore")
+    return short.strip("-~. ") or "data" if short != text or not text else text
+
+
+def stem_of(reference: str | None) -> str:
+    """A source's name, without its folders, its version or a table's or an archive's ending."""
+    name = regex.sub(r"@\d+$", "", Path(reference or "").name)
+    endings = (ending for ending in (*ARCHIVE_SUFFIXES, *TABLE_SUFFIXES) if name.lower().endswith(ending))
+    return name[: len(name) - max(map(len, endings), default=0)]
+
+
+def uploaded_source(folder: Path) -> Path:
+    """The folder of an upload or, if it is one table or archive, that file."""
+    first = [*islice(folder.iterdir(), 2)]
+    return first[0] if len(first) == 1 and stem_of(first[0].name) != first[0].name else folder
+
+
+def _load(folder: Location, number: int, fingerprint: str) -> Dataset:
     latest = Dataset(folder)
-    return latest if latest.record.version == number else open_version(folder, number)
+    return open_dataset(latest if latest.record.version == number else open_version(folder, number))
 
 
 def _foreign_paths(value: Any) -> Iterator[str]:

@@ -152,3 +152,14 @@ def test_chats_are_exported_as_trainers_read_them(server, real, tmp_path, layout
     turns = [("system", "Be brief."), ("user", real[0]["text"]), ("assistant", "Yes.")]
     assert rows[0]["messages"] == [{"role": role, "content": text} for role, text in turns]
     assert len(rows) == 8 and "prompt" not in rows.column_names
+
+
+def test_a_table_of_chats_needs_no_text_column(tmp_path):
+    chats = [
+        [{"role": "user", "content": f"Is {n} odd?"}, {"role": "assistant", "content": "Yes."}]
+        for n in (1, 3)
+    ]
+    (tmp_path / "chats.jsonl").write_text("\n".join(json.dumps({"messages": chat}) for chat in chats))
+    for source in (tmp_path / "chats.jsonl", datasets.Dataset.from_dict({"messages": chats})):
+        rows = synth.open(source).table
+        assert (rows["messages"].to_pylist(), rows["text"][1].as_py()) == (chats, "Is 3 odd?\n\nYes.")

@@ -167,3 +167,14 @@ def test_a_perfect_score_on_few_rows_is_still_uncertain_and_calibration_is_the_e
     assert predictions(np.arange(100)[None] < 60, np.arange(100), 0.95).calibration()[
         "error"
     ] == pytest.approx(0.35)
+
+
+@pytest.mark.parametrize(("made", "outcome"), [(["_silence_"], "no comparison"), ("ab", "unclear")])
+def test_the_verdict_names_the_classes_that_have_no_generated_row(tmp_path, made, outcome):
+    generated = points("made", each(20, "ab"[: len(made)]), "synthetic", apart=9)
+    generated = [row | {"label": made["ab".index(row["label"])]} for row in generated]
+    data = write_rows(tmp_path / "data", points("real", each(20), apart=9) + generated)
+    report = synth.validate(
+        data, test=write_rows(tmp_path / "test", points("test", each(9), apart=9)), **QUICK
+    )
+    assert report["verdict"] == outcome and "No synthetic row is labelled" in report.notes[-1]

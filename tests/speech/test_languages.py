@@ -143,8 +143,12 @@ def test_french_is_spoken_and_checked_by_whisper(tmp_path, monkeypatch, small_wh
     made = synth.generate("tts", words=["téléphone"], count=2, out=tmp_path / "out", **options)
     assert made[0]["phonemes"].startswith("telefˈɔn") and made[0]["heard_score"] > -1
     assert WHISPER in [model.name for model in made.record.models]
-    speak = piper.Piper.speak
-    monkeypatch.setattr(piper.Piper, "speak", lambda voice, text, *rest: speak(voice, "maman.", *rest))
+    encode = piper.Piper.encode
+    monkeypatch.setattr(
+        piper.Piper,
+        "encode",
+        lambda voice, asked, device: encode(voice, asked._replace(text="maman."), device),
+    )
     [garbled] = generator_of(made).render(Batch(made.table.slice(0, 1), None, "cpu"))
     assert garbled.rejected == "misheard: it does not sound like its text"
 

@@ -21,9 +21,24 @@ from samples import write_recordings
 import synth
 
 APP = Path(__file__).parents[2] / "app.py"
-PATIENCE_MS = 60_000
-JOB_PATIENCE_MS = 240_000
+PATIENCE_MS = 15_000
+JOB_PATIENCE_MS = 90_000
 MARKUP = "<img src=x onerror=window.hacked=1>${window.hacked=1}{{7*7}}"
+COUNTING = """{
+    const send = window.fetch;
+    Object.assign(window, {asking: 0, answered: 0});
+    window.fetch = async (address, options) => {
+        const step = options?.body?.includes?.(`"fn_index":${window.polling}`) ? 0 : 1;
+        window.asking += step;
+        try { return await send(address, options); }
+        finally { window.asking -= step; if (step) window.answered = performance.now(); }
+    };
+}"""
+SETTLED = """async () => {
+    window.polling = gradio_config.dependencies.find(each => each.targets[0]?.[1] === "tick").id + ",";
+    window.answered = performance.now();
+    while (asking || performance.now() < answered + 200) await new Promise(done => setTimeout(done, 20));
+}"""
 
 
 def write_notes(path, count, shift):
@@ -101,19 +116,37 @@ class Tab:
         self.page, self.find = page, page.locator
 
     def view(self, name):
-        self.page.get_by_role("tab", name=name).click()
+        self.find("#brand").get_by_role("link", name=name).click()
+        expect(self.find(f"#{name.lower()}")).to_be_visible()
+        return self.settle()
+
+    def settle(self):
+        """Until the studio has answered all that the page asked, but for its polling."""
+        self.page.evaluate(SETTLED)
         return self
 
+    def follow(self, name):
+        self.page.get_by_role("link", name=name).locator("visible=true").first.click()
+        return self.settle()
+
+    def reload(self):
+        self.page.reload()
+        expect(self.find("#brand [aria-current]")).to_be_visible()
+        return self.settle()
+
+    def enter(self, label, text):
+        self.field(label).fill(text)
+        self.field(label).press("Enter")
+        return self.settle()
+
     def field(self, label):
-        return (
-            self.page.get_by_role("tabpanel")
-            .get_by_label(re.compile(rf"^\s*{label}\b"))
-            .locator("visible=true")
-            .first
-        )
+        return self.find("#views").get_by_label(re.compile(rf"^\s*{label}\b")).locator("visible=true").first
 
     def choose(self, label, value):
         """The choices arrive from the server, perhaps after the list was opened."""
+        if self.field(label).evaluate("field => field.tagName") == "SELECT":
+            self.field(label).select_option(label=value)
+            return self.settle()
         dropdown = self.field(label).locator("xpath=ancestor::div[contains(@class, 'block')][1]")
         option = dropdown.get_by_role("option", name=value, exact=True)
         for _ in range(PATIENCE_MS // 200):
@@ -124,6 +157,7 @@ class Tab:
             self.field(label).blur()
         option.click()
         self.field(label).blur()
+        return self.settle()
 
     def press(self, name):
         self.page.get_by_role("button", name=name).locator("visible=true").first.click()
@@ -131,6 +165,7 @@ class Tab:
     def browse(self, name):
         self.find(f"#shelf [data-name='{name}']").click()
         expect(self.find("#about h2")).to_have_text(name)
+        return self
 
     def finish(self, title):
         job = self.find(".job:not(.running)", has_text=title)
@@ -138,6 +173,7 @@ class Tab:
         assert "Done." in job.inner_text()
         job.get_by_role("button", name="Close").click()
         expect(job).to_be_hidden()
+        return self.settle()
 
 
 @pytest.fixture
@@ -146,14 +182,17 @@ def studio(browser):
     context, seen = browser.new_context(viewport={"width": 1440, "height": 1000}, reduced_motion="reduce"), []
     context.set_default_timeout(PATIENCE_MS)
 
+    context.add_init_script(COUNTING)
+
     def open_tab(address):
         page = context.new_page()
-        own = (address, "data:", "blob:")
+        own = (address.partition("?")[0], "data:", "blob:")
+        page.on("dialog", lambda dialog: dialog.accept())
         page.on("pageerror", seen.append)
         page.on("request", lambda request: request.url.startswith(own) or seen.append(request.url))
         page.goto(address)
-        expect(page.locator("#about > * > .pane > *").first).to_be_visible()
-        return Tab(page)
+        expect(page.locator("#brand [aria-current]")).to_be_visible()
+        return Tab(page).settle()
 
     yield SimpleNamespace(open=open_tab, markup=MARKUP)
     hacked = [page.evaluate("window.hacked") for page in context.pages]

@@ -1,5 +1,6 @@
 """What the studio refuses."""
 
+import shutil
 import subprocess
 import sys
 
@@ -11,9 +12,13 @@ from starlette.testclient import TestClient
 
 import synth
 from synth.engine import registry
+from synth.engine.stage import Run
 from synth.errors import SynthError
-from synth.ui import recordings
+from synth.ui.address import Address
 from synth.ui.guard import Guard
+from synth.ui.housekeeping import Housekeeping
+from synth.ui.jobs import Jobs
+from synth.ui.recordings import Recordings
 from synth.ui.workspace import Workspace
 
 
@@ -88,14 +93,41 @@ def test_nothing_is_written_outside(fenced, name):
 def test_clips_are_kept_inside_and_a_bad_one_is_named(fenced, tmp_path):
     good, bad = write_audio(tmp_path / "good.wav", tone(300)), tmp_path / "bad.wav"
     bad.write_text("text")
+    recordings = Recordings(fenced)
     with pytest.raises(SynthError, match=r"bad\.wav: unreadable audio"):
-        recordings.keep(fenced, "yes", "me", [good, bad])
-    recordings.keep(fenced, "../hey you", "../ann", [good])
-    kept = fenced.open(recordings.FOLDER).table.select(["label", "group"])
+        recordings.keep("yes", "me", [good, bad])
+    recordings.keep("../hey you", "../ann", [good])
+    kept = fenced.open(recordings.name).table.select(["label", "group"])
     assert kept.to_pylist() == [{"label": "hey you", "group": "ann"}]
-    recordings.remove(fenced, "../clips/yes/speaker0_nohash_0.wav")
-    recordings.remove(fenced, *recordings.latest(fenced))
-    assert (recordings.latest(fenced), len(fenced.open("clips"))) == ([], 4)
+    recordings.remove(["../clips/yes/speaker0_nohash_0.wav", *recordings.clips()])
+    assert (recordings.clips(), len(fenced.open("clips"))) == ([], 4)
+
+
+def test_clips_never_go_into_the_users_own_folder_of_recordings(tmp_path):
+    own = write_recordings(tmp_path / "recordings", speakers=1)
+    Recordings(Workspace(tmp_path)).keep("yes", "", [write_audio(tmp_path / "a.wav", tone(300))])
+    assert len([*own.glob("*/*")]) == 4
+    shutil.rmtree(own)
+    assert len(Recordings(Workspace(tmp_path)).clips()) == 1
+
+
+def test_no_recipe_or_update_reads_outside(fenced):
+    synth.generate("audio", fenced.root.parent / "private", effects=["Gain"], out=fenced.root / "made")
+    stages = {"update": {"from": "made"}, "run": {"recipe": "dedup", "from": "clips"}}
+    stages["run"]["set"] = [f"dedup.against={fenced.root.parent / 'private'}"]
+    for stage, options in stages.items():
+        run = Run(fenced.root / ("made" if stage == "update" else "out"), admit=fenced.allowlist.admit)
+        with pytest.raises(SynthError, match="leads outside the workspace"):
+            fenced.stage(stage, options).run(run)
+
+
+@pytest.mark.parametrize("name", ["../allowed/set", "clips", "."])
+def test_only_the_workspaces_own_datasets_are_changed(fenced, name):
+    synth.ingest(fenced.root / "clips", out=fenced.root.parent / "allowed" / "set")
+    keeping = Housekeeping(fenced, Jobs(fenced), Address({"dataset": [name]}))
+    for change, given in ((keeping.delete, "The dataset"), (keeping.rename, "new"), (keeping.job, "forget")):
+        with pytest.raises(SynthError, match=r"nothing is written there|never changes"):
+            change(given)
 
 
 def test_the_server_gives_out_no_files_and_answers_no_other_site(address, workspace):
@@ -109,6 +141,9 @@ def test_the_server_gives_out_no_files_and_answers_no_other_site(address, worksp
         for route in ("file", "proxy"):
             assert client.get(f"/gradio_api/{route}={address}/config").status_code == 404
         assert client.get("/studio/picture", params={"dataset": "../photos", "id": "abcd"}).status_code == 404
+        for path in ("../up.txt", "/up.txt", "a/../../up.txt", ""):
+            assert client.put("/studio/upload", params={"batch": "0" * 8, "path": path}).status_code == 400
+        assert client.get("/studio/export", params={"name": "../photos"}).status_code == 404
         assert client.get("/", headers={"Host": "other.example"}).status_code == 403
         assert (
             client.post("/gradio_api/upload", headers={"Origin": "http://other.example"}).status_code == 403

@@ -1,4 +1,4 @@
-// What needs no Gradio event: playing a clip, a sample's details, copying, and the review keys.
+// What needs no Gradio event: playing a clip, a sample's details, and copying.
 (() => {
   const player = new Audio();
   let playing = null;
@@ -27,8 +27,8 @@
     let dialog = document.querySelector("#sample");
     if (!dialog) {
       dialog = Object.assign(document.createElement("dialog"), { id: "sample", className: "pane" });
-      dialog.innerHTML = '<form method="dialog"><button class="quiet" aria-label="Close">✕</button></form><article></article>';
-      dialog.onclick = (event) => event.target === dialog && dialog.close();
+      dialog.innerHTML = '<button class="quiet" aria-label="Close">✕</button><article></article>';
+      dialog.onclick = ({ target }) => target.matches("#sample, #sample > button") && dialog.close();
       dialog.onclose = () => player.pause();
       document.querySelector("#views").append(dialog);
     }
@@ -36,20 +36,13 @@
     if (!dialog.open) dialog.showModal();
   };
 
-  const openTab = (name) =>
-    [...document.querySelectorAll("#views [role=tab]")].find((tab) => tab.textContent.trim() === name)?.click();
-
   const actions = {
     sound: play,
     details: (element) => window.showSample(element.dataset.details),
     theme: () => document.body.classList.toggle("dark"),
-    tab: (button) => openTab(button.dataset.tab),
-    browse(link) {
-      openTab("Browse");
-      document.querySelector(`#shelf [data-name="${CSS.escape(link.dataset.browse)}"]`)?.click();
-    },
     async replay(button) {
       button.disabled = true;
+      document.querySelector("#replayed").innerHTML = '<p class="notice busy">Replaying…</p>';
       await fill(document.querySelector("#replayed"), button.dataset.replay, "POST");
       button.disabled = false;
     },
@@ -66,21 +59,5 @@
     }
   });
 
-  document.addEventListener("keydown", (event) => {
-    const { target, key } = event;
-    if (key === "Enter" && target.matches("[data-new-label]")) {
-      target.nextElementSibling.dataset.label = target.value;
-      target.nextElementSibling.click();
-      target.value = "";
-      target.blur();
-    } else if (key === "Enter" && target.matches(".pane [tabindex]")) {
-      target.click();
-    } else if (!target.closest("input, textarea, dialog") && !(event.ctrlKey || event.metaKey || event.altKey || event.repeat)) {
-      const selector = key === " " ? ".focus .play" : `[data-key="${CSS.escape(key.toLowerCase())}"]`;
-      const button = document.querySelector(`#desk ${selector}`);
-      if (!button?.offsetParent) return;
-      event.preventDefault();
-      button.click();
-    }
-  });
+  document.addEventListener("keydown", ({ target, key }) => key === "Enter" && target.matches(".pane [tabindex]") && target.click());
 })();

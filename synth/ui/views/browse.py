@@ -1,26 +1,29 @@
-"""Browse: the workspace's datasets, and a filtered, paged grid of one."""
+"""Browse: the workspace's datasets, and one of them: its samples, lineage, versions and exports."""
 
-from pathlib import Path
 from typing import Any
 
 import gradio as gr
 
-from synth.commands.export import WRITERS
-from synth.data.condition import Condition
 from synth.data.dataset import Dataset
 from synth.errors import SynthError
-from synth.report.overview import Composition, values_of
-from synth.ui.cards import cards
+from synth.ui.address import Address, link
+from synth.ui.decisions import applying
+from synth.ui.facets import facets_of
 from synth.ui.forms import given
+from synth.ui.graph import graph_of
+from synth.ui.grid import Grid
+from synth.ui.housekeeping import Housekeeping
 from synth.ui.jobs import Task
-from synth.ui.markup import explained, failure, html
-from synth.ui.rows import RowQuery, rejected_rows, score_columns
+from synth.ui.markup import explained, failure, html, notice
 from synth.ui.shelf import summaries
-from synth.ui.widgets import View, on, pane, picker
+from synth.ui.transfers import keep_upload
+from synth.ui.view import View
+from synth.ui.widgets import on, pane
+from synth.ui.workspace import UPLOADS, stem_of
 
-PAGE, MOST_CHOICES = 48, 2000
-FACETS = ("label", "origin", "generator", "split")
-NO_SCORE = ("none", "")
+PANELS = ("samples", "lineage", "versions", "export", "manage")
+COLUMN_OPTIONS = ("label_column", "text_column", "group_column")
+MOST_SIMILAR = 240
 ONE_VOICE = {"engines": ["piper"], "voices": ["en_US-ljspeech-medium"], "check": False}
 DEMO = (
     Task("tts", {"words": ["yes", "no", "stop"], "per_class": 12} | ONE_VOICE, "demo-speech"),
@@ -29,133 +32,136 @@ DEMO = (
 
 
 def build(view: View) -> None:
-    workspace, chosen = view.workspace, gr.State("")
+    workspace = view.workspace
     with gr.Row():
         with gr.Column(elem_classes="side narrow", scale=0):
-            shelf = pane("shelf")
-            _add_and_export(view, chosen)
+            shelf, adding = pane("shelf"), pane("add")
         with gr.Column():
             about = pane("about")
-            with gr.Row(elem_id="filters", visible=False) as filters:
-                which = gr.Dropdown(["kept", "rejected"], label="Show", filterable=False, min_width=100)
-                facets = [gr.Dropdown([], label=f.title(), multiselect=True, min_width=130) for f in FACETS]
-                score = gr.Dropdown([NO_SCORE], label="Score", min_width=130)
-                order = gr.Dropdown(["highest", "lowest"], label="First", filterable=False, min_width=100)
-                bounds = [
-                    gr.Textbox("", label=end, max_lines=1, min_width=70, scale=0) for end in ("Min", "Max")
-                ]
-                where = gr.Textbox("", label="Where", placeholder="width > 200", max_lines=1, min_width=200)
-            grid = pane("grid")
-    controls = [which, where, score, order, *bounds, *facets]
+            view.place_problem()
+            last_decided, body = pane("last-decided"), pane("panel")
 
-    @explained
-    def page(
-        number: int,
-        name: str,
-        show: str,
-        condition: str,
-        column: str,
-        first: str,
-        low: str,
-        high: str,
-        *wanted: Any,
-    ) -> str:
-        dataset = workspace.open(name)
-        rows = dataset.rows if show == "kept" else rejected_rows(dataset)
-        if condition and condition.strip():
-            rows = rows.subset(*Condition(condition).masks([rows]))
-        query = RowQuery(
-            dict(zip(FACETS, wanted, strict=True)), column, _number(low), _number(high), first == "highest"
-        )
-        found = query.positions(rows)
-        pages = max(-(-len(found) // PAGE), 1)
-        number = min(max(number, 0), pages - 1)
-        shown = cards(dataset, rows.take(found[number * PAGE : (number + 1) * PAGE]))
-        return html("grid", cards=shown, total=len(found), page=number, pages=pages, size=PAGE, score=column)
-
-    def select(name: str) -> dict[Any, Any]:
-        listed = summaries(workspace)
-        name = name if name in listed else next((n for n in listed if listed[n].origins), "")
-        shown: dict[Any, Any] = {chosen: name, shelf: html("shelf", datasets=listed, chosen=name)}
-        blank = shown | {filters: gr.update(visible=False), grid: ""}
+    def show(event: gr.EventData) -> dict[Any, Any]:
+        address, listed = Address.parse(event.query), summaries(workspace)
+        name = address["dataset"]
+        if not name and (newest := next((each for each in listed if listed[each].origins), None)):
+            return view.go(link(view="browse", dataset=newest))
+        shown: dict[Any, Any] = {
+            shelf: html("shelf", datasets=listed, chosen=name.partition("@")[0]),
+            adding: html("add", sources=workspace.plain_sources(), columns=COLUMN_OPTIONS),
+        }
+        shown |= {last_decided: ""} if event.entered else {}
         if not name:
-            return blank | {about: html("welcome", root=workspace.root)}
+            return shown | {about: html("welcome", root=workspace.root), body: ""}
         try:
-            dataset = workspace.open(name)
-            shown |= {about: _about(name, dataset), filters: gr.update(visible=True)}
-            for facet, column in zip(facets, FACETS, strict=True):
-                choices = [*values_of(dataset.stored_rows, column)][:MOST_CHOICES]
-                shown[facet] = gr.update(choices=choices, value=[])
+            dataset = workspace.open(name, address["stage"])
+            return shown | {
+                about: _about(address, dataset),
+                body: _panel(view, address, event.entered),
+            }
         except (SynthError, OSError) as error:
-            return blank | {about: failure(error)}
-        shown[score] = gr.update(choices=[NO_SCORE, *score_columns(dataset)], value="")
-        shown |= zip((which, where, *bounds), ("kept", "", "", ""), strict=True)
-        return shown | {grid: page(0, name, "kept", "", "", "", "", "", *[[]] * len(FACETS))}
+            manage = explained(Housekeeping(workspace, view.jobs, address).manage)
+            return shown | {about: failure(error), body: manage() if name in listed else ""}
 
-    def look_again(name: str) -> dict[Any, Any]:
-        listed = summaries(workspace)
-        if name in listed and listed[name].origins:
-            return {shelf: html("shelf", datasets=listed, chosen=name)}
-        return select(name)
+    def act(event: gr.EventData) -> dict[Any, Any]:
+        address, fields = Address.parse(event.query), Address.parse(event.fields)
+        keeping = Housekeeping(workspace, view.jobs, address)
+        match event.act:
+            case "relabel" | "reject" | "accept":
+                done = _grid(view, address).decide(event.act, fields)
+                return {last_decided: done, body: _panel(view, address, False)}
+            case "take-back":
+                _grid(view, address).take_back(event.earlier, event.said)
+                return {last_decided: "", body: _panel(view, address, False)}
+            case "rename":
+                return view.go(keeping.rename(fields["name"]))
+            case "delete":
+                return view.go(keeping.delete(event.title))
+            case "update" | "gc" | "forget":
+                view.start(*keeping.job(event.act))
+            case "export":
+                view.start(*keeping.export(fields))
+            case "apply":
+                view.start(*applying(workspace, address["dataset"], None))
+            case "demo":
+                view.start("Demo", *DEMO)
+            case "add" | "uploaded":
+                view.start(*_ingesting(view, event, fields))
+        return {}
 
-    def pick(event: gr.EventData) -> dict[Any, Any]:
-        return select(event.name)
-
-    def turn(event: gr.EventData, *values: Any) -> str:
-        return page(int(event.page), *values)
-
-    def demo() -> Any:
-        return explained(view.start)("Demo", *DEMO) or gr.skip()
-
-    everything = [chosen, shelf, about, filters, grid, *controls]
-    changed = [*(field.input for field in (which, score, order, *facets)), *(end.change for end in bounds)]
-    changed += [where.submit, where.blur]
-    on(view.shown, look_again, [chosen], everything)
-    on([shelf.click], pick, [], everything)
-    on(changed, lambda *values: page(0, *values), [chosen, *controls], grid)
-    on([grid.click], turn, [chosen, *controls], grid)
-    on([about.click], demo, [], about)
-
-
-def _number(typed: str | None) -> float | None:
-    try:
-        return float(typed) if typed and typed.strip("-. ") else None
-    except ValueError:
-        raise SynthError(f"'{typed}' is not a number.") from None
+    on([view.arrived], show, [], [view.navigator, shelf, adding, about, last_decided, body])
+    for each in (adding, about, last_decided, body):
+        view.act(each.click, act, outputs=[last_decided, body])
 
 
-def _about(name: str, dataset: Dataset) -> str:
+def _about(address: Address, dataset: Dataset) -> str:
+    facets, panel = facets_of(dataset), address["panel"] or PANELS[0]
+    stage = address["stage"] and dataset.record.stage
     return html(
         "about",
-        name=name,
+        name=address["dataset"],
         stages=[member.record.stage for member in dataset.lineage],
-        composition=Composition.of(dataset.rows),
-        splits=values_of(dataset.rows, "split"),
-        reasons=values_of(rejected_rows(dataset), "rejected"),
+        composition=facets.composition,
+        splits=facets.values["split"],
+        reasons=facets.reasons,
         notes=dataset.notes,
-    )
+    ) + html("panels", name=address["dataset"], panels=PANELS, panel=panel, stage=stage)
 
 
-def _add_and_export(view: View, chosen: gr.State) -> None:
-    with gr.Accordion("Add your data", open=False):
-        source = picker("Folder or list", info="In the workspace, or in a folder given to --allow.")
-        name = gr.Textbox(label="Dataset name", max_lines=1)
-        add = gr.Button("Add")
-    with gr.Accordion("Export this dataset", open=False):
-        layout = gr.Dropdown([*WRITERS], label="Layout", filterable=False)
-        export = gr.Button("Export")
-    problem = pane("browse-problem")
+def _panel(view: View, address: Address, entered: bool) -> str:
+    """Its buttons act on the address that it was drawn for, and not on a filter that is still being typed."""
+    return html("panel", address=address, content=_content(view, address, entered))
 
-    @explained
-    def ingest(path: str | None, out: str | None) -> str:
-        out = view.out(out or f"{Path(path or '').stem}-data")
-        return view.start(f"Add {out}", Task("ingest", given({"from": path}), out))
 
-    @explained
-    def write(dataset: str, kind: str) -> str:
-        out = view.out(f"{Path(dataset).name}-{kind}", "exports")
-        return view.start(f"Export {dataset}", Task("export", given({"from": dataset, "format": kind}), out))
+@explained
+def _content(view: View, address: Address, entered: bool) -> str:
+    keeping = Housekeeping(view.workspace, view.jobs, address)
+    match address["panel"]:
+        case "lineage":
+            return html(
+                "lineage", name=address["dataset"], graph=graph_of(view.workspace.open(address["dataset"]))
+            )
+        case "versions":
+            return keeping.versions()
+        case "export":
+            return keeping.exports()
+        case "manage":
+            return keeping.manage()
+    if address["similar"]:
+        found, task = _similar(view, address)
+        if found is None and entered and task.out not in view.jobs.busy():
+            view.start(f"Find samples like {address['similar'][:8]}", task)
+        if found is None:
+            is_running = task.out in view.jobs.busy()
+            return (
+                notice("Comparing the samples…", "busy") if is_running else notice("The search has stopped.")
+            )
+    return _grid(view, address).draw()
 
-    on(view.shown, lambda: gr.update(choices=view.workspace.plain_sources()), [], source)
-    on([add.click], ingest, [source, name], problem)
-    on([export.click], write, [chosen, layout], problem)
+
+def _similar(view: View, address: Address) -> tuple[dict[str, float] | None, Task]:
+    options = {"from": address["dataset"], "id": address["similar"], "count": MOST_SIMILAR}
+    report, task = view.saved("similar", options)
+    if report is None:
+        return None, task
+    return {report["id"]: 1.0} | {row["id"]: row["cosine"] for row in report["nearest"]}, task
+
+
+def _grid(view: View, address: Address) -> Grid:
+    dataset = view.workspace.open(address["dataset"], address["stage"])
+    return Grid(view.workspace, dataset, address, _similar(view, address)[0] if address["similar"] else None)
+
+
+def _ingesting(view: View, event: gr.EventData, fields: Address) -> tuple[str, Task]:
+    workspace, source = view.workspace, fields["source"].strip()
+    if event.act == "uploaded":
+        out = workspace.out(fields["name"], stem_of(event.top) or "upload", "ingest")
+        if out in view.jobs.busy():
+            raise SynthError(f"Another run is writing {out}. Wait for it, or cancel it.")
+        source = keep_upload(workspace, event.batch, out)
+    elif not source:
+        raise SynthError("Drop some files, or name a folder or a list on the server.")
+    else:
+        out = workspace.out(fields["name"], stem_of(source) + "-data" * (UPLOADS not in source), "ingest")
+    options = given({"from": source} | {key: fields[key].strip() for key in COLUMN_OPTIONS})
+    return f"Add {out}", Task("ingest", options, out)

@@ -9,7 +9,8 @@ from synth.ui.cards import card_of, cards
 from synth.ui.fields import MoreOptions
 from synth.ui.forms import given
 from synth.ui.markup import explained, html, notice
-from synth.ui.widgets import Values, View, on, pane, picker
+from synth.ui.view import View
+from synth.ui.widgets import Values, on, pane, picker
 
 GLANCE = 5
 
@@ -19,7 +20,8 @@ def build(view: View) -> None:
         real, other = picker("Real data"), picker("Data to judge")
         measure = gr.Button("Measure the gap", variant="primary", scale=0)
     more = MoreOptions(view, "gap", ["real", "other"])
-    problem, result = pane("gap-problem"), pane("gap-result")
+    view.place_problem()
+    result = pane("gap-result")
 
     def saved(values: Values) -> Any:
         return view.saved("gap", given({"real": values[real], "other": values[other]}) | more.read(values))
@@ -34,11 +36,11 @@ def build(view: View) -> None:
             "gap", report=saved(values)[0], sides=sides, names=names, glances=glances, card_of=card_of
         )
 
-    @explained
-    def start(values: Values) -> str:
-        return view.start(f"Gap from {values[real]} to {values[other]}", saved(values)[1])
+    def start(values: Values) -> None:
+        view.start(f"Gap from {values[real]} to {values[other]}", saved(values)[1])
 
-    inputs = {real, other, *more.fields}
+    fields = {"real": real, "other": other} | more.fields
     view.offer(real, other)
-    on([*view.shown, real.change, other.change, *(f.change for f in more.fields)], show, inputs, result)
-    on([measure.click], start, inputs, problem)
+    view.remember(fields, ["real", "other"], view.by_origin("real", "other"))
+    on([view.shown, *(field.change for field in fields.values())], show, {*fields.values()}, result)
+    view.act(measure.click, start, {*fields.values()})

@@ -1,39 +1,39 @@
 """Keyword: from typed words to a data set, its validation, and a model to speak to."""
 
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
-from urllib.parse import urlencode
 
 import gradio as gr
 import regex
 
-from synth.data import audio
-from synth.data.dataset import Dataset
+from synth.data.versions import all_versions
+from synth.data.words import plain
 from synth.engine import registry
 from synth.errors import SynthError
-from synth.report.overview import Composition, one_of_each
+from synth.report.overview import one_of_each
 from synth.report.schema import Report
-from synth.spotting.detector import MODEL, MODEL_FILES, KeywordDetector
-from synth.training.spectrograms import RATE
-from synth.ui import recordings
 from synth.ui.cards import cards
+from synth.ui.facets import facets_of
 from synth.ui.fields import MoreOptions
 from synth.ui.forms import given
 from synth.ui.jobs import Task
-from synth.ui.markup import explained, failure, html, notice
+from synth.ui.markup import explained, html, notice
 from synth.ui.preview import preview
-from synth.ui.rows import having
+from synth.ui.recordings import Recordings
 from synth.ui.shelf import summaries
-from synth.ui.widgets import Values, View, heading, on, pane, picker, slowly
-from synth.ui.worker import BY_JOB, settled
+from synth.ui.view import View
+from synth.ui.views import recorder, trial
+from synth.ui.views.recorder import typed_words
+from synth.ui.widgets import Values, heading, on, pane, picker, slowly
+from synth.ui.workspace import Workspace
 
-VOICES, EXAMPLES, LATEST = 6, 12, 6
-USES = {"Test": "test", "Train": "train", "Both, by speaker": "split"}
+VOICES, EXAMPLES = 6, 12
+USES = {"Test": "test", "Train": "train", "Both, by speaker": "split", "Not at all": "none"}
 OWN_FIELDS = ("words", "per_word", "real", "test")
 
 
 def build(view: View) -> None:
-    workspace = view.workspace
+    workspace, usual = view.workspace, registry.stage_class("kws").model_fields["per_word"].default
     with gr.Row():
         with gr.Column(elem_classes="side wide", scale=0):
             heading("Type your words", step=1)
@@ -41,176 +41,92 @@ def build(view: View) -> None:
             more = MoreOptions(view, "kws", OWN_FIELDS, "Language, voices and noise")
             listen = gr.Button("Listen to a few voices")
             heading("Add real clips", "Optional. They measure how well the synthetic ones work.", step=2)
-            real = _recorder(view, words)
+            recorder.build(view, words)
+            real = picker("Or other recordings", info="A folder for each word, in place of the clips above.")
             use = gr.Radio([*USES.items()], value="test", label="Use them to")
             heading("Build the data set", step=3)
             with gr.Row():
-                per_word = gr.Number(
-                    registry.stage_class("kws").model_fields["per_word"].default,
-                    label="Clips for each word",
-                    precision=0,
-                    min_width=120,
-                )
+                per_word = gr.Number(usual, label="Clips per word", precision=0, min_width=120)
                 name = gr.Textbox(label="Name", max_lines=1, min_width=120)
             make = gr.Button("Build", variant="primary")
-            problem = pane("keyword-problem")
+            view.place_problem()
         with gr.Column():
             voices = pane("voices")
-            built = _result(view)
+            with gr.Row(elem_classes="actions"):
+                built, train = picker("Keyword data set"), gr.Button("Train a model", scale=0)
+            of_the_trial = trial.build(view, built)
+            result = pane("keyword-result")
 
     @explained
     def speak(values: Values) -> str:
         spoken = registry.stage_class("tts").model_fields
         options = {key: value for key, value in more.read(values).items() if key in spoken}
-        options |= given({"words": _words(values[words])}) | {"negatives": [], "check": False}
+        options |= given({"words": typed_words(values[words])}) | {"negatives": [], "check": False}
         return html("voices", changes=preview(workspace, "tts", options, VOICES))
 
-    def start(values: Values) -> Any:
-        typed = _words(values[words])
-        try:
-            options = given({"words": typed, "per_word": values[per_word]}) | more.read(values)
-            if folder := values[real]:
-                options["test" if values[use] == "test" else "real"] = folder
-                options |= {"hold_out": 0} if values[use] == "train" else {}
-            out = view.out(values[name] or regex.sub(r"\W+", "-", " ".join(typed)).strip("-")[:60] or "words")
-            return view.start(f"Build {out}", Task("kws", options, out), _training(view, out)), out
-        except (SynthError, OSError) as error:
-            return failure(error), gr.skip()
+    def start(values: Values) -> dict[Any, str]:
+        typed = typed_words(values[words])
+        options = given({"words": typed, "per_word": values[per_word]}) | more.read(values)
+        options |= _with_real(workspace, values[real] or _clips_of(workspace, typed), values[use])
+        out = workspace.out(values[name], regex.sub(r"\W+", "-", " ".join(typed))[:60] or "words", "kws")
+        view.start(f"Build {out}", Task("kws", options, out), trial.training(workspace, out))
+        return {built: out}
 
+    def start_training(dataset: str) -> None:
+        workspace.open(dataset)
+        view.jobs.start(f"Train on {dataset}", trial.training(workspace, dataset))
+
+    @explained
+    def show(dataset: str | None) -> str:
+        if dataset not in workspace.finished():
+            return notice("Your data set, its validation and its model will appear here.")
+        return _described(workspace, dataset)
+
+    def heard() -> list[str]:
+        return [key for key, summary in summaries(workspace).items() if summary.media == "audio"]
+
+    def follow(dataset: str, values: dict[str, Any]) -> dict[str, Any]:
+        return {"built": dataset} if dataset in heard() else {}
+
+    fields = {"words": words, "real": real, "use": use, "per_word": per_word, "name": name} | more.fields
     view.offer(real)
-    slowly([listen.click, words.submit], speak, {words, *more.fields}, voices, "Loading the voices…")
-    on([make.click], start, {words, real, use, per_word, name, *more.fields}, [problem, built])
+    view.remember(fields | of_the_trial | {"built": built}, ["built"], follow)
+    on([view.shown], lambda: gr.update(choices=heard()), [], built)
+    on([view.shown, built.change], show, [built], result)
+    slowly([listen.click, words.submit], speak, {words, *more.fields.values()}, voices, "Loading the voices…")
+    view.act(make.click, start, {*fields.values()}, [built])
+    view.act(train.click, start_training, [built])
 
 
-def _words(typed: str | None) -> list[str]:
-    return [word.strip() for word in (typed or "").split(",") if word.strip()]
+def _clips_of(workspace: Workspace, words: list[str]) -> str | None:
+    """The folder of the page's clips, if it has any of these words."""
+    recordings = Recordings(workspace)
+    said = {plain(name.partition("/")[0]) for name in recordings.clips()}
+    return recordings.name if said & {*map(plain, words)} else None
 
 
-def _training(view: View, name: str) -> Task:
-    return Task("spotter", {"from": name}, f"{view.out(Path(name).name, 'models')}/{BY_JOB}")
-
-
-def _recorder(view: View, words: gr.Textbox) -> gr.Dropdown:
-    """Returns the picker of real recordings, which turns to the clips that are added here."""
-    with gr.Accordion("Record or upload", open=False):
-        with gr.Row():
-            word = gr.Dropdown([], label="Word said", allow_custom_value=True, min_width=120)
-            speaker = gr.Textbox("me", label="Speaker", max_lines=1, min_width=120)
-        microphone = _microphone("Record a clip")
-        uploads = gr.UploadButton("Upload clips", file_count="multiple")
-        kept = pane("recordings")
-    real = picker("Real recordings", info="The clips added above, or any folder with a folder for each word.")
-
-    @explained
-    def listed() -> str:
-        if not (names := recordings.latest(view.workspace, LATEST)):
-            return ""
-        clips = view.workspace.open(recordings.FOLDER)
-        shown = cards(clips, clips.rows.subset(having(clips.rows, "file", names)).load())
-        return html("recordings", composition=Composition.of(clips.rows), cards=shown)
-
-    def add(said: str, who: str, files: Any) -> Any:
-        try:
-            files = files if isinstance(files, list) else [files] * bool(files)
-            recordings.keep(view.workspace, said, who, [*map(Path, files)])
-        except (SynthError, OSError) as error:
-            return failure(error), gr.skip(), None
-        return listed(), recordings.FOLDER, None
-
-    def remove(event: gr.EventData) -> str:
-        recordings.remove(view.workspace, event.file)
-        return listed()
-
-    def follow(typed: str, said: str | None) -> Any:
-        choices = _words(typed)
-        return gr.update(choices=choices, value=said if said in choices else next(iter(choices), None))
-
-    on([words.change], follow, [words, word], word)
-    on(view.shown[:1], listed, [], kept)
-    on([kept.click], remove, [], kept)
-    for trigger, field in ((microphone.stop_recording, microphone), (uploads.upload, uploads)):
-        on([trigger], add, [word, speaker, field], [kept, real, field])
-    return real
-
-
-def _microphone(label: str) -> gr.Audio:
-    return gr.Audio(label=label, sources=["microphone"], type="filepath", editable=False, elem_classes="mic")
-
-
-def _result(view: View) -> gr.Dropdown:
-    workspace = view.workspace
-    with gr.Row(elem_classes="actions"):
-        built = picker("Keyword data set")
-        train = gr.Button("Train a model", scale=0)
-    with gr.Column(elem_classes="sheet", visible=False) as trial:
-        heading("Try the model", "Say one of the words, or something else.")
-        with gr.Row():
-            microphone, heard = _microphone("Speak to the model"), pane("heard")
-        model = pane("keyword-model")
-    result = pane("keyword-result")
-
-    def model_of(name: str) -> tuple[Path, Report | None]:
-        task = _training(view, name)
-        folder = workspace.root / settled(task.out, workspace.stage(task.stage, task.options))
-        return folder, workspace.saved_report(folder)
-
-    def offered(name: str) -> tuple[Any, str]:
-        folder, trained = model_of(name)
-        if not trained:
-            return gr.update(visible=False), ""
-        paths = (
-            folder.relative_to(workspace.root) / file for file in MODEL_FILES if (folder / file).exists()
+def _with_real(workspace: Workspace, folder: str | None, use: str) -> dict[str, Any]:
+    if not folder or use == "none":
+        return {}
+    if use == "split" and len(workspace.open(folder).rows.unique("group")) < 2:
+        raise SynthError(
+            "All the clips are by one speaker, who cannot be both trained and tested on. "
+            "Select the others' clips and correct their speaker, or choose Test or Train."
         )
-        links = {path.name: f"studio/model?{urlencode({'path': path})}" for path in paths}
-        return gr.update(visible=True), html("model", report=trained, links=links, name=Path(name).name)
-
-    def show(name: str | None) -> Any:
-        if name not in workspace.finished():
-            hint = notice("Your data set, its validation and its model will appear here.")
-            return hint, gr.update(visible=False), ""
-        try:
-            return _described(workspace.open(name)), *offered(name)
-        except (SynthError, OSError) as error:
-            return failure(error), gr.update(visible=False), ""
-
-    def offer(name: str | None) -> Any:
-        heard = {key: s for key, s in summaries(workspace).items() if s.media == "audio"}
-        usual = next((key for key, summary in heard.items() if summary.maker.startswith("kws")), None)
-        return gr.update(choices=[*heard], value=name or usual), *show(name or usual)
-
-    @explained
-    def answer(name: str, clip: str | None) -> str:
-        folder, trained = model_of(name)
-        if not trained or not clip:
-            raise SynthError("Train a model, then record a clip.")
-        detector = KeywordDetector.open(workspace.allowlist.check(folder / MODEL))
-        best = detector.best(audio.decode(Path(clip).read_bytes(), RATE))[detector.columns].tolist()
-        odds = dict(sorted(zip(detector.keywords, best, strict=True), key=lambda pair: -pair[1]))
-        return html("heard", odds=odds, fired=max(best) >= detector.threshold, threshold=detector.threshold)
-
-    @explained
-    def start(name: str) -> str:
-        workspace.open(name)
-        view.jobs.start(f"Train on {name}", _training(view, name))
-        return ""
-
-    on(view.shown, offer, [built], [built, result, trial, model])
-    on([built.change], show, [built], [result, trial, model])
-    on([train.click], lambda name: start(name) or gr.skip(), [built], result)
-    on(
-        [microphone.stop_recording],
-        lambda *clip: (answer(*clip), None),
-        [built, microphone],
-        [heard, microphone],
+    return (
+        {"test": folder} if use == "test" else {"real": folder} | ({"hold_out": 0} if use == "train" else {})
     )
-    return built
 
 
-def _described(dataset: Dataset) -> str:
+def _described(workspace: Workspace, name: str) -> str:
+    dataset, validated = workspace.open(name), []
+    with suppress(SynthError):
+        validated = [each.record.version for each in all_versions(dataset.path) if each.record.reports]
     return html(
         "keyword",
-        composition=Composition.of(dataset.rows),
+        composition=facets_of(dataset).composition,
         cards=cards(dataset, one_of_each(dataset.rows, EXAMPLES)),
         notes=dataset.notes,
-        found=[Report.model_validate(report) for report in dataset.record.reports.values()],
+        found=[Report.model_validate(r) for key, r in dataset.record.reports.items() if key != "spotter"],
+        validated=validated and f"{name}@{validated[-1]}",
     )

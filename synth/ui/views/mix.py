@@ -4,7 +4,6 @@ from typing import Any
 
 import gradio as gr
 
-from synth.commands.export import WRITERS
 from synth.data.rows import Rows
 from synth.engine.selector import Selector
 from synth.report.overview import Composition
@@ -12,7 +11,8 @@ from synth.ui.fields import MoreOptions
 from synth.ui.forms import command, given
 from synth.ui.jobs import Task
 from synth.ui.markup import explained, html, notice
-from synth.ui.widgets import Values, View, heading, on, pane, picker
+from synth.ui.view import View
+from synth.ui.widgets import Values, heading, on, pane, picker
 
 WHEN_SHORT = {
     "Keep every row": "keep",
@@ -34,13 +34,9 @@ def build(view: View) -> None:
             sweep = gr.Button("Find the best share")
             more = MoreOptions(view, "sweep", ["real", "synthetic", "test"], "Options of the search")
             heading("Keep it")
-            with gr.Row():
-                name = gr.Textbox("mix", label="Mix name", max_lines=1, min_width=120)
-                layout = gr.Dropdown([*WRITERS], label="Export layout", filterable=False, min_width=120)
-            with gr.Row():
-                save = gr.Button("Save", variant="primary", min_width=100)
-                export = gr.Button("Save and export", min_width=100)
-            problem = pane("mix-problem")
+            name = gr.Textbox(label="Mix name", placeholder="mix", max_lines=1)
+            save = gr.Button("Save", variant="primary")
+            view.place_problem()
         with gr.Column():
             with gr.Column(elem_classes="sheet"):
                 share = gr.Slider(0, 100, 50, step=1, label="Generated rows, % of the mix", buttons=[])
@@ -58,6 +54,9 @@ def build(view: View) -> None:
         chosen = given({"by_class": values[by_class] or None, "when_short": when_short})
         return named(values) | {"fraction": (values[share] or 0) / 100} | chosen
 
+    def task(values: Values) -> Task:
+        return Task("mix", options(values), view.workspace.out(values[name], "mix", "mix"))
+
     @explained
     def compose(values: Values) -> str:
         if not (values[real] and values[synthetic]):
@@ -67,7 +66,7 @@ def build(view: View) -> None:
         selection = stage.select()
         rows = Rows.of(selection.rows)
         training = rows.subset(rows.equals("split", "train") & rows.is_null("rejected"))
-        line = command(Task("mix", options(values), values[name] or "mix"), view.workspace.root)
+        line = command(task(values), view.workspace.root)
         return html("mix", composition=Composition.of(training), notes=selection.notes, command=line)
 
     def saved_sweep(values: Values) -> Any:
@@ -77,27 +76,28 @@ def build(view: View) -> None:
     def swept(values: Values) -> str:
         return html("sweep", report=saved_sweep(values)[0]) if values[real] and values[synthetic] else ""
 
-    @explained
-    def start_sweep(values: Values) -> str:
-        return view.start(f"Sweep of {values[synthetic]}", saved_sweep(values)[1])
+    def start_sweep(values: Values) -> None:
+        view.start(f"Sweep of {values[synthetic]}", saved_sweep(values)[1])
 
-    @explained
-    def keep(values: Values) -> str:
-        tasks = [Task("mix", options(values), out := view.out(values[name]))]
-        if kind := values.get(layout):
-            tasks.append(Task("export", {"from": out, "format": kind}, view.out(f"{out}-{kind}", "exports")))
-        return view.start(f"Save {out}", *tasks)
+    def keep(values: Values) -> None:
+        view.start(f"Save {task(values).out}", task(values))
 
     def take_share(event: gr.EventData) -> int:
         return round(100 * float(event.fraction))
 
-    mixing: set[Any] = {*data.values(), share, by_class, floor, short, name}
-    sweeping = {*data.values(), *more.fields}
+    own: dict[str, Any] = data | {
+        "share": share,
+        "by_class": by_class,
+        "floor": floor,
+        "when_short": short,
+        "name": name,
+    }
+    mixing, sweeping = {*own.values()}, {*data.values(), *more.fields.values()}
     view.offer(real, synthetic, test)
-    on([view.shown[0], *(field.change for field in mixing)], compose, mixing, composition)
-    on([*view.shown, *(field.change for field in sweeping)], swept, sweeping, curve)
+    view.remember(own | more.fields, ["real", "synthetic"], view.by_origin("real", "synthetic"))
+    on([view.shown_anew, *(field.change for field in mixing)], compose, mixing, composition)
+    on([view.shown, *(field.change for field in sweeping)], swept, sweeping, curve)
     on([floor.change], lambda filled: gr.update(visible=not (filled or "").strip()), [floor], share)
     on([curve.click], take_share, [], share)
-    on([sweep.click], start_sweep, sweeping, problem)
-    on([save.click], keep, mixing, problem)
-    on([export.click], keep, {layout, *mixing}, problem)
+    view.act(sweep.click, start_sweep, sweeping)
+    view.act(save.click, keep, mixing)

@@ -1,0 +1,198 @@
+"""Looking after one dataset of the workspace: its versions, exports, name and room on the disk."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from synth.commands.export import WRITERS
+from synth.data.cache_entries import sizes_below
+from synth.data.record import holds_record
+from synth.data.results import known_results, move_result
+from synth.data.storage import DRAFT
+from synth.data.versions import all_versions, latest_record, split_version
+from synth.engine.claim import locked_with_updates
+from synth.engine.files import is_result
+from synth.engine.measure import Measure
+from synth.errors import SynthError
+from synth.formats.keyword_export import Trainer
+from synth.report.schema import Report
+from synth.ui.address import Address, link
+from synth.ui.facets import facets_of
+from synth.ui.forms import given
+from synth.ui.jobs import Jobs, Task
+from synth.ui.markup import failure, html
+from synth.ui.workspace import EXPORTS, MODELS, UPLOADS, Workspace
+
+
+@dataclass(frozen=True)
+class Housekeeping:
+    workspace: Workspace
+    jobs: Jobs
+    address: Address
+
+    @property
+    def reference(self) -> str:
+        return self.address["dataset"]
+
+    @property
+    def folder(self) -> Path:
+        return Path(str(split_version(self.workspace.root / self.reference)[0]))
+
+    @property
+    def name(self) -> str:
+        """Without the version."""
+        return self.workspace.name_of(self.folder)
+
+    def _own(self, name: str) -> Path:
+        """A dataset that the studio may change."""
+        folder = self.workspace.root / name
+        if (
+            not self.workspace.allowlist.check(folder).is_relative_to(self.workspace.root)
+            or folder.is_symlink()
+        ):
+            raise SynthError(f"{name} lies outside the workspace, and nothing is written there.")
+        if not holds_record(folder):
+            raise SynthError(f"{name} is your own folder or file, which Synth never changes.")
+        return folder
+
+    def _report(self, stage: str, options: dict[str, Any]) -> Report:
+        measure = self.workspace.stage(stage, options)
+        assert isinstance(measure, Measure)
+        return self.workspace.shortened(measure.measure("cpu"))
+
+    def versions(self) -> str:
+        self.workspace.open(self.reference)
+        records = [each.record for each in all_versions(self.folder)] if holds_record(self.folder) else []
+        names = [f"{self.name}@{record.version}" for record in records]
+        old, new = self.address["old"], self.address["new"] or self.reference
+        difference = self._report("diff", {"old": old, "new": new}) if old else None
+        if difference:
+            difference.notes = [note for note in difference.notes if "--json" not in note]
+        return html(
+            "versions",
+            address=self.address,
+            name=self.name,
+            versions=[*zip(names, records, strict=True)][::-1],
+            choices=[*dict.fromkeys([self.reference, *names, *self.workspace.finished()])],
+            difference=difference,
+        )
+
+    def exports(self) -> str:
+        dataset = self.workspace.open(self.reference)
+        return html(
+            "exports",
+            address=self.address,
+            layouts=[*WRITERS],
+            needs_keyword=isinstance(WRITERS.get(self.address["format"]), Trainer),
+            keywords=[label for label in facets_of(dataset).values["label"] if not label.startswith("_")],
+            exports={self.workspace.name_of(path): _size(path) for path in self._exports()},
+        )
+
+    def export(self, fields: Address) -> tuple[str, Task]:
+        layout = fields["format"] or "folder"
+        options = given({"from": self.reference, "format": layout, "keyword": fields["keyword"]})
+        suffix = "-".join(filter(None, [self.reference.removeprefix(self.name).lstrip("@"), layout]))
+        out = self.workspace.own(EXPORTS, self.name, f"-{suffix}")
+        return f"Export {self.reference}", Task("export", options, out)
+
+    def _exports(self) -> list[Path]:
+        """Those of any version, whatever they or the dataset are called by now."""
+        versions = (
+            all_versions(self.folder) if latest_record(self.folder) else [self.workspace.open(self.name)]
+        )
+        own = {key for each in versions for key in (each.fingerprint, *each.record.former_fingerprints)}
+        known = {Path(result.path) for result in known_results() if own & {*result.inputs}}
+        named = {f"{self.folder.name}-{layout}" for layout in WRITERS}
+        found = sorted((self.workspace.root / EXPORTS).glob("[!.]*"))
+        return [path for path in found if is_result(path) and (path in known or path.name in named)]
+
+    def belongings(self) -> dict[str, Path]:
+        """What takes room for this dataset's sake, by what the page calls it."""
+        root, name = self.workspace.root, self.folder.name
+        found = {"The dataset": self.folder}
+        if self.folder.parent == root:
+            found |= {"Uploaded files": self._upload(), "Keyword models": root / MODELS / name}
+        found |= {
+            self.workspace.name_of(p): p for p in (self._exports() if latest_record(self.folder) else ())
+        }
+        return {title: path for title, path in found.items() if path.is_dir() and not path.is_symlink()}
+
+    def _upload(self) -> Path:
+        """It keeps its first name when the dataset is renamed, since the dataset's record names it."""
+        uploads, record = self.workspace.root / UPLOADS, latest_record(self.folder)
+        source = Path(str(record.options.get("from"))) if record and record.kind == "ingest" else uploads
+        return uploads / (
+            source.relative_to(uploads).parts[0] if uploads in source.parents else self.folder.name
+        )
+
+    def manage(self) -> str:
+        self._own(self.name)
+        erasure, problem, others = None, "", list[str]()
+        if self.address["forget"]:
+            try:
+                erasure = self._report("forget", self._forgetting())
+                paths = (self.workspace.name_of(Path(each["path"])) for each in erasure["elsewhere"])
+                others = sorted({*paths} & {*self.workspace.finished()})
+            except SynthError as error:
+                problem = failure(error)
+        return html(
+            "manage",
+            address=self.address,
+            name=self.name,
+            record=latest_record(self.folder),
+            sizes={title: _size(path) for title, path in self.belongings().items()},
+            free=shutil.disk_usage(self.folder).free,
+            erasure=erasure,
+            others=others,
+            problem=problem,
+        )
+
+    def _forgetting(self) -> dict[str, Any]:
+        names = [self.name, *self.address.all("also")]
+        return {"datasets": [str(self._own(name)) for name in names], "where": self.address["forget"]}
+
+    def job(self, act: str) -> tuple[str, Task]:
+        """An update, or the freeing of old versions, or an erasure."""
+        self._own(self.name)
+        self.workspace.close_all()
+        if act == "update":
+            return f"Update {self.name}", Task("update", {"from": self.name}, self.name)
+        if act == "gc":
+            return f"Free old versions of {self.name}", Task("gc", {"datasets": [self.name]}, self.name)
+        return f"Erase from {self.name}", Task("forget", self._forgetting() | {"yes": True}, self.name)
+
+    def rename(self, typed: str) -> str:
+        """Returns the address to go on at."""
+        folder, root = self._idle(), self.workspace.root
+        target = self.workspace.place(typed)
+        moves = {folder: target, root / MODELS / folder.name: root / MODELS / target.name}
+        moves = {old: new for old, new in moves.items() if old.is_dir()}
+        if taken := [new for new in moves.values() if new.exists()]:
+            raise SynthError(f"There is already something named {self.workspace.name_of(taken[0])}.")
+        for old, new in moves.items():
+            move_result(old, new)
+            old.rename(new)
+        return link(view="browse", dataset=target.name, panel="manage")
+
+    def delete(self, title: str) -> str:
+        """One of the belongings, or with the dataset its upload too. Returns the address to go on at."""
+        folder, belongings = self._idle(), self.belongings()
+        if title not in belongings:
+            raise SynthError("That is gone already.")
+        is_all = belongings[title] == folder
+        for path in filter(None, map(belongings.get, [title, *["Uploaded files"] * is_all])):
+            shutil.rmtree(path.rename(path.with_name(f"{DRAFT}deleted-{path.name}")))  # a kill leaves no half
+        return link(view="browse") if is_all else self.address.link()
+
+    def _idle(self) -> Path:
+        folder = self._own(self.name)
+        if self.jobs.busy():
+            raise SynthError("A run may be using it. Wait for the run, or cancel it.")
+        self.workspace.close_all()
+        with locked_with_updates(folder):
+            return folder
+
+
+def _size(path: Path) -> int:
+    return sum(sizes_below(path).values())
