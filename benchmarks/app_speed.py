@@ -19,13 +19,13 @@ from playwright.sync_api import sync_playwright
 
 import synth
 
-REPEATS = 7
-SHOWN = """([pane, before]) => {
-    const element = document.querySelector(pane);
-    const images = [...element?.querySelectorAll("img") ?? []];
+REPEATS, WARM_UP_MS = 7, 8000
+SOURCES = "pane => [...document.querySelectorAll(`${pane} img`)].map(image => image.src).join()"
+SHOWN = f"""([pane, before]) => {{
+    const images = [...document.querySelectorAll(`${{pane}} img`)];
     const inView = images.filter(image => image.getBoundingClientRect().top < innerHeight);
-    return inView.length && element.innerHTML != before && inView.every(image => image.complete);
-}"""
+    return inView.length && ({SOURCES})(pane) != before && inView.every(image => image.complete);
+}}"""
 
 
 def fill(workspace, sources):
@@ -37,8 +37,8 @@ def fill(workspace, sources):
 
 
 def timed(page, pane, act):
-    """From the action until the pane has changed and every picture in view has loaded."""
-    before = page.evaluate("pane => document.querySelector(pane)?.innerHTML", pane)
+    """From the action until the pane has other pictures, and every one in view has loaded."""
+    before = page.evaluate(SOURCES, pane)
     start = time.perf_counter()
     act()
     page.wait_for_function(SHOWN, arg=[pane, before])
@@ -60,10 +60,10 @@ def browse(page, labels):
     turn = page.get_by_label("Next page").first
     report("next page", [timed(page, "#grid", turn.click) for _ in range(REPEATS)])
     report("last page", [timed(page, "#grid", page.get_by_label("Last page").first.click)])
-    facet = page.locator("#filters").get_by_label("Label", exact=True)
-    seconds = [
-        timed(page, "#grid", lambda label=label: facet.select_option(label)) for label in labels[:REPEATS]
-    ]
+    facet, seconds = page.locator("#filters").get_by_label("Label", exact=True), []
+    for label in labels[1 : REPEATS + 1]:  # the first fills the first page already
+        seconds.append(timed(page, "#grid", lambda label=label: facet.select_option(label)))
+        timed(page, "#grid", page.get_by_title("Remove this filter").click)
     report("change of filter", seconds)
     report("a sample's details", [timed(page, "#sample", page.locator("#grid .tile").first.click)])
     page.keyboard.press("Escape")
@@ -111,6 +111,7 @@ def main():
                 page.wait_for_function(SHOWN, arg=["#grid", ""])
                 report(f"launch to a page of {arguments.rows:,} rows", [time.perf_counter() - start])
                 assert page.inner_text("#about h2") == "many"
+                page.wait_for_timeout(WARM_UP_MS)
                 browse(page, labels)
                 previews(page)
                 page.goto(f"{page.url.partition('?')[0]}?dataset=many")

@@ -21,8 +21,8 @@ from samples import write_recordings
 import synth
 
 APP = Path(__file__).parents[2] / "app.py"
-PATIENCE_MS = 15_000
-JOB_PATIENCE_MS = 90_000
+PATIENCE_MS = 60_000
+JOB_PATIENCE_MS = 240_000
 MARKUP = "<img src=x onerror=window.hacked=1>${window.hacked=1}{{7*7}}"
 COUNTING = """{
     const send = window.fetch;

@@ -30,7 +30,7 @@ def build(view: View) -> None:
             floor = gr.Textbox(
                 label="Fill each class up to", placeholder="rows; in place of the share", max_lines=1
             )
-            short = gr.Dropdown([*WHEN_SHORT.items()], label="With too few generated rows", filterable=False)
+            short = gr.Dropdown([*WHEN_SHORT.items()], label="When short of generated rows", filterable=False)
             sweep = gr.Button("Find the best share")
             more = MoreOptions(view, "sweep", ["real", "synthetic", "test"], "Options of the search")
             heading("Keep it")

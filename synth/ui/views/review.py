@@ -27,7 +27,7 @@ def build(view: View) -> None:
     workspace, own = view.workspace, gr.State([])
     with gr.Row(elem_classes="actions"):
         source = picker("Dataset to review")
-        order = gr.Dropdown([], label="Queue", interactive=True, allow_custom_value=True, filterable=False)
+        order = gr.Dropdown([], label="Queue", interactive=True, allow_custom_value=True)
         name = gr.Textbox(label="New dataset", placeholder="NAME-reviewed", max_lines=1)
         apply = gr.Button("Apply decisions", variant="primary", scale=0)
     view.place_problem()
