@@ -74,6 +74,7 @@ STAGES = {
     "query": f"{{s}}/pool --count 50 {VECTORS}",
     "pseudo-label": f"{{s}}/pool {VECTORS}",
     "cost": f"{{s}}/split --seeds 1 {VECTORS}",
+    "similar": "{s}/views {view} --image-size 28",
     "gap": f"{{s}}/notes {{s}}/others {VECTORS}",
     "realism": f"{{s}}/others --real {{s}}/notes --keep 0.5 {VECTORS}",
     "validate": f"{{s}}/split {VECTORS}",
