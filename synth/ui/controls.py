@@ -14,6 +14,7 @@ from synth.data.dataset import Dataset
 from synth.engine.fields import Option
 from synth.engine.recipe_file import parse_inline
 from synth.loading.named import transforms_of
+from synth.option_names import as_field, respelled
 from synth.report.schema import brief
 from synth.ui.markup import html
 from synth.ui.widgets import pane, picker
@@ -27,6 +28,8 @@ SENTENCES = ("prompt", "scenes", "styles", "unwanted", "wanted")
 """Lists whose items may hold commas."""
 DATA_PATHS = ("from", "noise", "rooms", "real", "test", "negative_clips", "background", "recordings")
 MOST_STEPS = 1000
+LIMITS = {"magnitude": (0, 30)}
+"""Of sliders whose options are bounded only by another option."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,11 @@ def read(option: Option, typed: Any) -> Any:
 def field_for(option: Option, held: Mapping[str, Any], choices: Choices) -> Any:
     """An empty box means the default, which it shows in grey."""
     label = option.key.replace("_", " ") + " *" * option.field.is_required()
-    settings: dict[str, Any] = {"label": label, "info": escape(option.help, quote=False), "interactive": True}
+    settings: dict[str, Any] = {
+        "label": label,
+        "info": escape(respelled(option.help, as_field), quote=False),
+        "interactive": True,
+    }
     default, typed = option.default, held.get(option.key)
     items = [] if default is None else default if isinstance(default, list | tuple) else [default]
     match control := control_of(option):
@@ -99,7 +106,7 @@ def field_for(option: Option, held: Mapping[str, Any], choices: Choices) -> Any:
 
 
 def _text_or_slider(option: Option, typed: Any, default: Sequence[Any], settings: dict[str, Any]) -> Any:
-    low, high = _bounds(option)
+    low, high = LIMITS.get(option.key) or _bounds(option)
     is_whole = float not in option.kinds
     if (
         option.shape == "text"

@@ -59,7 +59,7 @@ def decide(
         for key, expected in (seen or {}).items():
             if (now := said(before.get(key))) != expected:
                 raise SynthError(
-                    f"That sample was {now or 'undone'} in another tab meanwhile, and that stands."
+                    f"A sample was {now or 'undone'} in another tab meanwhile, so nothing was changed."
                 )
         file.parent.mkdir(exist_ok=True)
         with file.open("ab") as written:

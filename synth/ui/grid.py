@@ -95,16 +95,30 @@ class Grid:
         )
 
     def decide(self, act: str, fields: Address) -> str:
-        """On the ticked rows, or on all that match. Returns a notice that can take it back."""
-        if fields["every"] and len(self.rows()) > MOST_DECIDED:
-            raise SynthError(f"At most {MOST_DECIDED:,} rows can be decided at once. Narrow the filters.")
-        if not (ids := self.rows()["id"].to_pylist() if fields["every"] else fields.all("id")):
-            raise SynthError("Tick some samples first.")
+        """On the ticked rows, or all that match and are undecided. Returns a notice with an undo."""
+        ids, standing = fields.all("id"), 0
+        seen = {each: fields[each] for each in ids}
+        if fields["every"]:
+            if len(self.rows()) > MOST_DECIDED:
+                raise SynthError(f"At most {MOST_DECIDED:,} rows can be decided at once. Narrow the filters.")
+            known = decided(self.workspace, self.dataset)
+            ids = [each for each in self.rows()["id"].to_pylist() if each not in known]
+            seen, standing = dict.fromkeys(ids, ""), len(self.rows()) - len(ids)
+        if not ids:
+            raise SynthError(
+                "Each of these has a decision already." if standing else "Tick some samples first."
+            )
         label = fields["new_label"].strip() if act == "relabel" else None
         decisions = [Decision(each, act, label) for each in ids]
-        before = decide(self.workspace, self.dataset, decisions)
-        earlier = [asdict(before.get(each) or Decision(each, UNDO)) for each in ids]
-        return html("decided", count=len(ids), said=said(decisions[0]), earlier=json.dumps(earlier))
+        before = decide(self.workspace, self.dataset, decisions, seen)
+        return html(
+            "decided",
+            count=len(ids),
+            said=said(decisions[0]),
+            standing=standing,
+            replaced=len({*ids} & {*before}),
+            earlier=json.dumps([asdict(before.get(each) or Decision(each, UNDO)) for each in ids]),
+        )
 
     def take_back(self, earlier: str, expected: str) -> None:
         decisions = [Decision(**each) for each in json.loads(earlier)]

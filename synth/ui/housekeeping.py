@@ -12,7 +12,6 @@ from synth.data.results import known_results, move_result
 from synth.data.storage import DRAFT
 from synth.data.versions import all_versions, latest_record, split_version
 from synth.engine.claim import locked_with_updates
-from synth.engine.files import is_result
 from synth.engine.measure import Measure
 from synth.errors import SynthError
 from synth.formats.keyword_export import Trainer
@@ -22,7 +21,8 @@ from synth.ui.facets import facets_of
 from synth.ui.forms import given
 from synth.ui.jobs import Jobs, Task
 from synth.ui.markup import failure, html
-from synth.ui.workspace import EXPORTS, MODELS, UPLOADS, Workspace
+from synth.ui.transfers import upload_of
+from synth.ui.workspace import EXPORTS, MODELS, Workspace
 
 
 @dataclass(frozen=True)
@@ -103,28 +103,17 @@ class Housekeeping:
         )
         own = {key for each in versions for key in (each.fingerprint, *each.record.former_fingerprints)}
         known = {Path(result.path) for result in known_results() if own & {*result.inputs}}
-        named = {f"{self.folder.name}-{layout}" for layout in WRITERS}
-        found = sorted((self.workspace.root / EXPORTS).glob("[!.]*"))
-        return [path for path in found if is_result(path) and (path in known or path.name in named)]
+        return [path for path in sorted((self.workspace.root / EXPORTS).glob("[!.]*")) if path in known]
 
     def belongings(self) -> dict[str, Path]:
         """What takes room for this dataset's sake, by what the page calls it."""
-        root, name = self.workspace.root, self.folder.name
-        found = {"The dataset": self.folder}
-        if self.folder.parent == root:
-            found |= {"Uploaded files": self._upload(), "Keyword models": root / MODELS / name}
-        found |= {
-            self.workspace.name_of(p): p for p in (self._exports() if latest_record(self.folder) else ())
+        found = {"The dataset": self.folder, "Uploaded files": upload_of(self.workspace, self.folder)}
+        found["Keyword models"] = self.workspace.root / self.workspace.own(MODELS, self.name)
+        if latest_record(self.folder):
+            found |= {self.workspace.name_of(path): path for path in self._exports()}
+        return {
+            title: path for title, path in found.items() if path and path.is_dir() and not path.is_symlink()
         }
-        return {title: path for title, path in found.items() if path.is_dir() and not path.is_symlink()}
-
-    def _upload(self) -> Path:
-        """It keeps its first name when the dataset is renamed, since the dataset's record names it."""
-        uploads, record = self.workspace.root / UPLOADS, latest_record(self.folder)
-        source = Path(str(record.options.get("from"))) if record and record.kind == "ingest" else uploads
-        return uploads / (
-            source.relative_to(uploads).parts[0] if uploads in source.parents else self.folder.name
-        )
 
     def manage(self) -> str:
         self._own(self.name)

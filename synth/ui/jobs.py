@@ -5,7 +5,7 @@ import subprocess
 import sys
 import threading
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
@@ -31,6 +31,8 @@ class Job:
     title: str
     tasks: Sequence[Task]
     process: Worker
+    settle: Callable[[bool], None] | None = None
+    """Is told at the end whether the job worked. Such a job cannot be resumed."""
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     state: Literal["running", "done", "failed", "cancelled"] = "running"
     step: str = "starting"
@@ -80,16 +82,18 @@ class Jobs:
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # the same on Windows
         )
 
-    def start(self, title: str, *tasks: Task) -> Job:
+    def start(self, title: str, *tasks: Task, settle: Callable[[bool], None] | None = None) -> Job:
         """It takes the place, in the list, of finished jobs and of earlier tries."""
         with self._lock:
             outs = {task.out for task in tasks}
             if taken := outs & self.busy():
                 raise SynthError(f"Another run is writing {min(taken)}. Wait for it, or cancel it.")
-            job = Job(title, tasks, self._worker())
-            self._jobs = {
-                k: old for k, old in self._jobs.items() if old.state != "done" and not outs & old.outs
-            }
+            job = Job(title, tasks, self._worker(), settle)
+            for old in self.listed():
+                if old.state == "done" or (
+                    old.state != "running" and (outs & old.outs or old.title == title)
+                ):
+                    del self._jobs[old.id]
             self._jobs[job.id] = job
         threading.Thread(target=self._follow, args=[job], daemon=True).start()
         return job
@@ -99,7 +103,7 @@ class Jobs:
         return {out for job in self.listed() if job.state == "running" for out in job.outs}
 
     def resume(self, key: str) -> None:
-        if (job := self._jobs.get(key)) and job.state != "running":
+        if (job := self._jobs.get(key)) and job.state != "running" and not job.settle:
             self.start(job.title, *job.tasks)
 
     def _follow(self, job: Job) -> None:
@@ -111,6 +115,9 @@ class Jobs:
         while not job.finished and (line := process.stdout.readline()):
             with suppress(ValueError):  # a library may print as it is imported
                 vars(job).update(json.loads(line))
+        if job.settle:
+            with suppress(OSError):
+                job.settle(job.finished)
         with self._lock:
             if job.finished and job.state == "running" and self._idle is None:
                 self._idle = process

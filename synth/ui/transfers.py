@@ -4,7 +4,8 @@ import io
 import re
 import shutil
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import count
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
@@ -13,6 +14,7 @@ from fastapi.responses import PlainTextResponse, Response, StreamingResponse
 
 from synth.data.cache_entries import files_below
 from synth.data.leases import scratch_folder
+from synth.data.versions import latest_record
 from synth.engine.files import is_result
 from synth.errors import SynthError
 from synth.ui.markup import in_words
@@ -63,15 +65,41 @@ def _incoming(batch: str) -> Path:
     return scratch_folder() / f"upload-{batch}"
 
 
-def keep_upload(workspace: Workspace, batch: str, name: str) -> str:
-    """It takes the place of an earlier one of this name. Returns what to ingest."""
-    folder, arrived = workspace.place(name, UPLOADS), _incoming(batch)
+def upload_of(workspace: Workspace, dataset: Path) -> Path | None:
+    """The folder of uploaded files that the dataset was ingested from. A new name does not change it."""
+    uploads, record = workspace.root / UPLOADS, latest_record(dataset)
+    source = Path(str(record.options.get("from"))) if record and record.kind == "ingest" else uploads
+    return uploads / source.relative_to(uploads).parts[0] if uploads in source.parents else None
+
+
+def keep_upload(workspace: Workspace, batch: str, name: str) -> tuple[str, Callable[[bool], None]]:
+    """It takes the place of the dataset's last one, so that an update of what was made from that finds it.
+
+    Returns:
+        What to ingest, and a function that is told whether that worked. If not, it puts the last one back.
+    """
+    uploads, arrived = workspace.root / UPLOADS, _incoming(batch)
     if not arrived.is_dir():
         raise SynthError("No files arrived. Add them again.")
-    folder.parent.mkdir(exist_ok=True)
-    shutil.rmtree(folder, ignore_errors=True)
-    shutil.move(arrived, folder)
-    return workspace.name_of(uploaded_source(folder))
+    fresh = (uploads / (name + f"-{number}" * (number > 1)) for number in count(1))
+    last = upload_of(workspace, workspace.root / name)
+    folder = workspace.place((last or next(path for path in fresh if not path.exists())).name, UPLOADS)
+    earlier = uploads / f".{batch}"
+    uploads.mkdir(exist_ok=True)
+    if folder.exists():
+        folder.rename(earlier)
+
+    def settle(has_worked: bool) -> None:
+        shutil.rmtree(earlier if has_worked else folder, ignore_errors=True)
+        if earlier.exists() and not has_worked:
+            earlier.rename(folder)
+
+    try:
+        shutil.move(arrived, folder)
+    except OSError:
+        settle(False)
+        raise
+    return workspace.name_of(uploaded_source(folder)), settle
 
 
 class _Pipe(io.RawIOBase):

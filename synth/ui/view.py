@@ -58,7 +58,11 @@ class View:
             for key in filter(address.__contains__, fields):
                 wanted[key] = address[key] or None if key in as_text else _json(address[key], defaults[key])
             if (dataset := address["dataset"]) and (event.moved or not any(map(address.__contains__, opens))):
-                wanted |= follow(dataset, wanted) if follow else {opens[0]: dataset}
+                wanted |= {key: None for key in opens if not self.workspace.has(wanted[key])}
+                changed = follow(dataset, wanted) if follow else {opens[0]: dataset}
+                if "save_as" in wanted and any(wanted[key] != changed[key] for key in {*opens} & {*changed}):
+                    wanted["save_as"] = None  # it was the name of another dataset's result
+                wanted |= changed
             now = dict(zip(fields, values, strict=True))
             return visit | {
                 fields[key]: new for key, new in wanted.items() if (new or "") != (now[key] or "")

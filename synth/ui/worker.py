@@ -74,7 +74,7 @@ def _carry_out(order: dict[str, Any], channel: Channel) -> None:
             raise
         if isinstance(result, Dataset):
             record = result.record
-            version = f" Version {record.version}: {record.changes}" * (record.version > 1)
+            version = f" Version {record.version}: {record.changes.partition(';')[0]}." * (record.version > 1)
             channel.tell(dataset=task["out"], message=f"{len(result):,} samples.{version}")
         else:
             channel.tell(message=result.title.replace(f"{root}{os.sep}", ""))

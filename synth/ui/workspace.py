@@ -17,6 +17,7 @@ from synth.data.record import RECORD, holds_record, read_record
 from synth.data.storage import Location
 from synth.data.versions import open_version, split_version
 from synth.engine import registry
+from synth.engine.claim import is_vacant
 from synth.engine.measure import REPORT, saved_report
 from synth.engine.options import Scope, open_dataset
 from synth.engine.stage import Stage
@@ -97,6 +98,9 @@ class Workspace:
                         found.append(Path(item.path))
         return found
 
+    def has(self, reference: str | None) -> bool:
+        return os.path.lexists(self.root / regex.sub(r"@\d+$", "", reference or ""))
+
     def name_of(self, path: Path) -> str:
         return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
 
@@ -152,16 +156,16 @@ class Workspace:
     def out(self, typed: str | None, usual: str, command: str) -> str:
         """Where a command's dataset goes. The usual name is numbered if something else has it."""
         if typed and typed.strip():
-            return self.name_of(self.place(typed))
+            if not self._is_for(name := self.name_of(self.place(typed)), command):
+                raise SynthError(f"Something else is named {name} already. Choose another name.")
+            return name
         names = (fit_name(usual) + f"-{number}" * (number > 1) for number in count(1))
         return next(name for name in names if name.lower() not in OWN_FOLDERS and self._is_for(name, command))
 
     def _is_for(self, name: str, command: str) -> bool:
         path = self.root / name
         with suppress(SynthError, OSError):
-            return not os.path.lexists(path) or (
-                not path.is_symlink() and read_record(path).command == command
-            )
+            return not path.is_symlink() and (is_vacant(path) or read_record(path).command == command)
         return False
 
     def own(self, within: str, name: str, suffix: str = "") -> str:

@@ -4,7 +4,7 @@ import shutil
 import zipfile
 
 import pyarrow as pa
-from pictures import write_photos
+from pictures import write, write_photos
 from playwright.sync_api import expect
 
 import synth
@@ -109,19 +109,28 @@ def test_a_folder_is_uploaded_twice_compared_exported_renamed_and_deleted(tab, w
     )
     expect(tab.enter("New name", "pets").find("#about h2")).to_have_text("pets")
     expect(tab.find("#browse-problem")).to_be_hidden()
+
+    for files in (
+        write_photos(tmp_path / "other" / name, each=1),
+        write(tmp_path / "bad" / name / "a.docx", b"x").parent,
+    ):
+        tab.find("#add [webkitdirectory]").set_input_files(files)
+        expect(tab.find(".job.done" if "other" in files.parts else ".job.failed")).to_be_visible()
+    tab.press("Close")
+    assert [len(synth.update(workspace / each)) for each in ("pets", name)] == [5, 3]
     tab.press("Delete")
     expect(tab.find("#shelf [data-name=pets]")).to_have_count(0)
-    assert [*(workspace / ".uploads").iterdir()] == [] and len(synth.open(workspace / "photos")) == 60
+    assert [path.name for path in (workspace / ".uploads").iterdir()] == [f"{name}-2"]
+    assert len(synth.open(workspace / "photos")) == 60
 
 
 def test_a_failed_add_leaves_its_name_free_and_a_zip_and_a_table_are_read(tab, workspace, tmp_path):
     (table := tmp_path / "moods.csv").write_text("review,mood\nfine,up\npoor,down\n")
     tab.find("#add [multiple]").set_input_files(table)
     expect(tab.find(".job.failed")).to_contain_text("as “text column”")
-    assert not (workspace / "moods").exists()
+    assert not (workspace / "moods").exists() and not (workspace / ".uploads" / "moods").exists()
     tab.find("#add summary").click()
-    tab.field("Text column").fill("review")
-    tab.find("#add [multiple]").set_input_files(table)
+    tab.enter("Text column", "review")
     expect(tab.find(".job.failed")).to_have_count(0)
     tab.finish("Add moods").reload()
     archive = shutil.make_archive(tmp_path / "few", "zip", write_photos(tmp_path / "few", each=1))

@@ -46,6 +46,7 @@ def test_clips_get_speakers_from_their_names_and_are_corrected_and_restored(stud
         tab.press("Remove")
         expect(tab.find("#recordings")).to_contain_text("12 clips")
         assert len(synth.open(root / "recordings")) == 12
+        assert "speaker=dee" in tab.enter("Speaker", "dee").page.url
         tab.reload().press("Undo")
         expect(tab.find("#recordings")).to_contain_text("14 clips of 3 speakers")
         assert len(synth.open(root / "recordings").where("label = 'no' and group = 'cy'")) == 2

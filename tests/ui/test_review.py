@@ -62,3 +62,13 @@ def test_two_tabs_never_overwrite_or_undo_each_other(desk):
     tally(second, 0, 1, 1)
     first.page.keyboard.type("auu")
     tally(first.settle(), 0, 1, 0)
+
+
+def test_deciding_many_at_once_leaves_another_tabs_decision(desk):
+    first, second = desk(), desk().view("Browse")
+    first.page.keyboard.press("2")
+    tally(first, 0, 0, 1)
+    for said in ("relabelled as b in another tab", "That replaces 1 earlier"):
+        second.field("Select this page").check()
+        second.press("Accept")
+        expect(second.find("#last-decided")).to_contain_text(said)

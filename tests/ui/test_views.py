@@ -50,7 +50,9 @@ def test_a_second_run_makes_the_next_version_from_sliders_and_pickers(tab, works
     assert [effect["name"] for effect in synth.open(workspace / "clips-audio").record.options["effects"]] == [
         "Gain"
     ]
-    tab.choose("Your data", "scenes").choose("Generator", "scenes").choose("classes", "red")
+    tab.enter("Save as", "of clips").view("Browse").browse("scenes").view("Generate")
+    expect(tab.field("Save as")).to_have_value("")
+    tab.choose("Generator", "scenes").choose("classes", "red")
     tab.page.get_by_label("Highest scale").fill("0.3")
     expect(tab.find("#equivalent pre").first).to_contain_text("--classes red --scale 0.15 0.3")
 
@@ -112,8 +114,8 @@ def test_mix_follows_the_slider_saves_and_sweeps(tab, workspace):
     tab.page.get_by_role("slider", name="Generated rows").fill("25")
     expect(tab.find("#mix-composition .chip")).to_have_text(["60 real", "20 synthetic"])
     tab.press("Save")
-    tab.finish("Save mix")
-    assert len(synth.open(workspace / "mix")) == 80
+    tab.finish("Save notes-mix")
+    assert len(synth.open(workspace / "notes-mix")) == 80
 
     tab.press("Options of the search")
     tab.field("embedder").fill("column:vector")
@@ -172,6 +174,7 @@ def test_tune_ends_with_its_report(tab):
 
 def test_a_ready_recipe_runs_with_a_changed_option(tab, workspace):
     tab.browse("clips").view("Recipes").follow("dedup").enter("split: test", "0.5")
+    expect(tab.find("#recipe pre")).to_contain_text("--set split.test=0.5")
     expect(tab.finish("clips-dedup").reload().find("#recipe .verdict")).to_contain_text("rows kept")
     assert synth.open(workspace / "clips-dedup").record.options["test"] == 0.5
 

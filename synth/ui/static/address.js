@@ -27,7 +27,6 @@ window.studio ??= {};
   }
 
   studio.refresh = () => announce(false);
-  studio.keep = (query) => write(`?${query}`, true);
   studio.go = (query, { replace = false, moved = false } = {}) => {
     write(query, replace);
     announce(true, moved);
@@ -54,7 +53,7 @@ window.studio ??= {};
     });
     const named = opens.map((key) => query.get(key)).filter(Boolean);
     if (named.length && !named.includes(query.get("dataset"))) query.set("dataset", named[0]);
-    studio.keep(query);
+    write(`?${query}`, true);
   };
 
   studio.connect = (view, props, trigger, watch) => {
@@ -79,7 +78,7 @@ window.studio ??= {};
     else studio.go(link.getAttribute("href"));
   });
 
-  // A form with `data-address` puts its fields there: `go` shows the result, and `keep` only remembers them.
+  // A form with `data-address` puts its fields there.
   function follow(event) {
     const form = event.target.closest?.("form[data-address]");
     if (!form) return;
@@ -87,8 +86,7 @@ window.studio ??= {};
     const fields = [...new FormData(form)];
     for (const key of ["p", ...fields.map(([key]) => key)]) query.delete(key);
     for (const [key, value] of fields) if (value) query.append(key, value);
-    if (form.dataset.address === "go") studio.go(`?${query}`);
-    else studio.keep(query);
+    studio.go(`?${query}`);
   }
   document.addEventListener("change", follow);
 })();

@@ -1,6 +1,10 @@
 // How a pane's buttons and forms reach Python, and the sign that an answer is on its way.
 window.studio ??= {};
 (() => {
+  let typing = null;
+  document.addEventListener("input", ({ target }) => (typing = target.matches(".pane input:not([type])") ? { box: target, text: target.value } : null));
+  document.addEventListener("change", () => (typing = null));
+
   studio.attach = (element, trigger, watch) => {
     element.send = (data) => trigger("click", { query: location.search, fields: "", ...data });
     element.addEventListener("submit", (event) => event.preventDefault());
@@ -13,6 +17,7 @@ window.studio ??= {};
     // Gradio changes a pane in place, which leaves in its fields what was typed or ticked.
     watch("value", () => {
       for (const form of element.querySelectorAll("form")) form.reset();
+      if (typing?.box === document.activeElement) typing.box.value = typing.text;
       element.dispatchEvent(new Event("drawn", { bubbles: true }));
     });
   };

@@ -1,6 +1,7 @@
 // Sends a dropped or chosen folder, zip or table to the studio, and then tells its pane.
 (() => {
   const AT_ONCE = 6;
+  let last = null; // Add sends these again, as with another choice of columns
 
   async function* walk(entry) {
     if (entry.isFile) {
@@ -17,7 +18,7 @@
     const status = zone.querySelector("output");
     const batch = [...crypto.getRandomValues(new Uint8Array(12))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
     try {
-      const files = await listing;
+      const files = [...(last = await listing)];
       const tops = new Set(files.map(([path]) => path.split("/")[0]));
       const top = tops.size === 1 ? [...tops][0] : "";
       const total = files.length;
@@ -46,6 +47,12 @@
     upload(zone, [...target.files].map((file) => [file.webkitRelativePath || file.name, file]));
     target.value = "";
   });
+  document.addEventListener("click", (event) => {
+    const form = event.target.closest?.("#add [data-act=add]")?.form;
+    if (!form || !last || form.elements.source.value) return;
+    event.stopPropagation();
+    upload(form.querySelector(".drop"), last);
+  }, true);
   document.addEventListener("dragover", (event) => event.target.closest?.(".drop") && event.preventDefault());
   document.addEventListener("drop", (event) => {
     const zone = event.target.closest?.(".drop");

@@ -1,5 +1,6 @@
 """Browse: the workspace's datasets, and one of them: its samples, lineage, versions and exports."""
 
+from itertools import count
 from typing import Any
 
 import gradio as gr
@@ -19,7 +20,7 @@ from synth.ui.shelf import summaries
 from synth.ui.transfers import keep_upload
 from synth.ui.view import View
 from synth.ui.widgets import on, pane
-from synth.ui.workspace import UPLOADS, stem_of
+from synth.ui.workspace import Workspace, stem_of
 
 PANELS = ("samples", "lineage", "versions", "export", "manage")
 COLUMN_OPTIONS = ("label_column", "text_column", "group_column")
@@ -68,7 +69,7 @@ def build(view: View) -> None:
         keeping = Housekeeping(workspace, view.jobs, address)
         match event.act:
             case "relabel" | "reject" | "accept":
-                done = _grid(view, address).decide(event.act, fields)
+                done = explained(_grid(view, address).decide)(event.act, fields)
                 return {last_decided: done, body: _panel(view, address, False)}
             case "take-back":
                 _grid(view, address).take_back(event.earlier, event.said)
@@ -79,6 +80,7 @@ def build(view: View) -> None:
                 return view.go(keeping.delete(event.title))
             case "update" | "gc" | "forget":
                 view.start(*keeping.job(event.act))
+                return view.go(link(view="browse", dataset=keeping.name, panel=address["panel"]))
             case "export":
                 view.start(*keeping.export(fields))
             case "apply":
@@ -86,7 +88,7 @@ def build(view: View) -> None:
             case "demo":
                 view.start("Demo", *DEMO)
             case "add" | "uploaded":
-                view.start(*_ingesting(view, event, fields))
+                _add(view, event, fields)
         return {}
 
     on([view.arrived], show, [], [view.navigator, shelf, adding, about, last_decided, body])
@@ -152,16 +154,22 @@ def _grid(view: View, address: Address) -> Grid:
     return Grid(view.workspace, dataset, address, _similar(view, address)[0] if address["similar"] else None)
 
 
-def _ingesting(view: View, event: gr.EventData, fields: Address) -> tuple[str, Task]:
-    workspace, source = view.workspace, fields["source"].strip()
+def _add(view: View, event: gr.EventData, fields: Address) -> None:
+    workspace, source, settle = view.workspace, fields["source"].strip(), None
     if event.act == "uploaded":
-        out = workspace.out(fields["name"], stem_of(event.top) or "upload", "ingest")
+        out = workspace.out(fields["name"], stem_of(event.top) or _unused(workspace), "ingest")
         if out in view.jobs.busy():
             raise SynthError(f"Another run is writing {out}. Wait for it, or cancel it.")
-        source = keep_upload(workspace, event.batch, out)
+        source, settle = keep_upload(workspace, event.batch, out)
     elif not source:
         raise SynthError("Drop some files, or name a folder or a list on the server.")
     else:
-        out = workspace.out(fields["name"], stem_of(source) + "-data" * (UPLOADS not in source), "ingest")
+        out = workspace.out(fields["name"], f"{stem_of(source)}-data", "ingest")
     options = given({"from": source} | {key: fields[key].strip() for key in COLUMN_OPTIONS})
-    return f"Add {out}", Task("ingest", options, out)
+    view.jobs.start(f"Add {out}", Task("ingest", options, out), settle=settle)
+
+
+def _unused(workspace: Workspace) -> str:
+    """Loose files have no name by which to be the next version of anything."""
+    names = (f"upload-{number}" for number in count(1))
+    return next(name for name in names if not (workspace.root / name).exists())

@@ -89,7 +89,9 @@ def build(view: View) -> None:
 
     state: list[Any] = [name, source, typed, out]
     on([view.arrived], lambda: gr.update(choices=[NO_DATA, *workspace.readable()]), [], source)
-    view.remember(dict(zip(("generator", SOURCE, "options", "name"), state, strict=True)), [SOURCE], follow)
+    view.remember(
+        dict(zip(("generator", SOURCE, "options", "save_as"), state, strict=True)), [SOURCE], follow
+    )
     on([source.input], suited, [source, name], name)
     # One listener for all, so that a slow preview cannot arrive after the one that should replace it.
     on([view.shown_anew, name.change, source.change, typed.change], show_if_quick, state, changes)

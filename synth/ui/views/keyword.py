@@ -41,7 +41,7 @@ def build(view: View) -> None:
             more = MoreOptions(view, "kws", OWN_FIELDS, "Language, voices and noise")
             listen = gr.Button("Listen to a few voices")
             heading("Add real clips", "Optional. They measure how well the synthetic ones work.", step=2)
-            recorder.build(view, words)
+            of_the_clips = recorder.build(view, words)
             real = picker("Or other recordings", info="A folder for each word, in place of the clips above.")
             use = gr.Radio([*USES.items()], value="test", label="Use them to")
             heading("Build the data set", step=3)
@@ -90,7 +90,7 @@ def build(view: View) -> None:
 
     fields = {"words": words, "real": real, "use": use, "per_word": per_word, "name": name} | more.fields
     view.offer(real)
-    view.remember(fields | of_the_trial | {"built": built}, ["built"], follow)
+    view.remember(fields | of_the_clips | of_the_trial | {"built": built}, ["built"], follow)
     on([view.shown], lambda: gr.update(choices=heard()), [], built)
     on([view.shown, built.change], show, [built], result)
     slowly([listen.click, words.submit], speak, {words, *more.fields.values()}, voices, "Loading the voices…")

@@ -13,6 +13,7 @@ from synth.ui.jobs import Task
 from synth.ui.markup import explained, html, notice
 from synth.ui.view import View
 from synth.ui.widgets import Values, heading, on, pane, picker
+from synth.ui.workspace import stem_of
 
 WHEN_SHORT = {
     "Keep every row": "keep",
@@ -34,7 +35,7 @@ def build(view: View) -> None:
             sweep = gr.Button("Find the best share")
             more = MoreOptions(view, "sweep", ["real", "synthetic", "test"], "Options of the search")
             heading("Keep it")
-            name = gr.Textbox(label="Mix name", placeholder="mix", max_lines=1)
+            name = gr.Textbox(label="Mix name", placeholder="NAME-mix", max_lines=1)
             save = gr.Button("Save", variant="primary")
             view.place_problem()
         with gr.Column():
@@ -55,7 +56,9 @@ def build(view: View) -> None:
         return named(values) | {"fraction": (values[share] or 0) / 100} | chosen
 
     def task(values: Values) -> Task:
-        return Task("mix", options(values), view.workspace.out(values[name], "mix", "mix"))
+        return Task(
+            "mix", options(values), view.workspace.out(values[name], f"{stem_of(values[real])}-mix", "mix")
+        )
 
     @explained
     def compose(values: Values) -> str:
@@ -90,7 +93,7 @@ def build(view: View) -> None:
         "by_class": by_class,
         "floor": floor,
         "when_short": short,
-        "name": name,
+        "save_as": name,
     }
     mixing, sweeping = {*own.values()}, {*data.values(), *more.fields.values()}
     view.offer(real, synthetic, test)

@@ -20,7 +20,7 @@ from synth.ui.view import View
 from synth.ui.widgets import on, pane
 from synth.ui.workspace import Workspace, stem_of
 
-WIRING = ("stage", "name", "from", "real", "synthetic", "other", "before", "after")
+WIRING = ("from", "real", "synthetic", "other", "before", "after")
 
 
 def build(view: View) -> None:
@@ -60,7 +60,7 @@ def _task(workspace: Workspace, address: Address) -> Task:
         raise unknown("recipe", name, files)
     source = address["dataset"] if _reads(files[name]) else ""
     written = {key: value for options in _stages(files[name]).values() for key, value in options.items()}
-    changes = [f"{key}={address[key]}" for key in written if address[key] not in ("", written[key])]
+    changes = [f"{key}={address[key]}" for key in written if address[key] not in ("", written[key][0])]
     options = {"recipe": name} | ({"from": source} if source else {}) | ({"set": changes} if changes else {})
     return Task("run", options, workspace.out(address["name"], f"{stem_of(source)}-{name}".lstrip("-"), name))
 
@@ -74,15 +74,18 @@ def _reads(file: Path) -> bool:
     return "source" in registry.stage_class(read_yaml(file)["stages"][0]["stage"]).model_fields
 
 
-def _stages(file: Path) -> dict[str, dict[str, str]]:
-    """Each stage's own options, by `STAGE.OPTION`, as one line of YAML."""
-    return {
-        step_name(stage): {
-            f"{step_name(stage)}.{key}": yaml.safe_dump(
-                [from_text(value)], default_flow_style=True, width=999
-            )[1:-2]
-            for key, value in stage.items()
-            if key not in WIRING
+def _stages(file: Path) -> dict[str, dict[str, tuple[str, str]]]:
+    """Each stage's own options, by `STAGE.OPTION`: the value as one line of YAML, and the help."""
+    found: dict[str, dict[str, tuple[str, str]]] = {}
+    for stage in read_yaml(file)["stages"]:
+        name, declared = step_name(stage), registry.stage_class(stage["stage"]).declared_options()
+        found[name] = {
+            f"{name}.{option.key}": (_inline(stage[option.key]), option.help)
+            for option in declared
+            if option.key in stage and option.key not in WIRING
         }
-        for stage in read_yaml(file)["stages"]
-    }
+    return found
+
+
+def _inline(value: Any) -> str:
+    return yaml.safe_dump([from_text(value)], default_flow_style=True, sort_keys=False, width=9999)[1:-2]

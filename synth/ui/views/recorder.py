@@ -21,7 +21,8 @@ def typed_words(typed: str | None) -> list[str]:
     return [word.strip() for word in (typed or "").split(",") if word.strip()]
 
 
-def build(view: View, words: gr.Textbox) -> None:
+def build(view: View, words: gr.Textbox) -> dict[str, Any]:
+    """Returns the fields to remember."""
     workspace = view.workspace
     with gr.Accordion("Record or upload", open=False):
         with gr.Row():
@@ -90,3 +91,4 @@ def build(view: View, words: gr.Textbox) -> None:
     view.act(kept.click, act, outputs=[kept])
     for trigger, field in ((recorder.stop_recording, recorder), (uploads.upload, uploads)):
         on([trigger], add, [word, speaker, field], [kept, field])
+    return {"said": word, "speaker": speaker}

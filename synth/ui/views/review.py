@@ -60,7 +60,7 @@ def build(view: View) -> None:
         return show(reference, key, ids)
 
     view.offer(source)
-    view.remember({"from": source, "queue": order, "name": name}, ["from"])
+    view.remember({"from": source, "queue": order, "save_as": name}, ["from"])
     on([view.shown, source.input], choose, [source, order, own], [order, desk])
     on([order.input], show, [source, order, own], desk)
     on([desk.click], answer, [source, order, own], desk, trigger_mode="multiple")

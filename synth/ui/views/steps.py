@@ -80,7 +80,7 @@ def _build(view: View, steps: list[str], first: str | None, hint: str) -> None:
             return gr.update(label="Your model", choices=workspace.models())
         return gr.update(label="Your data", choices=workspace.readable())
 
-    state: dict[str, Any] = {"step": name, "from": source, "options": form.typed, "name": out}
+    state: dict[str, Any] = {"step": name, "from": source, "options": form.typed, "save_as": out}
     view.remember(state, ["from"])
     on([view.shown, name.change], offer, [name], source)
     on([view.shown, *(field.change for field in state.values())], show, [*state.values()], result)
