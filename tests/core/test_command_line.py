@@ -58,7 +58,7 @@ def test_each_face_names_an_option_its_own_way(cli, tmp_path):
     [
         (as_keyword, 'top_k: Try `method="el2n"`, `within=False` or `source`'),
         (as_recipe_key, "top_k: Try `method: el2n`, `within: false` or `from`"),
-        (as_field, "top k: Try “method” set to el2n, “within” set to no or “from”"),
+        (as_field, "top k: Try “method” set to el2n, “within” set to no or “your data”"),
     ],
 )
 def test_commands_and_the_users_own_text_keep_their_flags(spell, expected):

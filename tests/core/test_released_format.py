@@ -14,7 +14,7 @@ import synth
 from synth.engine import registry
 from synth.engine.planning import Planner
 from synth.engine.replay import generator_of
-from synth.ui.queues import decisions_file
+from synth.ui.decisions import decisions_file
 from synth.ui.workspace import Workspace
 
 STORED = Path(__file__).parents[1] / "format-1"

@@ -3,6 +3,7 @@ import csv
 import numpy as np
 import pytest
 import tiny_models
+from lineages import decide
 from measure.made_up import READY, points, tally, write_rows
 from pictures import write, write_photos
 
@@ -10,8 +11,7 @@ import synth
 from synth import SynthError
 from synth.curate.filters.concept import NEAR_MISSED, TO_CHECK
 from synth.curate.filters.threshold import threshold_for
-from synth.curate.review import Decision
-from synth.ui.queues import queue, queues, record
+from synth.ui.queues import queue, queues
 
 
 @pytest.fixture(scope="module")
@@ -57,8 +57,9 @@ def test_questions_reach_the_app_and_answers_come_back(pool, tmp_path):
         }
 
     decisions = tmp_path / "reviews" / "second.jsonl"
-    for row in flagged + near:
-        record(decisions, Decision(row["id"], "reject" if row["label"] == "bad" else "accept"))
+    decide(
+        decisions, *((row["id"], "reject" if row["label"] == "bad" else "accept") for row in flagged + near)
+    )
     reviewed = synth.review(one, decisions=decisions, out=tmp_path / "reviewed")
     two, same = (
         synth.filter(pool, answers=[first, second], out=tmp_path / f"two{i}", **READY)

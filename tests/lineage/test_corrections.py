@@ -9,7 +9,7 @@ from pictures import write, write_scenes
 import synth
 from synth.curate.review import Decision
 from synth.data.digest import digest
-from synth.ui import queues
+from synth.ui import decisions
 from synth.ui.workspace import Workspace
 
 
@@ -119,10 +119,11 @@ def test_corrections_cross_an_export(photos, tmp_path):
 
 def test_the_studios_decisions_outlast_a_new_photo(photos, tmp_path):
     workspace = Workspace(tmp_path)
-    decision = Decision(workspace.open("photos")[0]["id"], "reject")
-    queues.record(queues.decisions_file(workspace), decision)
+    row = workspace.open("photos")[0]
+    decision = Decision(row["id"], "reject", sha256=row["sha256"])
+    decisions.decide(workspace, workspace.open("photos"), [decision])
     add_photo(photos, "cat", 99)
-    assert queues.decided(workspace, workspace.open("photos")) == {decision.id: decision}
+    assert decisions.decided(workspace, workspace.open("photos")) == {decision.id: decision}
     assert len(synth.review(photos, decisions=tmp_path / "reviews", out=tmp_path / "out")) == 20
 
 
@@ -130,7 +131,7 @@ def test_decisions_on_a_table_from_the_last_release_find_their_rows(tmp_path):
     table = write(tmp_path / "notes.csv", "text,label\none,a\ntwo,a\nthree,b")
     row = synth.open(table)[1]
     decide(tmp_path / "reviews" / f"{'0' * 20}.jsonl", (digest(row["file"], row["sha256"]), "relabel", "b"))
-    assert [*queues.decided(Workspace(tmp_path), synth.open(table))] == [row["id"]]
+    assert [*decisions.decided(Workspace(tmp_path), synth.open(table))] == [row["id"]]
     assert synth.review(table, decisions=tmp_path / "reviews", out=tmp_path / "out")[1]["label"] == "b"
 
 

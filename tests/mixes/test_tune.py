@@ -116,7 +116,7 @@ def test_a_stopped_search_resumes_and_a_larger_one_goes_on(words, tmp_path, monk
     trained, logits = [], Scorer.logits
 
     def counted(self, arm, fold, steps, seed, advance):
-        if len(trained) == 5 and stopping:
+        if len(trained) == 3 and stopping:
             raise CancelledError
         trained.append((arm.candidate.key, seed))
         return logits(self, arm, fold, steps, seed, advance)

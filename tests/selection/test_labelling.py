@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from lineages import decide
 from measure.made_up import READY, points, tally, write_pictures, write_rows
 
 import synth
 from synth import SynthError
-from synth.curate.review import Decision
 from synth.curate.selection import strategies
 from synth.measure.held_out import as_held_out
 from synth.ui import queues
@@ -134,7 +134,7 @@ def test_a_models_label_is_no_test_label_until_a_person_accepts_it(tmp_path):
     again = synth.pseudo_label(out, per_class=1, out=tmp_path / "again", **READY)
     assert again.table["label"].null_count == 8 and "of 8 labels" in again.record.notes[0]
     least_sure = out.all_rows["id"][queues.queue(out, "guesses:")[0]].as_py()
-    queues.record(tmp_path / "d.jsonl", Decision(least_sure, "accept"))
+    decide(tmp_path / "d.jsonl", (least_sure, "accept"))
     assert len(as_held_out(synth.review(out, decisions=tmp_path / "d.jsonl", out=tmp_path / "seen"))) == 9
 
 
@@ -171,14 +171,14 @@ def test_a_set_with_nothing_to_ask_or_to_learn_from_is_refused(tmp_path):
 def test_the_review_view_has_the_query_and_the_suggestions(pool, tmp_path):
     out = synth.query(pool, count=5, out=tmp_path / "query", **READY)
     assert next(iter(queues.queues(out).items())) == ("query:", "To label (5)")
-    page = _desk(out, "query:", {})
+    page = _desk(out, "query:", {}, [])
     assert f'data-id="{asked(out)[0]["id"]}"' in page and 'data-act="accept"' not in page
 
     rows = points("rows", {"<a>": 30, "b": 30}, apart=6)
     rows[3]["label"] = "b"
     out = synth.label_errors(write_rows(tmp_path / "rows", rows), out=tmp_path / "errors", **READY)
     assert next(iter(queues.queues(out))) == "suspects:" and queues.queue(out, "suspects:").tolist() == [3]
-    assert 'data-label="&lt;a&gt;" data-key="s"' in _desk(out, "suspects:", {})
+    assert 'data-label="&lt;a&gt;" data-key="s"' in _desk(out, "suspects:", {}, [])
 
 
 def test_the_active_recipe_runs_round_by_round(pool, tmp_path):
@@ -212,7 +212,7 @@ def test_a_settled_suspect_leaves_the_queue_and_a_users_own_difficulty_stays(tmp
     rows = points("rows", {"a": 30, "b": 30}, apart=6, difficulty=7)
     rows[3]["label"] = "b"
     out = synth.label_errors(write_rows(tmp_path / "rows", rows), out=tmp_path / "errors", **READY)
-    queues.record(tmp_path / "d.jsonl", Decision(out[3]["id"], "relabel", out[3]["suggested_label"]))
+    decide(tmp_path / "d.jsonl", (out[3]["id"], "relabel", out[3]["suggested_label"]))
     settled = synth.review(out, decisions=tmp_path / "d.jsonl", out=tmp_path / "settled")
     assert "suspects:" not in queues.queues(settled)
     assert tally(settled, "label", "difficulty") == {("a", 7): 30, ("b", 7): 30}
