@@ -21,6 +21,8 @@ from synth.formats.listing import has_media_ending, plain_name
 DELIMITERS = ",\t;|"
 LINES_ABOVE_HEADER = 50
 BLOCK_BYTES = 1 << 20
+FENCE = "```"
+"""It ends a table that was copied from a chat or a Markdown page."""
 
 Lines = Iterator[tuple[int, list[str]]]
 """Rows of cells, each after the number of its first line."""
@@ -61,7 +63,7 @@ class Delimited:
             reader = csv.reader(below(file), delimiter=self.delimiter, skipinitialspace=True, quoting=quoting)
             for cells in reader:
                 number, start = start, self.skipped + reader.line_num + 1
-                if not cells:
+                if not cells or cells == [FENCE]:
                     continue
                 if len(cells) > len(header) and any(cell.strip() for cell in cells[len(header) :]):
                     raise SynthError(

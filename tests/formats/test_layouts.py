@@ -118,6 +118,7 @@ def test_split_lists_with_labels(tmp_path):
 KAGGLE = {
     "ids": "id,target\n1,cat\n2,dog\n",
     "endings": "Image,Id\n1.jpg,cat\n2.jpg,dog\n",
+    "fenced": "```csv\nimage_id,age,Species\n1,5,cat\n2,6,dog\n```\n",
     "title": "My labels;;\n\nimage_id;age;Species\n1;5;cat\n2;6;dog\n",
     "one-hot": "image_id,cat,dog\n1,1.0,0.0\n2,0.0,1.0\n",
     "lone": "id_code,kind\n1,cat\n2,dog\n",
