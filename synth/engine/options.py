@@ -288,7 +288,8 @@ class Options(BaseModel):
         first = error.errors()[0]
         aliases = {name: field.alias for name, field in cls.model_fields.items() if field.alias}
         key, *inner = [aliases.get(str(part), str(part)) for part in first["loc"]] or [""]
-        where = ".".join([cls._option_name(key), *inner])
+        is_one_of_a_list = len(inner) == 1 and inner[0].isdigit()
+        where = ".".join([cls._option_name(key), *([] if is_one_of_a_list else inner)])
         if first["type"] == "missing":
             return f"The option {where} is required."
         if first["type"] == "literal_error":

@@ -48,6 +48,7 @@ def test_each_face_names_an_option_its_own_way(cli, tmp_path):
         synth.generate("noise", count=2, per_class=2)
     with pytest.raises(synth.SynthError, match="The option `source` is required"):
         synth.generate("flip")
+    assert cli("mix", "--real", tmp_path / "missing", *options[-2:])[2].startswith("synth: --real: ")
     recipe = write(tmp_path / "recipe.yaml", "stages: [{stage: flip}]")
     assert "The option `from` is required" in cli("run", recipe, "--out", tmp_path / "out")[2]
     assert "with --out" in cli("run", write(recipe, "stages: [{stage: noise, count: 1}]"))[2]
