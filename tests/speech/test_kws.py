@@ -1,4 +1,5 @@
 import json
+import shutil
 from collections import Counter
 from pathlib import Path
 
@@ -98,6 +99,7 @@ def test_own_negatives_join_the_unknown_class_and_a_test_set_is_scored(tmp_path)
     assert "synthetic" in made.record.reports["validate"]["data"]["arms"]
 
 
+@pytest.mark.skipif(not shutil.which("espeak-ng"), reason="espeak-ng is not installed")
 def test_a_wake_word_gets_running_speech_that_is_spoken_once_for_a_machine(tmp_path, monkeypatch):
     options = {"per_word": 24, "views": 12, "sentences": 6, "engines": "espeak", "check": False}
     made = synth.kws(["kettle"], out=tmp_path / "kettle", **options)
