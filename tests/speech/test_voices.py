@@ -165,6 +165,7 @@ def test_an_unreachable_hub_gets_one_line_and_the_run_resumes(tmp_path, cli):
         "--out",
         str(tmp_path / "out"),
     ]
+    no_waits = "import runpy, time; time.sleep = lambda _: 0; runpy.run_module('synth', run_name='__main__')"
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         away = {
@@ -172,7 +173,10 @@ def test_an_unreachable_hub_gets_one_line_and_the_run_resumes(tmp_path, cli):
             "HF_HUB_CACHE": str(tmp_path / "hub"),
         }
         run = subprocess.run(
-            [sys.executable, "-m", "synth", *arguments], env=os.environ | away, capture_output=True, text=True
+            [sys.executable, "-c", no_waits, *arguments],
+            env=os.environ | away,
+            capture_output=True,
+            text=True,
         )
     assert run.returncode == 2
     [line] = run.stderr.splitlines()
