@@ -86,8 +86,7 @@ class Jobs:
         """It takes the place, in the list, of finished jobs and of earlier tries."""
         with self._lock:
             outs = {task.out for task in tasks}
-            if taken := outs & self.busy():
-                raise SynthError(f"Another run is writing {min(taken)}. Wait for it, or cancel it.")
+            self.check_free(outs)
             job = Job(title, tasks, self._worker(), settle)
             for old in self.listed():
                 if old.state == "done" or (
@@ -101,6 +100,10 @@ class Jobs:
     def busy(self) -> set[str]:
         """The folders that are being written."""
         return {out for job in self.listed() if job.state == "running" for out in job.outs}
+
+    def check_free(self, outs: set[str]) -> None:
+        if taken := outs & self.busy():
+            raise SynthError(f"Another run is writing {min(taken)}. Wait for it, or cancel it.")
 
     def resume(self, key: str) -> None:
         if (job := self._jobs.get(key)) and job.state != "running" and not job.settle:

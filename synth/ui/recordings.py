@@ -3,7 +3,6 @@
 import re
 import shutil
 from collections.abc import Sequence
-from itertools import count
 from pathlib import Path
 
 from synth.data.digest import sha256
@@ -14,7 +13,7 @@ from synth.errors import SynthError
 from synth.formats.folders import SPEAKER
 from synth.formats.listing import media_extension
 from synth.formats.source_file import read_file
-from synth.ui.workspace import Workspace
+from synth.ui.workspace import Workspace, numbered
 
 REMOVED, MARK = ".removed", "_nohash_"
 OWN_FILE = re.compile(rf"[^/]+/[^/]+{MARK}[0-9a-f]{{10}}\.\w+")
@@ -28,7 +27,7 @@ class Recordings:
         """The folder is `recordings`, unless that holds something else."""
         self._workspace = workspace
         own = (path.name for path in sorted(workspace.root.glob("recordings*")) if _is_ours(path))
-        names = ("recordings" + f"-{number}" * (number > 1) for number in count(1))
+        names = numbered("recordings")
         self.name = next(own, None) or next(name for name in names if not (workspace.root / name).exists())
         self._folder = workspace.root / self.name
 

@@ -5,7 +5,6 @@ import re
 import shutil
 import zipfile
 from collections.abc import Callable, Iterator
-from itertools import count
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
@@ -18,7 +17,7 @@ from synth.data.versions import latest_record
 from synth.engine.files import is_result
 from synth.errors import SynthError
 from synth.ui.markup import in_words
-from synth.ui.workspace import EXPORTS, UPLOADS, Workspace, uploaded_source
+from synth.ui.workspace import EXPORTS, UPLOADS, Workspace, numbered, uploaded_source
 
 CHUNK = 1 << 20
 
@@ -81,7 +80,7 @@ def keep_upload(workspace: Workspace, batch: str, name: str) -> tuple[str, Calla
     uploads, arrived = workspace.root / UPLOADS, _incoming(batch)
     if not arrived.is_dir():
         raise SynthError("No files arrived. Add them again.")
-    fresh = (uploads / (name + f"-{number}" * (number > 1)) for number in count(1))
+    fresh = (uploads / each for each in numbered(name))
     last = upload_of(workspace, workspace.root / name)
     folder = workspace.place((last or next(path for path in fresh if not path.exists())).name, UPLOADS)
     earlier = uploads / f".{batch}"

@@ -29,6 +29,7 @@ from synth.ui.allowlist import PathAllowlist
 
 UNFIT = regex.compile(r'[/\\:*?"<>|@\p{Cc}]|^[-~. ]+|[. ]+$')
 """What a name cannot hold on every system, or what a command would misread."""
+VERSION = regex.compile(r"@\d+$")
 LONGEST_NAME = 200
 """In bytes."""
 EXPORTS, MODELS, REPORTS, REVIEWS = OWN_FOLDERS = "exports", "models", "reports", "reviews"
@@ -99,7 +100,7 @@ class Workspace:
         return found
 
     def has(self, reference: str | None) -> bool:
-        return os.path.lexists(self.root / regex.sub(r"@\d+$", "", reference or ""))
+        return os.path.lexists(self.root / VERSION.sub("", reference or ""))
 
     def name_of(self, path: Path) -> str:
         return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
@@ -159,7 +160,7 @@ class Workspace:
             if not self._is_for(name := self.name_of(self.place(typed)), command):
                 raise SynthError(f"Something else is named {name} already. Choose another name.")
             return name
-        names = (fit_name(usual) + f"-{number}" * (number > 1) for number in count(1))
+        names = numbered(fit_name(usual))
         return next(name for name in names if name.lower() not in OWN_FOLDERS and self._is_for(name, command))
 
     def _is_for(self, name: str, command: str) -> bool:
@@ -205,9 +206,14 @@ def fit_name(text: str) -> str:
     return short.strip("-~. ") or "data" if short != text or not text else text
 
 
+def numbered(name: str) -> Iterator[str]:
+    """NAME, NAME-2, NAME-3 and so on."""
+    return (name + f"-{number}" * (number > 1) for number in count(1))
+
+
 def stem_of(reference: str | None) -> str:
     """A source's name, without its folders, its version or a table's or an archive's ending."""
-    name = regex.sub(r"@\d+$", "", Path(reference or "").name)
+    name = VERSION.sub("", Path(reference or "").name)
     endings = (ending for ending in (*ARCHIVE_SUFFIXES, *TABLE_SUFFIXES) if name.lower().endswith(ending))
     return name[: len(name) - max(map(len, endings), default=0)]
 

@@ -158,8 +158,7 @@ def _add(view: View, event: gr.EventData, fields: Address) -> None:
     workspace, source, settle = view.workspace, fields["source"].strip(), None
     if event.act == "uploaded":
         out = workspace.out(fields["name"], stem_of(event.top) or _unused(workspace), "ingest")
-        if out in view.jobs.busy():
-            raise SynthError(f"Another run is writing {out}. Wait for it, or cancel it.")
+        view.jobs.check_free({out})
         source, settle = keep_upload(workspace, event.batch, out)
     elif not source:
         raise SynthError("Drop some files, or name a folder or a list on the server.")
