@@ -33,7 +33,8 @@ class Decoys(Tts):
     name = "decoys"
 
     near: Input | None = None
-    """Say the texts of these rows, and those texts with a phoneme or two changed."""
+    """A dataset of false alarms. The texts of its training rows are spoken, both as they are and with one or
+    two phonemes changed."""
 
     def labels(self) -> Sequence[str]:
         return [UNKNOWN]
@@ -70,7 +71,7 @@ class Decoys(Tts):
             yield " ".join(close[decoy] if i == place else ordinary[pick] for i, pick in enumerate(picks))
 
     def _neighbours(self) -> Iterable[str]:
-        texts = self.near.table["text"].drop_null().to_pylist() if self.near else []
+        texts = self.near.training_rows["text"].drop_null().to_pylist() if self.near else []
         phrases = dict.fromkeys(" ".join(plain(text, self.language).split()[:MOST_WORDS]) for text in texts)
         for phrase in islice(filter(None, phrases), MOST_SEEDS):
             yield phrase

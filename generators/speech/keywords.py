@@ -8,7 +8,7 @@ from pydantic import Field
 
 from synth.data.columns import codes, equals, reject, with_columns
 from synth.data.labels import SILENCE, UNKNOWN
-from synth.data.words import HAS_UNSPACED, plain
+from synth.data.words import HAS_UNSPACED, holds, plain
 from synth.engine.options import Input, Role
 from synth.engine.selector import Selection, Selector
 from synth.errors import SynthError, some
@@ -19,6 +19,7 @@ from .words import Words
 
 NOISE = "background noise"
 """Speech Commands keeps its noise recordings among the words, in `_background_noise_`."""
+KEYWORD_IN_TEXT = "its transcript contains a keyword"
 
 
 class Keywords(Selector):
@@ -40,11 +41,15 @@ class Keywords(Selector):
         audio = equals(rows["media"], "audio")
         which, labels = codes(rows["label"].fill_null(rows["text"]))
         classes = [self._class_of(label, len(labels)) for label in labels]
+        which_text, texts = codes(rows["text"])
+        has_keyword = [bool(text) and any(holds(text, word) for word in self.words) for text in texts]
+        says_keyword = np.array(has_keyword, bool)[which_text]
         if self.all_unknown:
             meant = np.array(
                 [kind in self.words and bool(label) for label, kind in zip(labels, classes, strict=True)]
             )
             rows = reject(reject(rows, ~audio, "not audio"), meant[which], "a keyword, not a negative")
+            rows = reject(rows, says_keyword, KEYWORD_IN_TEXT)
             return Selection(with_columns(rows, {"label": [UNKNOWN] * len(rows)}))
         if not any(classes[i] in self.words for i in np.unique(which[audio])):
             raise SynthError(
@@ -58,6 +63,7 @@ class Keywords(Selector):
             rows, np.array([label is None for label in labels])[which] & ~new.astype(bool), "no label"
         )
         rows = reject(rows, ~new.astype(bool), "noise, not speech: give it as --noise")
+        rows = reject(rows, says_keyword & (new == UNKNOWN), KEYWORD_IN_TEXT)
         others = [label for label, kind in zip(labels, classes, strict=True) if kind == UNKNOWN != label]
         return Selection(rows, [f"Recordings of {some(others)} count as {UNKNOWN}."] if others else [])
 

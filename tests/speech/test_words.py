@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
-from samples import RATE, tone, write_recordings
+from samples import RATE, tone, write_audio, write_recordings
 
 import synth
 from synth.generators.speech.accents import ACCENTS, safe_accents
 from synth.generators.speech.checking import fault, written_forms
+from synth.generators.speech.decoys import Decoys
 from synth.generators.speech.negatives import negatives
 from synth.generators.speech.screening import screen
 from synth.models.recogniser import Heard
@@ -104,6 +105,24 @@ def test_recordings_take_the_keywords_labels(tmp_path):
     assert synth.keywords(source / "cat", words=["cat"], out=tmp_path / "flat")[0]["label"] == "cat"
     with pytest.raises(synth.SynthError, match="None of the recordings is labelled up, down"):
         synth.keywords(source, words=["up", "down"], out=tmp_path / "none")
+
+
+@pytest.mark.parametrize(("all_unknown", "kept"), [(False, ["yes", "yesterday"]), (True, ["yesterday"])])
+def test_a_recording_whose_transcript_has_a_keyword_is_no_negative(tmp_path, all_unknown, kept):
+    rows = ["file,label,text"]
+    for number, row in enumerate(["yes,yes", "talk,oh yes please", "talk,yesterday"]):
+        write_audio(tmp_path / "in" / f"{number}.wav", tone(300 + 200 * number))
+        rows.append(f"{number}.wav,{row}")
+    (listed := tmp_path / "in" / "list.csv").write_text("\n".join(rows))
+    made = synth.keywords(listed, words=["yes"], all_unknown=all_unknown, out=tmp_path / "out")
+    assert sorted(made.table["text"].to_pylist()) == kept
+
+
+def test_decoys_never_say_a_held_out_text(tmp_path):
+    (tmp_path / "said.csv").write_text("text,split\nwindow,train\ngarden,test\n")
+    decoys = Decoys(words=["sheep"], near=synth.open(tmp_path / "said.csv"), count=1)
+    texts = decoys.other_texts(["sheep"])["near"]
+    assert "window" in texts and "garden" not in texts
 
 
 @pytest.mark.parametrize(
