@@ -21,7 +21,7 @@ from synth.loading.transform import Plan, index_type
 from ..audio.fitting import centred
 from ..image.compose import PairedChain
 
-TAKE_A_SIZE = ("crop", "randomresizedcrop", "randomcrop", "centercrop", "fit", "mosaic")
+TAKE_A_SIZE = ("crop", "randomresizedcrop", "randomcrop", "centercrop", "fit", "letterbox", "mosaic")
 
 
 def image_chain(transforms: list[Any], size: int) -> Chain:

@@ -18,6 +18,7 @@ from synth.engine.draws import Draws
 from synth.generators.image import Normalize
 from synth.generators.teacher import Distillation, Targets, load_teacher
 from synth.generators.teacher.storage import RecordLayout
+from synth.generators.teacher.views import image_chain
 from synth.models.folding import without_batch_norms
 
 HERE = {"workers": 0, "device": "cpu"}
@@ -173,6 +174,11 @@ def test_hard_labels_are_matched_by_name(photos, tmp_path):
     assert Distillation(other)(logits[:, :2], next(iter(other))) > 0
     with pytest.raises(synth.SynthError, match=r"of the teacher: dog\. The teacher's classes are: fox, cat"):
         Distillation(other, hard_weight=0.5)
+
+
+def test_a_letterboxed_view_is_not_cropped_first():
+    [letterbox] = image_chain(["letterbox"], 16).transforms
+    assert (letterbox.key, letterbox.size) == ("letterbox", (16, 16))
 
 
 def test_the_student_may_resize_and_normalise_but_not_draw(photos, tmp_path):
