@@ -24,9 +24,10 @@ class Balance(Selector):
     def select(self) -> Selection:
         rows = self.source.rows
         training, real = rows.equals("split", "train"), rows.equals("origin", "real")
-        classes = rows.codes("label")[0]
-        sizes = np.bincount(classes[training])
+        classes, labelled = rows.codes("label")[0], ~rows.is_null("label")
+        sizes = np.bincount(classes[training & labelled])
         limit = self.per_class or min(sizes[sizes > 0], default=0)
         keys = random_keys(rows, f"balance/{self.seed}")
         order = np.lexsort((keys, rows.equals("origin", "synthetic"), ~real, ~training))
-        return Selection(rows.reject((rank_within(classes, order) >= limit) & ~real, "its class is full"))
+        droppable = ~real if self.per_class else ~real & labelled
+        return Selection(rows.reject((rank_within(classes, order) >= limit) & droppable, "its class is full"))

@@ -3,6 +3,7 @@ import shutil
 from collections import Counter
 
 import pytest
+from measure.made_up import points, tally, write_rows
 from samples import tone, write_audio, write_recordings
 
 import synth
@@ -64,6 +65,12 @@ def test_balance_drops_generated_rows_and_never_real_ones(recordings, tmp_path):
         "real": 20,
     }
     assert synth.info(synth.balance(both, per_class=3, out=tmp_path / "b"))["origins"] == {"real": 20}
+
+
+def test_unlabelled_rows_are_no_class_to_balance(tmp_path):
+    rows = points("real", {"a": 2, "b": 2, None: 1}) + points("made", {"a": 3, "b": 5}, "synthetic")
+    even = synth.balance(write_rows(tmp_path / "rows", rows), out=tmp_path / "even")
+    assert tally(even, "label") == {"a": 5, "b": 5, None: 1}
 
 
 def write_table(path, rows):
