@@ -12,9 +12,14 @@ from scipy import sparse
 
 from synth import progress
 from synth.curate.last_split import NEW, TRAINED, LastSplit
+from synth.curate.overlay import overlay
+from synth.curate.selection.columns import CONFIDENCE
 from synth.data.columns import SPLITS, Array, codes, to_numpy
 from synth.data.dataset import Dataset
-from synth.data.leakage import components, leaking
+from synth.data.keys import KeySet
+from synth.data.leakage import components, descendants, leaking
+from synth.data.lineage import id_keys
+from synth.data.objects import SOFT_COLUMNS
 from synth.data.record import GROUPED_BY, Record
 from synth.data.rows import Rows
 from synth.engine.draws import Draws
@@ -26,7 +31,7 @@ from synth.errors import SynthError, some, unknown
 from synth.formats.headings import as_text
 from synth.formats.tables import plain_name
 from synth.measure.grouping import describe_groups
-from synth.measure.held_out import model_labelled
+from synth.measure.held_out import LABELLED_BY, model_labelled
 
 NAMES = pa.array(SPLITS)
 UNITS_AT_ONCE = 1 << 16
@@ -101,16 +106,17 @@ class Split(Selector):
                 splits[np.flatnonzero(eligible)[held[units]]], free = SPLITS.index(split), free[~held[free]]
                 if absent := [labels[i] for i in np.flatnonzero(members[chosen].sum(0) == 0)]:
                     notes.append(f"Too few groups to put these classes in the {split} split: {some(absent)}.")
-        if model_labelled(rows).any():
-            notes.append(
-                "Model-labelled rows stay in training, but their model learned from rows that are now held "
-                "out, which flatters scores. Split first, then run `synth pseudo-label`."
-            )
         del members, free, units, classes
         rows = rows.with_columns({"split": pa.DictionaryArray.from_arrays(splits, NAMES)})
         leaks = leaking(rows, [self.source])
         summary = [_sizes(rows.subset(~leaks)), describe_groups(real, [self.source], self.group_column)]
         rows = rows.reject(leaks, "descends from a held-out group")
+        if (guessed := model_labelled(rows)).any():
+            rows = _without_pseudo_labels(rows, guessed, self.source)
+            summary.append(
+                f"Removed {guessed.sum():,} pseudo-labels and any rows generated from them, because their "
+                "model was fitted on rows that are now held out. Run `synth pseudo-label` on this dataset."
+            )
         return Selection(
             last.with_absent(rows, {"test": self.test, "validation": self.validation}) if last else rows,
             notes,
@@ -149,6 +155,17 @@ class Split(Selector):
             return pa.table({"group": pc.coalesce(names.take(numbers), batch["group"])})
 
         return rows.map(regrouped, *{column, "group"})
+
+
+def _without_pseudo_labels(rows: Rows, guessed: Array, source: Dataset) -> Rows:
+    """Real rows become unlabelled again. Rows that were generated from them are rejected."""
+    real = rows.equals("origin", "real")
+    derived = descendants(rows, KeySet([id_keys(rows)[guessed]]), [source]) & ~real
+    positions = np.flatnonzero(guessed & real)
+    names = [name for name in ("label", LABELLED_BY, CONFIDENCE, *SOFT_COLUMNS) if name in rows.column_names]
+    blanks = {name: pa.nulls(len(positions), rows.schema.field(name).type) for name in names}
+    rows = overlay(rows, positions, blanks, keep_others=True)
+    return rows.reject(derived, "made from a row that was pseudo-labelled before the split")
 
 
 def _sizes(rows: Rows) -> str:

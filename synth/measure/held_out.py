@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from synth import progress
 from synth.data.columns import SPLITS, Array
 from synth.data.dataset import Dataset
 from synth.data.leakage import leaking
@@ -43,7 +44,11 @@ def rows_to_test(source: Dataset, test: Dataset | None) -> tuple[Dataset, Rows]:
             "or hold some out with `synth split`."
         )
     holder = source if test is None else test
-    return holder, as_held_out(holder)
+    rows = as_held_out(holder)
+    if 0 < (unlabelled := rows.is_null("label")).sum() < len(rows):
+        progress.remark(f"{unlabelled.sum():,} test rows in {holder.name} have no label and are not scored.")
+        rows = rows.subset(~unlabelled)
+    return holder, rows
 
 
 def real_behind(dataset: Dataset) -> Dataset | None:

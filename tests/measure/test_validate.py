@@ -55,6 +55,11 @@ def test_wrong_rows_hurt_against_real_and_augmented_and_fine_tuning_mends_some(t
     assert accuracies(report)["pretrain"] > accuracies(report)["both"]
 
 
+def test_unlabelled_test_rows_are_not_scored(tmp_path):
+    rows = points("real", each(5, "ab")) + points("held", {"a": 3, "b": 3, None: 4}, split="test")
+    assert synth.validate(write_rows(tmp_path / "data", rows), **QUICK)["test_rows"] == 6
+
+
 def test_models_are_trained_again_only_when_something_changes(test, tmp_path, monkeypatch):
     data = blobs(tmp_path / "data", each(5))
     first = synth.validate(data, test=test, **QUICK)

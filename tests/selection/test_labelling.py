@@ -11,7 +11,7 @@ from measure.made_up import READY, points, tally, write_pictures, write_rows
 import synth
 from synth import SynthError
 from synth.curate.selection import strategies
-from synth.measure.held_out import as_held_out
+from synth.measure.held_out import as_held_out, model_labelled
 from synth.ui import queues
 from synth.ui.views.review import _desk
 
@@ -124,7 +124,20 @@ def test_pseudo_labels_are_balanced_marked_and_never_held_out(pool, tmp_path, me
 
     split = synth.split(out, test=0.5, out=tmp_path / "split")
     assert not any(by for name, by in tally(split, "split", "pseudo_labelled_by") if name == "test")
-    assert "Split first" in " ".join(split.notes)
+    assert not model_labelled(split.rows).any()
+    assert split.table["label"].null_count == pool.table["label"].null_count
+    assert f"Removed {len(guessed)} pseudo-labels" in split.record.summary[-1]
+
+
+def test_a_split_drops_what_was_generated_from_earlier_pseudo_labels(tmp_path):
+    rows = write_rows(tmp_path / "rows", mostly_blank(points("rows", {"a": 20, "b": 20}, apart=5), every=4))
+    out = synth.pseudo_label(rows, drop_unlabelled=True, out=tmp_path / "out", **READY)
+    views = synth.generate("edits", out, out=tmp_path / "views")
+    assert model_labelled(views.rows).any()
+    split = synth.split(synth.mix(real=out, synthetic=views, out=tmp_path / "mix"), out=tmp_path / "split")
+    assert not model_labelled(split.rows).any()
+    assert split.rows.subset(split.rows.is_null("label")).unique("origin") == ["real"]
+    assert split.rows.equals("origin", "real").sum() == len(out)
 
 
 def test_a_models_label_is_no_test_label_until_a_person_accepts_it(tmp_path):
