@@ -20,6 +20,7 @@ from synth.data.media import Media, codec, require_files
 from synth.data.parts import PLACE, are_lazy, read_all_media
 from synth.data.rows import Rows
 from synth.errors import SynthError, some
+from synth.formats.class_order import in_class_order
 from synth.parallel import thread_map
 
 LOSSLESS = {"image": "png", "audio": "wav"}
@@ -81,7 +82,7 @@ class ExportRows:
 
     @cached_property
     def labels(self) -> list[str]:
-        return sorted(label for label in self.rows.unique("label") if label is not None)
+        return in_class_order([label for label in self.rows.unique("label") if label is not None])
 
     @cached_property
     def drawn(self) -> list[str]:

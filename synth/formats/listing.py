@@ -4,7 +4,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
+from operator import countOf
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from synth.data.media import KINDS
 from synth.formats.annotations import Annotations
 from synth.formats.cell_table import CellTable
 from synth.formats.source_file import SourceFile
-from synth.formats.split_names import split_called, split_mentioned
+from synth.formats.split_names import split_called, split_mentioned, strictest
 
 PROBLEM = "rejected"
 """The column in which an entry's table may hold each row's problem."""
@@ -102,6 +103,28 @@ class ChosenColumns:
 
 def entry_for(root: Path, name: str) -> Entry:
     return Entry(tidy_name(name), root / name)
+
+
+def apply_file_splits(files: dict[str, list[Entry]], splits: dict[str, str | None]) -> list[str]:
+    """Give the rows of each shard or archive that file's split, where they state none. Returns any notes.
+
+    Beside a training file, a held-out file stays held out even where its rows say train. Labelling tools call
+    any export `train`, and a table that was split again keeps its old split column.
+    """
+    notes, has_training = [], "train" in splits.values()
+    for name, entries in files.items():
+        if (split := splits[name]) and split != "train" and has_training:
+            table = Listing(entries, "").table
+            if count := countOf(table.cells("split"), "train"):
+                table.change("split", partial(_stricter, split))
+                notes.append(f"{name} is a {split} file, so its rows marked train are held out: {count:,}.")
+        for entry in entries:
+            entry.fill_split(split)
+    return notes
+
+
+def _stricter(first: str, second: str) -> str | None:
+    return strictest([first, second])
 
 
 def settle_repeats(entries: list[Entry]) -> list[Entry]:

@@ -20,7 +20,15 @@ from synth.formats.headerless import LIST_SUFFIXES
 from synth.formats.headings import as_text, settle_types
 from synth.formats.implied_columns import group_in, squeezed
 from synth.formats.label_studio import is_label_studio, read_label_studio
-from synth.formats.listing import ChosenColumns, Entry, Listing, entry_for, media_extension, split_named_in
+from synth.formats.listing import (
+    ChosenColumns,
+    Entry,
+    Listing,
+    apply_file_splits,
+    entry_for,
+    media_extension,
+    split_named_in,
+)
 from synth.formats.lists import open_table
 from synth.formats.memory_rows import read_tables
 from synth.formats.reading import Reading, joined
@@ -178,12 +186,12 @@ def _read_archive(archive: Path, chosen: ChosenColumns, is_alone: bool = True) -
 
 def _read_archives(archives: list[str], reading: Reading) -> Listing:
     """`train.zip` beside `test.zip`, or compressed shards."""
-    whole = Listing([], "", {*archives})
+    whole, files = Listing([], "", {*archives}), dict[str, list[Entry]]()
     for name in archives:
         part = _read_archive(reading.root / name, reading.chosen, len(archives) == 1)
         for entry in part.entries:
             entry.name = f"{name}/{entry.name}"
-            entry.fill_split(split_named_in(name))
+        files[name] = part.entries
         whole.entries += part.entries
         whole.notes += [note for note in part.notes if note not in whole.notes]
         whole.refusals += part.refusals
@@ -191,6 +199,7 @@ def _read_archives(archives: list[str], reading: Reading) -> Listing:
         whole.headings |= part.headings
         whole.grouped_by = whole.grouped_by or part.grouped_by
         whole.layout = whole.layout or part.layout
+    whole.notes += apply_file_splits(files, {name: split_named_in(name) for name in archives})
     named = ", whose names give the splits" * any(map(split_named_in, archives))
     whole.layout = f"the archives {joined(archives)}{named}; the first as {whole.layout}"
     return whole

@@ -8,7 +8,7 @@ from synth.formats.conceptual import describes_its_folder, is_conceptual, read_c
 from synth.formats.embedded import media_column, read_embedded
 from synth.formats.files import list_files
 from synth.formats.hub import card_split, read_card
-from synth.formats.listing import Entry, Listing, split_named_in
+from synth.formats.listing import Entry, Listing, apply_file_splits, split_named_in
 from synth.formats.lists import open_table, read_list
 from synth.formats.reading import Reading, joined
 from synth.formats.segments import group_segments
@@ -100,17 +100,16 @@ def _read_shard(path: Path, reading: Reading) -> list[Entry]:
 
 
 def _with_splits(read: dict[str, list[Entry]], names: list[str], reading: Reading) -> list[Entry]:
-    """A row's own split comes first, then that of its file in the dataset card, then a word of the path."""
-    card, entries = read_card(reading.root), []
+    """A file's split is the one in the dataset card, or else the one that its path names."""
+    card, splits = read_card(reading.root), dict[str, str | None]()
     for name, own in read.items():
         reading.used.add(name)
         stated = card_split(card, name)
-        split = stated or split_named_in(name)
+        split = splits[name] = stated or split_named_in(name)
         if split and not all(all(entry.cells("split")) for entry in own):
             reading.credit("split", "README.md" if stated else "the files' names")
-        for entry in own:
-            entry.fill_split(split)
-        entries += own
+    reading.notes += apply_file_splits(read, splits)
+    entries = [entry for own in read.values() for entry in own]
     if len({entry.text_only for entry in entries}) > 1:
         raise SynthError(f"{reading.root} holds tables of text and lists of files. Name the one to read.")
     return entries

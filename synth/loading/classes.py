@@ -16,6 +16,7 @@ from synth.data.rows import Rows
 from synth.data.storage import Location, locate
 from synth.engine.options import Scope
 from synth.errors import SynthError, some
+from synth.formats.class_order import in_class_order
 from synth.formats.listing import PROBLEM, split_named_in
 from synth.formats.readers import list_source
 from synth.formats.split_names import split_called
@@ -48,7 +49,7 @@ _in_training: weakref.WeakKeyDictionary[Classes, str] = weakref.WeakKeyDictionar
 
 def class_names(rows: Rows | pa.Table, *columns: str) -> list[str]:
     """The names in these columns, in order, with `2` before `10`."""
-    return _in_order(labels_in(rows, *columns))
+    return in_class_order(labels_in(rows, *columns))
 
 
 def choose_classes(dataset: Dataset, settings: LoaderOptions) -> Classes:
@@ -140,7 +141,7 @@ def _listed(path: Location) -> Classes:
     boxes = {
         found["label"] for entry in entries if entry.annotations for found in entry.annotations.objects or ()
     }
-    return Classes(_in_order({*filter(None, labels)}), _in_order(boxes))
+    return Classes(in_class_order({*filter(None, labels)}), in_class_order(boxes))
 
 
 def _split_folder(path: Location) -> Location:
@@ -152,11 +153,6 @@ def _source_of(dataset: Dataset) -> Location:
     """The user's folder or list, if just one is behind the dataset."""
     sources = [member.record.options["from"] for member in dataset.lineage if member.record.kind == "ingest"]
     return locate(sources[0]) if len(sources) == 1 else dataset.path
-
-
-def _in_order(names: set[str]) -> list[str]:
-    numbered = all(re.fullmatch(r"-?[0-9]{1,18}", name) for name in names)
-    return sorted(sorted(names), key=int) if numbered else sorted(names)
 
 
 def _joined(first: list[str], more: list[str]) -> list[str]:

@@ -55,6 +55,25 @@ def test_archives_named_for_splits(tmp_path):
     assert listing(synth.open(tmp_path), "label", "split") == [("3", "test"), ("3", "train")]
 
 
+def test_a_held_out_archive_or_table_stays_held_out_when_its_rows_say_train(tmp_path):
+    (zips := tmp_path / "zips").mkdir()
+    for number, split in enumerate(["test", "train"]):
+        zipped(zips / f"{split}.zip", {"train/cat/1.png": encoded(picture(number))})
+        write(tmp_path / "tables" / f"{split}.csv", f"text,label,split\nrow {number},cat,train\n")
+    for dataset in map(synth.open, (zips, tmp_path / "tables")):
+        assert listing(dataset, "split") == [("test",), ("train",)]
+        assert any("marked train are held out: 1." in line for line in dataset.record.summary)
+
+
+def test_webdataset_numbers_classes_as_the_loader_does(tmp_path):
+    table = write(tmp_path / "a.csv", "text,label\nten,10\ntwo,2\n")
+    synth.export(table, format="webdataset", out=tmp_path / "out")
+    with tarfile.open(tmp_path / "out" / "train" / "train-00000.tar") as tar:
+        members = {member.name: tar.extractfile(member).read() for member in tar}
+    numbers = {members[f"{name[:-4]}.txt"]: data for name, data in members.items() if name.endswith(".cls")}
+    assert numbers == {b"two": b"0", b"ten": b"1"}
+
+
 def test_an_archive_stays_within_its_limits_and_its_folder(tmp_path, monkeypatch):
     with pytest.raises(SynthError, match="leads out of it"):
         list_source(zipped(tmp_path / "out.zip", {"../a.png": b"1"}))
