@@ -28,8 +28,6 @@ SENTENCES = ("prompt", "scenes", "styles", "unwanted", "wanted")
 """Lists whose items may hold commas."""
 DATA_PATHS = ("from", "noise", "rooms", "real", "test", "negative_clips", "background", "recordings")
 MOST_STEPS = 1000
-LIMITS = {"magnitude": (0, 30)}
-"""Of sliders whose options are bounded only by another option."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +104,7 @@ def field_for(option: Option, held: Mapping[str, Any], choices: Choices) -> Any:
 
 
 def _text_or_slider(option: Option, typed: Any, default: Sequence[Any], settings: dict[str, Any]) -> Any:
-    low, high = LIMITS.get(option.key) or _bounds(option)
+    low, high = _bounds(option)
     is_whole = float not in option.kinds
     if (
         option.shape == "text"

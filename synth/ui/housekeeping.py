@@ -1,4 +1,4 @@
-"""Looking after one dataset of the workspace: its versions, exports, name and room on the disk."""
+"""Managing one dataset of the workspace: its versions, exports, name and disk use."""
 
 import shutil
 from dataclasses import dataclass
@@ -105,10 +105,23 @@ class Housekeeping:
         known = {Path(result.path) for result in known_results() if own & {*result.inputs}}
         return [path for path in sorted((self.workspace.root / EXPORTS).glob("[!.]*")) if path in known]
 
-    def belongings(self) -> dict[str, Path]:
-        """What takes room for this dataset's sake, by what the page calls it."""
-        found = {"The dataset": self.folder, "Uploaded files": upload_of(self.workspace, self.folder)}
-        found["Keyword models"] = self.workspace.root / self.workspace.own(MODELS, self.name)
+    def _side_folders(self, name: str) -> dict[str, Path | None]:
+        """The folders that the studio keeps for a dataset, and that only its Manage panel can delete."""
+        root = self.workspace.root
+        models = root / self.workspace.own(MODELS, name)
+        return {"Uploaded files": upload_of(self.workspace, root / name), "Keyword models": models}
+
+    def _deleted_with_it(self, folders: dict[str, Path]) -> list[str]:
+        """The titles of its side folders, less any that another dataset uses too."""
+        if not (own := [title for title in self._side_folders(self.name) if title in folders]):
+            return []
+        others = (self._side_folders(name) for name in self.workspace.finished() if name != self.name)
+        shared = {path for other in others for path in other.values()}
+        return [title for title in own if folders[title] not in shared]
+
+    def folders(self) -> dict[str, Path]:
+        """The dataset's folder, side folders and exports, by their titles in the page."""
+        found = {"The dataset": self.folder, **self._side_folders(self.name)}
         if latest_record(self.folder):
             found |= {self.workspace.name_of(path): path for path in self._exports()}
         return {
@@ -117,7 +130,7 @@ class Housekeeping:
 
     def manage(self) -> str:
         self._own(self.name)
-        erasure, problem, others = None, "", list[str]()
+        erasure, problem, others, folders = None, "", list[str](), self.folders()
         if self.address["forget"]:
             try:
                 erasure = self._report("forget", self._forgetting())
@@ -130,7 +143,8 @@ class Housekeeping:
             address=self.address,
             name=self.name,
             record=latest_record(self.folder),
-            sizes={title: _size(path) for title, path in self.belongings().items()},
+            sizes={title: _size(path) for title, path in folders.items()},
+            deleted_with_it=self._deleted_with_it(folders),
             free=shutil.disk_usage(self.folder).free,
             erasure=erasure,
             others=others,
@@ -152,7 +166,7 @@ class Housekeeping:
         return f"Erase from {self.name}", Task("forget", self._forgetting() | {"yes": True}, self.name)
 
     def rename(self, typed: str) -> str:
-        """Returns the address to go on at."""
+        """Returns the address to go to."""
         folder, root = self._idle(), self.workspace.root
         target = self.workspace.place(typed)
         moves = {folder: target, root / MODELS / folder.name: root / MODELS / target.name}
@@ -160,17 +174,19 @@ class Housekeeping:
         if taken := [new for new in moves.values() if new.exists()]:
             raise SynthError(f"There is already something named {self.workspace.name_of(taken[0])}.")
         for old, new in moves.items():
-            move_result(old, new)
+            for path in (Path(result.path) for result in known_results()):
+                if path.is_relative_to(old):
+                    move_result(path, new / path.relative_to(old))
             old.rename(new)
         return link(view="browse", dataset=target.name, panel="manage")
 
     def delete(self, title: str) -> str:
-        """One of the belongings, or with the dataset its upload too. Returns the address to go on at."""
-        folder, belongings = self._idle(), self.belongings()
-        if title not in belongings:
-            raise SynthError("That is gone already.")
-        is_all = belongings[title] == folder
-        for path in filter(None, map(belongings.get, [title, *["Uploaded files"] * is_all])):
+        """One of `folders`. The dataset takes its side folders with it. Returns the address to go to."""
+        folder, folders = self._idle(), self.folders()
+        if title not in folders:
+            raise SynthError("That has already been deleted.")
+        is_all = folders[title] == folder
+        for path in (folders[each] for each in [title, *(self._deleted_with_it(folders) if is_all else [])]):
             shutil.rmtree(path.rename(path.with_name(f"{DRAFT}deleted-{path.name}")))  # a kill leaves no half
         return link(view="browse") if is_all else self.address.link()
 

@@ -130,6 +130,20 @@ def test_only_the_workspaces_own_datasets_are_changed(fenced, name):
             change(given)
 
 
+def test_a_deleted_dataset_takes_its_models_unless_another_dataset_shares_them(tmp_path):
+    workspace, models = Workspace(tmp_path), tmp_path / "models" / "words"
+    (models / "first").mkdir(parents=True)
+    (tmp_path / "old").mkdir()
+    (tmp_path / "a.csv").write_text("text\nyes\n")
+    for name in ("words", "old/words"):
+        synth.ingest(tmp_path / "a.csv", out=tmp_path / name)
+    for name, is_shared in (("old/words", True), ("words", False)):
+        keeping = Housekeeping(workspace, Jobs(workspace), Address({"dataset": [name]}))
+        assert ("all its versions and keyword models?" in keeping.manage()) != is_shared
+        keeping.delete("The dataset")
+        assert (models.exists(), (tmp_path / name).exists()) == (is_shared, False)
+
+
 def test_the_server_gives_out_no_files_and_answers_no_other_site(address, workspace):
     with httpx.Client(base_url=address, timeout=None, trust_env=False) as client:
         page = client.get("/")
