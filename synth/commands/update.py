@@ -12,7 +12,7 @@ from synth import progress
 from synth.data.changes import own_options
 from synth.data.dataset import Dataset
 from synth.data.garbage import WORK, delete, files_in
-from synth.data.record import PLACEMENT
+from synth.data.record import IN_MEMORY, PLACEMENT
 from synth.data.storage import locate
 from synth.data.tombstones import tombstones_in
 from synth.engine import registry
@@ -25,7 +25,6 @@ from synth.engine.stage import Run, Stage, local_paths
 from synth.engine.unpackaged import maker_class
 from synth.engine.views import VIEWS, save, viewed_again
 from synth.errors import SynthError, some
-from synth.formats.in_memory import IN_MEMORY
 
 
 class Update(Stage):

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from synth.data.columns import SPLITS, Array, equals, to_numpy
-from synth.data.dataset import Dataset
+from synth.data.dataset import Dataset, lineage_of
+from synth.data.decoded_copies import with_decoded_copies
 from synth.data.digest import ID_LENGTH, digest_text
 from synth.data.keys import KeySet, Texts, hash_keys, is_hex_id
 from synth.data.lineage import ANCESTOR_HASHES, KeyIndex, LineageGraph, id_keys
@@ -54,7 +55,7 @@ def related_to(rows: Rows | pa.Table, held_out: Rows | pa.Table, datasets: Seque
             for batch in table.batches(["id", "group", ANCESTOR_HASHES]):
                 yield _keys(batch.filter(ids.contains(hash_keys(batch["id"]))).drop_columns("id"))[1]
 
-    return descendants(rows, KeySet(keys()), datasets)
+    return descendants(rows, with_decoded_copies(KeySet(keys()), datasets), datasets)
 
 
 def leaking(rows: Rows | pa.Table, datasets: Sequence[Dataset] = ()) -> Array:
@@ -122,10 +123,8 @@ def _real_hashes(rows: pa.Table, owners: Array) -> pa.Table:
 
 def _recording_members(datasets: Sequence[Dataset]) -> list[Dataset]:
     """Those that made rows, and `dedup`, which alone knows the groups of the copies that it dropped."""
-    members = {member.fingerprint: member for dataset in datasets for member in dataset.lineage}.values()
-    return [
-        member for member in members if member.record.kind != "selector" or member.record.stage == "dedup"
-    ]
+    members = lineage_of(datasets)
+    return [each for each in members if each.record.kind != "selector" or each.record.stage == "dedup"]
 
 
 def _records(member: Dataset) -> Rows:

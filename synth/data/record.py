@@ -19,6 +19,8 @@ UNFINISHED = ".synth-unfinished"
 """Lies in a folder of exported files, or of a report, while they arrive."""
 PLACEMENT = ("device", "batch_size", "workers")
 """The options that say how a stage runs, and change nothing of what it makes."""
+IN_MEMORY = " in memory"
+"""How the recorded source of an ingest ends, if it was a Python object."""
 CHECKSUM = "checksum"
 """Of the other fields. The first releases wrote none."""
 
@@ -81,6 +83,10 @@ class Record(BaseModel):
     def is_lazy(self) -> bool:
         """Whether its generator stores no media, and renders a row when that is read."""
         return self.kind == "generator" and self.options.get("lazy") is True and not self.packs
+
+    @property
+    def is_from_memory(self) -> bool:
+        return self.kind == "ingest" and str(self.options.get("from")).endswith(IN_MEMORY)
 
     def write(self, folder: Location, name: str = RECORD) -> None:
         fields = json.loads(self.model_dump_json())

@@ -8,10 +8,11 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import soundfile
 import torch
 from pictures import picture, write, write_photos
 from PIL import Image
-from samples import tone
+from samples import tone, write_audio
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
@@ -97,6 +98,21 @@ def test_a_dataset_dict_gives_splits_and_class_names_and_a_copy_of_a_test_image_
         synth.mix(real=splits, synthetic=synth.generate("flip", photos))
     with pytest.raises(synth.SynthError, match="unseen could be training rows or held-out"):
         synth.open({"train": photos, "unseen": photos})
+
+
+@pytest.mark.parametrize("kind", ["image", "audio"])
+def test_an_array_and_the_file_that_it_was_decoded_from_stay_on_one_side(tmp_path, kind):
+    folder = tmp_path / "files" / "a"
+    if kind == "image":
+        files = [write(folder / f"{i}.jpg", PIXELS[i]) for i in range(2)]
+        decoded = {"image": np.stack([np.asarray(Image.open(files[0])), PIXELS[5]])}
+    else:
+        files = [write_audio(folder / f"{i}.flac", tone(300 + 100 * i, 0.1)) for i in range(2)]
+        waves = np.stack([soundfile.read(files[0], dtype="float32")[0], tone(900, 0.1)])
+        decoded = {"audio": waves, "sample_rate": 16000}
+    arrays, stored = synth.open(decoded | {"label": ["a", "a"]}), synth.open(folder.parent)
+    for real, test, leaked in ((arrays, stored, "rows/0"), (stored, arrays, f"a/{files[0].name}")):
+        assert synth.mix(real=real, test=test, drop_leaks=True).rejected["file"].to_pylist() == [leaked]
 
 
 def test_a_result_needs_neither_the_data_nor_the_cache_and_follows_a_change(tmp_path, monkeypatch):
