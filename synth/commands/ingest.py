@@ -299,8 +299,13 @@ def _join_spellings(listing: Listing) -> None:
 
 
 def _drop_useless_groups(listing: Listing) -> None:
-    """A guessed column, such as `user` for the annotator, must leave some rows to train on and to test."""
-    if not is_guessed_group(origin := listing.grouped_by or "", HEADINGS["group"]):
+    """A guessed column, such as `user` for the annotator, must leave some rows to train on and to test.
+
+    One of patients or speakers is never dropped. A plain `subject` may be, since it is as often a topic.
+    """
+    origin = listing.grouped_by or ""
+    names_people = SUBJECTS.search(origin) and origin.lower() != "the column subject"
+    if names_people or not is_guessed_group(origin, HEADINGS["group"]):
         return
     table = listing.table
     groups = keys_of(table.map(lambda group: group and group.lower(), "group"))

@@ -245,6 +245,13 @@ def test_a_group_typed_in_capitals_is_the_same_group(tmp_path):
     assert (len(rows_of(split, "test")), len(split)) == (4, 20)
 
 
+@pytest.mark.parametrize("heading", ["patient_id", "Subject ID", "participant"])
+def test_a_table_whose_every_patient_is_in_both_splits_is_refused(tmp_path, heading):
+    rows = ["one,al,train", "two,bo,train", "three,al,test", "four,bo,test"]
+    with pytest.raises(synth.SynthError, match="Every training row"):
+        synth.open(write(tmp_path / "a.csv", "\n".join([f"text,{heading},split", *rows])))
+
+
 def test_roboflows_copies_of_a_photo_stay_together(tmp_path):
     for i in range(15):
         write(tmp_path / "in/cat" / f"photo{i // 3}_jpg.rf.{i:032x}.jpg", picture(i))
