@@ -84,5 +84,7 @@ def _listed(rows: Rows, positions: Array) -> list[dict[str, Any]]:
 
 def _line(kind: str, row: dict[str, Any]) -> list[str]:
     column = COLUMN_OF.get(kind, "label")
-    values = [brief(each[column] or "")[:60] for each in (row.get("before"), row) if each]
+    values = [
+        "" if each[column] is None else brief(each[column])[:60] for each in (row.get("before"), row) if each
+    ]
     return [row["id"], row.get("file") or (row["text"] or "")[:60], " \u2192 ".join(values)]

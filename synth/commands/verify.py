@@ -42,7 +42,7 @@ class Verify(Measure):
         matches: Counter[str] = Counter()
         differences: dict[str, float] = {}
         for maker in makers(self.source) if self.sample and not problems else ():
-            if maker.record.kind != "generator":
+            if maker.record.kind != "generator" or not len(maker):
                 continue
             stage = maker.record.stage
             try:

@@ -125,6 +125,12 @@ def test_one_generated_row_stays_erased(photos, tmp_path):
     assert len(more) == 39 and sample not in ids(more)
 
 
+def test_a_generator_whose_rows_were_all_erased_still_verifies(photos, tmp_path):
+    views = synth.generate("flip", photos, count=2, out=tmp_path / "views")
+    synth.forget(views, where="origin = 'augmented'", yes=True)
+    assert len(synth.open(views.path)) == 0 and synth.verify(views.path).ok
+
+
 def test_a_condition_on_a_corrected_column_is_asked_of_the_last_state(photos, tmp_path):
     split = synth.split(photos, out=tmp_path / "split")
     synth.forget(split, where="split = 'train'", yes=True)
