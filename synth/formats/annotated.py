@@ -77,7 +77,8 @@ def read_annotation_file(path: Path, chosen: ChosenColumns) -> Listing:
     held_out = split_named_in(name) not in (None, "train")
     if held_out and not any(entry.columns.get("split") for entry in listing.entries):
         listing.notes.append(
-            f"A file that is named alone gives training rows. To hold {name} out, name its folder."
+            f"{name} was read on its own, so its rows are training rows. To keep them held out, give the "
+            "dataset's folder instead."
         )
     return listing
 
@@ -88,7 +89,7 @@ def _read_named(name: str, masks: ClassMasks, names: list[str]) -> Listing:
         names = [*({*names} - {*ending_in(names, ".yaml", ".yml", ".data")} | {name})]
         if not (labels := find_labels(images, names)):
             raise SynthError(
-                f"There are no images with YOLO labels in {root}. Name the folder that has them."
+                f"There are no images with YOLO labels in {root}. Give the folder that has them."
             )
         return masks.add_to(read_yolo(images, labels, sorted(names), masks.files), names)
     documents = {name: read_json(path)} if path.suffix.lower() == ".json" else {}
@@ -98,8 +99,8 @@ def _read_named(name: str, masks: ClassMasks, names: list[str]) -> Listing:
         return listing
     _refuse_unread(root, [*documents], [])
     raise SynthError(
-        f"{path} is not a COCO file. Name a folder for Pascal VOC, and use JSON Lines (.jsonl) or CSV "
-        "for a list of files."
+        f"{path} is not a COCO file. For Pascal VOC, give the folder. For a list of files, use JSON Lines "
+        "(.jsonl) or CSV."
     )
 
 
@@ -160,7 +161,7 @@ def _refuse_unread(root: Path, documents: list[str], names: list[str]) -> None:
         for tool, keys in tools.UNREAD.items():
             if all(key in data for key in keys) and not is_label_studio(root / name):
                 raise SynthError(
-                    f"{root / name} is in the own format of {tool}, which Synth does not read. "
+                    f"{root / name} is in the native format of {tool}, which Synth does not read. "
                     "Export the project as COCO, or as CSV if it labels whole images."
                 )
     for name in names:

@@ -75,7 +75,9 @@ def _extract(archive: Path, folder: Path) -> list[str]:
         for member in members(archive, check):
             path = PurePosixPath(member.name.replace("\\", "/").lstrip("/"))
             if ".." in path.parts or PureWindowsPath(path).drive:
-                raise SynthError(f"{archive} has a member that leads out of it: {member.name!r}.")
+                raise SynthError(
+                    f"{archive} has a member whose path leads out of the archive: {member.name!r}."
+                )
             if not member.open or not (source := member.open()):
                 skipped.append(member.name)
                 continue
@@ -101,7 +103,7 @@ class _Limits:
         if self.members > MAX_MEMBERS or self.bytes > self.allowed:
             raise SynthError(
                 f"{self.archive} is over the limit of {MAX_MEMBERS:,} files, or of {MAX_GROWTH} times its "
-                "own size unpacked. Unpack it yourself, and name the folder."
+                "own size unpacked. Unpack it yourself, and give the folder."
             )
         if self.bytes > self.free:
             raise SynthError(f"There is no room to unpack {self.archive}. Set SYNTH_CACHE to a larger disk.")

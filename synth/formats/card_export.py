@@ -36,8 +36,8 @@ def card(export: ExportRows, layout: ExportLayout, title: str, licence: str) -> 
         f"{summary(export)} Its fingerprint is `{dataset.fingerprint}`. {' '.join(layout.notes)}".strip(),
         *[f"```python\n{layout.usage}\n```"] * bool(layout.usage),
         "## Composition",
-        "`depth` counts the learned generators behind a row, and `weight` is how much it should count in "
-        "training. Validation and test rows are real.",
+        "`depth` counts the trained generative models in a row's ancestry, and `weight` is its sample weight "
+        "for training. Validation and test rows are real.",
         _counts(export.rows, ["split", "origin", "generator", "depth"]),
         *_classes(export, layout),
         *_boxes(export, layout),
@@ -123,7 +123,7 @@ def _models(dataset: Dataset) -> str:
     return (
         _table(["model", "stage", "revision", "licence"], rows)
         if rows
-        else "No trained model is recorded behind these rows."
+        else "No trained model is recorded in the lineage of these rows."
     )
 
 

@@ -54,7 +54,7 @@ def _settle_table(rows: Labelled, layout: FolderLayout, listed: Listed, reading:
             return True
     differing = sum(folder not in (None, columns["label"]) for folder, columns in rows)
     if differing and len(layout.classes) > 1 and "origin" not in reading.headings:
-        reading.note(f"Files that have the label in {tables}, and not their folder's name: {differing:,}.")
+        reading.note(f"Files whose label comes from {tables} and differs from their folder: {differing:,}.")
     labelled = sum(own[0].columns.get("label") is not None for own in listed.rows.values())
     return labelled < layout.root.files and (
         not pairs or not layout.classes.isdisjoint(listed.values("label"))
@@ -97,8 +97,8 @@ def _overrule(rows: Labelled, origin: str, reading: Reading) -> None:
         del reading.origins["label"]
     reading.credit("label", CLASS_FOLDERS)
     reading.note(
-        f"Files that have their class folder's label, and not the one in {origin}: {differing:,}. "
-        "That one is kept as source_label, and --label-column chooses it."
+        f"Files labelled by their class folder, though the label in {origin} differs: {differing:,}. "
+        "That label is kept as source_label. To use it instead, name its column with --label-column."
     )
 
 
@@ -129,7 +129,7 @@ def _group(entries: list[Entry], folders: dict[str, str], notes: list[str]) -> b
         return False
     entries = [entry for entry in entries if entry.name in folders]
     if len({(folders[e.name], e.columns.get("split") or "train") for e in entries}) > len(names):
-        notes.append(f"The folders {joined(sorted(names), 3)} give no groups: some lie in several splits.")
+        notes.append(f"The folders {joined(sorted(names), 3)} are not used as groups: some span splits.")
         return False
     for entry in entries:
         entry.columns["group"] = folders[entry.name]

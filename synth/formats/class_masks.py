@@ -178,4 +178,4 @@ def settle_ignore_index(entries: list[Entry]) -> list[str]:
         return []
     for entry, _ in masked:
         entry.columns["ignore_index"] = ignored
-    return [f"255 is a class in these masks, so pixels that a transform uncovers will be {ignored}."]
+    return [f"255 is a class in these masks, so the ignore index for padded pixels is {ignored}."]

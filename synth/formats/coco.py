@@ -66,8 +66,8 @@ def _skeletons(files: list[CocoFile], root: Path) -> dict[str, Skeleton]:
         for label, skeleton in file.skeletons.items():
             if found.setdefault(label, skeleton).names != skeleton.names:
                 raise SynthError(
-                    f"{root / file.source} names the keypoints of '{label}' unlike another file. "
-                    "Name the one file to read."
+                    f"{root / file.source} and another file name the keypoints of '{label}' differently. "
+                    "Give just one of the files."
                 )
     sizes = {label: size for file in files for label, size in file.point_counts.items()}
     if found or len({*sizes.values()}) > 1:

@@ -107,7 +107,7 @@ def _rows(layout: Delimited) -> Iterator[Row]:
         is_astray = not _is_as_published(layout) and not ADDRESS.fullmatch(row.get("url") or "")
         if is_astray and any(map(ADDRESS.fullmatch, cells)):
             raise SynthError(
-                f"{layout.path}, line {number} has its address in another column than the first row does. "
+                f"{layout.path}, line {number} has its URL in a different column from the first row. "
                 f"Put quotes around text that holds {layout.delimiter!r}."
             )
         yield row
@@ -144,8 +144,8 @@ def _files_for(layout: Delimited, table: CellTable, names: list[str]) -> list[li
     best = max(by_checksum, by_address, by_row, key=lambda naming: sum(map(bool, files(naming))))
     if best is by_row and layout.skipped:
         raise SynthError(
-            f"The images beside {path} are numbered by row, but its first line has no address, so it is "
-            "unclear which row is the first. Remove that line, or give it an address."
+            f"The images beside {path} are numbered by row, but its first line has no URL, so it is "
+            "unclear which row is the first. Remove that line, or give it a URL."
         )
     if best is by_row and not first and 0 not in by_number:
         name = next(found[0] for found in files(by_row) if found)

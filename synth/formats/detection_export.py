@@ -129,7 +129,7 @@ def _unmarked(export: ExportRows) -> int:
 def _classes(export: ExportRows) -> Classes:
     if unmarked := _unmarked(export):
         raise SynthError(
-            f"{unmarked:,} of the rows have no boxes, and would read as images of nothing. "
+            f"{unmarked:,} of the rows have no boxes, so a detector would learn them as background. "
             "--format folder takes any images."
         )
     return box_classes(export.dataset)

@@ -52,7 +52,7 @@ def read_embedded(path: Path, column: str, reading: Reading) -> list[Entry]:
     mask_column = next((f.name for f in schema if f.name in MASKS and is_media_struct(f.type)), None)
     further = [f.name for f in schema if f.name != column and _holds_media(f.type)]
     if unread := [name for name in further if name != mask_column]:
-        reading.note(f"The media is that of the column {column}. Not used: that of {some(unread)}.")
+        reading.note(f"Media is read from the column {column}. Not used: the media in {some(unread)}.")
     others = [name for name in schema.names if name != column and name not in further]
     kind = schema.field(column).type
     named = [f"{column}.path"] if is_media_struct(kind) and kind.get_field_index("path") >= 0 else []

@@ -135,7 +135,7 @@ class FolderLayout:
                 if has_training and MORE_TRAINING.isdisjoint(words_in(folder.name)):
                     self.doubt = (
                         f"{folder.name} holds the same classes as {next(iter(splits)).name}, but its name "
-                        f"tells no split. Rename it to train_{folder.name} or test_{folder.name}."
+                        f"gives no split. Rename it to train_{folder.name} or test_{folder.name}."
                     )
                 splits[folder] = "train"
             elif not has_training and folder.name.casefold() in classes:

@@ -63,8 +63,8 @@ def read_folder(names: list[str], reading: Reading) -> Listing:
         group_by_inner_folders(entries, layout, reading)
     if are_classes and layout.wrapper and any(KINDS.get(e.extension or "") == "audio" for e in entries):
         reading.note(
-            f"The folders in {layout.wrapper} are read as classes. If they are its speakers, move it into a "
-            "folder named train."
+            f"The folders in {layout.wrapper} are read as classes. If they are speakers instead, move "
+            f"{layout.wrapper} into a folder named train."
         )
     group_segments(entries, reading)
     kind = f"the files listed in {joined(listed.tables)}" if listed.tables else "a folder of files"

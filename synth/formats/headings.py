@@ -86,7 +86,7 @@ def settle_columns(
     spare = [heading for heading, name in names.items() if name not in HEADINGS]
     implied = {"group": implied_groups(table, ours.get("group"), chosen.group, spare)}
     if chosen.group and table.size and not implied["group"]:
-        reading.note(f"Some tables give no {chosen.group}, so each of their rows is its own group.")
+        reading.note(f"Some tables have no {chosen.group} values, so each of their rows is its own group.")
     if "split" not in ours:
         implied["split"] = implied_splits(table, spare, reading.note)
     if "label" not in ours and not chosen.label:
@@ -198,7 +198,7 @@ def _number(cell: Any) -> float:
     except ValueError:
         number = math.nan
     if not 0 <= number < math.inf:
-        raise _BadCell(written, "is not a plain number from 0 up, such as 1.5")
+        raise _BadCell(written, "is not a plain number of 0 or more, such as 1.5")
     return number
 
 

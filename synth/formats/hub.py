@@ -101,7 +101,7 @@ def card_features(table: Path, root: Path, note: Callable[[str], object]) -> dic
             first, *others = (_class_feature(info.get("features")) or {} for info in own or infos)
             if all(other == first for other in others):
                 return dict(first)
-        note(f"The class names in README.md are not used: it is unclear which are those of {table.name}.")
+        note(f"The class names in README.md are not used: it is unclear which apply to {table.name}.")
     return {}
 
 

@@ -150,7 +150,9 @@ def implied_splits(table: CellTable, spare: list[str], note: Callable[[str], obj
                 )
             return Implied([heading], map(splits.get, map(str, table.cells(heading))))
         if counts and is_clear and not _flagged_split(heading, spare):
-            note(f"The column {heading} gives no split: its cells are not train, validation or test.")
+            note(
+                f"The column {heading} is not used for splits: its values are not train, validation or test."
+            )
     columns: dict[str, Iterator[str | None]] = {}
     flagged = {heading: split for heading in spare if (split := _flagged_split(heading, spare))}
     for heading in sorted(
@@ -158,7 +160,7 @@ def implied_splits(table: CellTable, spare: list[str], note: Callable[[str], obj
     ):
         flags, split = Counter(table.map(_truth, heading)), flagged[heading]
         if "valid" in words_in(heading) and flags[True] > 0.75 * table.size:
-            note(f"The column {heading} gives no split: it is true of most rows, so it may mean 'checked'.")
+            note(f"The column {heading} is not used for splits: it is mostly true, so may mean 'checked'.")
         elif flags[True] or flags[False]:
             told = {True: split, False: "test" if split == "train" else None}
             columns[heading] = map(told.get, table.map(_truth, heading))
@@ -216,7 +218,7 @@ def implied_labels(
         return None
     if all(sum(flags) == 1 for flags in _flags(table, binary)):
         return Implied(binary, (binary[flags.index(True)] for flags in _flags(table, binary)))
-    note(f"The columns {some(binary)} give no label: some rows mark none of them, or several.")
+    note(f"The columns {some(binary)} are not read as one-hot labels: some rows have no 1, or several.")
     return None
 
 

@@ -85,7 +85,7 @@ class Trainer:
 
         if rows.equals("generator", "audio").any():
             notes.append(
-                "These clips have rooms and noise already, and the trainer will add its own. "
+                "These clips already have reverb and noise, and the trainer will add its own. "
                 "`synth kws` keeps clean speech in stages/clean."
             )
         layout = _write(export, folder, name, self.pads)
@@ -116,7 +116,7 @@ def fit_to_train(dataset: Dataset, keyword: str | None) -> tuple[Array, list[str
     unfit = {
         "stop in mid-word": _truncated(dataset),
         f"are of another keyword that has '{keyword}' in it": holding[which],
-        "are digital silence (the set that `synth kws` ends with has noise in their place)": _blank(dataset),
+        "are digital silence (the final dataset of `synth kws` replaces them with noise)": _blank(dataset),
     }
     kept, notes = np.ones(len(rows), bool), []
     for reason, found in unfit.items():

@@ -113,8 +113,8 @@ def lacks_text(source: object, headings: Collection[str], chosen: ChosenColumns)
     if chosen.text:
         return unknown("text column", chosen.text, headings)
     return SynthError(
-        f"{source} needs a header with a column named file_name, path, file or text, or one that names "
-        f"files beside it. It has: {some(sorted(headings), 20)}. If one holds the text, give it to "
+        f"{source} needs a header with a column named file_name, path, file or text, or a column of "
+        f"media file names. It has: {some(sorted(headings), 20)}. If one holds the text, give it to "
         "`synth ingest` as --text-column."
     )
 

@@ -123,7 +123,7 @@ def _wav(wave: Array, rate: Any) -> bytes:
         )
     if wave.ndim not in (1, 2) or (wave.dtype.kind != "f" and wave.dtype not in (np.int16, np.int32)):
         raise SynthError(
-            f"a wave must be floats, int16 or int32, in one or two axes, not {wave.dtype} {[*wave.shape]}"
+            f"a waveform must be 1-D or 2-D floats, int16 or int32, not {wave.dtype} {[*wave.shape]}"
         )
     if int(rate) not in audio.RATES:
         raise SynthError(

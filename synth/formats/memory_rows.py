@@ -51,7 +51,7 @@ def read_tables(tables: list[SplitTable], reading: Reading, title: str) -> Listi
     if renamed := [
         f"{key} as {split or 'train'}" for key, split in splits.items() if key not in (None, *SPLITS)
     ]:
-        reading.note(f"The splits are read so: {some(renamed, 12)}.")
+        reading.note(f"Split names are mapped: {some(renamed, 12)}.")
     classed = [h for t in tables if (h := class_column(t.features))]
     if (
         classed
@@ -174,7 +174,7 @@ def _read_media(table: CellTable, cells: _Cells, reading: Reading) -> Listing:
     )
     masked = next((name for name in further if plain_name(name) in MASKS), None)
     if unread := [name for name in further if name != masked]:
-        reading.note(f"The media is that of the column {heading}. Not used: that of {some(unread)}.")
+        reading.note(f"Media is read from the column {heading}. Not used: the media in {some(unread)}.")
     files, masks = cells.files[heading], cells.files[masked] if masked else {}
     _hash_files([file for file in (*files.values(), *masks.values()) if not file.extract])
     rows = table.take([*range(table.size)])

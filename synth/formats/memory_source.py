@@ -23,7 +23,7 @@ def list_in_memory(source: InMemory, chosen: ChosenColumns) -> Listing:
         names = sorted({path.relative_to(root).as_posix() for path in paths})
         listing = read_names(root, names, chosen)
         if repeats := len(paths) - len(names):
-            listing.notes.append(f"Paths that are listed again, and read once: {repeats:,}.")
+            listing.notes.append(f"Duplicate paths that were skipped: {repeats:,}.")
     else:
         reading = Reading(Path.cwd(), FileIndex(Path.cwd(), []), chosen)
         listing = read_tables(tables_of(data, reading.note), reading, source.name)

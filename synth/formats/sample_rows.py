@@ -34,7 +34,7 @@ def torch_rows(dataset: Any) -> Iterator[Row]:
         if number < READ_TWICE and not _is_same(row, read(number)):
             raise SynthError(
                 f"Sample {number} of the {type(dataset).__name__} differs each time it is read, so its "
-                "copies could not be kept out of a test split. Take its random transforms off."
+                "copies could not be kept out of a test split. Remove its random transforms."
             )
         yield row
 

@@ -174,8 +174,8 @@ def _time_headings(audio: list[tuple[Entry, Row]], is_manifest: bool, reading: R
             return {"start": start} | ({"end": found["end"]} if "end" in found else duration)
     if start:
         reading.note(
-            f"The column {start} cuts no clips: each file is read whole. To cut them, give the columns "
-            "offset and duration, in seconds."
+            f"The column {start} is not used to cut clips, so each file is read whole. To cut clips, add the "
+            "columns offset and duration, in seconds."
         )
     return duration if is_manifest else {}
 

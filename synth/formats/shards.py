@@ -75,7 +75,7 @@ def read_conceptual_folder(names: list[str], reading: Reading) -> list[Entry]:
             entry.fill_split(split_named_in(name))
             entries.append(entry)
     if len({entry.text_only for entry in entries}) > 1:
-        raise SynthError(f"{root} holds images for only some of {some(lists)}. Name the list to read.")
+        raise SynthError(f"{root} holds images for only some of {some(lists)}. Give just one list.")
     if entries and not (entries[0].text_only and reading.files.media):
         reading.used.update(lists)
         for name in filter(split_named_in, lists):
@@ -111,5 +111,5 @@ def _with_splits(read: dict[str, list[Entry]], names: list[str], reading: Readin
     reading.notes += apply_file_splits(read, splits)
     entries = [entry for own in read.values() for entry in own]
     if len({entry.text_only for entry in entries}) > 1:
-        raise SynthError(f"{reading.root} holds tables of text and lists of files. Name the one to read.")
+        raise SynthError(f"{reading.root} holds both tables of text and lists of files. Give just one.")
     return entries

@@ -71,7 +71,7 @@ class StatedSplits:
         for split in filter(self.members.get, SPLITS):
             if same := next((other for other in members if members[other] == self.members[split]), None):
                 listing.notes.append(
-                    f"The {split} images are the {same} images, so there is no {split} split."
+                    f"The {split} and {same} images are the same, so there is no {split} split."
                 )
             else:
                 members[split] = self.members[split]
@@ -84,7 +84,7 @@ class StatedSplits:
             listing.layout += ", with splits by the names of folders and files"
         if self.absent:
             listing.notes.append(
-                f"The lists of splits name images that are absent: {some(sorted(self.absent))}."
+                f"The split lists name images that are missing: {some(sorted(self.absent))}."
             )
         listing.used |= self.sources
         return listing

@@ -39,7 +39,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", *SPREADSHEET_
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 FIRST_RECORD_CHARACTERS = 1 << 20
-ONE_A_LINE = " Write one object a line."
+ONE_A_LINE = " Write one object per line."
 EXACT_IN_ARROW = {str: pa.string(), int: pa.int64(), bool: pa.bool_()}
 """Arrow's JSON reader does not tell 1 from 1.0, or a null from a key that is absent."""
 
@@ -178,7 +178,7 @@ def parse_json(text: str, place: object, line: int = 1, advice: str = "") -> Any
     except UnicodeEncodeError as error:
         half = ascii(error.object[error.start])
         raise SynthError(
-            f"{place}, line {line} holds {half}, which is half of a character. Remove it."
+            f"{place}, line {line} holds {half}, an unpaired Unicode surrogate. Remove it."
         ) from error
     except (ValueError, RecursionError) as error:
         raise SynthError(f"{place}, line {line} is nested too deeply, or holds too long a number.") from error

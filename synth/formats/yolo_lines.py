@@ -76,15 +76,17 @@ class YoloLines:
         return [*skeleton.point_names(), *(f"unused_{i}" for i in range(skeleton.size, self.points))]
 
     def notes(self) -> list[str]:
-        notes = [f"{self.crowds:,} boxes around crowds are left out."] * bool(self.crowds)
+        notes = [f"{self.crowds:,} boxes marked iscrowd are left out."] * bool(self.crowds)
         if self.has_masks and not self.segmentation:
             notes.append("The masks are polygons in segments/. To train a segmenter, use --format yolo-seg.")
         if self.rectangles:
-            notes.append(f"{self.rectangles:,} objects have no mask, so their boxes are their polygons.")
+            notes.append(f"{self.rectangles:,} objects have no mask, so their boxes are used as polygons.")
         if self.segmentation and self.has_points:
-            notes.append("A line cannot hold keypoints beside a polygon. --format yolo keeps them.")
+            notes.append("Keypoints are left out, since yolo-seg cannot hold them. --format yolo keeps them.")
         if self.points and len(self._orders()) > 1:
-            notes.append("The classes pair their keypoints differently, so data.yaml has no flip_idx.")
+            notes.append(
+                "The classes have different left/right keypoint pairs, so data.yaml has no flip_idx."
+            )
         if self.points and any(own.edges for own in self.skeletons.values()):
             notes.append("YOLO has no place for the edges of a skeleton. --format coco keeps them.")
         return notes

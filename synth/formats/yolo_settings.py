@@ -54,7 +54,7 @@ def find_settings(root: Path, names: list[str]) -> list[YoloSettings]:
         differ = first.splits != settings.splits or (settings.names and first.names != settings.names)
         if differ and stem_of(first.files[0]) not in USUAL_NAMES:
             raise SynthError(
-                f"{root} holds {some(first.files + settings.files)}, which disagree. Name the one to read."
+                f"{root} holds {some(first.files + settings.files)}, which disagree. Give just one of them."
             )
     for name in names:
         file = file_of(name).lower()

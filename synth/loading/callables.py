@@ -93,8 +93,8 @@ class Call(Fusable):
             moving = [call for call, _ in planned if call.leaves_objects_behind]
             if moving or (examples.sizes != sizes).any():
                 raise SynthError(
-                    f"{(moving or [planned[-1][0]])[0].title} moves pixels, and would leave their boxes and "
-                    "masks behind. Use Synth's transforms, or Albumentations(NAME), which move both."
+                    f"{(moving or [planned[-1][0]])[0].title} moves pixels, but not the boxes and "
+                    "masks on them. Use Synth's transforms, or Albumentations(NAME), which move both."
                 )
         return examples
 

@@ -16,7 +16,7 @@ from synth.loading.transform import Fusable, Plan, Transform
 
 
 class Chain(Transform):
-    """Transforms, one after another. Its plan is theirs, under names such as `crop_box`."""
+    """Applies transforms in order. Its plan joins their plans, under names such as `crop_box`."""
 
     key = "chain"
     call_class: ClassVar[type[Call]] = Call
@@ -24,7 +24,7 @@ class Chain(Transform):
     transforms: tuple[Transform, ...]
     """Transforms, other callables, names, or dicts of a `name` and arguments. Chains are flattened."""
     names: tuple[str, ...] = ()
-    """The name of each one's random stream and columns. By default its key, numbered from the second on."""
+    """Names for each transform's random stream and columns. By default its key, with a number if repeated."""
 
     @field_validator("transforms", mode="plain")
     @classmethod

@@ -71,7 +71,7 @@ def choose_classes(dataset: Dataset, settings: LoaderOptions) -> Classes:
             return _following(own, loaded, dataset.name)
         progress.say(
             f"{dataset.name} numbers its classes differently from {loaded[0][1]}. "
-            "To use one model on both, give this loader classes=, from the other's `classes`."
+            "To use one model on both, pass classes=other_loader.classes to this loader."
         )
     if settings.is_shuffled and not held_out:
         _in_training[own] = dataset.name
@@ -85,10 +85,10 @@ def _following(own: Classes, found: list[tuple[Classes, str]], name: str) -> Cla
     if any(vars(other) != vars(joined[0]) for other in joined):
         raise SynthError(
             f"{name} could be the test set of {some(dict.fromkeys(other for _, other in found))}, which "
-            "number their classes differently. Give classes=, from the training loader's `classes`."
+            "number their classes differently. Pass classes=train_loader.classes."
         )
     if vars(joined[0]) != vars(own):
-        progress.say(f"The classes of {name} are numbered as those of {found[0][1]}.")
+        progress.say(f"{name} uses the class numbers of {found[0][1]}.")
     return joined[0]
 
 

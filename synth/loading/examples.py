@@ -28,7 +28,7 @@ class Examples:
     sample_rate: int | None = None
     """In hertz, if the media is audio."""
     full_sizes: Array | None = None
-    """Those of the files, if images were decoded at a reduced size. The transform that allowed it is next."""
+    """The images' original sizes, if they were downscaled in decoding for the transform that comes next."""
 
     def __len__(self) -> int:
         return len(self.media)

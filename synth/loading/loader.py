@@ -52,7 +52,7 @@ class EpochFollower:
 
 
 class Loader(DataLoader[dict[str, Any]]):
-    """Each pass over it is a new epoch, with a new order and new draws."""
+    """A DataLoader of augmented batches. Each pass is a new epoch, with a new order and new augmentations."""
 
     dataset: BatchStream
 
@@ -84,11 +84,11 @@ class Loader(DataLoader[dict[str, Any]]):
         return self.dataset.echo
 
     def steps(self, epochs: int) -> int:
-        """This process's steps in the first so many epochs, which a sampler may make unequal."""
+        """The total steps that this process takes in `epochs` epochs. A sampler may vary their lengths."""
         return sum(map(self.dataset.steps_in, range(epochs)))
 
     def record(self, batch: Mapping[str, Any], losses: torch.Tensor) -> None:
-        """Tell the sampler each sample's loss. One that does not follow losses ignores them.
+        """Report each sample's loss to the sampler. Samplers that do not use losses ignore them.
 
         Args:
             batch: The batch as the loader gave it.
@@ -103,7 +103,7 @@ class Loader(DataLoader[dict[str, Any]]):
             self.dataset.losses.record(batch["index"], losses)
 
     def rates(self) -> dict[str, Any]:
-        """How fast the latest pass loaded and stepped, as `synth.cost` takes it."""
+        """The latest epoch's loading and training speeds in samples per second, for `synth.cost`."""
         stream = self.dataset
         if not stream.timings.stepping:
             raise SynthError("The loader has no timings yet. Train on a few batches first.")
@@ -111,13 +111,13 @@ class Loader(DataLoader[dict[str, Any]]):
         return {"loader_rate": loading, "step_rate": stepping, "echo": stream.echo}
 
     def set_epoch(self, epoch: int) -> None:
-        """Go to the start of an epoch, unless a place within that epoch has just been loaded."""
+        """Go to the start of an epoch, unless `load_state_dict` has just restored a step within it."""
         stream = self.dataset
         if epoch != stream.epoch or stream.abandoned:
             stream.start_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
-        """The place after the last batch yielded. But for recorded losses, all processes have the same."""
+        """The position after the last batch, for resuming. Only recorded losses differ between processes."""
         stream = self.dataset
         place = {"epoch": stream.epoch, "step": stream.step, "echo": stream.echo, "order": self._order()}
         return place | (stream.losses.state() if stream.losses else {})
@@ -125,8 +125,9 @@ class Loader(DataLoader[dict[str, Any]]):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         if state["step"] and state["order"] != self._order():
             raise SynthError(
-                "This state is from within an epoch of other data, order, batch size, echo or number of "
-                f"processes. Use the same, or start anew with loader.set_epoch({state['epoch']})."
+                "This state was saved mid-epoch with other data, order, batch size, echo or number of "
+                "processes. Use the same settings, or restart the epoch with "
+                f"loader.set_epoch({state['epoch']})."
             )
         stream = self.dataset
         if stream.losses:
@@ -200,7 +201,7 @@ def _with_objects_that_follow(reader: Reader, chains: list[Chain]) -> Reader:
 def _refuse_positions(dataset: Dataset, columns: list[str]) -> None:
     if stale := [name for name in columns if name in (*COLUMNS, *position_columns(dataset))]:
         raise SynthError(
-            f"These columns hold positions, which the transforms would leave behind: {some(stale)}. "
+            f"These columns hold coordinates, which the transforms would not update: {some(stale)}. "
             "Boxes and keypoints move with the image in batch['objects']. loader.rows has the stored columns."
         )
 
@@ -211,8 +212,8 @@ def _opaque_source(dataset: Dataset) -> OpaqueSource | None:
     maker = find(dataset, dataset.rows.slice(0, 1, ["id"])["id"][0].as_py())[0]
     if any((maker.rows.find(batch["id"]) < 0).any() for batch in dataset.rows.batches(["id"])):
         raise SynthError(
-            "Some of these rows can be read only by the generator that wrote them, so a loader takes its "
-            "output alone. Mix the data first, then run that generator."
+            "Some of these rows can be read only by the generator that wrote them, so they cannot be "
+            "loaded together with other rows. Mix the data first, then run that generator."
         )
     return cast(OpaqueSource, generator_of(maker))
 

@@ -130,8 +130,8 @@ class BatchStream(IterableDataset[dict[str, Any]]):
         losses.settle(self.shard[1])
         if self.epoch and np.isnan(losses.settled).all():
             raise SynthError(
-                "This sampler follows the model's losses, and none were recorded. "
-                "Call loader.record(batch, losses) at each step, with one loss a sample."
+                "This sampler needs the model's losses, and none were recorded. "
+                "Call loader.record(batch, losses) at each step, with one loss per sample."
             )
 
     def _plan_epoch(self) -> Iterator[BatchRequest]:

@@ -23,7 +23,7 @@ def rows_of(plan: Plan, rows: int | slice | Array) -> Plan:
 
 
 def index_type(count: int) -> str:
-    """The narrowest NumPy type that can index so many things."""
+    """The narrowest NumPy type that can index `count` items."""
     return np.min_scalar_type(max(count - 1, 0)).newbyteorder("<").str
 
 
@@ -95,15 +95,15 @@ class Transform(Options):
         return sizes
 
     def reductions(self, sizes: Array) -> Array:
-        """By how much each image's sides may be divided as it is decoded, if this transform comes first."""
+        """The factor by which each image may be downscaled in decoding, if this transform comes first."""
         return np.ones(len(sizes))
 
     def pack(self, plan: Plan) -> Plan:
-        """The plan as narrow numbers, for fixed-width records."""
+        """The plan in compact numeric types, for fixed-width records."""
         return plan
 
     def unpack(self, packed: Plan) -> Plan:
-        """The plan that `pack` was given, but for rounding."""
+        """The inverse of `pack`, up to rounding."""
         return packed
 
 

@@ -98,7 +98,7 @@ def field_for(option: Option, held: Mapping[str, Any], choices: Choices) -> Any:
         case "yaml":
             return gr.Textbox(typed, lines=2, placeholder=brief(default) if default else "", **settings)
         case "lines":
-            settings["info"] += " One a line."
+            settings["info"] += " One per line."
             return gr.Textbox(typed, lines=2, placeholder="\n".join(items), **settings)
     return _text_or_slider(option, typed, items, settings)
 

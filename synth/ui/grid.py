@@ -106,7 +106,7 @@ class Grid:
             seen, standing = dict.fromkeys(ids, ""), len(self.rows()) - len(ids)
         if not ids:
             raise SynthError(
-                "Each of these has a decision already." if standing else "Tick some samples first."
+                "All of these already have a decision." if standing else "Tick some samples first."
             )
         label = fields["new_label"].strip() if act == "relabel" else None
         decisions = [Decision(each, act, label) for each in ids]

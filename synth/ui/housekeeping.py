@@ -193,7 +193,7 @@ class Housekeeping:
     def _idle(self) -> Path:
         folder = self._own(self.name)
         if self.jobs.busy():
-            raise SynthError("A run may be using it. Wait for the run, or cancel it.")
+            raise SynthError("A running job may be using this dataset. Wait for it, or cancel it.")
         self.workspace.close_all()
         with locked_with_updates(folder):
             return folder

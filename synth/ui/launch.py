@@ -20,11 +20,11 @@ class Ui(Stage):
     workspace: Annotated[LocalPath, Role.POSITIONAL] = Field(Path("data"), validate_default=True)
     """The folder that holds the datasets, and that new ones are written to."""
     port: int | None = Field(None, ge=0, le=65535)
-    """By default, the first free one from 7860. With 0, the system picks one."""
+    """The port to listen on. By default, the first free one from 7860. With 0, the system picks one."""
     allow: Annotated[list[LocalPath], ONE_OR_MANY] = []
     """Further folders that the studio may read."""
     host: str = "127.0.0.1"
-    """The address to listen on. Any but loopback needs a password in the variable SYNTH_PASSWORD."""
+    """The address to listen on. Any other than localhost needs a password, set in SYNTH_PASSWORD."""
 
     def run(self, run: Run) -> Report:
         if run.step:

@@ -49,7 +49,7 @@ def heard_in(workspace: Workspace, path: str, clip: Path) -> str:
 def latest_scores(workspace: Workspace, path: str, samples: bytes, rate: int, fresh: int) -> dict[str, Any]:
     """Each keyword's highest score that ends within the last `fresh` of these float32 samples."""
     if rate not in audio.RATES or len(samples) % 4 or not 0 < len(samples) <= 4 * LONGEST_S * rate:
-        raise SynthError("That is not a few seconds of sound.")
+        raise SynthError(f"Expected up to {LONGEST_S} seconds of float32 audio.")
     detector = _detector(workspace, path)
     wave = audio.resample(np.nan_to_num(np.frombuffer(samples, "<f4")), rate, RATE)
     new = min(round(fresh * RATE / rate) + detector.step, len(wave))

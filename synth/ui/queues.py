@@ -19,8 +19,8 @@ TO_LABEL = "query:"
 TITLES = {
     TO_LABEL: "To label",
     "suspects:": "Suspect labels",
-    "guesses:": "Model-labelled, least sure first",
-    "conflicts:": "Same content, other label",
+    "guesses:": "Model-labelled, least confident first",
+    "conflicts:": "Same content, different label",
     "copies:": "Identical content",
 }
 ORDERS = {"query": (QUERY_RANK, False), "suspects": (ERROR_SCORE, True), "guesses": (CONFIDENCE, False)}

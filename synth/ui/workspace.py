@@ -112,7 +112,7 @@ class Workspace:
         dataset = open_dataset(self.scope.locate(reference))
         place = _Place(os.fspath(reference), dataset.path, dataset.record.version, dataset.fingerprint)
         if stage and stage not in {member.fingerprint for member in self._loaded(*place[1:]).lineage}:
-            raise SynthError(f"That stage is not behind this version of {reference}.")
+            raise SynthError(f"That stage is not in the lineage of this version of {reference}.")
         self._places[stage or dataset.fingerprint] = place
         return self.opened(stage or dataset.fingerprint)
 
@@ -178,7 +178,7 @@ class Workspace:
         name = (name or "").strip()
         if name != fit_name(name) or (not within and name.lower() in OWN_FOLDERS):
             raise SynthError(
-                f"'{name}' will not do as a name. Start with a letter or a digit, leave out "
+                f"'{name}' is not a valid name. Start with a letter or a digit, leave out "
                 f'/ \\ : * ? " < > | and @, and use none of: {", ".join(OWN_FOLDERS)}.'
             )
         path = self.root / within / name

@@ -70,7 +70,7 @@ def test_numbered_folders_of_annotated_images(first, second, expected, tmp_path)
 def test_class_folders_go_before_side_files(files, stated, tmp_path):
     make(tmp_path, PHOTOS, **files)
     assert (told(tmp_path, "label"), told(tmp_path, "source_label")) == ("cat cat dog dog", stated)
-    assert "class folder's label" in notes(tmp_path)
+    assert "labelled by their class folder" in notes(tmp_path)
     assert told(tmp_path, "label", label="label").startswith(stated.split()[0])
 
 
@@ -78,7 +78,7 @@ def test_class_folders_go_before_side_files(files, stated, tmp_path):
 def test_a_table_that_goes_before_the_folders_is_told(name, labels, tmp_path):
     rows = "".join(f"{file},{label}\n" for file, label in zip(PHOTOS.split(), labels.split(), strict=True))
     assert told(make(tmp_path, PHOTOS, **{name: f"file,label\n{rows}"}), "label") == labels
-    assert "not their folder's name" in notes(tmp_path)
+    assert "differs from their folder" in notes(tmp_path)
 
 
 def test_side_files_take_no_labels_away_and_bring_no_test_file_into_training(tmp_path):

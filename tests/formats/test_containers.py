@@ -75,7 +75,7 @@ def test_webdataset_numbers_classes_as_the_loader_does(tmp_path):
 
 
 def test_an_archive_stays_within_its_limits_and_its_folder(tmp_path, monkeypatch):
-    with pytest.raises(SynthError, match="leads out of it"):
+    with pytest.raises(SynthError, match="leads out of the archive"):
         list_source(zipped(tmp_path / "out.zip", {"../a.png": b"1"}))
     with pytest.raises(SynthError, match="cannot be unpacked"):
         list_source(write(tmp_path / "cut.zip", (tmp_path / "out.zip").read_bytes()[:-30]))

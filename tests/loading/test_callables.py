@@ -102,9 +102,9 @@ def test_objects_are_never_left_behind(tmp_path, capsys):
     )
     assert "objects" in kept and "objects" not in moved
     assert "no 'objects'" in capsys.readouterr().err
-    with pytest.raises(synth.SynthError, match="leave their boxes"):
+    with pytest.raises(synth.SynthError, match="but not the boxes"):
         list(synth.loader(scenes, transform=lambda image: image[:, 1:], workers=0))
-    with pytest.raises(synth.SynthError, match="leave their boxes"):
+    with pytest.raises(synth.SynthError, match="but not the boxes"):
         Compose([RandomHorizontalFlip(), v2.RandomVerticalFlip()])(kept["image"], kept["objects"])
 
 

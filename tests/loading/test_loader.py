@@ -229,5 +229,5 @@ def test_a_column_of_positions_is_not_handed_over_with_a_moved_image(tmp_path):
     write(tmp_path / "metadata.csv", "file_name,nose_x,shop\na.png,12,north")
     options = {"workers": 0, "columns": ["nose_x", "shop"]}
     assert next(iter(synth.loader(tmp_path, transform="ColorJitter", **options)))["nose_x"] == ["12"]
-    with pytest.raises(synth.SynthError, match=r"leave behind: nose_x\."):
+    with pytest.raises(synth.SynthError, match=r"would not update: nose_x\."):
         synth.loader(tmp_path, transform="flip", **options)

@@ -86,7 +86,7 @@ def test_an_allowed_folder_is_read_and_nothing_outside_is_offered(fenced):
 
 @pytest.mark.parametrize("name", ["../up", "/root", "a/b", ".hidden", "", "link", "reports"])
 def test_nothing_is_written_outside(fenced, name):
-    with pytest.raises(SynthError, match=r"will not do as a name|leads outside"):
+    with pytest.raises(SynthError, match=r"is not a valid name|leads outside"):
         fenced.place(name)
 
 

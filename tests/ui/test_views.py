@@ -92,7 +92,7 @@ def test_a_run_is_cancelled_and_resumed_and_a_path_outside_is_refused(tab, works
 
 def test_gap_shows_the_verdict_the_map_and_neighbours(tab, studio):
     expect(tab.browse("notes").view("Gap").field("Real data")).to_have_value("notes")
-    tab.choose("Data to judge", "others")
+    tab.choose("Data to compare", "others")
     tab.press("More options")
     tab.field("embedder").fill("column:vector")
     tab.press("Measure the gap")

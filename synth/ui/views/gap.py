@@ -17,7 +17,7 @@ GLANCE = 5
 
 def build(view: View) -> None:
     with gr.Row(elem_classes="actions"):
-        real, other = picker("Real data"), picker("Data to judge")
+        real, other = picker("Real data"), picker("Data to compare")
         measure = gr.Button("Measure the gap", variant="primary", scale=0)
     more = MoreOptions(view, "gap", ["real", "other"])
     view.place_problem()
@@ -29,7 +29,7 @@ def build(view: View) -> None:
     @explained
     def show(values: Values) -> str:
         if not all(names := [values[real], values[other]]):
-            return notice("Choose real data and the data to judge, to see how far apart they lie.")
+            return notice("Choose real data and the data to compare with it, to measure their domain gap.")
         sides = [view.workspace.open(name) for name in names]
         glances = [cards(side, one_of_each(side.rows, GLANCE)) for side in sides]
         return html(

@@ -28,7 +28,7 @@ from synth.ui.widgets import Values, heading, on, pane, picker, slowly
 from synth.ui.workspace import Workspace
 
 VOICES, EXAMPLES = 6, 12
-USES = {"Test": "test", "Train": "train", "Both, by speaker": "split", "Not at all": "none"}
+USES = {"Test": "test", "Train": "train", "Train and test, split by speaker": "split", "Ignore": "none"}
 OWN_FIELDS = ("words", "per_word", "real", "test")
 
 
@@ -40,10 +40,10 @@ def build(view: View) -> None:
             words = gr.Textbox(label="Words", placeholder="yes, no, hey computer", max_lines=1)
             more = MoreOptions(view, "kws", OWN_FIELDS, "Language, voices and noise")
             listen = gr.Button("Listen to a few voices")
-            heading("Add real clips", "Optional. They measure how well the synthetic ones work.", step=2)
+            heading("Add real clips", "Optional. Use them to test the model on real voices.", step=2)
             of_the_clips = recorder.build(view, words)
             real = picker("Or other recordings", info="A folder for each word, in place of the clips above.")
-            use = gr.Radio([*USES.items()], value="test", label="Use them to")
+            use = gr.Radio([*USES.items()], value="test", label="Use the real clips to")
             heading("Build the data set", step=3)
             with gr.Row():
                 per_word = gr.Number(usual, label="Clips per word", precision=0, min_width=120)
@@ -111,7 +111,7 @@ def _with_real(workspace: Workspace, folder: str | None, use: str) -> dict[str, 
     if use == "split" and len(workspace.open(folder).rows.unique("group")) < 2:
         raise SynthError(
             "All the clips are by one speaker, who cannot be both trained and tested on. "
-            "Select the others' clips and correct their speaker, or choose Test or Train."
+            "If others spoke some of them, correct those clips' speaker. Otherwise choose Test or Train."
         )
     return (
         {"test": folder} if use == "test" else {"real": folder} | ({"hold_out": 0} if use == "train" else {})

@@ -18,7 +18,7 @@ from synth.ui.workspace import stem_of
 WHEN_SHORT = {
     "Keep every row": "keep",
     "Drop real rows": "drop-real",
-    "Weight generated rows up": "reweight",
+    "Upweight generated rows": "reweight",
 }
 
 
@@ -27,9 +27,9 @@ def build(view: View) -> None:
         with gr.Column(elem_classes="side", scale=0):
             real, synthetic = picker("Real rows"), picker("Generated rows")
             test = picker("Test rows", info="Optional. By default, the real rows' test split.")
-            by_class = gr.Checkbox(label="Meet the share in every class")
+            by_class = gr.Checkbox(label="Apply the share within each class")
             floor = gr.Textbox(
-                label="Fill each class up to", placeholder="rows; in place of the share", max_lines=1
+                label="Fill each class up to", placeholder="rows per class; replaces the share", max_lines=1
             )
             short = gr.Dropdown([*WHEN_SHORT.items()], label="When short of generated rows", filterable=False)
             sweep = gr.Button("Find the best share")

@@ -65,9 +65,7 @@ def build(view: View, words: gr.Textbox) -> dict[str, Any]:
             repeats = Recordings(workspace).keep(said, who, [*map(Path, files)])
         except (SynthError, OSError) as error:
             return failure(error) + listed(), None
-        return listed(
-            0, f"{repeats:,} of these were here already, and stay as they were." * bool(repeats)
-        ), None
+        return listed(0, f"{repeats:,} of these were here already, and were skipped." * bool(repeats)), None
 
     def act(event: gr.EventData) -> dict[Any, str]:
         recordings, fields = Recordings(workspace), Address.parse(event.fields)

@@ -24,12 +24,17 @@ NOT_IN_A_PAGE = ("doctor", "info", "listen", "recipe", "replay", "trace", "ui")
 
 def curate(view: View) -> None:
     steps = dict.fromkeys([*FIRST, *registry.registered(registry.COMMANDS)])
-    hint = "Choose your data and a step: drop copies, filter, reweight, pick a coreset, export."
+    hint = "Choose your data and a step: deduplicate, filter, reweight, pick a coreset, export."
     _build(view, [step for step in steps if step not in (*TUNING, *ELSEWHERE, *NOT_IN_A_PAGE)], None, hint)
 
 
 def tune(view: View) -> None:
-    _build(view, [*TUNING], "tune", "Choose labelled data, to find what helps a model that learns from it.")
+    _build(
+        view,
+        [*TUNING],
+        "tune",
+        "Choose labelled data, to find the augmentation and data mix that train best.",
+    )
 
 
 def _build(view: View, steps: list[str], first: str | None, hint: str) -> None:

@@ -44,10 +44,10 @@ def build(view: View, built: gr.Dropdown) -> dict[str, Any]:
                 live, heard = pane("live"), pane("heard")
         heading(
             "Streaming test",
-            "Missed words against false alarms an hour, on real sound that it has not heard.",
+            "False rejects against false alarms per hour, on real audio that the model was not trained on.",
         )
         with gr.Row(elem_classes="actions"):
-            positives, negatives = picker("Clips of the words"), picker("Talk without them")
+            positives, negatives = picker("Clips of the words"), picker("Audio without the words")
             test = gr.Button("Test", scale=0)
         tested, about = pane("stream-result"), pane("keyword-model")
 
