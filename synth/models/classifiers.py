@@ -63,7 +63,7 @@ class PretrainedClassifier(Network, Predictor):
         if self.missing:
             raise SynthError(f"{self.name} is not a trained classifier: it lacks {some(self.missing, 3)}.")
         if len(config.id2label) < 2 or config.problem_type in ("regression", "multi_label_classification"):
-            raise SynthError(f"{self.name} does not choose one class among several.")
+            raise SynthError(f"{self.name} is not a single-label classifier.")
 
 
 class ImageClassifier(PretrainedClassifier):
@@ -164,7 +164,7 @@ def tokenizer_identity(tokenizer: Any) -> str:
 
 def classifier_for(kind: str, pretrained: Pretrained, device: str) -> Predictor:
     """Load a classifier of `image`, `audio` or `text`, or a causal language model."""
-    architectures = json.loads((pretrained.folder / "config.json").read_bytes()).get("architectures") or [""]
+    architectures = pretrained.config().get("architectures") or [""]
     if kind == "text" and architectures[0].endswith(("ForCausalLM", "LMHeadModel")):
         return LanguageModel(pretrained, device)
     classes: dict[str, Any] = {"image": ImageClassifier, "audio": AudioClassifier, "text": TextClassifier}

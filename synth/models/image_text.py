@@ -1,6 +1,5 @@
 """How well images and texts go together, by a model such as CLIP or SigLIP."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -22,9 +21,7 @@ class ImageText:
 
     def __init__(self, pretrained: Pretrained, device: str) -> None:
         model = pretrained.model
-        with pretrained.loading():
-            config = json.loads((pretrained.folder / "config.json").read_bytes())
-        if not {"text_config", "vision_config"} <= {*config}:
+        if not {"text_config", "vision_config"} <= {*pretrained.config()}:
             raise SynthError(f"{model.name} is not an image-text model, as CLIP and SigLIP are.")
         name = model.name if Path(model.name).is_dir() else f"{model.name}@{model.revision}"
         self.images, self.texts = (Embedder(kind, name, device) for kind in ("image", "text"))

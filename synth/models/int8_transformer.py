@@ -92,9 +92,7 @@ class Int8Transformer(GraphBuilder):
         return self("Add", self("Mul", self("MatMulIntegerToFloat", *factors, domain=CONTRIB), steps), bias)
 
     def session(self, output: str) -> Any:
-        inputs, outputs = (
-            [helper.make_tensor_value_info(n, TensorProto.FLOAT, None)] for n in (INPUT, output)
-        )
-        graph = helper.make_graph(self.nodes, "encoder", inputs, outputs, self.constants)
+        ends = ([helper.make_tensor_value_info(name, TensorProto.FLOAT, None)] for name in (INPUT, output))
+        graph = self.graph(*ends)
         opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(CONTRIB, 1)]
         return onnx_session(helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION))

@@ -1,5 +1,6 @@
 """Finding a transformers model, pinning it, and loading it for fast inference."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -80,6 +81,11 @@ class Pretrained:
                 (self.folder, self.model.revision, auto_class, dtype), load, lambda both: both
             )
         return network.to(device).eval().requires_grad_(False), set(loaded["missing_keys"])
+
+    def config(self) -> Any:
+        """The contents of its `config.json`."""
+        with self.loading():
+            return json.loads((self.folder / "config.json").read_bytes())
 
     def processor(self, auto_class: str) -> Any:
         import transformers

@@ -100,10 +100,7 @@ def _folded(symbols: dict[str, int]) -> dict[str, int]:
 
 
 def is_whisper(pretrained: Pretrained) -> bool:
-    with pretrained.loading():
-        return bool(
-            json.loads((pretrained.folder / "config.json").read_bytes()).get("model_type") == "whisper"
-        )
+    return bool(pretrained.config().get("model_type") == "whisper")
 
 
 class Recogniser:

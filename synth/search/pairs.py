@@ -11,14 +11,13 @@ from torch.nn.functional import pad
 from synth.data.columns import Array, rank_within
 from synth.devices import for_device
 from synth.models.precision import fast_dtype, has_fast_int8, int8_matmul
+from synth.models.vectors import ROUNDING
 
 TILE = {"cpu": (512, 1024), "cuda": (8192, 32_768)}
 """Queries and keys that are compared at once."""
 STEP = 64
 """Tiles are padded to a multiple of this, since every new shape costs a compilation."""
 ROWS_AT_ONCE = 2048
-ROUNDING = 1e-6
-"""Of a cosine in float32."""
 
 
 @dataclass(frozen=True)

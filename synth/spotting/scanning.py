@@ -11,7 +11,7 @@ from pydantic import AfterValidator
 from synth import progress
 from synth.data.columns import Array, codes
 from synth.data.dataset import Dataset
-from synth.data.digest import sha256
+from synth.data.digest import file_sha256
 from synth.data.parts import PLACE
 from synth.data.words import holds
 from synth.engine.options import LocalPath
@@ -25,7 +25,7 @@ ModelFile = Annotated[LocalPath, AfterValidator(model_file)]
 
 
 def revision_of(model: Path) -> str:
-    return sha256(model.read_bytes())
+    return file_sha256(model)
 
 
 def audio_rows(dataset: Dataset) -> pa.Table:

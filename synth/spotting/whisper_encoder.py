@@ -3,7 +3,6 @@
 One graph teaches the small network and then runs inside the large model, on stretches of any length.
 """
 
-import json
 import math
 
 import numpy as np
@@ -29,7 +28,7 @@ class WhisperEncoder:
         if not is_whisper(pretrained):
             raise SynthError(f"The teacher must be a Whisper model, and {pretrained.model.name} is not one.")
         with pretrained.loading():
-            config = json.loads((pretrained.folder / "config.json").read_bytes())
+            config = pretrained.config()
             self.width: int = config["d_model"]
             self._heads, self._layers = config["encoder_attention_heads"], -(-config["encoder_layers"] // 2)
             self._weights = {

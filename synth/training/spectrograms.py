@@ -36,10 +36,6 @@ def fixed_length(clips: Iterable[bytes], length: int) -> Array:
     return np.stack([around_loudest(audio.decode(clip, RATE), length).copy() for clip in clips])
 
 
-def frames_in(samples: int) -> int:
-    return (samples - FRAME) // HOP + 1
-
-
 @cache
 def hann_window() -> Array:
     return np.hanning(FRAME + 1)[:-1].astype(np.float32)

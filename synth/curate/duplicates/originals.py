@@ -72,23 +72,20 @@ class Originals:
 
     def _sketched(self) -> Array:
         """Two for each row, end to end."""
-        cache, keys = (
-            VectorCache(cache_entry("sketches", SKETCHES, self)),
-            self.rows["sha256"].combine_chunks(),
-        )
-        missing = np.flatnonzero(~cache.has(keys))
 
         def work(run: Array) -> Array:
             return np.stack([_sketches(self.pixels(row)).ravel() for row in run])
 
-        if len(missing):
+        def compute(missing: Array) -> Array:
             runs, made = np.split(missing, range(ROWS_AT_ONCE, len(missing), ROWS_AT_ONCE)), []
             with progress.bar("sketching", len(missing), shown=len(runs) > 1) as advance:
                 for sketches in torch_map(work, runs, self._workers):
                     made.append(sketches)
                     advance(len(sketches))
-            cache.add(keys.take(missing), np.concatenate(made))
-        return unit(cache.get(keys).reshape(2 * len(keys), -1))
+            return np.concatenate(made)
+
+        cache, keys = VectorCache(cache_entry("sketches", SKETCHES, self)), self.rows["sha256"]
+        return unit(cache.get_or_compute(keys.combine_chunks(), compute).reshape(2 * len(keys), -1))
 
 
 def _mirrored(pixels: Array) -> Array:
