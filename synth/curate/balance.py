@@ -12,14 +12,14 @@ from synth.engine.selector import Selection, Selector
 
 
 class Balance(Selector):
-    """Cut each class's training rows down to one number. Synthetic rows go first, and real ones never."""
+    """Balance classes by dropping generated training rows, synthetic ones first. Real rows are kept."""
 
     name = "balance"
 
     source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
     """The dataset."""
     per_class: PositiveInt | None = None
-    """Training rows to keep in each class. By default, as many as the smallest class has."""
+    """The number of training rows to keep in each class. By default, the size of the smallest class."""
 
     def select(self) -> Selection:
         rows = self.source.rows

@@ -98,8 +98,8 @@ class Corrections:
     @property
     def notes(self) -> list[str]:
         return [
-            *[f"Rows that follow a relabelled parent: {self._relabelled:,}."] * bool(self._relabelled),
-            *[f"Rows that go with a rejected parent: {self._dropped:,}."] * bool(self._dropped),
+            *[f"Rows that inherited a corrected label: {self._relabelled:,}."] * bool(self._relabelled),
+            *[f"Rows dropped because their parent was rejected: {self._dropped:,}."] * bool(self._dropped),
         ]
 
     def applied(self, dataset: Dataset, rows: Rows) -> Rows:

@@ -47,8 +47,8 @@ class LastSplit:
                 was[units[known]] = number
         if (was[units[had_trained]] != TRAINED).sum() > had_trained.sum() / 2:
             raise SynthError(
-                "Most training rows now share a group with a row that the last version held out, and so "
-                "they would be held out too. To split anew, give another --seed."
+                "Most training rows now share a group with a row that the last version held out, so they "
+                "would be held out too. To make a new split, give another --seed."
             )
         return was
 

@@ -31,13 +31,13 @@ class Realism(Embedding, Selector):
     small_side = QUICK_SIDE
 
     source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
-    """The generated rows. Real ones among them pass through."""
+    """The generated rows to score. Any real rows among them are kept unchanged."""
     real: Input
-    """Its real training rows are the reference. Held-out rows are never looked at."""
+    """The dataset whose real training rows are the reference. Its held-out rows are not used."""
     keep: float | None = Field(None, gt=0, le=1)
-    """The share of each class to keep: half, or all with --reweight."""
+    """The share of each class to keep. By default 0.5, or 1 with --reweight."""
     reweight: bool = False
-    """Weight the kept rows by their rank in their class, from 0.2 to 1.8 times their weight."""
+    """Multiply each kept row's weight by 0.2 (least realistic in its class) up to 1.8 (most realistic)."""
 
     @model_validator(mode="after")
     def _has_a_share(self) -> Self:
@@ -75,17 +75,24 @@ class Realism(Embedding, Selector):
                 weights[kept] *= np.linspace(2 - LEAST_WEIGHT, LEAST_WEIGHT, len(kept))
                 weights[kept] *= total / weights[kept].sum()
         if np.isnan(scores).all():
-            raise SynthError(f"{self.real.name} has no two real training rows of any of {some(unjudged)}.")
+            raise SynthError(
+                f"{self.real.name} has fewer than two real training rows in each of these classes: "
+                f"{some(unjudged)}."
+            )
         notes.append(f"Kept {len(judged) - dropped.sum():,} of {len(judged):,} generated rows by realism.")
         if spared:
             notes.append(
-                f"That is {spared:,} more than asked for: without them, real rows would lose their cover."
+                f"That is {spared:,} more than asked for: without them, some real rows would have no "
+                "generated row nearby."
             )
         if unjudged:
-            notes.append(f"Kept whole, having no real rows to compare with: {some(unjudged)}.")
+            notes.append(
+                "These classes have too few real rows to compare with, so all their rows were kept: "
+                f"{some(unjudged)}."
+            )
         if self.reweight:
             left = weights[judged[~dropped[judged]]]
-            notes.append(f"As weighted, they count as {effective_size(left):,.0f} rows.")
+            notes.append(f"With the new weights, their effective sample size is {effective_size(left):,.0f}.")
         notes.append(f"Realism was judged by {embedder['name']} {embedder.get('revision', '')}".strip() + ".")
         rows = rows.with_columns({"realism": pa.array(scores, from_pandas=True), "weight": weights})
         return Selection(rows.reject(dropped, "looks less real than the rest of its class"), notes)

@@ -150,7 +150,7 @@ def _as_known(decisions: list[Decision], known: list[str]) -> tuple[list[Decisio
 
 
 class Review(Selector):
-    """Apply a reviewer's decisions: accept, reject or relabel. What was made from a row follows it."""
+    """Apply review decisions (accept, reject, relabel) to rows and to the rows generated from them."""
 
     name = REVIEW
 
@@ -158,8 +158,8 @@ class Review(Selector):
     """The dataset that was reviewed."""
     decisions: Annotated[LocalPath, Role.INCIDENTAL]
     """A CSV or JSON Lines file with the columns id, decision (accept, reject, relabel or undo) and, to
-    relabel, label. A sample's last line counts. The columns id and label alone will do for answers to
-    `synth query`. The studio's folder `reviews` is taken too."""
+    relabel, label. If a sample has several lines, the last one is used. Answers to `synth query` need only id
+    and label. This can also be the app's `reviews` folder."""
 
     @cached_property
     def _written(self) -> dict[str, Decision]:
@@ -213,8 +213,8 @@ class Review(Selector):
         notes = [f"Reviewed: {tally}.", *corrections.notes]
         if left := int((own & ~rows.equals(OUTCOME, "rejected") & ~rows.is_null("rejected")).sum()):
             notes.append(
-                f"{left:,} accepted rows stay out: they have no media or a rejected parent, "
-                "or would break the splits."
+                f"{left:,} accepted rows stay out of the dataset, because they have no media, have a "
+                "rejected parent, or would leak between splits."
             )
         if strangers and not self.decisions.is_dir():
             notes.append(f"Decisions on samples that are not in the dataset: {some(strangers)}.")

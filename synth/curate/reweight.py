@@ -36,14 +36,15 @@ class Reweight(Embedding, Selector):
     source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
     """The filtered rows."""
     before: Input | None = None
-    """The unfiltered rows. By default, those that went into the filters that made the input."""
+    """The unfiltered rows. By default, the dataset that was filtered, found in the input's lineage."""
     by: Annotated[list[Feature], COMMAS] = []
-    """What the probe sees: embedding, words, label. By default the embedding of images and sounds, and the
-    words of texts and captions."""
+    """The features to match: embedding, words or label. By default, embeddings for images and audio, and
+    words for texts and captions."""
     cap: float = Field(10, ge=1)
-    """No weight grows to more than so many times what it was."""
+    """The largest factor by which a row's weight may grow."""
     penalty: PositiveFloat = 50
-    """The probe's L2 penalty. More gives evener weights, which undo less."""
+    """The L2 penalty of the linear probe that estimates the weights. A higher one gives more even weights,
+    which correct less of the bias."""
 
     @model_validator(mode="after")
     def _has_a_before(self) -> Self:

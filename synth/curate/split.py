@@ -45,14 +45,15 @@ class Split(Selector):
     name = "split"
 
     source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
-    """The dataset to divide. Rows that are held out already, or in the last version of --out, stay so."""
+    """The dataset to split. Rows that are already held out, here or in the last version of --out, stay held
+    out."""
     test: float = Field(0.2, ge=0, lt=1)
     """The share of the real training rows to move to the test split."""
     validation: float = Field(0, ge=0, lt=1)
     """The share to move to the validation split."""
     group_column: Annotated[str | None, Role.ADDED] = None
-    """A column of speakers, patients or the like, to make the rows' group. Rows that shared a group before
-    still stay together."""
+    """A column that identifies the speaker, patient or other group. A group is never divided between splits,
+    and rows that already shared a group also stay together."""
 
     @model_validator(mode="after")
     def _leaves_training_rows(self) -> Self:

@@ -75,13 +75,15 @@ class Audit(Measure):
     after: Annotated[Source, Role.POSITIONAL]
     """The filtered rows, reweighted or not."""
     keywords: Annotated[list[str], COMMAS] = []
-    """Words or phrases to follow. By default, common words for people."""
+    """Words or phrases whose frequency to compare. By default, common words for people."""
     top: PositiveInt = 15
-    """How many of the words that moved most to list."""
+    """How many words to list, of those whose frequency changed most."""
     min_count: PositiveInt | None = None
-    """Such a word must be in this many unfiltered texts. By default 20, or fewer in a small set."""
+    """List only words that occur in at least this many unfiltered texts. By default 20, or fewer in a small
+    dataset."""
     rewritten: bool = False
-    """Read captions as the filter rewrote them. By default, the shift is that of dropping rows alone."""
+    """Compare the captions as the filter rewrote them. By default the original captions are used, which shows
+    only the effect of dropping rows."""
 
     def measure(self, device: str) -> Report:
         sides = before, after = AuditedRows.of(self.before), AuditedRows.of(self.after)

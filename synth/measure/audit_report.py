@@ -9,7 +9,7 @@ SECTIONS = {
     "keywords": "Keywords",
     "labels": "Labels",
     "words": "Words that moved most",
-    "words_weighted": "Words that are still off with weights",
+    "words_weighted": "Words that are still shifted after weighting",
 }
 MOST_LINES, MOST_BARS = 30, 12
 BEYOND_CHANCE = 2
@@ -24,11 +24,14 @@ def audit_report(title: str, data: dict[str, Any], notes: list[str]) -> Report:
         notes.append(f"Of {len(data['labels']):,} labels, those that moved most are shown; --json has all.")
         shown["labels"] = dict(sorted(data["labels"].items(), key=lambda p: -_size(p[1]))[:MOST_LINES])
     notes.append(
-        "Shares are of rows. A change is relative; 'by chance' is how far dropping as many rows at random "
-        "would move it, 19 times in 20."
+        "Percentages are shares of rows, and changes are relative. 'by chance' is the 95% range of the "
+        "change if the same number of rows were dropped at random."
     )
     if weighted:
-        notes.append(f"As weighted, the {rows['after']:,} rows count as {data['effective_size']:,.0f}.")
+        notes.append(
+            f"With their weights, the {rows['after']:,} rows have an effective sample size of "
+            f"{data['effective_size']:,.0f}."
+        )
     return Report(
         title=f"{title}: {rows['before']:,} to {rows['after']:,} training rows",
         data=data,

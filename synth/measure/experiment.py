@@ -215,8 +215,8 @@ class Experiment:
     def describe_augmentation(self) -> str:
         if self.augmentation:
             return f"Every model trained with the usual augmentation: {self.augmentation}."
-        cause = "" if self.features.augmenter else ", since ready embeddings cannot be"
-        return f"Nothing was augmented{cause}. Augmentation alone may give some of any gain."
+        cause = "" if self.features.augmenter else ", because precomputed embeddings cannot be augmented"
+        return f"Nothing was augmented{cause}. Ordinary augmentation might give part of any gain shown here."
 
     def setting(self) -> str:
         seeds = len(self.seeds)
@@ -229,12 +229,18 @@ class Experiment:
         )
         notes = []
         if len(tested) > 1 and trained - tested:
-            notes.append(f"No {split} rows, so not offered as answers: {some(sorted(trained - tested))}.")
+            notes.append(
+                f"These classes have no {split} rows, so they were excluded from the predictions: "
+                f"{some(sorted(trained - tested))}."
+            )
         if tested - trained:
-            notes.append(f"No training rows, so never answered rightly: {some(sorted(tested - trained))}.")
+            notes.append(
+                "These classes have no training rows, so they cannot be predicted correctly: "
+                f"{some(sorted(tested - trained))}."
+            )
         if (groups := len(np.unique(self.groups[rows]))) < MIN_GROUPS:
             notes.append(
-                f"The {split} rows come from only {groups} group(s), so others may score differently."
+                f"The {split} rows come from only {groups} group(s), so accuracy on other groups may differ."
             )
         return notes
 

@@ -80,7 +80,7 @@ Side = Annotated[Any, PlainValidator(_open), PlainSerializer(_pin), Role.POSITIO
 
 
 class Gap(Embedding, Measure):
-    """Measure how far one set lies from real data, beside how far real data lies from itself."""
+    """Measure the domain gap between a dataset and real data, with real against real as the baseline."""
 
     name = "gap"
     small_side = QUICK_SIDE
@@ -88,11 +88,11 @@ class Gap(Embedding, Measure):
     real: Side
     """The real rows: a dataset, or a .npy file of embeddings."""
     other: Side
-    """The rows to judge. Of a mix, the generated ones."""
+    """The dataset or .npy file to compare with the real rows. In a mix, only the generated rows are used."""
     shared_classes: bool = False
     """Leave out the classes that only one of the sets has."""
     samples: int = Field(10_000, ge=2)
-    """The most rows a side in one comparison of all pairs. A model embeds at most twice as many."""
+    """The maximum rows per set for the pairwise metrics. At most twice as many per set are embedded."""
 
     @model_validator(mode="after")
     def _alike(self) -> Self:
@@ -138,7 +138,9 @@ class Gap(Embedding, Measure):
                 rows = rows.subset(chosen)
                 notes.append(f"Only the {len(rows):,} {kind} rows of {dataset.name} are used.")
             elif wanted and not chosen.any():
-                notes.append(f"{dataset.name} has no real rows, so its generated ones stand in for them.")
+                notes.append(
+                    f"{dataset.name} has no real rows, so its generated rows are used as the reference."
+                )
             tables.append(rows)
         kind_of(tables)
         tables, remarks = with_one_spelling(tables)
@@ -149,10 +151,10 @@ class Gap(Embedding, Measure):
         lossy = [among(rows["extension"], pa.array(LOSSY)).mean() > 0.5 for rows in tables]
         if lossy[0] != lossy[1] and not tables[1].equals("origin", "augmented").all():
             notes.append(
-                "Only one set is in a lossy format such as JPEG or MP3, which alone can read as a gap."
+                "Only one set is in a lossy format such as JPEG or MP3, which can by itself cause a gap."
             )
         if not self.has_vectors and max(map(len, tables)) > 2 * self.samples:
-            notes.append(f"At most {2 * self.samples:,} rows a side were embedded, chosen by the seed.")
+            notes.append(f"A random sample of at most {2 * self.samples:,} rows per set was embedded.")
             tables = [rows.subset(self._subsample(rows, 2 * self.samples)) for rows in tables]
         return tables
 
@@ -182,7 +184,7 @@ class Gap(Embedding, Measure):
 def _enough(sizes: list[int]) -> None:
     if min(sizes) < FEWEST_ROWS:
         raise SynthError(
-            f"A gap needs at least {FEWEST_ROWS} rows a side; these have {sizes[0]} and {sizes[1]}."
+            f"A gap needs at least {FEWEST_ROWS} rows in each set; these have {sizes[0]} and {sizes[1]}."
         )
 
 
@@ -202,5 +204,8 @@ def _classes(tables: list[Rows], notes: list[str]) -> dict[str, tuple[Array, Arr
             notes.append(f"Only the {side} set has {some(alone)}; --shared-classes leaves such classes out.")
     shared = {label: (real[label], other[label]) for label in real if label in other}
     if small := [label for label, rows in shared.items() if min(map(len, rows)) < FEWEST_IN_CLASS]:
-        notes.append(f"Under {FEWEST_IN_CLASS} rows a side, so not measured alone: {some(small)}.")
+        notes.append(
+            f"These classes have under {FEWEST_IN_CLASS} rows in one of the sets, so they get no figures "
+            f"of their own: {some(small)}."
+        )
     return {label: shared[label] for label in sorted(shared.keys() - {*small})}

@@ -18,13 +18,13 @@ METRICS = {
     "mmd": ("MMD", "lower is closer; can be negative"),
     "frechet": ("Fréchet", "lower is closer; far above 0 on small sets"),
     "precision": ("precision", "share of other rows that look real"),
-    "recall": ("recall", "share of real rows within the other set's reach"),
+    "recall": ("recall", "share of real rows that lie within the other set's spread"),
     "density": ("density", "real neighbourhoods per other row; can exceed 1"),
     "coverage": ("coverage", "share of real rows with another row nearby"),
     "vendi": ("Vendi", "diversity; grows with n"),
     "auc": ("classifier AUC", "0.5: cannot be told apart; 1: always"),
 }
-LISTS = {"least_realistic": "Least realistic", "uncovered": "Real rows that nothing covers"}
+LISTS = {"least_realistic": "Least realistic", "uncovered": "Real rows with no similar row in the other set"}
 FEW, MAX_LINES, IN_TERMINAL, MAP_POINTS, NOTABLE_PSI = 50, 12, 5, 400, 0.25
 Parts = Sequence[tuple[Dataset, Rows]]
 
@@ -72,7 +72,7 @@ def _summary(data: dict[str, Any]) -> str:
     if data["verdict"] == "none found":
         found = "The other set is no further from the real rows than they are from each other."
         if data["n"] < FEW:
-            found = f"With {data['n']} rows a side, only a glaring one would show."
+            found = f"With only {data['n']} rows per set, only a very large gap would be detected."
         return f"Verdict: no gap found. {found}"
     sentences = [f"Verdict: a {data['verdict']} gap."]
     if _below(data["precision"], 0.85):
@@ -87,27 +87,27 @@ def _summary(data: dict[str, Any]) -> str:
     if shifted:
         names = sorted(shifted, key=lambda name: -shifted[name]["value"])
         sentences.append(
-            f"The sets differ plainly in: {some((name.partition(',')[0] for name in names), 4)}."
+            f"The sets differ clearly in: {some((name.partition(',')[0] for name in names), 4)}."
         )
-    return " ".join([*sentences, "Whether the rows help a model is for `synth validate` to say."])
+    return " ".join([*sentences, "Run `synth validate` to see whether the rows help a model."])
 
 
 def _method(data: dict[str, Any]) -> list[str]:
     embedder = data["embedder"]
     named = embedder["name"] + (f" at revision {embedder['revision'][:12]}" if "revision" in embedder else "")
     notes = [
-        f"Each value compares {data['n']:,} real rows with as many others, and its floor, with as "
-        f"many other real rows. Both are means of {data['repeats']} draws, with 95% intervals.",
+        f"Each value compares {data['n']:,} real rows with the same number from the other set. Its floor "
+        f"is the same metric between two samples of real rows. Both are means of {data['repeats']} draws, "
+        "with 95% intervals.",
         f"The figures come from {named}. They are not comparable with published Inception FID, KID or FAD.",
     ]
     if data["n_pairwise"] < data["n"]:
         notes.append(
-            f"All but Fréchet and Vendi use seeded subsamples of {data['n_pairwise']:,} rows a side."
+            f"All metrics except Fréchet and Vendi use random subsamples of {data['n_pairwise']:,} rows "
+            "per set."
         )
     if data["n"] < FEW:
-        notes.append(
-            f"So few rows show very little: give each set {2 * FEW} or more before you rely on this."
-        )
+        notes.append(f"These sets are too small for reliable figures. Use at least {2 * FEW} rows in each.")
     return notes
 
 
@@ -165,7 +165,7 @@ def _tables(data: dict[str, Any]) -> list[Table]:
             rows=classes,
         ),
         Table(
-            title="Plain features (floors in brackets)",
+            title="Simple statistics (floors in brackets)",
             headings=["feature", "real median", "other median", "KL", "PSI"],
             rows=features,
         ),
@@ -200,7 +200,7 @@ def _charts(data: dict[str, Any], vectors: Sequence[Array], parts: Parts) -> lis
         )
     if data["features"]:
         features = {name.partition(",")[0]: feature["psi"] for name, feature in data["features"].items()}
-        charts.append(_against_floor("Shift of plain features", features, "PSI"))
+        charts.append(_against_floor("Shift in simple statistics", features, "PSI"))
     return charts
 
 
@@ -220,7 +220,7 @@ def _map(vectors: Sequence[Array], parts: Parts) -> Chart:
         closest = parts[0][1].take(neighbours[:, 1 - number], ["id"])  # a real row finds itself first
         shown = rows.take(chosen[number], ["id", "label"])
         series[number].samples = shown.append_column("nearest", closest["id"]).to_pylist()
-    return Chart(title="The embeddings on their two main axes", kind="points", series=series[::-1])
+    return Chart(title="The embeddings' first two principal components", kind="points", series=series[::-1])
 
 
 def _galleries(data: dict[str, Any], parts: Parts) -> list[Gallery]:

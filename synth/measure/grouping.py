@@ -30,8 +30,9 @@ def describe_groups(rows: Rows | pa.Table, datasets: Sequence[Dataset], column: 
     if not named.any() and (alone.all() or not keys):
         copies = "the copies that `synth dedup` found" if deduplicated else "identical ones"
         return (
-            f"Every {unit} was its own group, but for {copies}. {unit.title()}s of one person, place or "
-            "session can be on both sides, which flatters scores: name their column with --group-column"
+            f"Every {unit} was its own group, except for {copies}. {unit.title()}s of one person, place or "
+            "session may be in both training and test, which inflates scores. To keep them together, name "
+            "their column with --group-column"
             + ("." if deduplicated else ", and run `synth dedup` to find near copies.")
         )
     count, rest = len(KeySet(map(group_keys, rows.subset(~alone).batches(["group"])))), int(alone.sum())

@@ -80,7 +80,7 @@ def as_generated(dataset: Dataset) -> tuple[Rows, list[str]]:
         return rows, []
     marks = {"origin": "synthetic", "depth": 1, "split": "train"}
     marked = rows.with_columns({name: pa.scalar(value) for name, value in marks.items()})
-    return marked, [f"{dataset.name} does not say where its rows come from, so they count as synthetic."]
+    return marked, [f"{dataset.name} does not record where its rows come from, so they count as synthetic."]
 
 
 def refuse_leaks(rows: Rows | pa.Table, datasets: Sequence[Dataset], fix: str) -> None:

@@ -34,7 +34,9 @@ class Similar(Embedding, Measure):
     def measure(self, device: str) -> Report:
         sample_id = find(self.source, self.id)[1]["id"][0].as_py()
         if (position := self.source.rows.find([sample_id])[0]) < 0:
-            raise SynthError(f"{sample_id} is rejected or an ancestor, and not a row of {self.source.name}.")
+            raise SynthError(
+                f"{sample_id} is rejected or an ancestor, so it is not a row of {self.source.name}."
+            )
         rows = self.source.rows
         own = self.rows_to_embed(rows.subset(np.array([position])))
 

@@ -20,7 +20,9 @@ def slices(rows: Rows | pa.Table, name: str) -> dict[str, Array]:
         raise unknown("column of the test rows", name, rows.column_names)
     column = rows[name]
     if pa.types.is_nested(column.type):
-        raise SynthError(f"The column '{name}' holds several values a row, so it cannot divide the rows.")
+        raise SynthError(
+            f"The column '{name}' holds several values in each row, so rows cannot be grouped by it."
+        )
     numeric = pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
     if numeric and len(pc.unique(column)) > MAX_NUMBERS:
         numbers = to_numpy(column).astype(float)

@@ -34,16 +34,17 @@ class Training(Embedding):
     """The model that judges data, and the features that it needs."""
 
     model: ModelChoice = "auto"
-    """scratch: a small network from nothing. probe: a linear layer on embeddings. auto: scratch for audio and
-    for images of up to 64 pixels, unless an embedder is named. Or a timm or transformers model to fine-tune,
-    or FILE.py:NAME, a function that trains and predicts."""
+    """scratch: a small network trained from scratch. probe: a linear layer on embeddings. auto: scratch for
+    audio and for images of up to 64 pixels, and probe otherwise or if you give an embedder. You can also give
+    a timm or transformers model to fine-tune, or FILE.py:NAME, your own function that trains and predicts."""
     steps: PositiveInt | None = None
-    """Training steps of 64 rows, the same for every model. By default 12 passes over the largest set of
-    rows, but at most 4,000, and at least 1,000 for the small CNN, 50 for fine-tuning and else 200."""
+    """Training steps (batch size 64), the same for every model. By default 12 epochs of the largest training
+    set, but at most 4,000 steps, and at least 1,000 for the small CNN, 50 for fine-tuning and 200
+    otherwise."""
     seeds: PositiveInt = 3
-    """Models to train on each set of rows."""
+    """The number of models, each with its own seed, to train on each set of rows."""
     learning_rate: PositiveFloat | None = None
-    """The peak rate for fine-tuning. By default 5e-4 for a network with batch norm, and else 5e-5."""
+    """The peak learning rate for fine-tuning. By default 5e-4 for a network with batch norm, else 5e-5."""
 
     def features(self, rows: Rows, parts: Sequence[tuple[Dataset, Rows]], device: str) -> "Features":
         """`rows` are those of the parts, end to end."""
@@ -117,7 +118,10 @@ class Trial(Training, Measure):
     def experiment(self, sources: Sequence[tuple[Dataset, Rows]], device: str) -> "Experiment":
         """Check the rows, which come from several datasets, and compute their features."""
         if self.model not in ("auto", "probe") and (self.embedder or self.embeddings):
-            raise SynthError("That --model learns from the media itself, with no embedder.")
+            raise SynthError(
+                "That --model trains on the media itself and takes no embedder. Leave out --embedder and "
+                "--embeddings."
+            )
         parts = [(dataset, rows) for dataset, rows in sources if len(rows)]
         rows = self._checked([rows.select(NEEDED) for _, rows in parts])
         from synth.measure.experiment import Experiment
@@ -134,8 +138,8 @@ class Trial(Training, Measure):
         rows = Rows.stack(tables)
         if unlabelled := rows.is_null("label").sum():
             raise SynthError(
-                f"{unlabelled:,} rows have no label. Put files in one folder a class, "
-                "or give the list a label column."
+                f"{unlabelled:,} rows have no label. Put each class's files in a folder of its own, or "
+                "give the list a label column."
             )
         training = rows.equals("split", "train")
         trained, tested = ({*rows.subset(side).unique("label")} for side in (training, ~training))
@@ -154,7 +158,7 @@ class Trial(Training, Measure):
 
 class AugmentedTrial(Trial):
     augment: bool = True
-    """Give every model the usual augmentation for its medium while it trains."""
+    """Train every model with standard augmentation for its kind of data (images, audio or text)."""
 
     def experiment(self, sources: Sequence[tuple[Dataset, Rows]], device: str) -> "Experiment":
         experiment = super().experiment(sources, device)

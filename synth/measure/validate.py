@@ -32,19 +32,20 @@ class Validate(AugmentedTrial):
     name = "validate"
 
     source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
-    """The dataset whose training rows are judged. If none is real, the real ones that they were made from
-    are taken from its lineage."""
+    """The dataset whose training rows are evaluated. If it has no real training rows, those that it was
+    generated from are taken from its lineage."""
     test: Input | None = None
     """Real rows to test on: this dataset's held-out rows if it has some, else all. By default, the
     source's own test split."""
     by: Annotated[list[str], COMMAS] = []
-    """Columns of the test rows to give accuracy by, beside the label: group, say, or one of your own."""
+    """Columns of the test rows, such as group, by which to break down accuracy in addition to the label."""
     pretrain: bool = False
     """Also pretrain on the generated rows, and spend the last 30% of the steps on real ones."""
     coral: bool = False
-    """Also train on both with CORAL, which aligns the features of generated rows with real ones."""
+    """Also train on real and generated rows with CORAL, which aligns the features of the two."""
     worth: bool = True
-    """Also train on a quarter and a half of the real rows, to say what the generated ones are worth."""
+    """Also train on a quarter and a half of the real rows, to estimate how many real rows the generated ones
+    are worth."""
 
     def measure(self, device: str) -> Report:
         sources, notes = self._sources()
@@ -116,13 +117,14 @@ class Validate(AugmentedTrial):
         if (behind := real_behind(source)) is None:
             test = rows_to_test(source, self.test)
             progress.remark(
-                "No real training rows are behind these, so they are scored alone. `synth mix` adds some."
+                "These rows have no real training rows in their lineage, so they are scored alone, "
+                "without a baseline. Add real rows with `synth mix`."
             )
             return [(source, training), test], []
         real = training_rows(behind.rows)
         real = real.subset(real.equals("origin", "real") & ~real.is_null("label"))
         holder = next((d for d in (source, behind) if not d.rows.equals("split", "train").all()), source)
-        note = f"The {len(real):,} real rows are those that these were made from, taken from the lineage."
+        note = f"The {len(real):,} real training rows are this dataset's sources, taken from the lineage."
         return [(behind, real), (source, training), rows_to_test(holder, self.test)], [note]
 
     def _plans(self, rows: Rows) -> dict[str, tuple[str, list[tuple[Array, float]]]]:

@@ -60,7 +60,10 @@ def worth_of(curve: dict[int, Predictions], both: Predictions) -> dict[str, Any]
 
 def describe_worth(found: dict[str, Any], kind: str) -> str:
     if not (times := found["times_the_real_rows"]):
-        return f"More real {NOUNS[kind]} do not clearly raise the accuracy, so no worth in them can be given."
+        return (
+            f"More real {NOUNS[kind]} do not clearly raise the accuracy, so the generated rows' worth in "
+            f"real {NOUNS[kind]} cannot be estimated."
+        )
     value, low, high = (
         f"over {LIMIT:g}" if each >= LIMIT else f"under {1 / LIMIT:g}" if each <= 1 / LIMIT else f"{each:.1f}"
         for each in times.values()

@@ -35,7 +35,7 @@ def checked(values: Any, name: str) -> Array:
     vectors = np.asarray(values)
     if vectors.ndim != 2 or vectors.dtype.kind not in "fiu" or not vectors.size:
         raise SynthError(
-            f"{name} must hold one row of numbers a sample, not {vectors.dtype} {vectors.shape}."
+            f"{name} must hold one row of numbers per sample, not {vectors.dtype} {vectors.shape}."
         )
     if not np.abs([vectors.min(), vectors.max()], dtype=float).max() < 1e6:
         raise SynthError(f"{name} holds NaN, infinite or huge values.")
@@ -89,14 +89,15 @@ class Embedding(Stage):
     small_side: ClassVar[int | None] = PROBE_SIDE
 
     embedder: ModelName | None = None
-    """A transformers model (a hub name, NAME@REVISION or a folder), or column:NAME for a column of ready
-    vectors. By default DINOv2-small for images, Whisper-tiny for audio and MiniLM for text, which a CPU runs
-    in int8. A model that is named runs in floating point."""
+    """A transformers model (a hub name, NAME@REVISION or a folder), or column:NAME for a column of
+    precomputed embeddings. By default DINOv2-small for images, Whisper-tiny for audio and MiniLM for text,
+    which run in int8 on a CPU. A model that you name runs in floating point."""
     embeddings: list[Vectors] = []
-    """Ready embeddings: a .npy file for each dataset, in the order of the options above, one line a row."""
+    """Precomputed embeddings: one .npy file for each input dataset, in the order of the options above, with
+    one vector per row."""
     image_size: int | None = Field(None, ge=16, le=2048)
-    """The side at which the model sees images. By default its own: 32 for the small CNN, and 224 for
-    DINOv2, which most commands lower if no image is over 64 pixels."""
+    """The image size for the model, in pixels. By default 32 for the small CNN and 224 for DINOv2. Most
+    commands use less than 224 if no image is over 64 pixels."""
 
     @property
     def has_vectors(self) -> bool:

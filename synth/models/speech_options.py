@@ -23,10 +23,10 @@ class VoiceOptions(Options):
     """The options that choose voices."""
 
     language: Language = "en"
-    """The language of the words, as a code. It is never guessed."""
+    """The language of the words, as a code such as en or de. It is not detected automatically."""
     engines: Annotated[list[Literal["piper", "kokoro", "espeak", "transformers"]] | None, COMMAS] = None
-    """By default piper and, in English, kokoro and espeak, less one that cannot be had; and any whose
-    voices you name."""
+    """The text-to-speech engines. By default piper, plus kokoro and espeak for English, plus any engine whose
+    voices you name. A default engine that is not available is skipped."""
     voices: Annotated[list[Annotated[str, AfterValidator(_locate)]] | None, COMMAS, Role.PINNED] = None
     """Piper voices: hub names such as en_US-john-medium, or .onnx files with their .onnx.json beside them."""
     kokoro_voices: Annotated[LocalPath | None, Role.PINNED] = None
@@ -34,7 +34,7 @@ class VoiceOptions(Options):
     tts_models: Annotated[list[ModelName] | None, COMMAS, Role.PINNED] = None
     """transformers text-to-speech models (VITS, MMS, SpeechT5) in this language: hub names or folders."""
     speaker_embeddings: Annotated[LocalPath | None, Role.PINNED] = None
-    """For SpeechT5: a .npy file with one x-vector a row."""
+    """For SpeechT5: a .npy file with one speaker embedding (x-vector) per row."""
     vocoder: Annotated[ModelName | None, Role.PINNED] = None
     """For SpeechT5: its HiFi-GAN. By default, microsoft/speecht5_hifigan."""
 

@@ -36,9 +36,9 @@ class Detection:
 
     Attributes:
         keyword: The keyword with the highest score.
-        score: Its score when it first reached the threshold.
-        start_s: Where the sound behind that score starts, in seconds from the start of the recording.
-        end_s: Where that sound ends, which is when a live detector fires.
+        score: The keyword's score when it first reached the threshold.
+        start_s: The start of the audio that gave this score, in seconds from the start of the recording.
+        end_s: The end of that audio, which is when a live detector fires.
     """
 
     keyword: str
@@ -62,11 +62,11 @@ class KeywordDetector:
         labels: The classes, in the order of the scores' columns.
         keywords: The labels that are keywords.
         columns: Each keyword's position among the labels.
-        threshold: The score at which `synth spotter` suggests firing.
-        window: The samples that the model takes at once.
-        context: The samples at a window's start that come before any keyword.
-        step: The samples from one score to the next.
-        rest: After a detection, the steps until the next can come: the length of a keyword's clip.
+        threshold: The detection threshold that `synth spotter` suggests.
+        window: The length of the model's input, in samples.
+        context: The number of samples at the start of a window that come before the keyword.
+        step: The number of samples from one score to the next.
+        rest: The refractory period: the minimum number of steps between two detections.
     """
 
     def __init__(self, model: bytes, name: object = "The file") -> None:
@@ -101,13 +101,13 @@ class KeywordDetector:
         path = model_file(Path(path).expanduser())
         if path.name in changed_files(path.parent):
             raise SynthError(
-                f"{path} is not as `synth spotter` wrote it. Run that command again or, if you edited the "
-                "model, give it another name."
+                f"{path} has changed since `synth spotter` wrote it. Run that command again or, if you "
+                "edited the model, give it another name."
             )
         return cls(path.read_bytes(), path)
 
     def detections(self, blocks: Iterable[Array], threshold: float | None = None) -> Iterator[Detection]:
-        """Yield each keyword as it is heard. After one, the detector rests.
+        """Yield each detection as it happens. Detections are at least `rest` steps apart.
 
         Args:
             blocks: One recording or a live stream, as for `scores`.
@@ -126,7 +126,7 @@ class KeywordDetector:
     def scores(self, blocks: Iterable[Array]) -> Iterator[Array]:
         """Score one recording, and yield the scores in pieces `[steps, labels]`.
 
-        Silence goes before and after it, so that a word at either end is heard in mid-window too.
+        The recording is padded with silence, so that a word at either end also appears in mid-window.
 
         Args:
             blocks: Mono samples at 16 kHz and any level, in blocks of any size. A block is scored when the
@@ -161,7 +161,7 @@ class KeywordDetector:
 
     @property
     def span(self) -> int:
-        """The samples behind one score, after the context."""
+        """The number of samples that one score covers, not counting the context."""
         return self.window - self.context + (self.averaged - 1) * self.step
 
     @property

@@ -153,9 +153,9 @@ class Evaluation:
         ]
         int8, notes = self._int8(memory)
         notes.append(
-            f"{MODEL} takes {metadata['window_samples'] / RATE:g} s at once. Its suggested threshold is "
-            f"{main.threshold:g}, {self._threshold_source()}. Each file has its own, which `synth stream` "
-            "tests on real audio."
+            f"{MODEL} takes windows of {metadata['window_samples'] / RATE:g} s. Its suggested threshold is "
+            f"{main.threshold:g}, {self._threshold_source()}. Each model file stores its own threshold, "
+            "which you can test on real audio with `synth stream`."
         )
         title = f"Trained a model for {some(metadata['keywords'])} on {len(self.training):,} clips"
         if hours := hours_in(self.background.training):
@@ -189,7 +189,7 @@ class Evaluation:
             f"{BUDGET // 1000} KB: {kilobytes['weights']} of weights (the whole file) and "
             f"{kilobytes['streaming']} of activations, with features computed frame by frame. Run on a whole "
             f"window at once, its activations take {kilobytes['whole_window']}.",
-            f"It decides as {in_float} does on {same:.1%} of {len(apart):,} clips. Scores differ by "
+            f"It agrees with {in_float} on {same:.1%} of {len(apart):,} clips. Scores differ by "
             f"{apart.mean():.3f} on average, and by {apart.max():.2f} at most.",
         ]
 

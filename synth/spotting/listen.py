@@ -33,13 +33,13 @@ class Listen(Measure):
     model: Annotated[ModelFile, Role.POSITIONAL]
     """The folder that `synth spotter` wrote, or one of its ONNX files."""
     file: Annotated[LocalPath | None, Role.POSITIONAL] = None
-    """An audio file of any length. Without one, the microphone is heard until Ctrl-C."""
+    """An audio file of any length. Without one, it listens to the microphone until Ctrl-C."""
     microphone: str | None = None
-    """A device's number or a part of its name. By default, the system's."""
+    """The microphone's device number, or part of its name. By default, the system's default input."""
     threshold: float | None = Field(None, gt=0, le=1)
     """The score at which to fire. By default, the one that the model suggests."""
     seconds: PositiveFloat | None = None
-    """Stop after this much sound."""
+    """Stop after this many seconds of audio."""
 
     _samples: int = PrivateAttr(0)
     _is_silent: bool = PrivateAttr(True)

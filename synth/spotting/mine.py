@@ -19,25 +19,28 @@ MinScore = Annotated[float, Field(gt=0, le=1)]
 
 
 class Mine(VoiceOptions, Preset):
-    """Collect a keyword model's false alarms, and speak their phonetic neighbours, as `_unknown_` clips."""
+    """Hard-negative mining: collect a keyword model's false alarms and similar words as `_unknown_` clips."""
 
     name = "mine"
 
     model: Annotated[ModelFile, Role.POSITIONAL]
     """The folder that `synth spotter` wrote, or one of its ONNX files."""
     recordings: Annotated[list[LocalPath], ONE_OR_MANY] = []
-    """Talk, radio or other sounds to run the model over. Keep others back for `synth stream`."""
+    """Speech, radio or other audio to run the model on. Keep separate recordings for testing with `synth
+    stream`."""
     sentences: NonNegativeInt | None = None
-    """Strings of words to synthesise and run the model over: by default 300, or none with --recordings."""
+    """The number of word sequences to synthesise and run the model on. By default 300, or 0 with
+    --recordings."""
     count: Amount = MOST_CLIPS
-    """The most clips to cut out. The highest scores go first."""
+    """The maximum number of clips to collect, highest scores first."""
     min_score: MinScore = MIN_SCORE
-    """The lowest score to cut out. Near misses teach the model too."""
+    """The minimum keyword score for a clip to be collected. Near misses are useful negatives too."""
     neighbours: NonNegativeInt = 100
-    """Utterances to synthesise of what was said in the false alarms, with a phoneme or two changed."""
+    """The number of extra clips to synthesise from the words in the false alarms, with one or two phonemes
+    changed."""
     recogniser: RecogniserName = None
-    """The CTC speech recogniser that keeps the keyword itself out: by default wav2vec2-base-960h, for
-    English. `none` trusts the recordings and the voices."""
+    """The CTC speech recogniser that removes clips in which the keyword really is said. By default
+    wav2vec2-base-960h, for English. `none` skips this check."""
 
     def recipe(self) -> Recipe:
         detector = KeywordDetector.open(self.model)

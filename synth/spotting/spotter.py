@@ -38,14 +38,16 @@ class Spotter(Measure):
     source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
     """Labelled clips, as `synth kws` makes them. Every label but `_unknown_` and `_silence_` is a keyword."""
     window: float | None = Field(None, ge=0.25, le=30)
-    """The seconds that a keyword may take. By default, the usual length of the keywords' clips."""
+    """The maximum length of a keyword, in seconds. By default, the median length of the keyword clips."""
     steps: PositiveInt | None = None
-    """Training steps of 128 s of sound. By default one for every three clips, but from 100 to 3,000."""
+    """Training steps, each on 128 s of audio. By default one per three clips, limited to between 100 and
+    3,000."""
     teacher: Annotated[ModelName, Role.ADDED] = TEACHER
-    """The Whisper model whose encoder teaches the small model, and is part of the large one. With `none`,
-    only the small model is trained."""
+    """The Whisper model whose encoder is distilled into the small model and included in the large one. With
+    `none`, only the small model is trained."""
     false_alarms_per_hour: Annotated[PositiveFloat | None, Role.ADDED] = None
-    """The rate to set the threshold for, on held-out clips of `synth kws --background`. By default 0.5."""
+    """The target false alarm rate for choosing the threshold, measured on held-out audio from `synth kws
+    --background`. By default 0.5."""
 
     _out: Location = PrivateAttr()
     _files: dict[str, bytes] = PrivateAttr()
@@ -84,8 +86,8 @@ class Spotter(Measure):
         background = BackgroundSplit.of(training_rows(rows.filter(is_background(rows))), self.seed)
         if self.false_alarms_per_hour and not len(background.held_out):
             raise SynthError(
-                "--false-alarms-per-hour needs background to count them in, and the dataset has none or too "
-                "little. Make it with `synth kws WORD --background RECORDINGS`."
+                "--false-alarms-per-hour needs background audio to count false alarms in, and the dataset "
+                "has too little. Add some with `synth kws WORD --background RECORDINGS`."
             )
         rows = background.unrelated(rows.filter(~is_background(rows)))
         training, held_out = self._training_and_held_out(rows, keywords)

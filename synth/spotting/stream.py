@@ -5,7 +5,6 @@ from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import Field
 
 from synth.data.columns import Array, among, equals
@@ -16,13 +15,14 @@ from synth.engine.measure import Measure
 from synth.engine.options import ONE_OR_MANY, Input, Role
 from synth.errors import SynthError, some
 from synth.report.schema import Report, Table
+from synth.spotting.background import hours_in
 from synth.spotting.detector import KeywordDetector
 from synth.spotting.scanning import ModelFile, audio_rows, highest, revision_of, saying, scan, unread
 from synth.spotting.trained_on import heard_before
 
 
 class Stream(Measure):
-    """Measure a keyword model's false rejects against its false alarms an hour."""
+    """Measure a keyword model's false reject rate and false alarms per hour on continuous audio."""
 
     name = "stream"
     uses_device = False
@@ -30,11 +30,12 @@ class Stream(Measure):
     model: Annotated[ModelFile, Role.POSITIONAL]
     """The folder that `synth spotter` wrote, or one of its ONNX files."""
     positives: Input
-    """Clips that each hold a keyword once, a folder for each word. One keyword needs no labels."""
+    """Clips that each contain a keyword once, in one folder per keyword. If the model has only one keyword,
+    the clips need no labels."""
     negatives: Annotated[list[Input], ONE_OR_MANY, Field(min_length=1)]
     """Recordings without the keywords: talk, radio, music, a day's noise. The more hours, the better."""
     threshold: float | None = Field(None, gt=0, le=1)
-    """The threshold to give the verdict at. By default, the one that the model suggests."""
+    """The threshold at which to report the result. By default, the one that the model suggests."""
 
     def job(self) -> str:
         return digest(self.options_digest(), revision_of(self.model))
@@ -62,7 +63,7 @@ class Stream(Measure):
         alarms = np.array(
             [sum(scan(detector, *part, count, self.workers, "negatives")) for part in negatives]
         )
-        hours = [pc.sum(rows["duration"]).as_py() / 3600 for _, rows in negatives]
+        hours = [hours_in(rows) for _, rows in negatives]
         tradeoff = Tradeoff(thresholds, alarms.sum(0), sum(hours), scores)
         chosen = int(np.searchsorted(thresholds, threshold))
 
@@ -81,9 +82,9 @@ class Stream(Measure):
         ]
         point = tradeoff.at(chosen)
         notes += [
-            f"With {sum(hours):.3g} hours, even no false alarm at all would show only that there are fewer "
-            f"than {per_hour(0, sum(hours))['high']:.3g} an hour. The intervals take clips and alarms as "
-            "independent, and say nothing of other speakers or other kinds of audio.",
+            f"With {sum(hours):.3g} hours of audio, zero false alarms would show only that the rate is "
+            f"below {per_hour(0, sum(hours))['high']:.3g} an hour. The intervals assume independent clips "
+            "and alarms, and do not cover other speakers or other kinds of audio.",
             f"At the threshold {threshold:.4g}, the model misses {percent(point['false_rejects'])} of "
             f"{len(scores):,} keywords, and gives {rate(point['false_alarms_per_hour'])} false alarms "
             f"an hour in {sum(hours):.3g} hours of audio.",
@@ -124,7 +125,10 @@ class Stream(Measure):
         if spoken.all():
             raise SynthError(f"Every clip in {dataset.name} holds a keyword, so none is a negative.")
         if spoken.any():
-            notes.append(f"{spoken.sum():,} clips in {dataset.name} hold a keyword, and are no negatives.")
+            notes.append(
+                f"{spoken.sum():,} clips in {dataset.name} hold a keyword, so they are left out of the "
+                "negatives."
+            )
         return rows.filter(~spoken)
 
     def _unheard(self, dataset: Dataset, notes: list[str]) -> pa.Table:
@@ -141,5 +145,5 @@ class Stream(Measure):
                 f"The model was trained on {known.sum():,} recordings in {name}, which are left out."
             )
         if generated := int((~equals(rows["origin"], "real") & ~known).sum()):
-            notes.append(f"{generated:,} clips in {name} are generated, and real audio may fare otherwise.")
+            notes.append(f"{generated:,} clips in {name} are generated, so results on real audio may differ.")
         return rows.filter(~known)

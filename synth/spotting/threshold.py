@@ -58,17 +58,20 @@ class BackgroundThreshold:
 
     def notes(self) -> list[str]:
         measured = self.data()["false_alarms_per_hour"]
-        notes = [f"In that background, it gives {rate(measured)} false alarms an hour, with a 95% interval."]
+        notes = [
+            f"On that background audio, the model gives {rate(measured)} false alarms an hour (95% interval)."
+        ]
         if measured["value"] > self.goal:
             notes.append("No threshold meets the goal. Does the background hold the keyword itself?")
         if not self.has_enough_hours:
             notes.append(
-                f"Those hours are too few to set so low a rate: expect about {1 / self.hours:,.1f} "
-                f"an hour. About {1 / self.goal / HELD_OUT:.3g} hours of --background would do."
+                f"That is too little audio to set so low a rate: expect about {1 / self.hours:,.1f} false "
+                f"alarms an hour. About {1 / self.goal / HELD_OUT:.3g} hours of --background would be "
+                "enough."
             )
         if not self.is_by_group:
             notes.append(
-                "The background has too few recordings or speakers to hold any out whole, so their ends were "
-                "held out. Other voices will give more false alarms."
+                "The background has too few recordings or speakers to hold out whole ones, so the end of "
+                "each recording was held out. Expect more false alarms with other voices."
             )
         return notes

@@ -66,7 +66,7 @@ class UserFunction:
             )
         found = found.astype(np.float32)
         if np.isnan(found).any() or np.isposinf(found).any():
-            raise SynthError(f"{self.name} returned scores that are not numbers.")
+            raise SynthError(f"{self.name} returned scores that are not numbers (NaN or infinite).")
         if found.min() >= 0 and np.allclose(found.sum(1), 1, atol=0.01):
             return np.asarray(np.log(np.maximum(found, LEAST_PROBABILITY)))
         return np.asarray(np.maximum(found, -1e4))

@@ -205,7 +205,7 @@ def test_a_changed_model_is_refused(tmp_path):
     (tmp_path / "model.onnx").write_bytes(bytes(16))
     note_checksums(tmp_path)
     flip(tmp_path / "model.onnx")
-    with pytest.raises(synth.SynthError, match="not as `synth spotter` wrote it"):
+    with pytest.raises(synth.SynthError, match="changed since `synth spotter` wrote it"):
         KeywordDetector.open(tmp_path / "model.onnx")
 
 

@@ -77,7 +77,7 @@ def test_validate_knows_a_test_set_spelled_otherwise(tmp_path):
     )
     report = synth.validate(train, test=test, steps=1, seeds=1)
     assert [*report["arms"]["real"]["slices"]["label"]] == ["daisy", "rose"]
-    assert not any("never answered" in note for note in report.notes)
+    assert not any("cannot be predicted" in note for note in report.notes)
 
 
 @pytest.mark.parametrize(

@@ -150,7 +150,7 @@ def test_held_out_rows_pass_unless_asked(tmp_path):
     source = write_rows(tmp_path / "rows", rows)
     kept = synth.filter(source, min_words=2, out=tmp_path / "a")
     assert kept.table["text"].to_pylist() == ["one two", "two"]
-    assert "No row is left of these labels: x." in kept.notes
+    assert "The filter dropped every row with these labels: x." in kept.notes
     assert len(synth.filter(source, min_words=2, all_splits=True, out=tmp_path / "b")) == 1
 
 

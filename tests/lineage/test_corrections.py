@@ -92,7 +92,7 @@ def test_older_views_follow_a_photo_that_was_moved_to_another_class(photos, tmp_
     (photos / "cat" / "0.png").rename(photos / "dog" / "0.png")
     mixed = synth.mix(real=photos, synthetic=views, out=tmp_path / "mix")
     assert synth.info(mixed)["labels"] == {"cat": 27, "dog": 33}
-    assert "Rows that follow a relabelled parent: 2." in mixed.notes
+    assert "Rows that inherited a corrected label: 2." in mixed.notes
 
 
 def test_boxes_follow_a_relabelled_cut_out(tmp_path):

@@ -61,7 +61,7 @@ def test_few_or_identical_rows_give_sound_figures_and_a_warning(vectors):
     json.dumps(report.data, allow_nan=False)
     assert report["frechet"]["low"] >= 0
     assert (report["verdict"], report["copies"]) == ("none found", len(vectors))
-    assert "show very little" in report.notes[-2]
+    assert "too small for reliable figures" in report.notes[-2]
 
 
 def test_subsampling_is_seeded_and_said():

@@ -32,7 +32,10 @@ def test_junk_goes_and_each_class_keeps_its_share(real, made, tmp_path):
     kept = synth.realism(made, real=real, out=tmp_path / "kept", **READY)
     assert tally(kept, "label") == {"a": 72, "b": 70, "new": 8}
     assert "junk" not in tally(kept, "kind")
-    assert "Kept whole, having no real rows to compare with: new." in kept.record.notes
+    assert (
+        "These classes have too few real rows to compare with, so all their rows were kept: new."
+        in kept.record.notes
+    )
     assert kept.table["realism"].null_count == 8
 
 

@@ -95,8 +95,8 @@ def test_classes_that_only_one_side_has(test, tmp_path):
     report = synth.validate(blobs(tmp_path / "made", each(20, "abc_"), "synthetic"), test=test, **QUICK)
     assert ([*report["arms"]], report["verdict"]) == (["synthetic"], "no comparison")
     assert report.notes[:2] == [
-        "No test rows, so not offered as answers: _.",
-        "No training rows, so never answered rightly: d.",
+        "These classes have no test rows, so they were excluded from the predictions: _.",
+        "These classes have no training rows, so they cannot be predicted correctly: d.",
     ]
 
 

@@ -23,7 +23,7 @@ def test_the_return_on_active_learning(cli):
 def test_how_busy_a_loader_keeps_a_step(echo, busy, binds):
     report = synth.cost(loader_rate=300, step_rate=800, echo=echo)
     assert report["pipeline"]["busy"] == busy
-    assert binds == ("constraint is input pipeline" in report.notes[-1] and "echo=3" in report.notes[-1])
+    assert binds == ("bottleneck is input pipeline" in report.notes[-1] and "echo=3" in report.notes[-1])
 
 
 @pytest.mark.parametrize(("hours", "runs"), [(7, 9), (5, 5), (10, None), (12, None)])

@@ -109,7 +109,7 @@ def test_the_labeller_gets_the_files_and_no_formulas(tmp_path):
     lines = read(out.path / "to-label" / "labels.csv")
     assert sorted(line["text"] for line in lines) == ["'=1+0", "'=1+1", "'=1+2"]
     assert all((out.path / "to-label" / x["file"]).read_bytes() == out[x["id"][3:]].data for x in lines)
-    assert "'hybrid' needs more labels" in " ".join(out.notes)
+    assert "'hybrid' needs labelled rows" in " ".join(out.notes)
 
 
 @pytest.mark.parametrize("method", ["probe", "propagation"])

@@ -135,7 +135,7 @@ def test_the_threshold_lies_just_above_the_alarm_that_meets_the_goal(goal, hours
     alarms = (np.array([[0.6], [0.7], [0.8]]) >= CANDIDATES).sum(0)
     found = BackgroundThreshold(alarms, hours, goal, from_clips=0.9, is_by_group=True)
     assert expected <= found.threshold < expected + 0.015
-    assert any("too few" in note for note in found.notes()) == (hours == 1)
+    assert any("too little audio" in note for note in found.notes()) == (hours == 1)
 
 
 def test_spotter_learns_from_background_and_sets_its_threshold_on_the_rest(spotting, tmp_path, cli):

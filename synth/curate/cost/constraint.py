@@ -7,7 +7,7 @@ ADVICE = {
     "input pipeline": "Give `synth.loader` more workers, smaller files or echo={echo}.",
     "labels": "Try `synth query`, then `synth pseudo-label`.",
     "scarce data": "Try `synth generate`, and check the result with `synth validate`.",
-    "compute": "Try `synth dedup` and `synth select`, and spend what they save on steps or a larger model.",
+    "compute": "Try `synth dedup` and `synth select`, and spend the savings on more steps or a larger model.",
 }
 
 
@@ -21,7 +21,8 @@ def binding_constraint(
         return None
     else:
         why = (
-            f"in as many steps, all the rows score {100 * doubling['value']:+.1f} points against half of them"
+            "with the same number of steps, training on all the rows scores "
+            f"{100 * doubling['value']:+.1f} points compared with training on half of them"
         )
         if doubling["value"] < LEAST_GAIN:
             name = "compute"

@@ -1,4 +1,4 @@
-"""What two ways of getting a model cost, at the user's prices."""
+"""The cost of a baseline and of a plan, at the user's prices."""
 
 import math
 from typing import Any
@@ -9,7 +9,7 @@ from synth.engine.options import Options
 
 
 class Usage(Options):
-    """What one way uses up. Only `hours` is spent again in every training run."""
+    """The resources that one approach uses. Only `hours` is spent again in every training run."""
 
     samples: NonNegativeFloat | None = None
     labels: NonNegativeFloat | None = None
@@ -30,13 +30,13 @@ class Prices(Options):
     label_price: NonNegativeFloat = 0
     """What it costs to label a sample."""
     round_price: NonNegativeFloat = 0
-    """What a round of querying costs, beside its labels."""
+    """The fixed cost of one round of active learning, not counting its labels."""
     storage_price: NonNegativeFloat = 0
     """What it costs to store a gigabyte for a month."""
     compute_price: NonNegativeFloat = 0
-    """What an hour of compute costs. Measured hours are those of one core, or of the GPU."""
+    """The cost of an hour of compute, on one CPU core or on the GPU."""
     months: NonNegativeFloat = 12
-    """How long the data is stored."""
+    """The number of months for which the data is stored."""
     runs: PositiveInt = 1
     """How many times a model is trained on the data."""
 

@@ -23,14 +23,12 @@ def report_of(data: Figures, title: str, caveats: list[str]) -> Report:
         report.notes.append(_money(money))
     if pipeline := data.get("pipeline"):
         report.notes.append(
-            f"A loader at {pipeline['loader_rate']:,.0f} samples a second, with an echo of "
-            f"{pipeline['echo']}, keeps a step at {pipeline['step_rate']:,.0f} busy {pipeline['busy']:.1%} "
-            "of the time."
+            f"The loader produces {pipeline['loader_rate']:,.0f} samples a second (echo "
+            f"{pipeline['echo']}) and training can consume {pipeline['step_rate']:,.0f}, so the training "
+            f"step is busy {pipeline['busy']:.1%} of the time."
         )
     if found := data["constraint"]:
-        report.notes.append(
-            f"The binding constraint is {found['name']}: {found['because']}. {found['advice']}"
-        )
+        report.notes.append(f"The bottleneck is {found['name']}: {found['because']}. {found['advice']}")
     return report
 
 
@@ -55,7 +53,7 @@ def _add_curves(report: Report, data: Figures) -> None:
             f"rows to reach {data['target']:.1%}",
             *(_or_never(c["rows_to_target"], ",.0f") for c in (ours, theirs)),
         ],
-        ["compression ratio there", *(_or_never(c["compression"], ".2f") for c in (ours, theirs))],
+        ["compression ratio at that accuracy", *(_or_never(c["compression"], ".2f") for c in (ours, theirs))],
     ]
     report.tables += [
         Table(title="Learning curves", headings=headings, rows=lines),
@@ -94,9 +92,10 @@ def _inequality(times: Figures, kept: Figures) -> str:
         else "it never pays off"
     )
     return (
-        f"Selecting takes {times['selection_seconds']:,.1f} s and training on {kept['rows']:,} rows "
-        f"{times['subset_seconds']:,.1f} s, against {times['all_seconds']:,.1f} s on all of them: {outcome}. "
-        f"Against all the rows, the subset scores {points(kept['gain_over_all'])}."
+        f"Selection takes {times['selection_seconds']:,.1f} s and training on the {kept['rows']:,} "
+        f"selected rows takes {times['subset_seconds']:,.1f} s, while training on all rows takes "
+        f"{times['all_seconds']:,.1f} s: {outcome}. Compared with all rows, the subset scores "
+        f"{points(kept['gain_over_all'])}."
     )
 
 
@@ -105,5 +104,5 @@ def _money(money: Figures) -> str:
     said = f"The plan saves {saving:,.2f}" if saving >= 0 else f"The plan costs {-saving:,.2f} more"
     said += "." if rate is None else f", a return of {rate:.1%}."
     if runs is None:
-        return f"{said} More runs do not help it."
-    return f"{said} Its outlay is repaid after {runs:,} run{'s' * (runs > 1)}." if runs else said
+        return f"{said} More training runs would not repay its up-front cost."
+    return f"{said} Its up-front cost is repaid after {runs:,} run{'s' * (runs > 1)}." if runs else said

@@ -22,36 +22,41 @@ SHARED_OPTIONS = ("method", "keep", "embedder", "image_size", "seed", "device", 
 
 
 class Cost(Prices, PoolStage, Trial):
-    """Measure whether selecting data pays off, price it, and name what holds the model back."""
+    """Compare selection's cost with the training time that it saves, and find the training bottleneck."""
 
     name = "cost"
 
     source: Annotated[Input | None, Role.POSITIONAL] = Field(None, alias="from")
-    """A dataset to select from, or one that `synth select` made. Without one, only the arithmetic is done."""
+    """A dataset to select from, or one that `synth select` made. Without one, nothing is trained, and the
+    result comes from the amounts and rates that you give."""
     test: Input | None = None
     """Real rows to test on. By default, the source's own test split."""
     method: Method | None = None
-    """The method of `synth select`. By default, the one that made the source, or else its default."""
+    """The method of `synth select`. By default, the one that made the source, or else herding."""
     keep: ProperShare | None = None
-    """The share of the rows that is priced and timed against all of them. Its default follows likewise."""
+    """The share of the rows to keep, for comparing time and cost with training on all rows. By default, the
+    share that made the source, or else 0.5."""
     fractions: Annotated[list[ProperShare], COMMAS] = [0.1, 0.3, 0.5]
-    """The shares at which the learning curves have points."""
+    """The shares of the rows to train on for the learning curves."""
     target: ProperShare | None = None
-    """The accuracy at which compression is read. By default, a point below that of all the rows."""
+    """The target accuracy: the report gives the number of rows needed to reach it. By default, one percentage
+    point below the accuracy with all rows."""
     steps: PositiveInt | None = None
-    """Training steps of 64 rows on all the rows; by default 12 passes, but from 200 to 4,000. A subset gets
-    its share of them, down to 200."""
+    """Training steps (batch size 64) for the model that uses all rows. By default 12 epochs, limited to
+    between 200 and 4,000 steps. A subset gets proportionally fewer steps, but at least 200."""
     baseline: Usage | None = None
-    """What the usual way uses, as in {labels: 5000}: samples, labels, rounds, gigabytes, hours (of each
-    run), one_off_hours and one_off (money). They replace the measured amounts."""
+    """The resources that the baseline uses, as in {labels: 5000}. The keys are samples, labels, rounds,
+    gigabytes, hours (per training run), one_off_hours and one_off (money). They override the measured
+    amounts."""
     plan: Usage | None = None
-    """The same for the new way."""
+    """The resources that the proposed plan uses, with the same keys as --baseline."""
     loader_rate: PositiveFloat | None = None
-    """Fresh samples that your loader makes in a second. `loader.rates()` measures this and the next two."""
+    """The samples per second that your loader decodes. `loader.rates()` measures this, --step-rate and
+    --echo."""
     step_rate: PositiveFloat | None = None
-    """Samples that your training step takes in a second."""
+    """The samples per second that your training step consumes."""
     echo: PositiveInt = 1
-    """How many batches your loader makes of each decoded one."""
+    """The data echoing factor: how many batches your loader makes from each decoded batch."""
 
     @model_validator(mode="after")
     def _has_a_question(self) -> Self:

@@ -48,7 +48,7 @@ class Study:
         if count < FEWEST_ROWS:
             raise SynthError(f"{self.source.name} has {count} labelled training rows, too few for a curve.")
         if selector.keep == 1:
-            raise SynthError("That selection kept every row. Give the share to judge with --keep.")
+            raise SynthError("That selection kept every row. Give a share below 1 with --keep.")
         holder, test_rows = rows_to_test(self.source, test)
         self.experiment = trial.experiment([(self.source, self.rows), (holder, test_rows)], device)
         self.tested = count + np.arange(len(test_rows))
@@ -154,13 +154,14 @@ class Study:
         return f"Selection against random rows, on {len(self.tested):,} real test rows ({setting})"
 
     def caveats(self) -> list[str]:
-        unit = "one core" if self.device == "cpu" else "the GPU"
+        unit = "one CPU core" if self.device == "cpu" else "the GPU"
         embedding = (
-            f"Of the selection's, {self.embedding_seconds:,.1f} go to embedding, cached or not."
+            f"Selection time includes an estimated {self.embedding_seconds:,.1f} s to embed every row, "
+            "even if the embeddings were cached."
             if self.embedding_seconds
             else "The selection needs no embeddings of its own."
         )
-        return [*self.experiment.caveats(self.tested), f"Seconds are those of {unit}. {embedding}"]
+        return [*self.experiment.caveats(self.tested), f"Times were measured on {unit}. {embedding}"]
 
 
 def _stored_bytes(batch: pa.Table) -> Array:

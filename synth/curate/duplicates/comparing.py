@@ -29,7 +29,8 @@ class CopyFinder(Embedding, Selector):
     small_side = QUICK_SIDE
 
     image_size: int | None = Field(None, ge=16, le=2048)
-    """The side at which the model sees images. DINOv2 sees 112 pixels where it only proposes copies."""
+    """The image size for the embedding model, in pixels. By default, DINOv2 uses 112 when it only finds
+    candidates, which are then compared pixel by pixel."""
 
     def is_semantic(self, method: str, kind: str) -> bool:
         """Whether the cosine decides. Only for images can an embedder serve to propose copies."""

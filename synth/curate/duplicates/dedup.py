@@ -41,26 +41,29 @@ class Dedup(CopyFinder):
     source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
     """Images, clips or texts."""
     against: Input | None = None
-    """Also drop the rows that match this set, such as a test set, and their descendants."""
+    """Also drop the rows that match a row of this dataset, such as a test set, and the rows generated from
+    them."""
     within: bool = True
     """Look for copies within the dataset. Turn it off to use --against alone."""
     method: Literal["auto", "exact", "hash", "minhash", "embedding"] = "auto"
-    """auto finds copies, and confirms each by its pixels, wave or words. hash does so without a model.
-    exact compares bytes. minhash compares the column `text`. embedding drops whatever is close in cosine,
-    which is not always a copy; it is the default with ready embeddings, and for texts and clips with an
-    --embedder."""
+    """auto: find candidates with hashes (and embeddings, for images), then confirm each by comparing pixels,
+    waveforms or words. hash: the same without a model. exact: compare bytes. minhash: compare the column
+    `text`. embedding: drop rows with a high cosine similarity, which are not always copies. auto switches to
+    embedding if you give precomputed embeddings, or an --embedder for text or audio."""
     threshold: float | None = Field(None, gt=0, le=1)
-    """The least similarity of a copy. By default 0.8 for images, 0.9 for clips, 0.85 for texts, and a cosine
-    of 0.95 (0.995 for clips). Running again with another value reuses the matches."""
+    """The minimum similarity for a copy. By default 0.8 for images, 0.9 for audio and 0.85 for text, or a
+    cosine of 0.95 (0.995 for audio) when comparing embeddings. Running again with another value reuses the
+    cached matches."""
     must_agree: Annotated[list[str], COMMAS] = ANNOTATIONS
-    """Copies that differ in one of these columns are in conflict. An image's caption is its text."""
+    """Copies that differ in one of these columns count as a conflict. `text` includes image captions."""
     conflicts: Literal["keep", "best", "drop"] = "keep"
-    """Of the rows in a conflict, keep all, keep the best, or drop all. Conflicts are always reported."""
+    """What to do with conflicting copies: keep them all, keep the best one, or drop them all. Conflicts are
+    always reported."""
     clusterings: NonNegativeInt | None = None
-    """Compare vectors only within the clusters of this many k-means; 0 compares every pair. By default,
-    whichever is the quickest way to find 99% of the pairs."""
+    """For approximate search, the number of k-means clusterings; only rows in the same cluster are compared.
+    0 compares every pair. By default, the fastest setting that finds 99% of the pairs."""
     clusters: PositiveInt | None = None
-    """The clusters of each. By default, about the square root of the number of rows."""
+    """The number of clusters in each clustering. By default, about the square root of the number of rows."""
 
     def select(self) -> Selection:
         from synth.curate.duplicates.dedup_report import describe
@@ -89,7 +92,10 @@ class Dedup(CopyFinder):
         moved, groups = joined_groups(pool, verdicts)
         rows = _marked(overlay(self.source.rows, moved, {"group": groups}, keep_others=True), pool, verdicts)
         count = int((~verdicts.dropped[pool.source_positions[moved]]).sum())
-        summary = [f"{count:,} rows joined the group of a row that they or their group match."]
+        summary = [
+            f"{count:,} rows were moved into the group of a matching row, so that a later split keeps them "
+            "together."
+        ]
         return Selection(rows, summary=summary * bool(count), models=models, report=report)
 
     def _matcher(self, pool: Candidates) -> tuple["Matcher", float]:

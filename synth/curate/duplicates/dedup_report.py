@@ -16,6 +16,7 @@ from synth.search.pairs import Pairs
 OTHER_DISTANCES = (0.25, 0.5, 1, 1.5, 2)
 """Other thresholds lie at these multiples of the chosen one's distance from 1."""
 MOST_LISTED, ADVISED_SHARE = 1000, 0.5
+CONFLICT_OUTCOMES = {"keep": "Both were kept", "best": "The best copy was kept", "drop": "Both were dropped"}
 
 
 def describe(
@@ -53,17 +54,21 @@ def describe(
     notes = [how]
     if len(conflicts):
         tables.append(_conflicts(pool, conflicts))
-        fate = {"keep": "Both stay", "best": "The best copy stays", "drop": "Both go"}[judge.conflicts]
+        fate = CONFLICT_OUTCOMES[judge.conflicts]
         notes.append(
-            f"{len(conflicts):,} pairs of copies disagree in a label or the like. {fate} (see --conflicts); "
-            "the column conflicts_with names the other."
+            f"{len(conflicts):,} pairs of copies disagree in a --must-agree column, such as the label. "
+            f"{fate} (see --conflicts). The column conflicts_with has the other copy's id."
         )
     if verdicts.spared:
         notes.append(
-            f"{verdicts.spared:,} held-out rows match --against, and stay: only training rows give way."
+            f"{verdicts.spared:,} held-out rows match --against. They were kept, because only training "
+            "rows are dropped."
         )
     if matcher.semantic and dropped > ADVISED_SHARE * total:
-        notes.append("Most rows went. Rows can be close in cosine without being copies: look at the pairs.")
+        notes.append(
+            "Most rows were dropped. Rows can have a high cosine similarity without being copies, so "
+            "check the pairs in the report."
+        )
     notes.append(f"Dropped {dropped:,} of {total:,} rows ({dropped / total:.1%}).")
     closest = found.pairs.closest(1).similarity
     return Report(
@@ -71,7 +76,7 @@ def describe(
         data=data,
         tables=tables,
         notes=notes,
-        charts=histogram("Each row's closest match, exact copies aside", closest),
+        charts=histogram("Similarity to each row's closest match, excluding exact copies", closest),
         galleries=_galleries(pool, found, verdicts, threshold),
     )
 
@@ -82,14 +87,14 @@ def _search(matcher: Matcher, found: SearchResult, threshold: float) -> tuple[di
     recall = 1.0 if complete else hits / total if total else None
     data = {"means": matcher.means, "clusterings": found.clusterings, "recall": recall, "sample_pairs": total}
     note = f"Candidates came from {', '.join(matcher.means) or 'SHA-256'}"
-    note += f", within the clusters of {found.clusterings} k-means" * bool(found.clusterings)
+    note += f", using {found.clusterings} k-means clusterings" * bool(found.clusterings)
     if complete:
         return data, f"{note}, by an exact search."
     if not total:
         return data, f"{note}. An exact search of a sample found no pair to estimate the recall from."
     return (
         data,
-        f"{note}. That found {recall:.1%} of the {total:,} pairs that an exact search of a sample did.",
+        f"{note}. Estimated recall: {recall:.1%}, from {total:,} pairs in an exact search of a sample.",
     )
 
 
@@ -101,7 +106,7 @@ def _conflicts(pool: Candidates, conflicts: Pairs) -> Table:
         ]
 
     lines = [a + b for a, b in zip(cells(conflicts.later), cells(conflicts.earlier), strict=True)]
-    return Table(title="Conflicts", headings=["row", "says", "its copy", "says"], rows=lines)
+    return Table(title="Conflicts", headings=["row", "label, text", "its copy", "label, text"], rows=lines)
 
 
 def _galleries(pool: Candidates, found: SearchResult, verdicts: Verdicts, threshold: float) -> list[Gallery]:

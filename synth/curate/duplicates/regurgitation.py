@@ -37,18 +37,19 @@ class Regurgitation(CopyFinder):
     name = "regurgitation"
 
     source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
-    """The generated rows. Real and augmented ones among them pass through."""
+    """The generated rows to check. Real and augmented rows among them are not checked."""
     real: Input | None = None
-    """What the generator was trained on. By default, the real rows in and behind the source. Held-out rows
-    count too, since a copy of one is a leak."""
+    """The data that the generator was trained on. By default, the real rows in the source and its lineage.
+    Held-out rows are included, since a copy of one is a leak."""
     method: Literal["auto", "hash", "embedding"] = "auto"
-    """auto compares pixels, waves or words. hash does so with no model to propose images. embedding
-    compares cosines; it is the default with ready embeddings, and for texts and clips with an --embedder."""
+    """auto: compare pixels, waveforms or words. hash: the same, but without a model to find candidate images.
+    embedding: compare cosine similarity. auto switches to embedding if you give precomputed embeddings, or an
+    --embedder for text or audio."""
     threshold: float | None = Field(None, gt=0, le=1)
-    """The least similarity of a copy. By default 0.9 for images, and otherwise as in `synth dedup`."""
+    """The minimum similarity for a copy. By default 0.9 for images, and otherwise as in `synth dedup`."""
     parent_threshold: float | None = Field(None, gt=0, le=1)
-    """The same for a variation and its own parent. By default 0.9 in an image's most changed patch, and
-    otherwise 0.999."""
+    """The similarity from which a sample counts as unchanged from its own parent. By default 0.9 for images,
+    measured in the patch that changed most, and otherwise 0.999."""
 
     def select(self) -> Selection:
         from synth.curate.duplicates.nearest_real import NearestReal
@@ -57,7 +58,8 @@ class Regurgitation(CopyFinder):
         judged = np.flatnonzero(rows.equals("origin", "synthetic"))
         if not len(judged):
             hint = (
-                "If another tool made them, name their plain folder, and give its training data with --real."
+                "If another tool made them, pass the folder of its files, and give its training data with "
+                "--real."
             )
             raise SynthError(f"{self.source.name} has no synthetic rows. {hint}")
         made, relatives = rows.subset(judged), Relatives(self.source)

@@ -37,7 +37,7 @@ def filter_captions(
             generalise(own, options, terms)
         if dropped := int((~own.left).sum()):
             funnel.notes.append(
-                f"Further captions that failed and were taken out: {dropped:,} of {len(others):,}."
+                f"Additional captions removed for failing a rule: {dropped:,} of {len(others):,}."
             )
     results = (text if passed else None for text, passed in zip(_texts(own.rows), own.left, strict=True))
     old_texts = _texts(before)

@@ -66,8 +66,9 @@ class Concept:
             scores = scores + learned
         elif not options.unwanted:
             raise SynthError(
-                f"To learn a concept takes at least {FEWEST} unwanted examples and {FEWEST} others, of "
-                f"different groups; there are {examples.unwanted.sum()} and {(~examples.unwanted).sum()}."
+                f"Learning a concept needs at least {FEWEST} unwanted examples and {FEWEST} others, each "
+                f"from a different group; there are {examples.unwanted.sum()} and "
+                f"{(~examples.unwanted).sum()}."
             )
         threshold = self._threshold(scores, answers, seen)
         funnel.record(SCORE, seen, expit(scores[: len(seen)].astype(float)))
@@ -111,7 +112,8 @@ class Concept:
             np.argsort(self.random_keys[seen[free]])[: min(RANDOM_NEGATIVES, len(free) // 4 + FEWEST)]
         ]
         self.funnel.notes.append(
-            f"{len(negatives):,} random rows stood in for examples of what to keep; see --unlike."
+            f"{len(negatives):,} random rows were used as examples of what to keep. Give your own with "
+            "--unlike."
         )
         return np.concatenate([labelled, negatives])
 
@@ -141,11 +143,11 @@ class Concept:
     def _report(self, facts: dict[str, Any]) -> None:
         self.funnel.facts["concept"] = facts
         line, count = (
-            f"Rows match the concept from a {SCORE} of {facts['threshold']:.3g}.",
+            f"Rows match the concept if their {SCORE} is at least {facts['threshold']:.3g}.",
             facts["unwanted_examples"],
         )
         if count < FEWEST:
-            line += f" Its recall is unknown: to set it, label at least {FEWEST} unwanted rows."
+            line += f" The recall is unknown. To measure it, label at least {FEWEST} unwanted rows."
         else:
             line += (
                 f" On held-out folds that catches {facts['recall']:.1%} of {count:,} unwanted examples "

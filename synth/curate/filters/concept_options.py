@@ -15,20 +15,24 @@ class ConceptOptions(Embedding, RuleOptions):
     unwanted: Annotated[list[str], ONE_OR_MANY] = []
     """Descriptions of images to drop, such as 'a photo of a weapon'."""
     wanted: Annotated[list[str], ONE_OR_MANY] = []
-    """Descriptions of images to keep, which the unwanted ones compete with."""
+    """Descriptions of images to keep. An image's score is how much better it matches --unwanted than
+    these."""
     like: Input | None = None
     """Examples of what to drop: a dataset, folder or list."""
     unlike: Input | None = None
-    """Examples of what to keep. With none here or in the answers, random rows stand in."""
+    """Examples of what to keep. If there are none here or in --answers, random rows are used."""
     answers: Annotated[list[LocalPath], ONE_OR_MANY, Role.INCIDENTAL] = []
-    """Labels for rows of the input, oldest first: tables with id or file, and unwanted (yes or no); the
-    app's files of decisions, where reject means unwanted; or datasets that `synth review` made."""
+    """Your labels for rows of the input, oldest first. Each is a table with the columns id (or file) and
+    unwanted (yes or no), a decisions file from the app (reject means unwanted), or a dataset that `synth
+    review` made."""
     recall: float = Field(0.95, gt=0, lt=1)
-    """The share of unwanted rows to catch. The threshold is set for it on held-out folds of the examples."""
+    """The share of unwanted rows to catch. The threshold is chosen by cross-validation on the examples."""
     threshold: float | None = Field(None, gt=0, lt=1)
-    """Drop from this concept_score up, whatever the recall. With no examples, the default is 0.9."""
+    """Drop rows whose concept_score is at least this, ignoring --recall. Without examples, the default is
+    0.9."""
     ask: NonNegativeInt = 50
-    """Rows to put up for labelling, of each kind: flagged ones, and neighbours of missed examples."""
+    """How many rows to list for you to label, of each of two kinds: rows that were flagged, and rows similar
+    to unwanted examples that were missed."""
 
     @property
     def has_concept(self) -> bool:

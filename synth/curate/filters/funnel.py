@@ -83,7 +83,7 @@ class Funnel:
         ]
         table = Table(
             title="Funnel",
-            headings=["step", "removed", "of those it saw", "left", "of all"],
+            headings=["step", "removed", "share removed", "left", "share left"],
             rows=[["start", "", "", f"{total:,}", "100.0%"], *lines],
         )
         return Report(title="Filter", data={"funnel": self.steps} | self.facts, tables=[table])

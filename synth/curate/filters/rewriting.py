@@ -48,14 +48,16 @@ def generalise(funnel: Funnel, options: RuleOptions, terms: dict[str, str]) -> N
     changed, emptied = np.zeros((2, len(which)), bool)
     changed[which], emptied[which] = np.hstack(outcomes)
     if finder.needs_capitals:
-        funnel.notes.append(f"{finder.model_name} finds names by their capitals, and these texts have none.")
+        funnel.notes.append(
+            f"{finder.model_name} finds names by their capitals, but these texts are all in lower case."
+        )
     if changed.any():
         old, new = (
             rows["text"][0].as_py() for rows in (funnel.rows.subset(changed).take([0]), texts.take([0]))
         )
         funnel.lasting_notes.append(
-            f"Texts rewritten in general terms: {len(texts):,}, such as '{old[:120]}' to "
-            f"'{new[:120]}'. {ORIGINAL_TEXT} has the old ones; --no-generalise leaves them."
+            f"Texts rewritten in general terms: {len(texts):,}, such as '{old[:120]}' to '{new[:120]}'. "
+            f"The column {ORIGINAL_TEXT} has the originals, and --no-generalise turns this off."
         )
     rows = funnel.rows.map(_original_text, ORIGINAL_TEXT, "text")
     funnel.rows = overlay(rows, np.flatnonzero(changed), texts, keep_others=True)

@@ -45,32 +45,33 @@ def _extension(written: str) -> str:
 
 class RuleOptions(Stage):
     preset: Literal["basic", "captions"] | None = None
-    """A ready set of rules, which other options override. basic, the default if nothing else is asked for:
-    plainly broken images, sounds and texts. captions: the Conceptual Captions pipeline."""
+    """A predefined set of rules, which other options override. basic drops clearly broken images, audio and
+    text, and is the default if you give no other rule. captions is the Conceptual Captions pipeline."""
     formats: Annotated[list[Annotated[str, AfterValidator(_extension)]], COMMAS] = []
     """File formats to keep, such as jpg,png."""
     min_side: NonNegativeInt | None = None
-    """The least width and height of an image, in pixels."""
+    """The minimum width and height of an image, in pixels."""
     max_side: PositiveInt | None = None
-    """The greatest width and height."""
+    """The maximum width and height of an image, in pixels."""
     max_aspect: float | None = Field(None, ge=1)
-    """The greatest ratio of an image's long side to its short one."""
+    """The maximum ratio of an image's long side to its short side."""
     max_flatness: Share | None = None
-    """The greatest share of an image that is of nearly one brightness."""
+    """The maximum share of an image's pixels that have nearly the same brightness."""
     max_blur: Share | None = None
-    """From 0 to 1. Sharp photos have about 0.2 to 0.5, and plainly blurred ones over 0.8."""
+    """The maximum blur score, from 0 to 1. Sharp photos score 0.2 to 0.5, and clearly blurred ones over
+    0.8."""
     min_duration: NonNegativeFloat | None = None
     """The shortest clip, in seconds."""
     max_duration: PositiveFloat | None = None
     """The longest clip, in seconds."""
     max_silence: Share | None = None
-    """The greatest share of a clip that is below -60 dBFS."""
+    """The maximum share of a clip that is below -60 dBFS."""
     max_clipping: Share | None = None
-    """The greatest share of a clip's samples that are clipped."""
+    """The maximum share of a clip's samples that are clipped."""
     min_words: NonNegativeInt | None = None
-    """The fewest words in a text or caption."""
+    """The minimum number of words in a text or caption."""
     max_words: PositiveInt | None = None
-    """The most words."""
+    """The maximum number of words in a text or caption."""
     boilerplate: bool | None = None
     """Drop texts with web boilerplate: 'stock photo', 'click to enlarge', addresses, file names, HTML."""
     hashtags: bool | None = None
@@ -80,15 +81,15 @@ class RuleOptions(Stage):
     blocked_words: Annotated[list[str], COMMAS] = []
     """Drop texts with any of these words or phrases."""
     blocklist: Annotated[LocalPath | None, Role.INCIDENTAL] = None
-    """A text file of more of them, one a line."""
+    """A text file of blocked words or phrases, one per line."""
     max_repetition: Share | None = None
-    """The greatest share of a text's words that are repeats."""
+    """The maximum share of a text's words that are repeats."""
     max_perplexity: PositiveFloat | None = None
-    """The greatest perplexity of a text under the language model."""
+    """The maximum perplexity of a text under --language-model."""
     language_model: ModelName = "distilbert/distilgpt2"
     """A causal language model: a hub name, NAME@REVISION or a folder."""
     min_agreement: float | None = Field(None, ge=-1, le=1)
-    """The least cosine between an image and its caption. -1 turns the check off."""
+    """The minimum cosine similarity between an image and its caption. -1 turns the check off."""
     image_text_model: ModelName = "google/siglip-base-patch16-224"
     """A model such as SigLIP or CLIP, for --min-agreement and --unwanted."""
     generalise: bool | None = None
@@ -97,6 +98,7 @@ class RuleOptions(Stage):
     terms: Annotated[LocalPath | None, Role.INCIDENTAL] = None
     """Your own general terms: a table with the columns name and term. It implies --generalise."""
     name_model: ModelName = "dslim/bert-base-NER"
-    """A token classifier that finds names, or none to go by --terms alone."""
+    """The named-entity recognition model for --generalise, or `none` to use only --terms."""
     name_confidence: Share = 0.8
-    """How sure that model must be. Lower finds more names, and takes more breeds and colours for them."""
+    """The minimum confidence of --name-model. A lower value finds more names, but also mistakes more breeds
+    and colours for names."""

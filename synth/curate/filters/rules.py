@@ -91,7 +91,9 @@ class RuleChecker:
                 raise SynthError(f"--{flag} is a rule for {rule.needs}, and these rows have none.")
         if skipped and self.options.preset == "captions":
             kinds = some(dict.fromkeys(skipped))
-            self.funnel.notes.append(f"Rules that had nothing to judge: those for {kinds}.")
+            self.funnel.notes.append(
+                f"These rows have no {kinds}, so the preset's rules for those were skipped."
+            )
 
     def _apply(self, rule: Rule, which: Array) -> None:
         values = self._values(rule.measure, which) if which.any() else np.zeros(0, bool)

@@ -34,7 +34,7 @@ class Filter(ConceptOptions, Selector):
     source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
     """The rows to filter."""
     all_splits: bool = False
-    """Filter validation and test rows too. By default they pass through, so that tests stay as hard."""
+    """Filter validation and test rows too. By default they are kept, so that the test does not get easier."""
 
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:
@@ -47,7 +47,7 @@ class Filter(ConceptOptions, Selector):
             )
         if self.unwanted and (self.embedder or self.embeddings):
             raise SynthError(
-                "A described concept is scored by --image-text-model. Leave out the other embeddings."
+                "--unwanted is scored by --image-text-model, so leave out --embedder and --embeddings."
             )
         if self.terms:
             self.generalise = True
@@ -98,7 +98,7 @@ class Filter(ConceptOptions, Selector):
         filter_captions(funnel, self, self.source, self._blocked, self._terms)
         had, has = ({*rows.subset(which).unique("label")} for which in (judged, funnel.left))
         if lost := sorted(had - has - {None}):
-            funnel.notes.append(f"No row is left of these labels: {some(lost)}.")
+            funnel.notes.append(f"The filter dropped every row with these labels: {some(lost)}.")
         if passed := int((~judged).sum()):
             funnel.notes.append(f"{passed:,} held-out rows were not filtered; see --all-splits.")
         return Selection(funnel.result(), funnel.lasting_notes, funnel.notes, funnel.models, funnel.report())

@@ -25,10 +25,11 @@ def coverage(pool: Pool, ranking: Ranking, count: int, slices: dict[str, dict[st
     notes = []
     if count < ranking.floor_rows:
         notes.append(
-            f"The floors would take {ranking.floor_rows:,} rows, so each got an equal part of {count:,}."
+            f"Meeting --floor for every class and slice would take {ranking.floor_rows:,} rows, so the "
+            f"{count:,} kept rows were shared equally among them."
         )
     if lost := [f"{cell['column']} {cell['value']}" for cell in cells if not cell["kept"]]:
-        notes.append(f"No row is left of: {some(lost)}.")
+        notes.append(f"No rows were kept for: {some(lost)}.")
     if suspects := int(ranking.suspects.sum()):
         data |= {"suspects": suspects, "suspects_kept": int((ranking.suspects & kept).sum())}
         notes.append(
@@ -40,8 +41,9 @@ def coverage(pool: Pool, ranking: Ranking, count: int, slices: dict[str, dict[st
             lambda rows: _distance(pool, rows), [kept, at_random]
         )
         notes.append(
-            f"A dropped row lies {data['distance']:.2f} from the nearest kept one, and "
-            f"{data['random_distance']:.2f} after a random choice. Two rows lie 1 apart on average."
+            f"The mean distance from a dropped row to the nearest kept row is {data['distance']:.2f}, "
+            f"compared with {data['random_distance']:.2f} for a random selection. Two random rows are "
+            "about 1 apart."
         )
     smallest = sorted(cells, key=lambda cell: cell["kept"])[:MOST_LINES]
     lines = [

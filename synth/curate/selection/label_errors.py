@@ -54,7 +54,7 @@ class LabelErrors(PoolStage, Selector):
         scored = np.flatnonzero(~np.isnan(issues.scores))
         if not len(scored):
             raise SynthError(
-                f"Scoring labels takes two classes with {FEWEST_UNITS} distinct training rows each."
+                f"Scoring labels needs at least two classes with {FEWEST_UNITS} distinct training rows each."
             )
         suggestions = pa.array(issues.suggested, mask=issues.suggested == pool.classes)
         columns = {
@@ -75,7 +75,9 @@ class LabelErrors(PoolStage, Selector):
         return Selection(rows, summary=summary, models=pool.models, report=report)
 
     def advice(self, out: Location) -> list[str]:
-        return [f"Look at {out / 'report.html'}, and settle the suspects in the Review view of `synth ui`."]
+        return [
+            f"Look at {out / 'report.html'}, and check the suspect labels in the Review view of `synth ui`."
+        ]
 
 
 def _report(dataset: Dataset, rows: Rows, judged: int, suspects: Array, outliers: Array) -> Report:

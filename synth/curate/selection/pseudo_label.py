@@ -19,22 +19,23 @@ from synth.measure.held_out import LABELLED_BY
 
 
 class PseudoLabel(PoolStage, Selector):
-    """Give unlabelled training rows a model's label, where it is confident. They can never be held out."""
+    """Label the unlabelled training rows that a model is confident about. These rows are never held out."""
 
     name = "pseudo-label"
     libraries = ("scikit-learn",)
     in_every_process = True
 
     source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
-    """Rows with a label, and rows with none. Labels that a model gave earlier are given anew."""
+    """A dataset with both labelled and unlabelled rows. Earlier pseudo-labels are recomputed."""
     method: Literal["propagation", "probe"] = "propagation"
-    """propagation: labels spread along a graph of neighbours. probe: a linear layer on the labelled rows."""
+    """propagation: spread labels along a nearest-neighbour graph. probe: fit a linear classifier on the
+    labelled rows."""
     threshold: float = Field(0.8, ge=0, le=1)
-    """The least confidence at which a row is labelled."""
+    """The minimum confidence for a row to get a label."""
     balance: bool = True
     """Give no class more new labels than the median class gets, taking the most confident."""
     per_class: PositiveInt | None = None
-    """The most new labels for a class, in place of that median."""
+    """The maximum number of new labels per class. It replaces the limit that --balance sets."""
     drop_unlabelled: bool = False
     """Drop the training rows that still have no label, as `synth validate` needs."""
 
@@ -60,12 +61,14 @@ class PseudoLabel(PoolStage, Selector):
         if self.drop_unlabelled:
             rows = rows.reject(rows.equals("split", "train") & rows.is_null("label"), "no label")
         summary = [
-            f"Of {len(blank):,} unlabelled rows, {(~sure).sum():,} are less sure than {self.threshold:g}, "
-            f"and {(sure & ~chosen).sum():,} would have outweighed the other classes."
+            f"Of {len(blank):,} unlabelled rows, {(~sure).sum():,} stay unlabelled because their "
+            f"confidence is below {self.threshold:g}, and {(sure & ~chosen).sum():,} because their class "
+            "reached its limit."
         ]
         if missed := [label for label, count in zip(pool.labels, counts, strict=True) if not count]:
             summary.append(
-                f"No row is confidently of: {some(missed)}. Label more of them, or lower --threshold."
+                f"These classes got no new labels: {some(missed)}. Label more of their rows, or lower "
+                "--threshold."
             )
         return Selection(
             rows, [f"{chosen.sum():,} rows are model-labelled, by {model}."], summary, pool.models

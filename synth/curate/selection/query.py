@@ -32,15 +32,17 @@ class Query(PoolStage, Selector):
     in_every_process = True
 
     source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
-    """Rows with no label, and any that have one. Labels that a model gave count as none."""
+    """A dataset with unlabelled rows, and any labelled ones. Pseudo-labelled rows count as unlabelled."""
     count: PositiveInt = 100
-    """Rows to ask for."""
+    """The number of rows to choose for labelling."""
     method: Strategy = "hybrid"
-    """uncertainty: the least margin between two classes. committee: the most disagreement among probes.
-    change: the largest expected gradient. diversity: typical rows of what the labels do not cover yet.
-    hybrid: the rows that together tell the most about the uncertain ones. Or random."""
+    """uncertainty: the smallest margin between the top two classes. committee: the most disagreement among
+    several linear probes. change: the largest expected gradient. diversity: typical rows from regions that
+    have no labels yet. hybrid: the batch that most reduces the model's variance on uncertain rows. random: a
+    random sample."""
     similarity: float = Field(0.9, gt=0, le=1)
-    """Rows whose centred embeddings have this cosine are near-duplicates, and a batch gets one of them."""
+    """Rows whose centred embeddings have at least this cosine similarity are near-duplicates, and only one of
+    them is chosen."""
 
     def select(self) -> Selection:
         from synth.curate.selection.strategies import query_batch
@@ -63,7 +65,10 @@ class Query(PoolStage, Selector):
             f"'{batch.strategy}', with {model}."
         ]
         if batch.strategy != self.method:
-            summary.append(f"'{self.method}' needs more labels, of two classes at least, than there are yet.")
+            summary.append(
+                f"'{self.method}' needs labelled rows of at least two classes, so '{batch.strategy}' was "
+                "used."
+            )
         if count < min(self.count, len(candidates)):
             summary.append(
                 "The rest are near-duplicates of these (see --similarity) or copies of labelled rows."

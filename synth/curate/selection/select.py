@@ -33,19 +33,20 @@ class Select(PoolStage, Selector):
     in_every_process = True
 
     source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
-    """The dataset. Held-out rows pass through."""
+    """The dataset. Its held-out rows are all kept."""
     method: Method = "herding"
-    """herding: rows spread as their class is. k-center: rows far from each other. prototypes:
-    rows far from their class's centre. el2n, grand, forgetting: rows that a linear layer finds hard. Or
-    random."""
+    """herding: rows that match their class's distribution. k-center: rows far from each other. prototypes:
+    rows far from their class's centre. el2n, grand, forgetting: rows that a linear classifier finds hard.
+    random: a random sample."""
     keep: float = Field(0.5, gt=0, le=1)
     """The share of the training rows to keep."""
     floor: NonNegativeInt | None = None
-    """Rows that each class and slice keeps before the rest is spent. By default 10, if there is room."""
+    """The minimum number of rows to keep in each class and slice. By default 10, if --keep allows."""
     by: Annotated[list[str], COMMAS] = []
-    """Columns whose values are slices with a floor of their own, such as group."""
+    """Columns, such as group, whose values each form a slice that keeps at least --floor rows."""
     screen: bool = True
-    """Take rows whose label is suspect last. Without it, hard-sample scores favour them."""
+    """Rank rows with a suspect label last. Otherwise the methods that prefer hard rows would pick them
+    first."""
 
     def select(self) -> Selection:
         from synth.curate.selection.coverage import coverage
