@@ -27,11 +27,11 @@ class Audiomentations(LibraryTransform, TimeDomainEffect):
     positional = ("transform",)
 
     transform: str
-    """Its name in audiomentations, such as TimeMask."""
+    """The transform's name in audiomentations, such as TimeMask."""
     arguments: dict[str, Loose] = {}
-    """Its arguments, other than `p` and its files. They may also be given as keywords."""
+    """The transform's arguments, other than `p` and file paths. They can also be given as keywords."""
     source: Input | None = None
-    """The files for its `sounds_path` or `ir_path`."""
+    """The audio files for the transform's `sounds_path` or `ir_path`."""
 
     @staticmethod
     def classes() -> dict[str, Any]:

@@ -18,13 +18,13 @@ MAX_SAMPLES_ON_DEVICE = 1 << 28
 
 
 class BackgroundNoise(SoundBankEffect, TimeDomainEffect):
-    """Add a stretch of noise: the user's, or else generated coloured noise, hum and babble."""
+    """Add background noise from your recordings, or else generated coloured noise, hum and babble."""
 
     generator, generated, sound_key = "noise", 60, "noise"
     energy_floor, piecewise = 0, True
 
     min_snr_db: Decibels = 5
-    """The range of the signal-to-noise ratio, in decibels: the whole clip against the stretch added."""
+    """The range of the signal-to-noise ratio in decibels, measured over the whole clip."""
     max_snr_db: Decibels = 30
     silence_rms_db: Decibels | None = None
     """Give a silent clip the noise of one at this level, in decibels of full scale. By default, none."""

@@ -29,7 +29,7 @@ class AudioTransform(Transform):
     kind = "audio"
 
     def __call__(self, waves: Waves, sample_rate: int = 16_000) -> Waves:
-        """Transform each clip with a draw of its own. A call takes one key from torch's generator.
+        """Transform each clip with its own random parameters, seeded from torch's global generator.
 
         Args:
             waves: A float tensor or NumPy array `[..., T]`, with full scale at 1. Each row is a clip.
@@ -67,7 +67,7 @@ class AudioChain(Chain, AudioTransform):
 
 
 class Effect(Fusable, AudioTransform):
-    """Each pair of options `min_x` and `max_x` is the range from which `x` is drawn."""
+    """The base class of audio effects. Options `min_x` and `max_x` give the range that `x` is drawn from."""
 
     positional = ("p",)
     energy_floor: ClassVar[float] = 1e-4

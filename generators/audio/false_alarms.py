@@ -29,7 +29,7 @@ FOUND = ("start_s", "alarm_score", "alarm_keyword")
 
 
 class FalseAlarms(Augmenter):
-    """Cut out what a keyword model fires on, the highest scores first. The clips have no label yet."""
+    """Cut the clips that trigger a keyword model out of recordings, unlabelled and highest score first."""
 
     name = "false-alarms"
     reads_other_columns = False
@@ -40,20 +40,23 @@ class FalseAlarms(Augmenter):
     model: Annotated[LocalPath, Role.PINNED]
     """The folder that `synth spotter` wrote, or one of its ONNX files. Replay does not need it."""
     min_score: MinScore = MIN_SCORE
-    """The lowest score to cut out. Near misses teach the model too."""
+    """Cut out clips that score at least this. Clips below the model's threshold are useful hard negatives
+    too."""
 
     def job(self) -> str:
         return digest(self.options_digest(), revision_of(model_file(self.model)), self.count)
 
     def prepare(self) -> Prepared:
         if self.views or self.per_class:
-            raise SynthError("Each false alarm gives one clip. Limit them with --count.")
+            raise SynthError(
+                "--views and --per-class do not apply, since each false alarm gives one clip. Use --count."
+            )
         path, rows = model_file(self.model), self.training_rows
         detector = KeywordDetector.open(path)
         notes = [note for member in self.source.lineage for note in unread(member)]
         spoken = rows.compute(lambda batch: saying(batch, detector.keywords), "label", "text")
         if spoken.any():
-            notes.append(f"{spoken.sum():,} recordings have a keyword as label or text, and are not mined.")
+            notes.append(f"{spoken.sum():,} recordings are skipped: their label or text has a keyword.")
         rows, seconds = rows.subset(~spoken), detector.span / RATE
         found: list[tuple[float, str, int, str]] = []
         fired = 0
@@ -68,11 +71,11 @@ class FalseAlarms(Augmenter):
         hours = (pc.sum(rows["duration"]).as_py() or 0) / 3600
         if not found:
             raise SynthError(
-                f"Nothing in {hours:.3g} hours without the keyword scores {self.min_score:g} or more. "
-                "Give it more to hear, or lower --min-score."
+                f"The model never scored {self.min_score:g} or more in {hours:.3g} hours of audio. "
+                "Give more recordings, or lower --min-score."
             )
         notes.append(
-            f"Scores over the model's threshold in {hours:.3g} hours: {fired:,}. "
+            f"False alarms at the model's threshold in {hours:.3g} hours: {fired:,}. "
             f"Clips cut out: {len(found):,}, with scores down to {found[-1][0]:.2f}."
         )
         values = {"found": [[*each] for each in found], "seconds": seconds}

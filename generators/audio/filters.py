@@ -37,7 +37,7 @@ def _band_ramps(on: Backend, size: int, rate: int, bands: int) -> list[tuple[sli
 
 
 class Equalizer(LinearFilter):
-    """A smooth curve through a random gain for each band, as different microphones give."""
+    """Apply a random gain to each frequency band, smoothly interpolated, to imitate different microphones."""
 
     min_gain_db: Decibels = -12
     """The range of each band's gain, in decibels."""
@@ -60,7 +60,7 @@ class Equalizer(LinearFilter):
 
 class _Butterworth(LinearFilter):
     rolloff_db: float = Field(24, ge=6, le=96)
-    """The slope beyond the edge, in decibels an octave."""
+    """The filter's roll-off beyond the cutoff, in decibels per octave."""
 
     def _above(self, hertz: Array, clips: Clips, size: int) -> Values:
         """How many octaves each bin lies above a frequency."""
@@ -105,7 +105,7 @@ class BandPass(_Butterworth):
     """The range of the band's centre, in hertz."""
     max_center_hz: PositiveFloat = 1500
     min_width_octaves: PositiveFloat = 3
-    """The range of its width between the -3 dB frequencies, in octaves."""
+    """The range of the band's width between its -3 dB frequencies, in octaves."""
     max_width_octaves: PositiveFloat = 5
 
     def _outside(self, plan: Plan, clips: Clips, size: int) -> Values:
@@ -126,7 +126,7 @@ class BandStop(BandPass):
     """The range of the band's centre, in hertz."""
     max_center_hz: PositiveFloat = 4000
     min_width_octaves: PositiveFloat = 0.2
-    """The range of its width between the -3 dB frequencies, in octaves."""
+    """The range of the band's width between its -3 dB frequencies, in octaves."""
     max_width_octaves: PositiveFloat = 0.7
 
     def response(self, plan: Plan, clips: Clips, size: int) -> Values:
@@ -134,16 +134,16 @@ class BandStop(BandPass):
 
 
 class Prevoicing(_Butterworth):
-    """Let the voice hum a moment before the mouth opens, as many speakers' does before b, d and g."""
+    """Add a low hum just before the speech starts, as many speakers make before b, d and g."""
 
     min_lead_s: float = Field(0.03, ge=0, le=0.5)
     """The range of how early the hum starts, in seconds."""
     max_lead_s: float = Field(0.12, ge=0, le=0.5)
     min_gain_db: Decibels = -22
-    """The range of its level against the clip's own low harmonics, in decibels."""
+    """The range of the hum's level relative to the clip's low frequencies, in decibels."""
     max_gain_db: Decibels = -6
     cutoff_hz: PositiveFloat = 250
-    """The frequency, in hertz, below which the clip is copied into the hum."""
+    """The hum is a copy of the clip, low-pass filtered at this frequency in hertz."""
 
     def tail(self, clips: Clips) -> int:
         return round(self.max_lead_s * clips.rate)

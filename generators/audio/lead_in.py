@@ -15,18 +15,18 @@ FADE_S = 0.03
 
 
 class LeadIn(BackgroundNoise):
-    """Fill the silence before a clip's sound with other sound, so that a word ends a sentence.
+    """Fill the silence before a word with other speech, so that the word seems to end a sentence.
 
-    It goes before rooms and noise. Give it recordings of talk.
+    Give it recordings of speech as `source`, and put it before Reverb and BackgroundNoise.
     """
 
     piecewise = False
 
     min_snr_db: Decibels = -6
-    """The range of the whole clip's level against the talk's, in decibels."""
+    """The range of the clip's level relative to the added speech, in decibels."""
     max_snr_db: Decibels = 6
     min_gap_s: float = Field(0.02, ge=0)
-    """The range of the pause between the talk and the clip's own sound, in seconds."""
+    """The range of the pause between the added speech and the word, in seconds."""
     max_gap_s: float = Field(0.15, ge=0)
 
     def draw(self, draws: Draws) -> Plan:

@@ -69,12 +69,13 @@ class Clipping(TimeDomainEffect):
 
 
 class Dynamics(TimeDomainEffect):
-    """Reshape loudness within a clip: a wandering gain, with the expansion of a gate, or compression."""
+    """Vary the loudness within a clip, with dynamic range compression or expansion and a drifting gain."""
 
     energy_floor, piecewise, log_uniform = 0, True, ("ratio",)
 
     min_ratio: float = Field(0.8, ge=0.25, le=4)
-    """The range of the factor on decibels below the loudest moment. Under 1 compresses; over 1 expands."""
+    """The range of the expansion ratio, which multiplies each frame's distance in decibels from the loudest
+    one. Below 1 compresses, and above 1 expands."""
     max_ratio: float = Field(1.6, ge=0.25, le=4)
     wander_db: float = Field(6, ge=0, le=40)
     """The most that the gain drifts either way, in decibels. It changes direction every 70 ms."""

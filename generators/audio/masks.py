@@ -14,7 +14,7 @@ from .effect import TimeDomainEffect, Waves
 
 
 class SpecAugment(TimeDomainEffect):
-    """Silence random spans of time and of mel frequency, in a waveform or, by `mask`, in a spectrogram."""
+    """Mask random time spans and mel frequency bands of a waveform. For spectrograms, call `mask`."""
 
     piecewise = True
 

@@ -14,7 +14,7 @@ def _read(given: Any, info: ValidationInfo) -> Effect:
     effect = build_transform("audio", given, info.context)
     if not isinstance(effect, Effect):
         raise SynthError(
-            "an effect is one of Synth's, such as `{name: Gain, p: 1}`. For other code, see @synth.augmenter."
+            "expected an effect, such as `{name: Gain, p: 1}`. To run your own code, use @synth.augmenter."
         )
     return effect
 

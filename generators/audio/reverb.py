@@ -19,7 +19,7 @@ MIN_ROWS_TO_CACHE = 4
 
 
 class Reverb(SoundBankEffect, LinearFilter):
-    """Place a clip in a room: one of the user's impulse responses, or else a simulated one."""
+    """Add reverberation, by convolution with one of your room impulse responses or else a simulated one."""
 
     generator, generated, sound_key = "rooms", 160, "room"
 

@@ -23,9 +23,9 @@ class Rooms(Generator):
     part_size, batch_sizes = 32, {"cpu": 4, "cuda": 4}
 
     rt60_s: tuple[PositiveFloat, PositiveFloat] = (0.12, 0.6)
-    """The range of reverberation times."""
+    """The range of reverberation times (RT60), in seconds."""
     distance_m: tuple[PositiveFloat, PositiveFloat] = (0.1, 2.5)
-    """The range of distances from mouth to microphone."""
+    """The range of distances from the speaker to the microphone, in metres."""
 
     def plan(self, draws: Draws, bases: pa.Table) -> Columns:
         size = draws.uniform("size", SMALLEST_M, LARGEST_M, 3)

@@ -28,7 +28,8 @@ class Shift(TimeDomainEffect):
     """The range of the shift, in seconds. A negative one moves the sound earlier."""
     max_shift_s: float = 0.1
     edges: Literal["drop", "wrap", "keep"] = "drop"
-    """What leaves the clip is dropped or wraps around; `keep` moves less instead, so no sound is cut off."""
+    """What happens to sound that is shifted past the clip's ends: `drop` cuts it off, `wrap` moves it to the
+    other end, and `keep` limits the shift so that nothing is cut off."""
 
     def plan(self, draws: Draws, sizes: Array) -> Plan:
         """A clip that could be moved out altogether moves by half its length at most."""

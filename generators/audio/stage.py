@@ -78,7 +78,7 @@ def with_sounds(effects: list[Effect], noise: Dataset | None, rooms: Dataset | N
 
 
 class Audio(Augmenter):
-    """Augment audio: another speaker, room, microphone, noise and level for every clip."""
+    """Augment audio with random changes of voice, room, microphone, noise and level."""
 
     name = "audio"
     reads_other_columns = False
@@ -88,21 +88,24 @@ class Audio(Augmenter):
     noise: Input | None = None
     """Recordings of background noise. By default, coloured noise, hum and babble are generated."""
     rooms: Input | None = None
-    """Impulse responses. By default, rooms are simulated."""
+    """Room impulse responses for reverberation. By default, rooms are simulated."""
     duration: float | None = Field(None, ge=0.01, le=audio.MAX_MADE_SECONDS)
-    """Fit every clip to this many seconds, around its loudest part. By default each keeps its length."""
+    """Crop or pad every clip to this many seconds, centred on its loudest part. By default, each clip keeps
+    its length."""
     random_crop: Annotated[bool, Role.ADDED] = False
-    """With --duration, cut each view of a longer clip at a place of its own."""
+    """With --duration, crop longer clips at a random position for each view."""
     sample_rate: int | None = Field(None, ge=audio.RATES.start, lt=audio.RATES.stop)
     """Resample every clip to this rate. By default each keeps its own."""
     effects: Annotated[list[NamedEffect], CHAIN] = Field(default_factory=default_effects)
-    """The chain, as `[{name: Reverb, p: 1}, Gain]`. The default is tuned for speech."""
+    """The effects to apply, in order, such as `[{name: Reverb, p: 1}, Gain]`. The default chain is tuned for
+    keywords. It changes the tempo but not the clip's length, so it can cut off speech at both ends."""
     more_effects: Annotated[list[NamedEffect], CHAIN, Role.ADDED] = []
     """Effects to add to the end of the chain."""
     paired: Annotated[bool, Role.ADDED] = False
-    """Give the nth generated parent of every label the same effects, so that none gives a label away."""
+    """Apply the same random effects to the nth generated clip of every label, so that a model cannot infer
+    the label from the effects."""
     label_views: Annotated[dict[str, Amount], Role.AMOUNT] = {}
-    """With --views, another number for some labels: `{_unknown_: 8}`."""
+    """Overrides --views for some labels, such as `{_unknown_: 8}`."""
 
     @model_validator(mode="after")
     def _supply_sounds(self) -> Self:
@@ -116,7 +119,7 @@ class Audio(Augmenter):
 
     def views_of(self, rows: Rows) -> Array:
         if self.label_views and (self.count or not self.views):
-            raise SynthError("--label-views goes with --views, and not with --count.")
+            raise SynthError("--label-views needs --views, and cannot be used with --count.")
         which, labels = rows.codes("label")
         return np.array([self.label_views.get(label or "", self.views or 1) for label in labels])[which]
 
@@ -165,8 +168,8 @@ class Audio(Augmenter):
         ]
         on, results = backend_for(batch.device), {}
         parents = batch.parents()
-        marks = batch.rows[IN_PIECES].to_pylist() if IN_PIECES in batch.rows.column_names else ()
-        for row in (row for row, is_long in enumerate(marks) if is_long):
+        in_pieces = batch.rows[IN_PIECES].to_pylist() if IN_PIECES in batch.rows.column_names else ()
+        for row in (row for row, is_long in enumerate(in_pieces) if is_long):
             [parent] = parents.slice(row, 1).to_pylist()
             own, rate = steps_of(steps, slice(row, row + 1)), self.sample_rate or parent["sample_rate"]
             results[row] = self._long_clips.render(own, parent, rate, batch.device)

@@ -20,10 +20,10 @@ CODECS = ("ULAW", "GSM610", "G721_32")
 
 
 class Telephone(TimeDomainEffect):
-    """Send a clip at 8 kHz through a telephone codec: G.711, GSM or G.721. It goes after noise."""
+    """Pass a clip through an 8 kHz telephone codec (G.711, GSM or G.721). Put it after BackgroundNoise."""
 
     min_peak_db: float = Field(-20, ge=-60, le=-3)
-    """The range of the peak on the line, in decibels of full scale. The clip then gets its level back."""
+    """The range of the peak level going into the codec, in dBFS. The clip's level is restored afterwards."""
     max_peak_db: float = Field(-6, ge=-60, le=-3)
 
     def draw(self, draws: Draws) -> Plan:

@@ -14,10 +14,10 @@ FRAME_S, ONSET, LEAD_FRAMES = 0.01, 0.01, 6
 
 
 class Truncate(TimeDomainEffect):
-    """Stop the recording in mid-word, as a button let go or an eager endpointer does. It goes after noise."""
+    """Cut the recording off in mid-word, as early endpointing does. Put it after BackgroundNoise."""
 
     min_kept: Share = 0.35
-    """The range of the share of the sound's amplitude, summed over time, that comes before the cut."""
+    """The range of the share of the sound that is kept, measured as amplitude summed over time."""
     max_kept: Share = 1
     padded: Share = 0.6
     """The chance that digital silence follows the cut. Otherwise the cut is the clip's end."""

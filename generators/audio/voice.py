@@ -35,7 +35,7 @@ class Speed(TimeDomainEffect):
 
 
 class PitchShift(TimeDomainEffect):
-    """Move pitch and formants together, at the same tempo."""
+    """Shift the pitch, and the formants with it, without changing the tempo."""
 
     piecewise = True
 

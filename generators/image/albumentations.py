@@ -70,9 +70,9 @@ class Albumentations(LibraryTransform, ImageTransform):
     seed_type = np.uint32
 
     transform: str
-    """Its name in albumentations, such as CLAHE."""
+    """The transform's name in albumentations, such as CLAHE."""
     arguments: dict[str, Any] = Field(default_factory=dict)
-    """Its arguments. `p` is 1 unless it is given."""
+    """The transform's arguments. `p` defaults to 1."""
 
     @staticmethod
     def classes() -> dict[str, Any]:

@@ -29,15 +29,15 @@ class ColorJitter(Pixelwise):
     keeps_positions = True
 
     brightness: Factors = (1, 1)
-    """The range of the factor, or how far from 1 it may be."""
+    """The range of the brightness factor. One number x means 1 - x to 1 + x."""
     contrast: Factors = (1, 1)
-    """The range of the factor, or how far from 1 it may be."""
+    """The range of the contrast factor. One number x means 1 - x to 1 + x."""
     saturation: Factors = (1, 1)
-    """The range of the factor, or how far from 1 it may be."""
+    """The range of the saturation factor. One number x means 1 - x to 1 + x."""
     hue: Annotated[tuple[Turn, Turn], around(0), ORDERED] = (0, 0)
-    """The range of the turn around the colour circle, or the most in either direction, up to 0.5."""
+    """The range of the hue shift, from -0.5 to 0.5 of the colour wheel. One number x means -x to x."""
     p: Share = 1
-    """The chance for each image."""
+    """The probability that an image is transformed."""
 
     def plan(self, draws: Draws, sizes: Array) -> Plan:
         applied = draws.chance("applied", self.p)
@@ -60,13 +60,13 @@ class ColorJitter(Pixelwise):
 
 
 class RandomGrayscale(Pixelwise):
-    """Turn images grey, keeping their channels."""
+    """Convert images to greyscale, keeping the number of channels."""
 
     key = "grey"
     keeps_positions = True
 
     p: Share = 0.1
-    """The chance for each image."""
+    """The probability that an image is transformed."""
 
     def plan(self, draws: Draws, sizes: Array) -> Plan:
         return {"applied": draws.chance("applied", self.p)}
@@ -76,7 +76,7 @@ class RandomGrayscale(Pixelwise):
 
 
 class Normalize(ImageTransform):
-    """Give floats, `(x - mean) / std`. uint8 images are first scaled to run from 0 to 1."""
+    """Convert images to floats and compute `(x - mean) / std`. uint8 images are first divided by 255."""
 
     key = "normalize"
     keeps_positions = True

@@ -56,7 +56,7 @@ class PairedChain:
     def __init__(self, chain: Chain) -> None:
         mixes = [i for i, transform in enumerate(chain.transforms) if transform.mixes]
         if len(mixes) != 1:
-            raise SynthError("A stored chain can hold one MixUp, CutMix or Mosaic. Use a stage for each.")
+            raise SynthError("A stage can have only one MixUp, CutMix or Mosaic. Use a stage for each.")
         at = mixes[0]
         self.chain, self.before, self.after = chain, chain[:at], chain[at + 1 :]
         self.mix, self.name = cast(MixTransform, chain.transforms[at]), chain.names[at]

@@ -98,23 +98,23 @@ def central(sizes: Array, ratio: tuple[float, float]) -> Array:
 
 
 class RandomResizedCrop(CropTransform):
-    """Cut a box of random area and shape out of each image, and resize it."""
+    """Crop a region of random area and aspect ratio from each image, and resize it."""
 
     key = "crop"
     plans_by_size = True
 
     size: Size
-    """Of the result: WIDTHxHEIGHT, one number for both, or two numbers with the height first."""
+    """The output size: WIDTHxHEIGHT, one number for a square, or two numbers with the height first."""
     scale: Range = (0.08, 1.0)
-    """The box's least and greatest share of the image's area."""
+    """The range of the crop's area, as a share of the image's area."""
     ratio: Range = (3 / 4, 4 / 3)
-    """Its least and greatest width over height."""
+    """The range of the crop's aspect ratio (width / height)."""
     interpolation: Resampling = "bilinear"
-    """How it is resized."""
+    """The interpolation used for resizing."""
     antialias: bool = True
-    """Average over all the pixels that one new pixel covers."""
+    """Apply an anti-aliasing filter when downscaling."""
     min_visible: MinVisible = 0
-    """An object is dropped if less than this share of its box is left."""
+    """An object is dropped if less than this share of its box remains visible."""
 
     def plan(self, draws: Draws, sizes: Array) -> Plan:
         sides = draw_sides(draws, sizes, self.scale, self.ratio)
@@ -133,23 +133,24 @@ class RandomResizedCrop(CropTransform):
 
 
 class RandomCrop(CropTransform):
-    """Cut a box of one size out of each image, anywhere in it or its padding."""
+    """Crop each image to a fixed size at a random position, after optional padding."""
 
     key = "window"
     plans_by_size = True
 
     size: Size
-    """Of the box: WIDTHxHEIGHT, one number for both, or two numbers with the height first."""
+    """The crop size: WIDTHxHEIGHT, one number for a square, or two numbers with the height first."""
     padding: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1, max_length=4), LISTED] | None = None
-    """Pixels added to all sides; to left and right, top and bottom; or to left, top, right, bottom."""
+    """Padding in pixels: one number for all sides, two for left/right and top/bottom, or four for left, top,
+    right and bottom."""
     pad_if_needed: bool = False
-    """Pad images that are smaller than the box."""
+    """Pad images that are smaller than the crop."""
     fill: Colour = (0, 0, 0)
     """The colour of constant padding."""
     padding_mode: Literal["constant", "edge", "reflect", "symmetric"] = "constant"
-    """What the padding holds."""
+    """How the padding is filled: with `fill`, by repeating the edge, or by mirroring the image."""
     min_visible: MinVisible = 0
-    """An object is dropped if less than this share of its box is left."""
+    """An object is dropped if less than this share of its box remains visible."""
 
     def plan(self, draws: Draws, sizes: Array) -> Plan:
         before, after = np.resize(self.padding or 0, (2, 2))[:, ::-1]
@@ -176,14 +177,14 @@ class RandomCrop(CropTransform):
 
 
 class CenterCrop(CropTransform):
-    """Cut a box of one size out of the middle of each image, padding with black where it is too small."""
+    """Crop the centre of each image to a fixed size. Smaller images are padded with black."""
 
     key = "centre"
 
     size: Size
-    """Of the box: WIDTHxHEIGHT, one number for both, or two numbers with the height first."""
+    """The crop size: WIDTHxHEIGHT, one number for a square, or two numbers with the height first."""
     min_visible: MinVisible = 0
-    """An object is dropped if less than this share of its box is left."""
+    """An object is dropped if less than this share of its box remains visible."""
 
     def boxes(self, plan: Plan, sizes: Array) -> Array:
         half = (sizes - self.size) / 2
@@ -191,16 +192,16 @@ class CenterCrop(CropTransform):
 
 
 class Fit(CropTransform):
-    """Resize each image to cover a size without distortion, and cut off what sticks out at both ends."""
+    """Resize each image to cover the given size, keeping its aspect ratio, and crop the centre."""
 
     key = "fit"
 
     size: Size
-    """Of the result: WIDTHxHEIGHT, one number for both, or two numbers with the height first."""
+    """The output size: WIDTHxHEIGHT, one number for a square, or two numbers with the height first."""
     interpolation: Resampling = "bilinear"
-    """How it is resized."""
+    """The interpolation used for resizing."""
     min_visible: MinVisible = 0
-    """An object is dropped if less than this share of its box is left."""
+    """An object is dropped if less than this share of its box remains visible."""
 
     def boxes(self, plan: Plan, sizes: Array) -> Array:
         ratio = self.size[1] / self.size[0]
@@ -208,16 +209,16 @@ class Fit(CropTransform):
 
 
 class Letterbox(CropTransform):
-    """Resize each image to fit within a size without distortion, and pad it at both ends."""
+    """Resize each image to fit within the given size, keeping its aspect ratio, and pad the rest."""
 
     key = "letterbox"
 
     size: Size
-    """Of the result: WIDTHxHEIGHT, one number for both, or two numbers with the height first."""
+    """The output size: WIDTHxHEIGHT, one number for a square, or two numbers with the height first."""
     fill: Colour = (114, 114, 114)
     """The colour of the padding: one level from 0 to 255, or three."""
     interpolation: Resampling = "bilinear"
-    """How it is resized."""
+    """The interpolation used for resizing."""
 
     def boxes(self, plan: Plan, sizes: Array) -> Array:
         sides = np.rint((sizes / self.size).max(1, keepdims=True) * self.size).astype(np.int64)
@@ -236,13 +237,14 @@ class Resize(CropTransform):
     key = "resize"
 
     size: Annotated[tuple[Pixels, ...], Field(min_length=1, max_length=2), LISTED, HEIGHT_FIRST]
-    """Of the result: WIDTHxHEIGHT, the length of its shorter side, or two numbers with the height first."""
+    """The output size: WIDTHxHEIGHT, one number for the shorter side, or two numbers with the height
+    first."""
     interpolation: Resampling = "bilinear"
-    """How it is resized."""
+    """The interpolation used for resizing."""
     max_size: Pixels | None = None
-    """The most pixels that the longer side may have, when the shorter is given."""
+    """The maximum length of the longer side, when `size` gives only the shorter side."""
     antialias: bool = True
-    """Average over all the pixels that one new pixel covers."""
+    """Apply an anti-aliasing filter when downscaling."""
 
     @property
     def sets_size(self) -> bool:  # type: ignore[override]

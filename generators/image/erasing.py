@@ -85,19 +85,19 @@ class Eraser(ImageTransform):
 
 
 class RandomErasing(Eraser):
-    """Hide a box of random area and shape in each image."""
+    """Erase a rectangle of random area and aspect ratio in each image."""
 
     key = "erase"
     plans_by_size = True
 
     p: Share = 0.5
-    """The chance for each image."""
+    """The probability that an image is transformed."""
     scale: Annotated[tuple[Share, Share], PAIR, ORDERED] = (0.02, 0.33)
-    """The box's least and greatest share of the image's area."""
+    """The range of the rectangle's area, as a share of the image's area."""
     ratio: Range = (0.3, 3.3)
-    """Its least and greatest height over width."""
+    """The range of the rectangle's aspect ratio (height / width)."""
     value: Value = (0,)
-    """What fills it: one level, three, or `random` for noise."""
+    """The fill value: one number, three for RGB, or `random` for noise."""
 
     def plan(self, draws: Draws, sizes: Array) -> Plan:
         sides = draw_sides(draws, sizes, self.scale, self.ratio)[..., ::-1]
@@ -107,7 +107,7 @@ class RandomErasing(Eraser):
 
 
 class Cutout(Eraser):
-    """Hide a square of each image. Its middle lies anywhere, so it may stick out."""
+    """Erase a square at a random position in each image. The square may extend past the image's edge."""
 
     key = "cutout"
     plans_by_size = True
@@ -115,9 +115,9 @@ class Cutout(Eraser):
     length: Pixels | None = None
     """The square's side, in pixels. By default, half of the image's shorter side."""
     p: Share = 1
-    """The chance for each image."""
+    """The probability that an image is transformed."""
     value: Value = (0,)
-    """What fills it: one level, three, or `random` for noise."""
+    """The fill value: one number, three for RGB, or `random` for noise."""
 
     def plan(self, draws: Draws, sizes: Array) -> Plan:
         side = np.full_like(sizes, self.length or sizes.min(1, keepdims=True) // 2)

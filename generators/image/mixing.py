@@ -43,11 +43,11 @@ class MixTransform(ImageTransform):
 
 class PairMix(MixTransform):
     alpha: Positive = 1.0
-    """An image's own share is drawn from Beta(alpha, alpha)."""
+    """The mixing weight (lambda) is drawn from Beta(alpha, alpha)."""
     num_classes: PositiveInt | None = None
-    """The number of classes, when labels are given as numbers."""
+    """The number of classes. It is needed when labels are given as class indices."""
     p: Share = 1
-    """The chance for each image."""
+    """The probability that an image is transformed."""
 
     def draw_shares(self, draws: Draws) -> Array:
         shares = draws.uniform("share")
@@ -120,7 +120,7 @@ def _alike(own: Examples, other: Examples) -> tuple[Examples, Examples]:
 
 
 class MixUp(PairMix):
-    """Blend each image with another, and their labels likewise."""
+    """Blend each image with another, and mix their labels with the same weights."""
 
     key = "mixup"
 
@@ -150,13 +150,13 @@ class MixUp(PairMix):
 
 
 class CutMix(PairMix):
-    """Paste a box of another image into each, and share the label by the area really pasted."""
+    """Paste a rectangle from another image into each one, and mix their labels by the pasted area."""
 
     key = "cutmix"
     plans_by_size = True
 
     min_visible: MinVisible = 0
-    """An object is dropped if less than this share of its box is left."""
+    """An object is dropped if less than this share of its box remains visible."""
 
     def plan(self, draws: Draws, sizes: Array) -> Plan:
         half = (np.sqrt(1 - self.draw_shares(draws))[:, None] / 2 * sizes).astype(np.int64)

@@ -25,26 +25,26 @@ Zoom = Annotated[float, Field(ge=1, le=100)]
 
 
 class Mosaic(MixTransform):
-    """Tile each image with three others around a random point, and share the label by the tiles' areas."""
+    """Tile each image with three others around a random point, and mix their labels by the tiles' areas."""
 
     key = "mosaic"
     partner_count = TILES - 1
     sets_size = needs_cpu = True
 
     size: Size
-    """Of the result: WIDTHxHEIGHT, one number for both, or two numbers with the height first."""
+    """The output size: WIDTHxHEIGHT, one number for a square, or two numbers with the height first."""
     center: Annotated[tuple[Share, Share], PAIR, ORDERED] = (0.3, 0.7)
     """The range of the point where the tiles meet, as a share of each side."""
     zoom: Annotated[tuple[Zoom, Zoom], PAIR, ORDERED] = (1, 1.5)
-    """How much an image is magnified beyond the size at which it just covers its tile."""
+    """The range of each image's zoom. At 1, the image just covers its tile."""
     min_visible: MinVisible = 0.1
-    """An object is dropped if less than this share of its box is left."""
+    """An object is dropped if less than this share of its box remains visible."""
     interpolation: Resampling = "bilinear"
-    """How the images are resized."""
+    """The interpolation used for resizing."""
     num_classes: PositiveInt | None = None
-    """The number of classes, when labels are given as numbers."""
+    """The number of classes. It is needed when labels are given as class indices."""
     p: Share = 1
-    """The chance for each image. Otherwise it fills the result alone."""
+    """The probability that an image is tiled. Otherwise it fills the output alone."""
 
     def sizes_after(self, sizes: Array) -> Array:
         return np.repeat([self.size], len(sizes), 0)
@@ -77,13 +77,13 @@ class Mosaic(MixTransform):
         for i, tiles in enumerate(self._tiles(plan)):
             chosen = [(source, places[i]) for source, places in zip(sources, which, strict=True)]
             pixels = [source.media[place] for source, place in chosen]
-            marks = [source.objects[place] if source.objects else None for source, place in chosen]
+            annotations = [source.objects[place] if source.objects else None for source, place in chosen]
             windows = _windows(
                 np.array([p.shape[1:] for p in pixels]), tiles, plan["zoom"][i], plan["offset"][i]
             )
             shown = np.flatnonzero(sides_of(tiles).all(1))
             images.append(self._tiled_pixels([pixels[t] for t in shown], windows[shown], tiles[shown]))
-            objects.append(self._tiled_objects([marks[t] for t in shown], windows[shown], tiles[shown]))
+            objects.append(self._tiled_objects([annotations[t] for t in shown], windows[shown], tiles[shown]))
         shares, labels = self.shares(plan, examples.sizes).astype(np.float32), dict[str, Any]()
         for name in ("targets", "weights"):
             if (values := getattr(examples, name)) is not None:
@@ -107,9 +107,13 @@ class Mosaic(MixTransform):
             )
         return canvas
 
-    def _tiled_objects(self, marks: list[Objects | None], windows: Array, tiles: Array) -> Objects | None:
+    def _tiled_objects(
+        self, annotations: list[Objects | None], windows: Array, tiles: Array
+    ) -> Objects | None:
         tiled = None
-        for found, window, size, tile in zip(marks, windows, sides_of(tiles).tolist(), tiles, strict=True):
+        for found, window, size, tile in zip(
+            annotations, windows, sides_of(tiles).tolist(), tiles, strict=True
+        ):
             if found:
                 cut = geometry.warp_by_crop(found, window, tuple(size), self.min_visible)
                 moved = geometry.warp_whole(cut, np.column_stack([np.eye(2), -tile[:2]]), self.size)

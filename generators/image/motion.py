@@ -25,9 +25,9 @@ class RandomHorizontalFlip(Pixelwise):
     vertical: ClassVar[bool] = False
 
     p: Share = 0.5
-    """The chance for each image."""
+    """The probability that an image is transformed."""
     keypoint_order: Annotated[tuple[NonNegativeInt, ...], LISTED] | None = None
-    """Which keypoint each becomes in a mirror image, as YOLO's `flip_idx`. By default, as the source says."""
+    """The order of the keypoints after a flip, as YOLO's `flip_idx`. By default, the dataset's own."""
 
     def plan(self, draws: Draws, sizes: Array) -> Plan:
         return {"applied": draws.chance("applied", self.p)}
@@ -64,21 +64,22 @@ class RandomAffine(Pixelwise):
     plans_by_size = True
 
     degrees: Annotated[tuple[float, float], around(0), ORDERED]
-    """The range of clockwise rotation in degrees, or the most in either direction."""
+    """The range of clockwise rotation, in degrees. One number x means -x to x."""
     translate: Annotated[tuple[Share, Share], PAIR] | None = None
-    """The greatest shifts, as shares of the width and of the height."""
+    """The maximum horizontal and vertical shift, as shares of the width and the height."""
     scale: Range | None = None
-    """The least and greatest magnification."""
+    """The range of the scale factor."""
     shear: Annotated[tuple[float, ...], around(0), AfterValidator(_shear_ranges)] | None = None
-    """Degrees of shear: the most along x, a range along x, or ranges along x and y."""
+    """Shear in degrees: one number x for -x to x horizontally, two for a horizontal range, or four for
+    horizontal and vertical ranges."""
     interpolation: Sampling = "nearest"
-    """How images are sampled."""
+    """The interpolation method."""
     fill: Colour | None = (0, 0, 0)
-    """The colour of uncovered pixels: one level from 0 to 255, or three."""
+    """The colour of areas outside the original image: one value from 0 to 255, or three for RGB."""
     center: Annotated[tuple[float, float], LISTED] | None = None
-    """The x and y, in pixels, that stay in place. By default, the middle."""
+    """The centre of rotation, as x and y in pixels. By default, the image's centre."""
     min_visible: MinVisible = 0
-    """An object is dropped if less than this share of its box is left."""
+    """An object is dropped if less than this share of its box remains visible."""
 
     def plan(self, draws: Draws, sizes: Array) -> Plan:
         reach, shear = sizes[:, ::-1] * (self.translate or 0), self.shear or (0, 0, 0, 0)

@@ -109,15 +109,16 @@ class RandAugment(Policy):
     key = "randaugment"
 
     num_ops: int = Field(2, ge=0, le=64)
-    """Operations for each image."""
+    """The number of operations applied to each image."""
     magnitude: int = Field(9, ge=0)
-    """Their strength, as a bin."""
+    """The strength of the operations, from 0 to `num_magnitude_bins` - 1."""
     num_magnitude_bins: Bins = 31
-    """The number of bins from no effect to the strongest."""
+    """The number of magnitude levels, from no effect to the strongest."""
     interpolation: Sampling = "nearest"
-    """How rotated and sheared images are sampled."""
+    """The interpolation used for rotation and shear."""
     fill: Colour | None = None
-    """The colour of uncovered pixels: one level from 0 to 255, or three. By default, black."""
+    """The colour of areas outside the original image: one value from 0 to 255, or three for RGB. By default,
+    black."""
 
     @model_validator(mode="after")
     def _within_bins(self) -> Self:
@@ -136,28 +137,30 @@ class TrivialAugmentWide(Policy):
     wide = True
 
     num_magnitude_bins: Bins = 31
-    """The number of bins from no effect to the strongest."""
+    """The number of magnitude levels, from no effect to the strongest."""
     interpolation: Sampling = "nearest"
-    """How rotated and sheared images are sampled."""
+    """The interpolation used for rotation and shear."""
     fill: Colour | None = None
-    """The colour of uncovered pixels: one level from 0 to 255, or three. By default, black."""
+    """The colour of areas outside the original image: one value from 0 to 255, or three for RGB. By default,
+    black."""
 
     def choose(self, draws: Draws) -> tuple[Array, Array]:
         return draws.integers("ops", DRAWN, 1), draws.integers("levels", self.num_magnitude_bins, 1)
 
 
 class LearnedAugment(Policy):
-    """Apply each operation with its own chance, up to its own magnitude. `synth tune` learns these."""
+    """Apply each operation with its own probability and maximum magnitude, as learned by `synth tune`."""
 
     key = "learned"
     num_magnitude_bins: ClassVar[int] = 31
 
     operations: dict[str, tuple[Share, Annotated[int, Field(ge=0, le=30)]]] = Field(min_length=1)
-    """In order, RandAugment's operations by name, each with its chance and its greatest bin."""
+    """The operations in order, as `{name: [probability, maximum magnitude]}`. The names are RandAugment's."""
     interpolation: Sampling = "nearest"
-    """How rotated and sheared images are sampled."""
+    """The interpolation used for rotation and shear."""
     fill: Colour | None = None
-    """The colour of uncovered pixels: one level from 0 to 255, or three. By default, black."""
+    """The colour of areas outside the original image: one value from 0 to 255, or three for RGB. By default,
+    black."""
 
     @model_validator(mode="after")
     def _are_known(self) -> Self:
@@ -191,7 +194,7 @@ def _learned(policy: str) -> Array:
 
 
 class AutoAugment(Policy):
-    """Apply to each image one of the 25 pairs of operations that were learned on a dataset."""
+    """Apply one of AutoAugment's 25 learned sub-policies, each a pair of operations, to each image."""
 
     key = "autoaugment"
     num_magnitude_bins: ClassVar[int] = 10
@@ -199,11 +202,12 @@ class AutoAugment(Policy):
     policy: Annotated[
         Literal["imagenet", "cifar10", "svhn"], BeforeValidator(lambda p: str(getattr(p, "value", p)).lower())
     ] = "imagenet"
-    """The dataset that the pairs were learned on."""
+    """The dataset that the policy was learned on."""
     interpolation: Sampling = "nearest"
-    """How rotated and sheared images are sampled."""
+    """The interpolation used for rotation and shear."""
     fill: Colour | None = None
-    """The colour of uncovered pixels: one level from 0 to 255, or three. By default, black."""
+    """The colour of areas outside the original image: one value from 0 to 255, or three for RGB. By default,
+    black."""
 
     def choose(self, draws: Draws) -> tuple[Array, Array]:
         table = _learned(self.policy)

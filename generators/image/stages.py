@@ -60,12 +60,13 @@ def _as_dicts(given: Any) -> Any:
 
 
 class Image(ImageStage):
-    """Apply a chain of image transforms, ours or albumentations', by name."""
+    """Apply a chain of image transforms from Synth or albumentations, given by name."""
 
     name = "image"
 
     transforms: Annotated[list[dict[str, Any]], BeforeValidator(_as_dicts)] = Field(min_length=1)
-    """Names, perhaps with arguments: `[{name: crop, size: 224}, flip, albumentations.CLAHE]`."""
+    """The transforms in order, with any arguments: `[{name: crop, size: 224}, flip,
+    albumentations.CLAHE]`."""
 
     def members(self) -> list[Any]:
         return self.transforms

@@ -39,10 +39,11 @@ class ImageStage(Augmenter):
     tolerance = 2 / 255
 
     format: Literal["auto", "png", "jpg", "webp"] = "auto"
-    """How views are stored. auto gives JPEG for a lossy parent, at its quality within 90 to 95, and PNG for a
-    lossless one. jpg and webp have quality 95."""
+    """The file format of the new images. auto uses PNG if the source image is lossless, and otherwise JPEG at
+    the source's quality, limited to 90 to 95. jpg and webp use quality 95."""
     lazy: Annotated[bool, Role.ADDED] = False
-    """Store no pixels. A view is rendered whenever it is read, and blank ones are not rejected."""
+    """Store only each image's random parameters, and render the image whenever it is read. Blank images are
+    then not rejected."""
 
     @abstractmethod
     def members(self) -> list[Any]: ...

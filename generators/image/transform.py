@@ -45,12 +45,13 @@ class ImageTransform(Transform):
     def __call__(
         self, images: Any, labels: Any = None, objects: Sequence[Mapping[str, Any]] | None = None
     ) -> Any:
-        """Transform each image with a draw of its own. A call takes one key from torch's generator.
+        """Transform each image with its own random parameters, seeded from torch's global generator.
 
         Args:
             images: A uint8 tensor `[N, C, H, W]`, one `[C, H, W]`, or a list of those.
             labels: Class numbers `[N]` or distributions `[N, classes]`, which MixUp and CutMix mix.
-            objects: For each image, a dict of `boxes`, `labels`, `masks` and so on. It may come second.
+            objects: For each image, a dict of `boxes`, `labels`, `masks` and so on. Without
+                `labels`, it can be the second argument.
 
         Returns:
             The images, followed by the labels and the objects if they were given.
