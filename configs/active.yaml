@@ -1,4 +1,4 @@
-# Asks for the labels that are most worth having. The data may have some labels already, or none.
+# Active learning: picks the rows to label next. The data may have some labels already, or none.
 #   synth run active --from my-photos --out data/active
 # It prints where the sheet to fill in is. For further rounds, copy data/active/recipe.yaml or this file,
 # save the filled sheet beside the copy, and add stages like those below. Earlier rounds do not run again.

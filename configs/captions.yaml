@@ -1,4 +1,4 @@
-# A captioned set, cleaned as Conceptual Captions was, weighted to undo the bias of that, and audited.
+# Filter a captioned set with Conceptual Captions' rules, reweight it to undo the filter's bias, and audit it.
 #   synth run captions --from my-photos --out data/captioned
 stages:
   - stage: ingest

@@ -1,4 +1,4 @@
-# The half of a labelled set that is most worth training on, and a measure of whether choosing it paid off.
+# Select the most useful half of a labelled set, and compare the cost of that with the training time it saves.
 #   synth run coreset --from my-photos --out data/core
 stages:
   - stage: ingest
@@ -9,7 +9,7 @@ stages:
 
   - stage: select
     keep: 0.5
-    # by: [group]  # keeps a floor of rows for each speaker or patient, too
+    # by: [group]  # also keeps a minimum number of rows for each speaker or patient
 
   - stage: cost
     from: select

@@ -1,6 +1,6 @@
 # Real images plus diffusion variations of them, with no copy of a real image among the variations.
 #   synth run diffusion --from my-photos --out data/varied
-# The model makes images of 32 pixels: name one that suits yours.
+# The model below makes 32x32 images. Replace it with one that suits your photos.
 stages:
   - stage: ingest
     from: photos

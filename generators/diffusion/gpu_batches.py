@@ -60,6 +60,6 @@ class GpuBatches:
         self._timed += 1
         repays = self._timed == 2 and seconds_to_come > WORTH_COMPILING_S
         if repays and self._network is not None and not gpu.triton_problem(self._device):
-            progress.say("Compiling the network, which a run of this length repays.")
+            progress.say("Compiling the network. This takes about a minute, and speeds up the rest.")
             self._network.compile(dynamic=False)
             self._compiled = True

@@ -19,52 +19,59 @@ class DiffusionOptions(Prompts):
     model: Annotated[ModelName, Role.PINNED]
     """A diffusers pipeline: a hub name, NAME@REVISION or a folder."""
     classes: Annotated[list[str], ONE_OR_MANY] = []
-    """The labels to make. For a class-conditional model: some of its classes, or a name for each in order."""
+    """The labels to generate. For a class-conditional model, give some of its class names, or give a name for
+    every class, in order."""
     negative_prompt: str | None = None
     """What the images should not show."""
     guidance: float | None = Field(None, ge=0)
     """The guidance scale. By default, the pipeline's own."""
     true_cfg_scale: Annotated[float | None, Field(ge=1), Role.ADDED] = None
-    """For a model with distilled guidance, such as FLUX.1-dev: the scale of classifier-free guidance on top
-    of it. By default 4 with a negative prompt, and otherwise 1, which is none."""
+    """The classifier-free guidance scale for a guidance-distilled model such as FLUX.1-dev. By default 4 with
+    a negative prompt, and otherwise 1, which turns it off."""
     scheduler: str | None = None
-    """ddim, ddpm, deis, dpm, euler, euler-a, unipc, or any diffusers class that suits the model. By default
-    the pipeline's own, except for pixel-space models."""
+    """The scheduler: ddim, ddpm, deis, dpm, euler, euler-a, unipc, or the name of a diffusers class. By
+    default the pipeline's own, but pixel-space models use dpm, or ddim for variations."""
     scheduler_settings: dict[str, Loose] = {}
     """Arguments of the scheduler, as `{use_karras_sigmas: true}`."""
     steps: int | None = Field(None, ge=1, le=1000)
-    """Denoising steps for a whole image. A variation runs only the last of them."""
+    """The number of denoising steps from pure noise. A variation of a real image runs only a share of them,
+    set by --strength."""
     strength: Annotated[tuple[Strength, Strength] | None, PAIR] = None
-    """How far a real image is noised: a number, or a range to draw from. By default 0.1 to 0.25 for a
-    pixel-space model, and 0.3 to 0.6 for others. For --inpaint it is 1."""
+    """How much noise is added to a real image, from 0 to 1: one number, or a range to draw from. By default
+    0.1 to 0.25 for a pixel-space model, 0.3 to 0.6 for others, and 1 with --inpaint."""
     inpaint: Annotated[bool, Role.ADDED] = False
     """Repaint only the background. The annotated objects keep their pixels, boxes, masks and keypoints."""
     size: Annotated[tuple[Side, Side] | None, PAIR, WIDTH_FIRST] = None
-    """WIDTHxHEIGHT, one number for both, or two numbers with the width first. By default, the model's own."""
+    """The image size: WIDTHxHEIGHT, one number for a square, or two numbers with the width first. By default,
+    the model's own."""
     lora: Adapters = []
     """LoRA weights: .safetensors files, or hub repositories."""
     lora_scale: float = 1
-    """How strongly they apply."""
+    """The scale of the LoRA weights."""
     textual_inversion: Adapters = []
-    """Learned tokens: .safetensors files, or hub repositories."""
+    """Textual inversion embeddings: .safetensors files, or hub repositories."""
     best_of: int = Field(1, ge=1, le=512)
     """Sample this many candidates, and keep the one that best matches its prompt or class."""
     ranker: Annotated[ModelName, Role.PINNED] = "google/siglip-base-patch16-224"
-    """The image-text model that picks it."""
+    """The image-text model that scores the candidates of --best-of."""
     real: Annotated[Input | None, Role.COMPARED] = None
-    """Real images to fit the probe on, in place of those of --from. Samples must copy neither."""
+    """Real images to fit the probe on, instead of those in --from. Samples are checked for copies of both
+    sets."""
     probe: bool = True
-    """Where there are real images, label unlabelled samples by a probe, and reject those that it doubts."""
+    """Fit a linear probe on the real images, if there are any. It labels unlabelled samples, and rejects
+    those below --min-confidence."""
     embedder: Annotated[ModelName | None, Role.PINNED] = None
-    """The model whose embeddings the probe reads. By default, DINOv2-small."""
+    """The embedding model for the probe. By default, DINOv2-small."""
     min_confidence: float = Field(0.6, ge=0, le=1)
-    """The least odds that the probe must give a sample's label against the best other label."""
+    """Reject a sample if the probe's confidence in its label is below this. Confidence is p(label) /
+    (p(label) + p(likeliest other label))."""
     drop_copies: Annotated[bool, Role.ADDED] = True
-    """Where there are real images, reject samples that copy one, and variations that change nothing."""
+    """Reject samples that are near-duplicates of a real image, and variations that leave their source image
+    unchanged."""
     copy_threshold: Annotated[Similarity | None, Role.ADDED] = None
-    """The least likeness of such a copy, as in `synth regurgitation`. By default 0.9."""
+    """The similarity from which a sample counts as a copy, as in `synth regurgitation`. By default 0.9."""
     offload: Annotated[Literal["model", "sequential"] | None, Role.INCIDENTAL] = None
-    """For a pipeline larger than the GPU: keep it in main memory, and move one model to the GPU at a time, or
-    (sequential, much slower) one layer."""
+    """CPU offloading, for a pipeline that does not fit on the GPU. `model` moves one model to the GPU at a
+    time. `sequential` moves one layer at a time, and is much slower."""
     format: Literal["png", "jpg", "webp"] = "png"
-    """How the images are stored."""
+    """The file format of the images."""

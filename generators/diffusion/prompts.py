@@ -18,8 +18,8 @@ Texts = Annotated[list[str], ONE_OR_MANY]
 
 class Prompts(Options):
     prompt: Texts = []
-    """Templates, one of which is drawn for each sample. {class}, {text} (the parent's), {scene}, {style} and
-    your own slots are filled in. By default: a {style} of a {class}, {scene}."""
+    """Prompt templates. One is drawn for each sample, and {class}, {text} (the source image's caption),
+    {scene}, {style} and the slots of --fill are filled in. By default: a {style} of a {class}, {scene}."""
     scenes: Texts = [
         "outdoors in daylight",
         "indoors",
@@ -32,11 +32,11 @@ class Prompts(Options):
         "seen from the side",
         "seen from a distance",
     ]
-    """What fills {scene}."""
+    """The values to draw from for {scene}."""
     styles: Texts = ["photo", "close-up photo", "phone snapshot", "professional photograph", "grainy photo"]
-    """What fills {style}."""
+    """The values to draw from for {style}."""
     fill: dict[str, Texts] = {}
-    """What fills further slots, as `{colour: [red, blue]}`."""
+    """The values to draw from for your own slots, such as `{colour: [red, blue]}`."""
 
     def prompts(self, draws: Draws, bases: pa.Table, default: str) -> list[str]:
         templates = self.prompt or [default]

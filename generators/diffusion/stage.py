@@ -101,7 +101,7 @@ class Diffusion(DiffusionOptions, Augmenter):
         )
         self._prepare_sampling(prepared, checkpoint, capabilities)
         if self.inpaint and (bare := len(self.all_training_rows(self.media)) - len(self.training_rows)):
-            prepared.notes.append(f"{bare:,} images have no box or mask, and get no variation.")
+            prepared.notes.append(f"{bare:,} images have no box or mask, and are skipped.")
         prepared.values["begun_on"] = device = current().device(self.device)
         if capabilities.in_pixels:
             prepared.values["allows_int16"] = True  # datasets without this replay in the precision they had
@@ -137,8 +137,8 @@ class Diffusion(DiffusionOptions, Augmenter):
         starts_in_noise = formulation != NOISE or config.get("timestep_spacing", "leading") != "leading"
         if starts_in_noise and strength < 1 and max(1, round(steps * strength)) == steps:
             raise SynthError(
-                f"With --steps {steps}, strength {strength:g} starts from pure noise, and keeps nothing of "
-                "the image whose label it inherits. Give more --steps, or a lower --strength."
+                f"With --steps {steps}, strength {strength:g} starts from pure noise, so the result would "
+                "not match the source image's label. Give more --steps, or a lower --strength."
             )
 
     def settled(self, prepared: dict[str, Any]) -> object:
@@ -147,17 +147,19 @@ class Diffusion(DiffusionOptions, Augmenter):
         return {name: value for name, value in prepared.items() if name not in unsettled}
 
     def _check(self, capabilities: Capabilities, name: str) -> None:
-        told = capabilities.reads_text or capabilities.classes
+        is_conditional = capabilities.reads_text or capabilities.classes
         if not capabilities.reads_text and (self.negative_prompt or self.lora or self.textual_inversion):
-            raise SynthError(f"{name} reads no text, so it takes no negative prompt or adapter.")
+            raise SynthError(
+                f"{name} has no text encoder, so it takes no negative prompt, LoRA or textual inversion."
+            )
         if not capabilities.reads_text and self.prompt and self.best_of == 1:
-            raise SynthError(f"{name} reads no text, so a prompt can only serve --best-of.")
-        if not told and (self.classes or (self.per_class and self.source is None)):
-            raise SynthError(f"{name} cannot be told a class. Use --count, with --real to label the samples.")
+            raise SynthError(f"{name} has no text encoder, so --prompt can only be used to rank --best-of.")
+        if not is_conditional and (self.classes or (self.per_class and self.source is None)):
+            raise SynthError(f"{name} is unconditional. Use --count, and give --real to label the samples.")
         if capabilities.in_pixels and self.guidance is not None:
-            raise SynthError(f"{name} takes no guidance.")
+            raise SynthError(f"{name} does not support --guidance.")
         if capabilities.in_pixels and self.offload:
-            raise SynthError(f"{name} is one network, so it takes no --offload.")
+            raise SynthError(f"{name} is a single network, so --offload does not apply.")
 
     @cached_property
     def _capabilities(self) -> Capabilities:

@@ -45,15 +45,19 @@ def background(sample: Sample, drawn: dict[str, Any], size: Size) -> tuple[Array
         resized = cv2.resize(plane[top : top + height, left : left + width], size, interpolation=method)
         return np.asarray(resized[:, ::-1] if drawn["flip"] else resized)
 
-    marks, layers = Objects.from_row(sample.row) or Objects(), []
-    for number, box in enumerate(marks.boxes):
-        outlined = marks.masks is not None and bool(marks.masks[number].any())
+    annotations, layers = Objects.from_row(sample.row) or Objects(), []
+    for number, box in enumerate(annotations.boxes):
+        outlined = annotations.masks is not None and bool(annotations.masks[number].any())
         plane = (
-            marks.masks[number] if marks.masks is not None and outlined else _filled(box, pixels.shape[:2])
+            annotations.masks[number]
+            if annotations.masks is not None and outlined
+            else _filled(box, pixels.shape[:2])
         )
         mask = fitted(plane * 255) >= 128
-        crowd = marks.crowd is not None and bool(marks.crowd[number])
-        layers.append(Layer(str(marks.labels[number]), mask, mask.sum(), outlined=outlined, crowd=crowd))
+        crowd = annotations.crowd is not None and bool(annotations.crowd[number])
+        layers.append(
+            Layer(str(annotations.labels[number]), mask, mask.sum(), outlined=outlined, crowd=crowd)
+        )
     return np.broadcast_to(np.atleast_3d(fitted(pixels)), (*size[::-1], 3)) / np.float32(255), layers
 
 

@@ -41,32 +41,34 @@ class Scenes(Augmenter):
     tolerance = 2 / 255
 
     backgrounds: Input | None = None
-    """Images to paste on. Objects marked in them keep their boxes and masks. By default, random textures."""
+    """The background images. Objects annotated in them keep their boxes and masks. By default, random
+    textures."""
     classes: Annotated[list[str], COMMAS, Role.ADDED] = []
     """The classes to paste. By default, all."""
     balance: Annotated[bool, Role.ADDED] = False
-    """Paste each class equally often, however rare it is. --per-class does so too: it makes so many scenes
-    with an object of each class on top."""
+    """Paste each class equally often, however rare it is. --per-class N implies this, and makes N scenes for
+    each class, with an object of that class on top."""
     min_side: Annotated[int, Field(ge=2), Role.ADDED] = 24
-    """Marked objects with a shorter side, in pixels, are not cut out."""
+    """Skip annotated objects whose box has a side shorter than this many pixels."""
     size: Annotated[tuple[Side, Side], PAIR, WIDTH_FIRST] = (512, 512)
-    """WIDTHxHEIGHT, one number for both, or two numbers with the width first."""
+    """The scene's size: WIDTHxHEIGHT, one number for a square, or two numbers with the width first."""
     objects: Annotated[tuple[Number, Number], PAIR] = (1, 6)
-    """How many objects are pasted."""
+    """The number of objects in a scene: one number, or a range."""
     scale: Annotated[tuple[Scale, Scale], PAIR] = (0.15, 0.55)
-    """An object's longer side, as a share of the scene's shorter one."""
+    """The range of an object's longer side, as a share of the scene's shorter side."""
     degrees: float = Field(25, ge=0, le=180)
-    """The most that an object is turned. One that has only a box is not, since the box would grow loose."""
+    """The maximum rotation of an object, in degrees. Objects with a box but no mask are not rotated, since
+    the box would no longer be tight."""
     flip: bool = True
     """Mirror half of the objects and backgrounds."""
     light: float = Field(0.3, ge=0, lt=1)
-    """The most that brightness changes, for each object and across the scene."""
+    """The maximum relative change in brightness, for each object and across the scene."""
     occluders: Annotated[tuple[Number, Number], PAIR] = (0, 2)
-    """How many plain shapes lie on top."""
+    """The number of plain shapes drawn over the scene to occlude objects: one number, or a range."""
     min_visible: float = Field(0.3, ge=0, le=1)
-    """An object that would show less than this share of itself is left out of the picture."""
+    """An object is left out of the scene if less than this share of it would be visible."""
     format: Literal["png", "jpg", "webp"] = "png"
-    """How the images are stored."""
+    """The file format of the images."""
 
     @property
     def not_inherited(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -123,7 +125,7 @@ class Scenes(Augmenter):
     def prepare(self) -> Prepared:
         found, notes = self._inventory, []
         if not self.classes and (unused := len(self.source.training_rows) - len(self.training_rows)):
-            notes.append(f"{unused:,} images give no object: they have no transparency, and {UNUSABLE}.")
+            notes.append(f"{unused:,} images are not used: they have no transparency, and {UNUSABLE}.")
         if found.lacking:
             notes.append(f"These classes are not pasted, since they have {UNUSABLE}: {some(found.lacking)}.")
         columns = {name for dataset in self.inputs() for name in dataset.rows.column_names}

@@ -60,7 +60,7 @@ def chance_level(pairs: list[Heard], spelled: list[str]) -> float:
 
 
 class Background(Augmenter):
-    """Cut long recordings of talk or music into `_unknown_` clips, less those that may hold a keyword."""
+    """Cut long recordings of speech or music into `_unknown_` clips, dropping any that may hold a keyword."""
 
     name = GENERATOR
     reads_other_columns = False
@@ -73,12 +73,12 @@ class Background(Augmenter):
     words: Words
     """The keywords."""
     spellings: Annotated[list[str], ONE_OR_MANY] = []
-    """Other ways to say them, as for `synth kws`."""
+    """Other pronunciations of the keywords, as for `synth kws`."""
     language: Language = "en"
-    """The language of the words, as a code."""
+    """The language of the keywords, as a code such as en or de."""
     guard: RecogniserName = None
-    """The CTC speech recogniser that listens for the keywords: by default wav2vec2-base-960h, for English.
-    `none` trusts the recordings."""
+    """The CTC speech recogniser that checks the recordings for keywords. By default wav2vec2-base-960h, which
+    is English only. `none` skips the check."""
     duration: float = Field(1, ge=0.5, le=30)
     """The clips' length in seconds. A keyword must fit in it."""
 
@@ -103,7 +103,7 @@ class Background(Augmenter):
             notes.append(f"{held_out:,} background recordings are held out, and are not used.")
         if self._labelled.any():
             notes.append(
-                f"Left out {self._labelled.sum():,} background recordings with a keyword as label or text."
+                f"Left out {self._labelled.sum():,} background recordings whose label or text has a keyword."
             )
         guard, total = guard_for(self.guard, self.language), int(self._clips[~self._labelled].sum())
         pretrained = None if guard == NO_RECOGNISER else Pretrained.find(guard)
@@ -113,7 +113,7 @@ class Background(Augmenter):
         spare = to_numpy(self.training_rows["duration"])[~self._labelled].sum() - total * self.duration
         notes.append(
             f"Background: {total * self.duration / 3600:.3g} hours in {total:,} clips, without the "
-            f"{spare:,.0f} s at the recordings' ends that fill no clip. "
+            f"{spare:,.0f} s left over at the ends of the recordings. "
             + (
                 f"Left out because they may hold a keyword: {dropped:,} ({dropped / total:.1%})."
                 if pretrained
@@ -134,8 +134,9 @@ class Background(Augmenter):
         spelled = [form for form in forms if not has_phonemes(form) and blank.can_spell(form)]
         if unspelled := [word for word in self.words if not {word, *ways[word]} & {*spelled}]:
             raise SynthError(
-                f"{pretrained.model.name} cannot spell '{unspelled[0]}', so it cannot keep it out of the "
-                f"background. Add --spellings, name another --guard, or {NO_RECOGNISER} if nobody says it."
+                f"{pretrained.model.name} cannot spell '{unspelled[0]}', so it cannot check the background "
+                "for it. Add --spellings or name another --guard. If nobody says the keyword in these "
+                f"recordings, give --guard {NO_RECOGNISER}."
             )
 
         def suspects_in(said: Recognition, clips: int) -> list[int]:
@@ -174,12 +175,14 @@ class Background(Augmenter):
 
     def slots(self) -> Slots:
         if self.views or self.per_class:
-            raise SynthError("Each stretch of a recording gives one clip. Limit them with --count.")
+            raise SynthError(
+                "--views and --per-class do not apply, since recordings are only cut up. Use --count."
+            )
         rows, clips = self.training_rows, self._clips * ~self._labelled
         if not clips.any():
             raise SynthError(
-                f"No background recording is {self.duration:g} s long or more, and free of the keywords by "
-                "its label and text. Give shorter clips as --negative-clips."
+                f"No background recording is {self.duration:g} s long or more, apart from any with a "
+                "keyword in their label or text. Give shorter clips as --negative-clips."
             )
         firsts, base = np.cumsum(clips) - clips, np.repeat(np.arange(len(rows)), clips)
         index, kept = np.arange(len(base)) - firsts[base], np.ones(len(base), bool)

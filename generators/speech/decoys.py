@@ -28,7 +28,7 @@ def holds_keyword(text: str, keywords: Sequence[str], language: str) -> bool:
 
 
 class Decoys(Tts):
-    """Speak `_unknown_` only: strings of words with a near miss among them, or neighbours of false alarms."""
+    """Synthesise hard negatives for `_unknown_`: phrases that sound like a keyword or like a false alarm."""
 
     name = "decoys"
 
@@ -52,7 +52,9 @@ class Decoys(Tts):
 
         texts = safe(self._neighbours()) or safe(self._sentences(super().other_texts(keywords)))
         if not texts:
-            raise SynthError("Every string of words that was tried has a keyword's sounds in it.")
+            raise SynthError(
+                "No decoys could be made, since every candidate phrase sounds as if it has a keyword."
+            )
         return {"near": texts}
 
     def _in_accents(self, text: str) -> set[str]:

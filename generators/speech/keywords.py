@@ -23,7 +23,7 @@ KEYWORD_IN_TEXT = "its transcript contains a keyword"
 
 
 class Keywords(Selector):
-    """Relabel recordings: each keeps its keyword, however the folder spells it, or becomes `_unknown_`."""
+    """Relabel recordings as keywords or `_unknown_`, ignoring case, punctuation and spelling variants."""
 
     name = "keywords"
 
@@ -32,9 +32,10 @@ class Keywords(Selector):
     words: Words
     """The keywords."""
     language: Language = "en"
-    """The language in which labels that sound like a keyword are found."""
+    """The language of the keywords. It is used to match labels that sound like a keyword."""
     all_unknown: Annotated[bool, Role.ADDED] = False
-    """The recordings are meant as `_unknown_`, and need no labels. One labelled as a keyword is dropped."""
+    """Label every recording `_unknown_`, so none needs a label. Those labelled as a keyword, or with one in
+    their transcript, are dropped."""
 
     def select(self) -> Selection:
         rows = self.source.table

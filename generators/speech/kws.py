@@ -65,29 +65,31 @@ class Kws(SpeechOptions, Preset):
     per_word: Amount = 3200
     """Training clips in each class: each word, `_unknown_` and `_silence_`."""
     views: PositiveInt | None = None
-    """Clips made from each utterance: by default 20, or 10 for a single keyword. Fewer gives more voices
-    and takes longer."""
+    """The number of augmented clips made from each synthesised utterance. By default 20, or 10 for a single
+    keyword. A lower number gives more distinct utterances, and takes longer."""
     sentences: NonNegativeInt | None = None
-    """Sentences to add to `_unknown_` as running speech, with some music. They are spoken once for a machine.
-    By default half of --per-word for a single keyword, and none for several."""
+    """The number of synthesised sentences to add to `_unknown_` as continuous speech, along with some music.
+    They are cached for later runs. By default half of --per-word for a single keyword, and none for
+    several."""
     duration: float | None = Field(None, ge=0.5, le=30)
     """The clips' length in seconds. By default one second, or more if a keyword needs it."""
     truncated: float = Field(0, ge=0, le=1)
-    """The share of clips whose recording stops in mid-word, for a classifier of recordings that do."""
+    """The share of clips to cut off in mid-word. Use it if your real recordings are often cut off."""
     noise: LocalPath | None = None
     """Recordings of background noise. By default, coloured noise, hum and babble are generated."""
     rooms: LocalPath | None = None
-    """Impulse responses. By default, rooms are simulated."""
+    """Room impulse responses for reverberation. By default, rooms are simulated."""
     real: LocalPath | None = None
     """Real recordings, a folder for each word, to augment and mix in."""
     negative_clips: Annotated[list[LocalPath], ONE_OR_MANY] = []
-    """Short clips without a keyword, such as `synth mine` collects, to augment into `_unknown_`."""
+    """Short clips with no keyword, such as those from `synth mine`. They are augmented and added to
+    `_unknown_`."""
     background: Annotated[list[DatasetPath], ONE_OR_MANY] = []
-    """Long recordings of talk, radio or music. All of them are cut into further `_unknown_` clips, from which
-    `synth spotter` learns running speech and sets its threshold."""
+    """Long recordings of speech, radio or music. They are cut into extra `_unknown_` clips, which `synth
+    spotter` trains on and uses to set its threshold."""
     guard: RecogniserName = None
-    """The CTC speech recogniser that keeps the keywords out of --background: by default wav2vec2-base-960h,
-    for English. `none` trusts the recordings."""
+    """The CTC speech recogniser that checks --background for keywords. By default wav2vec2-base-960h, which
+    is English only. `none` skips the check."""
     test: LocalPath | None = None
     """Real recordings to measure accuracy on. By default, some speakers of --real are held out."""
     hold_out: float = Field(0.25, ge=0, lt=1)
@@ -179,7 +181,7 @@ class Kws(SpeechOptions, Preset):
     def _background(self) -> Steps:
         if not self.background:
             if self.guard:
-                raise SynthError("--guard listens to --background, and none is given.")
+                raise SynthError("--guard checks the recordings of --background, and none is given.")
             return []
         guard = {"guard": guard_for(self.guard, self.language), "spellings": self.spellings}
         return [

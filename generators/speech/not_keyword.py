@@ -39,15 +39,17 @@ class NotKeyword(Selector):
     name = "not-keyword"
 
     source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
-    """Short clips. Those that are synthetic and have a text are judged by it, and the others by ear."""
+    """Short clips. Synthetic clips that have a text are checked by that text, and all others by speech
+    recognition."""
     words: Words
     """The keywords."""
     spellings: Annotated[list[str], ONE_OR_MANY] = []
-    """Other ways to say them, as for `synth kws`."""
+    """Other pronunciations of the keywords, as for `synth kws`."""
     language: Language = "en"
-    """The language of the words, as a code."""
+    """The language of the keywords, as a code such as en or de."""
     recogniser: RecogniserName = None
-    """A CTC speech recogniser: by default wav2vec2-base-960h, for English. `none` trusts the clips."""
+    """The CTC speech recogniser that checks the clips. By default wav2vec2-base-960h, which is English only.
+    `none` skips the check."""
 
     def select(self) -> Selection:
         rows, notes, models = audio_rows(self.source), [], []
@@ -57,7 +59,7 @@ class NotKeyword(Selector):
         labelled = saying(rows, self.words)
         unsure = ~labelled & ~(equals(rows["origin"], "synthetic") & to_numpy(rows["text"].is_valid()))
         if unsure.any() and self.recogniser == NO_RECOGNISER:
-            notes.append(f"Clips that nothing checked for the keywords: {unsure.sum():,}.")
+            notes.append(f"Clips that were not checked for keywords: {unsure.sum():,}.")
         elif unsure.any():
             pretrained = Pretrained.find(recogniser_for(self.recogniser, self.language))
             models.append(pretrained.model)
@@ -89,8 +91,9 @@ class NotKeyword(Selector):
                 }
                 if unspelled := [word for word in self.words if not spelled[word]]:
                     raise SynthError(
-                        f"{pretrained.model.name} cannot spell '{unspelled[0]}', so it cannot keep it out of "
-                        f"the negatives. Name another --recogniser, or {NO_RECOGNISER} if nobody says it."
+                        f"{pretrained.model.name} cannot spell '{unspelled[0]}', so it cannot check the "
+                        "clips for it. Name another --recogniser. If nobody says the keyword in these clips, "
+                        f"give --recogniser {NO_RECOGNISER}."
                     )
                 advance(1)
                 yield heard.transcript or None, max(map(heard.score_within, chain(*spelled.values())))

@@ -125,4 +125,8 @@ def _objections(name: str) -> Iterator[str | None]:
         return
     yield restriction(licence_of(pin))
     config = configuration(pin)
-    yield "reads letters, and cannot say numbers" if config["phoneme_type"] == "text" else obstacle(config)
+    yield (
+        "takes letters instead of phonemes, so it cannot say numbers"
+        if config["phoneme_type"] == "text"
+        else obstacle(config)
+    )

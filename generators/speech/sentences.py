@@ -29,13 +29,13 @@ PAUSE_SHARE = 0.08
 
 
 class Sentences(Synthesis):
-    """Speak strings of a language's common words, as running speech with all its sounds."""
+    """Synthesise continuous speech from random sequences of a language's common words."""
 
     name = "sentences"
     libraries = (*Synthesis.libraries, "wordfreq")
 
     shared: Annotated[bool, Role.INCIDENTAL] = False
-    """Speak them once for this machine, with the seed 0, and copy them from the cache after that."""
+    """Cache the sentences on this machine and reuse them in later runs. This fixes the seed at 0."""
 
     @model_validator(mode="after")
     def _shared_has_one_seed(self) -> Self:

@@ -18,13 +18,14 @@ Phrase = Annotated[str, AfterValidator(tidy_text)]
 
 class SpeechOptions(VoiceSelection):
     spellings: Annotated[list[str], ONE_OR_MANY, Field(max_length=MAX_WORDS)] = []
-    """Ways to say a keyword, in place of its own spelling: `KEYWORD=SPELLING` or `KEYWORD=/IPA/`."""
+    """Pronunciations to use instead of a keyword's own spelling: `KEYWORD=SPELLING` or `KEYWORD=/IPA/`."""
     negatives: Annotated[list[Phrase], COMMAS, Field(max_length=MAX_WORDS)] = []
-    """Words and phrases of your own for `_unknown_`."""
+    """Extra words and phrases to synthesise for `_unknown_`."""
     check: bool = True
-    """Reject speech in which a recogniser does not hear its text."""
+    """Check each utterance with a speech recogniser, and reject it if it does not match its text."""
     recogniser: Annotated[ModelName | None, Role.PINNED] = None
-    """A CTC or Whisper model for the check: by default wav2vec2-base-960h in English, else whisper-base."""
+    """The CTC or Whisper model for that check. By default wav2vec2-base-960h for English, and whisper-base
+    for other languages."""
 
     def ways_to_say(self, words: list[str]) -> dict[str, list[str]]:
         return ways_to_say(words, self.spellings, self.language)

@@ -38,7 +38,7 @@ class Synthesis(VoiceSelection, Generator):
     tempo: tuple[Tempo, Tempo] = (0.8, 1.2)
     """The range of speaking rates, as multiples of each voice's own."""
     sample_rate: int = Field(16_000, ge=audio.RATES.start, lt=audio.RATES.stop)
-    """In hertz."""
+    """The clips' sample rate, in hertz."""
 
     @cached_property
     def _voices(self) -> list[Voice]:

@@ -45,7 +45,7 @@ class Tts(SpeechOptions, Synthesis):
     unknown: bool = False
     """Add the class `_unknown_`: near misses, parts of a phrase and everyday words."""
     unknown_times: Annotated[int, Role.AMOUNT] = Field(1, ge=1, le=100)
-    """Give that class this many times the utterances of a keyword."""
+    """How many times more utterances `_unknown_` gets than each keyword."""
     max_duration: PositiveFloat | None = None
     """Reject speech longer than this many seconds."""
 

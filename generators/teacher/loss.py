@@ -21,11 +21,11 @@ class Targets:
     classes: int
     log_probs: Tensor
     indices: Tensor | None = None
-    """The entries' classes. None if there is an entry for every class."""
+    """The class index of each entry, or None if there is an entry for every class."""
     log_tail: Tensor | None = None
-    """The other classes' mass, if the entries are the top few. None if they are samples."""
+    """For top-k entries, the log of the other classes' total probability. Otherwise None."""
     temperature: float = 1
-    """What the teacher's logits were divided by."""
+    """The temperature that the teacher's logits were divided by."""
 
     @classmethod
     def of_logits(cls, logits: Tensor) -> "Targets":
@@ -50,7 +50,7 @@ class Targets:
         return log_probs.exp(), log_probs
 
     def probabilities(self, temperature: float | None = None) -> Tensor:
-        """A dense soft target, by default at the cache's temperature. A tail is spread evenly."""
+        """Soft targets over all classes. Classes outside the top k share the remaining probability."""
         weights = self._softened(temperature)[0]
         if self.indices is None:
             return weights
@@ -62,7 +62,7 @@ class Targets:
         return spread.scatter_add(-1, self.indices, weights[..., :kept])
 
     def divergence(self, logits: Tensor, temperature: float | None = None) -> Tensor:
-        """KL(teacher, student) of each sample or token. The classes of the tail count as one."""
+        """KL(teacher || student) for each sample or token. Classes outside the top k count as one."""
         weights, teacher = self._softened(temperature)
         student = (logits.float() / (temperature or self.temperature)).log_softmax(-1)
         entries = student[..., : self.classes] if self.indices is None else student.gather(-1, self.indices)
@@ -72,16 +72,16 @@ class Targets:
 
 
 class Distillation:
-    """T² times KL(teacher, student) at temperature T, with a share of cross-entropy on the true labels.
+    """The distillation loss: T² · KL(teacher || student), optionally mixed with hard-label cross-entropy.
 
-    The student has one output for each of the teacher's classes. Samples count by their weights.
+    The student needs one output for each of the teacher's classes. Sample weights are applied.
 
     Args:
-        loader: The training loader, which knows the data's classes and a cache's.
+        loader: The training loader. The class names of the data and of a cache are read from it.
         temperature: T, which divides the logits of teacher and student. By default the cache's, or else 1.
-            Only a dense cache takes another than its own.
+            Only a dense cache can be used at a temperature other than its own.
         hard_weight: The share of the loss, from 0 to 1, that is cross-entropy on the true labels.
-        teacher_classes: For hard labels with a teacher in the loop, the names of its outputs.
+        teacher_classes: The names of an online teacher's classes. They are needed only with `hard_weight`.
     """
 
     def __init__(
@@ -105,9 +105,9 @@ class Distillation:
         """The mean loss.
 
         Args:
-            logits: The student's, `[N, classes]` or `[N, tokens, vocabulary]`.
+            logits: The student's logits, `[N, classes]` or `[N, tokens, vocabulary]`.
             batch: The loader's batch.
-            teacher_logits: Those of a teacher in the loop. Without them, the batch must be from a cache.
+            teacher_logits: An online teacher's logits. Without them, the batch must come from a cache.
         """
         targets: Targets = batch["teacher"] if teacher_logits is None else Targets.of_logits(teacher_logits)
         per_token = logits.ndim == 3
@@ -154,7 +154,7 @@ def match_classes(labels: Sequence[str], teacher_classes: Sequence[str]) -> list
         unmatched += [label] * (len(found) != 1)
     if unmatched or not labels:
         raise SynthError(
-            f"These labels of the data match no one class of the teacher: {some(unmatched, 50)}. "
+            f"These labels of the data do not match exactly one class of the teacher: {some(unmatched, 50)}. "
             f"The teacher's classes are: {some(teacher_classes, 20)}."
         )
     return places

@@ -24,7 +24,7 @@ class Module:
     def get(self) -> Any:
         module = _alive.get(self.revision)
         if module is None or _hash(module) != self.revision:
-            raise CannotReplay(f"Its teacher was a {self.name} given in Python, which is not at hand.")
+            raise CannotReplay(f"Its teacher was a {self.name} passed in from Python, and is not loaded now.")
         return module
 
 

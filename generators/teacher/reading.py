@@ -92,7 +92,9 @@ class CachedWork(Work):
         }
         self.per_token = "tokenizer" in prepared
         if views.chain.mixes and len(cache) != len(reader.rows):
-            raise SynthError("This cache's views mix samples, so it cannot be cut down. Select rows first.")
+            raise SynthError(
+                "This cache's views mix samples, so it cannot be filtered. Filter its source instead."
+            )
         self.records = Records(cache, self.layout.record)
         self.parents = cache.rows.compute(
             lambda batch: reader.rows.find(pc.list_element(batch["parents"], 0)), "parents"

@@ -47,7 +47,7 @@ WRITTEN = BeforeValidator(lambda given: [as_written("image", member) for member 
 
 
 class Teacher(Augmenter):
-    """Run a teacher once on augmented views, and store each view's draws and logits, but no pixels."""
+    """Cache a teacher's logits on augmented views for distillation. Views are stored as parameters only."""
 
     name = "teacher"
     libraries = ("torch", "transformers", "timm", "numba", "scipy")
@@ -61,42 +61,49 @@ class Teacher(Augmenter):
         BeforeValidator(lambda m: m if isinstance(m, list | tuple) else [m]),
         Role.PINNED,
     ]
-    """A transformers or timm classifier or a causal language model (a hub name or a folder); `probe`, for
-    one fitted on the real rows; or in Python a torch module. Several make an ensemble."""
+    """The teacher: a transformers or timm classifier or a causal language model (a hub name or a folder),
+    `probe` for a linear probe fitted on the real rows, or a torch module in Python. Give several for an
+    ensemble."""
     views: Annotated[PositiveInt | None, Field(le=10_000)] = None
-    """Views of each sample: by default 16, and for text always one. Training shows a new one each epoch."""
+    """The number of augmented views of each sample. By default 16, and always 1 for text. Training uses the
+    next view in each epoch."""
     top_k: PositiveInt = 10
-    """Classes kept, or samples drawn, for each view."""
+    """The number of classes stored for each view, with top-k or sampled storage."""
     storage: Form = "top-k"
-    """top-k keeps the likeliest classes and the mass of the rest; sampled draws classes, without bias;
-    dense keeps all, as top-k does when they would take no more room."""
+    """How the teacher's output is stored. top-k keeps the likeliest classes and the total probability of the
+    rest. sampled draws classes at random, which is unbiased. dense keeps every class, and replaces top-k when
+    it is no larger."""
     temperature: Annotated[float, Field(ge=0.1, le=100), Role.ADDED] = 1
-    """That of the distillation loss. Only a dense cache can be used at another."""
+    """The distillation temperature. Only a dense cache can later be used at a different one."""
     transforms: Annotated[list[str | dict[str, Any]], WRITTEN] = ["crop", "flip", "randaugment"]
     """For images: the transforms, as `[crop, flip, {name: cutmix, p: 0.5}]`."""
     size: int | None = Field(None, ge=8, le=4096)
-    """For images: the views' side. By default 224, or the side of most images if that is less."""
+    """For images: the side of the square views, in pixels. By default 224, or the images' median shorter side
+    if that is less."""
     effects: Annotated[list[NamedEffect] | None, CHAIN] = None
     """For audio: the effects. By default, those of the audio generator."""
     noise: Input | None = None
     """For audio: recordings of background noise."""
     rooms: Input | None = None
-    """For audio: impulse responses."""
+    """For audio: room impulse responses."""
     duration: float | None = Field(None, ge=0.05, le=60)
-    """For audio: the views' length in seconds. By default the longest clip's, up to ten."""
+    """For audio: the views' length in seconds. By default the longest clip's length, up to 10."""
     sample_rate: int = Field(16_000, ge=1000, le=192_000)
-    """For audio: the views' rate."""
+    """For audio: the views' sample rate, in hertz."""
     max_tokens: int = Field(512, ge=2)
-    """For language models: the tokens of a chunk. Longer texts and chats are split into several."""
+    """For language models: the maximum number of tokens in a chunk. Longer texts and chats are split into
+    several chunks."""
     classes: Annotated[list[str], ONE_OR_MANY] = []
     """For a torch module: the names of its outputs. By default, the data's labels in order."""
     embedder: Annotated[ModelName | None, Role.PINNED] = None
-    """For `probe`: the model whose embeddings it reads."""
+    """For `probe`: the embedding model that the probe is fitted on."""
 
     @model_validator(mode="after")
     def _settle_effects(self) -> Self:
         if self.count or self.per_class:
-            raise SynthError("A cache has one row for each training sample. Give --views.")
+            raise SynthError(
+                "--count and --per-class do not apply: a cache covers every sample. Use --views."
+            )
         if isinstance(self.source, Dataset) and self.kind == "audio":
             self.effects = with_sounds(
                 default_effects() if self.effects is None else self.effects, self.noise, self.rooms
@@ -124,7 +131,7 @@ class Teacher(Augmenter):
 
     def children_of(self, rows: Rows, draws: Draws) -> Array:
         if self.kind == "text" and (self.views or 1) > 1:
-            raise SynthError("A text has one view. For more, run a text generator first.")
+            raise SynthError("A text has one view only. To augment it, run a text generator first.")
         return np.ones(len(rows), int)
 
     @property

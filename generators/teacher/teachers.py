@@ -42,7 +42,8 @@ class ModuleTeacher(Predictor):
         logits: Tensor = getattr(output, "logits", output)
         if logits.shape[1:] != (self.width,):
             raise SynthError(
-                f"The module gives {list(logits.shape[1:])} for {self.width} classes. Name them in `classes`."
+                f"The module outputs shape {list(logits.shape[1:])}, but there are {self.width} classes. "
+                "Name its outputs in `classes`."
             )
         return logits
 
@@ -74,7 +75,7 @@ class Ensemble(Predictor):
 
 
 def load_teacher(model: str, kind: str = "image", device: Any = "cpu") -> Predictor:
-    """A function from a loader's batch of media to logits, for a teacher in the training loop.
+    """Load a teacher for online distillation, as a function from a batch of inputs to logits.
 
     Args:
         model: A hub name or a folder: a transformers or timm classifier, or a causal language model.

@@ -22,7 +22,7 @@ INSTRUCTION = "Describe this image in one short sentence."
 
 
 class Caption(Rewriter):
-    """Caption images with an image-to-text model. Each child is its parent's image with the new text."""
+    """Caption images with an image-to-text model. Each new row has the same image and the new caption."""
 
     name = "caption"
     media = "image"
@@ -34,13 +34,14 @@ class Caption(Rewriter):
     model: Annotated[ModelName, Role.PINNED] = "HuggingFaceTB/SmolVLM-256M-Instruct"
     """An image-to-text model: a hub name, NAME@REVISION or a folder."""
     prompt: str | None = None
-    """The instruction for a chat model, or the start of the caption for another."""
+    """The instruction for a chat model. For other models, the words that each caption starts with."""
     temperature: float = Field(0.3, ge=0)
-    """0 gives each image's likeliest caption."""
+    """The sampling temperature. 0 is greedy decoding."""
     max_tokens: int = Field(48, ge=1, le=1024)
-    """The longest caption."""
+    """The maximum length of a caption, in tokens."""
     tiles: bool = False
-    """Let a model that can do so look at the image in tiles too: more detail, at many times the cost."""
+    """Turn on image splitting (tiling) in models that support it. Captions get more detail, but take many
+    times as long."""
 
     @cached_property
     def training_rows(self) -> Rows:

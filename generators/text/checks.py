@@ -24,12 +24,14 @@ class Checked(Generator):
     """A text generator whose rows are compared with the real ones."""
 
     min_similarity: Annotated[Share, Role.ADDED] = 0.85
-    """The least cosine between the embeddings of a rewrite and its parent. 0 turns the check off."""
+    """Reject a rewrite if the cosine similarity between its embedding and the original's is below this. 0
+    turns the check off."""
     min_confidence: Annotated[Share | None, Role.ADDED] = None
-    """The least odds that a probe on the real training rows must give a text's label, against the best
-    other. By default 0.9, or less where few real rows reach that. 0 turns the check off."""
+    """Reject a text if a linear probe, fitted on the real training rows, has less confidence than this in its
+    label. Confidence is p(label) / (p(label) + p(likeliest other label)). By default 0.9, or lower if few
+    real rows reach that. 0 turns the check off."""
     embedder: Annotated[ModelName | None, Role.ADDED, Role.PINNED] = None
-    """The model behind those checks. By default MiniLM, which knows English."""
+    """The embedding model for the similarity and label checks. By default MiniLM, which is English only."""
 
     @property
     def uses_probe(self) -> bool:

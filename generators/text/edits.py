@@ -40,7 +40,7 @@ class WordChoice(Rewriter):
     share: float = Field(0.1, gt=0, le=1)
     """The share of the words to change: at least one, and at most 32."""
     keep: Annotated[list[str], COMMAS] = NEGATIONS
-    """Words that are never changed. Nor are numbers."""
+    """Words that are never changed: by default, negations. Numbers are never changed either."""
 
     @cached_property
     def _stays(self) -> Callable[[str], bool]:
@@ -74,13 +74,13 @@ class WordChoice(Rewriter):
 
 
 class Edits(WordChoice):
-    """Swap, delete and insert words. Negations, numbers and punctuation stay."""
+    """Randomly swap, delete and insert words, leaving negations, numbers and punctuation unchanged."""
 
     name = "edits"
     part_size, batch_sizes = 4096, {"cpu": 1024, "cuda": 1024}
 
     operations: Operations = ["swap", "delete", "insert"]
-    """An insertion repeats one of the text's words before another."""
+    """The kinds of edit to draw from. `insert` copies one of the text's words to a random position."""
 
     def plan(self, draws: Draws, bases: pa.Table) -> Columns:
         kinds = draws.integers("operations", len(self.operations), MAX_EDITS).tolist()

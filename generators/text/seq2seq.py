@@ -40,7 +40,7 @@ Model = Annotated[ModelName, Role.PINNED]
 
 
 class Paraphrase(CheckedRewriter):
-    """Say each text another way, through a sequence-to-sequence model."""
+    """Paraphrase each text with a sequence-to-sequence model."""
 
     name = "paraphrase"
     learned = True
@@ -51,9 +51,9 @@ class Paraphrase(CheckedRewriter):
     model: Model = "google/flan-t5-base"
     """A sequence-to-sequence model: a hub name, NAME@REVISION or a folder."""
     prompt: Prompt = "Write a sentence with the same meaning in other words: {text}"
-    """What the model is given. {text}, and any other column in braces, is filled in."""
+    """The prompt template. {text} and any other column name in braces are filled in from the row."""
     temperature: float = Field(0.8, ge=0)
-    """Higher gives more varied and less faithful text."""
+    """The sampling temperature. Higher values give more varied and less faithful text."""
 
     def hops(self) -> dict[str, tuple[str, float]]:
         """For each model in turn, by the option that names it: its prompt and temperature."""
@@ -134,13 +134,13 @@ class BackTranslate(Paraphrase):
     model: Model = "google-t5/t5-small"
     """The model that translates into the other language."""
     prompt: Prompt = "translate English to German: {text}"
-    """What it is given. Marian models take `{text}` alone."""
+    """The prompt template for --model. Marian models take `{text}` alone."""
     back_model: Model = "google/flan-t5-base"
     """The model that translates back."""
     back_prompt: Prompt = "translate German to English: {text}"
-    """What that is given."""
+    """The prompt template for --back-model."""
     temperature: float = Field(0.5, ge=0)
-    """Higher gives more varied and less faithful text."""
+    """The sampling temperature. Higher values give more varied and less faithful text."""
 
     def hops(self) -> dict[str, tuple[str, float]]:
         return super().hops() | {"back_model": (self.back_prompt, self.temperature)}

@@ -26,7 +26,7 @@ MASKS_AT_ONCE = 64
 
 
 class Substitute(WordChoice, CheckedRewriter):
-    """Replace words with others that a masked language model finds fitting."""
+    """Replace words with alternatives that a masked language model predicts from their context."""
 
     name = "substitute"
     learned = True
@@ -37,7 +37,7 @@ class Substitute(WordChoice, CheckedRewriter):
     model: Annotated[ModelName, Role.PINNED] = "distilbert/distilbert-base-uncased"
     """A masked language model: a hub name, NAME@REVISION or a folder."""
     temperature: PositiveFloat = 1
-    """Higher gives less likely words."""
+    """The sampling temperature. Higher values give less likely words."""
 
     def prepare(self) -> Prepared:
         prepared = super().prepare()

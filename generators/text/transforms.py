@@ -26,9 +26,9 @@ class WordEdits(Transform):
     share: float = Field(0.1, gt=0, le=1)
     """The share of the words to change: at least one, and at most 32."""
     operations: Operations = ["swap", "delete", "insert"]
-    """An insertion repeats one of the text's words before another."""
+    """The kinds of edit to draw from. `insert` copies one of the text's words to a random position."""
     p: Share = 0.5
-    """The chance for each text."""
+    """The probability that a text is edited."""
 
     @cached_property
     def _planner(self) -> Edits:

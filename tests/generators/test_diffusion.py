@@ -266,8 +266,8 @@ def test_running_out_of_memory_halves_the_batch(models, tmp_path, monkeypatch):
     ("model", "options", "message"),
     [
         ("pixel", {"scheduler": "ddin"}, "Did you mean 'ddim'"),
-        ("pixel", {"prompt": "a cat"}, "reads no text"),
-        ("pixel", {"classes": ["cat"]}, "cannot be told a class"),
+        ("pixel", {"prompt": "a cat"}, "has no text encoder"),
+        ("pixel", {"classes": ["cat"]}, "is unconditional"),
         ("pixel", {"strength": 0.5}, "`source`"),
         ("pixel", {"size": 17}, "multiples of 2"),
         ("clip", {}, "not a diffusers pipeline"),

@@ -82,7 +82,7 @@ def test_holding_out_or_relabelling_an_example_drops_what_it_inspired(server, re
         ({"prompt": "a", "system": "{nothing}"}, "Unknown prompt slot 'nothing'"),
         ({"fill": {"topic": ["a"]}}, "No prompt has a slot for topic"),
         ({"task": "rewrite", "prompt": "{label}"}, "needs the slot {text}"),
-        ({"task": "answer", "examples": 2}, "need each other"),
+        ({"task": "answer", "examples": 2}, "above 0, or neither"),
         ({"json_schema": '{"type": "word"}'}, "not a JSON schema"),
         ({"json_schema": {"items": {"$ref": "other.json"}}}, "refers to another document"),
     ],

@@ -104,7 +104,7 @@ def test_a_stopped_run_resumes_and_pays_for_nothing_twice(server, generate, faul
 
 def test_a_refused_prompt_stops_the_run_only_if_all_are_refused(server, generate):
     server.faults = [(400,)] * 2
-    with pytest.raises(synth.SynthError, match="took no request: HTTP 400"):
+    with pytest.raises(synth.SynthError, match="rejected every request: HTTP 400"):
         generate(count=2)
     server.faults = [(400,)]
     made = generate(count=2)

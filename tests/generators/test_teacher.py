@@ -199,7 +199,7 @@ def test_verify_runs_the_teacher_on_the_stored_draws(photos, tmp_path, monkeypat
     assert (report.ok, report["differences"]["teacher"] > 0.02) == (False, True)
     del teacher
     gc.collect()
-    assert "given in Python, which is not at hand" in synth.verify(made).notes[-1]
+    assert "passed in from Python, and is not loaded now" in synth.verify(made).notes[-1]
 
 
 def test_changed_source_data_makes_a_version_and_damage_is_noticed(photos, tmp_path):

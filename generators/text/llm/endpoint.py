@@ -28,7 +28,7 @@ def key_for(url: httpx.URL) -> str:
     trusted = (url.scheme, url.host) == ("https", OPENAI) or url.host in THIS_MACHINE
     key = (os.environ.get(KEY) or (os.environ.get(OPENAI_KEY, "") if trusted else "")).strip()
     if not (key.isascii() and key.isprintable()):
-        raise SynthError(f"The key in {KEY} or {OPENAI_KEY} holds characters that no key has.")
+        raise SynthError(f"The key in {KEY} or {OPENAI_KEY} has non-ASCII or control characters.")
     return key
 
 

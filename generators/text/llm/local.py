@@ -66,7 +66,7 @@ class LocalModel:
         matcher = LLMatcher(tokens, LLMatcher.grammar_from_json_schema(schema, spacing), log_level=0)
         if matcher.is_error():
             cause = matcher.get_error().partition("\n")[0]
-            raise SynthError(f"A local model cannot be held to this JSON schema: {cause}")
+            raise SynthError(f"Constrained decoding does not support this JSON schema: {cause}")
         return matcher
 
     def __call__(self, requests: Sequence[Request]) -> list[Answer]:

@@ -63,7 +63,9 @@ class Prompter:
         if self.examples and not has_source:
             raise SynthError("Examples are drawn from real rows. Give those with --from.")
         if self._listed != bool(self.examples) and (self._listed or options.task != "new"):
-            raise SynthError("The slot {examples} and --examples need each other here.")
+            raise SynthError(
+                "Give both the slot {examples} in the prompt and --examples above 0, or neither."
+            )
         self._templates = options.prompt or self._default(has_labels)
         self._in_turns = bool(self.examples) and not self._listed
         self.slots = slots_in([*self._templates, options.system or "", self._first_turn * self._in_turns])

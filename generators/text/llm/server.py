@@ -89,7 +89,7 @@ class ServedModel:
         """After a failure nothing more is sent, but the answers on their way are kept."""
         answers = [*thread_map(self._answer, requests, self._options.concurrency, on_stop=lambda: None)]
         if not self._has_answered:  # so the fault is not that of one prompt
-            raise SynthError(f"{self._endpoint.server} took no request: {answers[0].fault}")
+            raise SynthError(f"{self._endpoint.server} rejected every request: {answers[0].fault}")
         return answers
 
     def _body(self, request: Request) -> dict[str, Any]:

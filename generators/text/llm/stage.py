@@ -54,7 +54,7 @@ UNLIKE = "unlike the real texts of its class"
 
 
 class Llm(Checked, LlmOptions, Augmenter):
-    """Write new texts, rewrites or answers with a chat model, here or on an OpenAI-compatible server."""
+    """Write new texts, rewrites or answers with a chat model, locally or on an OpenAI-compatible server."""
 
     name = "llm"
     media = "text"
@@ -65,8 +65,8 @@ class Llm(Checked, LlmOptions, Augmenter):
     source: Annotated[Input | None, Role.PINNED] = Field(None, alias="from")  # type: ignore[assignment]
     """The dataset whose training rows are the examples, or are rewritten or answered."""
     min_class_similarity: float = Field(1, ge=0)
-    """A new text must be this near to the mean of its class's embeddings, where 1 is as near as the real
-    rows are. 0 turns the check off."""
+    """Reject a new text if its embedding is less similar than this to its class's centroid. The value is
+    relative: 1 is the median similarity of the real rows. 0 turns the check off."""
 
     @property
     def threaded(self) -> bool:  # type: ignore[override]
@@ -109,7 +109,9 @@ class Llm(Checked, LlmOptions, Augmenter):
         if self.source is None and (self.views or self.task == "rewrite"):
             raise SynthError("--views and rewrites need rows to start from. Give those with --from.")
         if self.source is not None and self.classes:
-            raise SynthError("The classes are those of --from. Choose among them with --where.")
+            raise SynthError(
+                "--classes cannot be used with --from. Choose the source's classes with --where."
+            )
         slots = Generator.slots(self) if self.source is None else super().slots()
         self._prompter.column_values(slots.bases.slice(0, 1))
         for batch in slots.bases.batches(self._prompter.slots):
