@@ -134,7 +134,11 @@ def _read_drawn(
 ) -> Listing | None:
     """The first of the lesser formats that is among the `files`. Without `names`, no name gives a split."""
     root, image_of = images.root, {file: image for image, file in own.items()}
-    found: dict[str, list[tools.Drawn]] = {"CVAT's XML": [], "LabelMe's JSON": [], "Create ML's JSON": []}
+    found: dict[str, list[tools.AnnotatedImage]] = {
+        "CVAT's XML": [],
+        "LabelMe's JSON": [],
+        "Create ML's JSON": [],
+    }
     unused: set[str] = set()
     for name in ending_in(files, ".xml"):
         if (tree := read_xml(root / name)) is not None and tools.is_cvat(tree):

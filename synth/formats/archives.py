@@ -1,7 +1,6 @@
 """Zip and tar archives, unpacked into the cache for as long as a process reads them."""
 
 import atexit
-import hashlib
 import lzma
 import os
 import shutil
@@ -18,6 +17,7 @@ from typing import IO
 from filelock import FileLock
 
 from synth.data.cache_entries import cache_entry
+from synth.data.digest import file_sha256
 from synth.errors import SynthError
 
 ARCHIVE_SUFFIXES = (".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
@@ -39,8 +39,7 @@ def unpack(archive: Path) -> tuple[Path, list[str]]:
 
     Processes that read equal archives share the folder, and the last one to end removes it.
     """
-    with archive.open("rb") as file:
-        home = cache_entry("unpacked", hashlib.file_digest(file, "sha256").hexdigest()[:32], source=archive)
+    home = cache_entry("unpacked", file_sha256(archive)[:32], source=archive)
     with _lock(home):
         (home / "readers").mkdir(parents=True, exist_ok=True)
         (home / "readers" / str(os.getpid())).touch()

@@ -7,8 +7,8 @@ from pathlib import Path
 from synth.errors import SynthError
 from synth.formats.annotations import SHARES, Annotations, Item, box_item, frame_of
 from synth.formats.headings import DECIMAL_COMMA, HEADINGS, to_columns
-from synth.formats.image_files import Claim
-from synth.formats.labelling_tools import Drawn
+from synth.formats.image_files import ImageReference
+from synth.formats.labelling_tools import AnnotatedImage
 from synth.formats.tables import Row, plain_name, read_table
 
 BOX_TABLE_SUFFIXES = (".csv", ".tsv")
@@ -51,7 +51,7 @@ def _box_headings(headings: set[str]) -> tuple[str, ...] | None:
     return next((box for box in BOXES if headings >= {*box} and "x3" not in headings), None)
 
 
-def read_box_table(root: Path, source: str, unused: set[str]) -> list[Drawn]:
+def read_box_table(root: Path, source: str, unused: set[str]) -> list[AnnotatedImage]:
     """A column that is the same for all of an image's boxes describes the image."""
     rows = list(read_table(root / source, FILES))
     headings = {plain_name(name) for _, row in rows for name in row}
@@ -81,10 +81,10 @@ def read_box_table(root: Path, source: str, unused: set[str]) -> list[Drawn]:
         try:
             objects = [_object(row, box, label) for row in cells if any(map(row.get, box))]
             annotations = Annotations(objects, frame_of(cells[0].get(width), cells[0].get(height)))
-            drawn.append(Drawn(Claim(source, written), annotations, columns))
+            drawn.append(AnnotatedImage(ImageReference(source, written), annotations, columns))
         except (TypeError, ValueError):
             problem = "damaged annotation: a box needs a class and four plain numbers"
-            drawn.append(Drawn(Claim(source, written), Annotations([]), columns, problem))
+            drawn.append(AnnotatedImage(ImageReference(source, written), Annotations([]), columns, problem))
     boxes = [item["bbox"] for each in drawn for item in each.annotations.objects or ()]
     if boxes and all(max(left + across, top + down) <= 1.01 for left, top, across, down in boxes):
         for each in drawn:

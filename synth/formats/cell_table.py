@@ -90,7 +90,7 @@ class Spill:
         return pickle.loads(data)
 
 
-class _SpilledColumn:
+class _SpilledBatch:
     def __init__(self, batch: Batch, spill: Spill) -> None:
         self.size, self._spill = size_of(batch), spill
         self._columns = {name: spill.keep(cells) for name, cells in batch.items()}
@@ -111,7 +111,7 @@ class _SpilledColumn:
         self._columns.pop(name, None)
 
 
-class _Held:
+class _HeldBatch:
     def __init__(self, rows: list[Row]) -> None:
         self.size, self._rows = len(rows), rows
 
@@ -137,18 +137,18 @@ class _Held:
 class CellTable:
     """Columns that are read as streams, and changed in place. A cell that a row lacks reads as None."""
 
-    def __init__(self, pieces: Iterable[_Held | _SpilledColumn]) -> None:
+    def __init__(self, pieces: Iterable[_HeldBatch | _SpilledBatch]) -> None:
         self._pieces = [*pieces]
         *self._starts, self.size = accumulate((piece.size for piece in self._pieces), initial=0)
 
     @classmethod
     def of(cls, rows: list[Row], *others: "CellTable") -> "CellTable":
         """A view of these rows, and then of the other tables. Changing it changes them."""
-        return cls([_Held(rows), *(piece for table in others for piece in table._pieces)])
+        return cls([_HeldBatch(rows), *(piece for table in others for piece in table._pieces)])
 
     @classmethod
     def spilled(cls, batches: Iterable[Batch], spill: Spill) -> "CellTable":
-        return cls(_SpilledColumn(batch, spill) for batch in batches if size_of(batch))
+        return cls(_SpilledBatch(batch, spill) for batch in batches if size_of(batch))
 
     @property
     def headings(self) -> list[str]:

@@ -158,7 +158,7 @@ def label_annotated(listing: Listing, images: list[str], root: Path | None) -> N
     """
     listed, present = listing.entries, {tidy_name(name): name for name in images}
     layout = FolderLayout(present)
-    if len(layout.classes) < 2 or layout.doubt or any(map(is_generic, layout.classes)):
+    if len(layout.classes) < 2 or layout.ambiguity or any(map(is_generic, layout.classes)):
         return
     places = {name: place for name in present if (place := layout.place_of(name)).label}
     splits = {(places[e.name].label, e.columns.get("split") or "train") for e in listed if e.name in places}

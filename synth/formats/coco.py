@@ -9,7 +9,7 @@ from synth.errors import SynthError, some
 from synth.formats.annotations import Annotations, Item, label_columns, naming, unused_note
 from synth.formats.box_classes import merged
 from synth.formats.coco_file import CocoFile, CocoImage
-from synth.formats.image_files import Claim, ImageFiles
+from synth.formats.image_files import ImageFiles, ImageReference
 from synth.formats.implied_columns import implied_groups
 from synth.formats.listing import Entry, Listing, split_named_in
 from synth.formats.namesakes import entries_for
@@ -104,7 +104,7 @@ def _describe(entry: Entry, described: Described, images: ImageFiles, splits: bo
     entry.annotations = Annotations(objects or [], min(frames, default=None))
     if segments := marked[0][1].segments:
         source = marked[0][0].source
-        claim = Claim(source, f"{Path(source).stem}/{segments}")
+        claim = ImageReference(source, f"{Path(source).stem}/{segments}")
         found = [name for name in images.candidates(claim) if images.root / name != entry.path]
         entry.annotations.segments = SourceFile(segments, images.root / next(iter(found), claim.beside))
 

@@ -10,7 +10,7 @@ from synth.data.skeletons import Skeleton
 from synth.errors import SynthError
 from synth.formats.annotations import Item, box_item, frame_of
 from synth.formats.headings import RESERVED, as_text
-from synth.formats.image_files import Claim
+from synth.formats.image_files import ImageReference
 from synth.formats.listing import split_named_in
 from synth.formats.tables import tidy_cell
 
@@ -36,7 +36,7 @@ def is_coco(document: Any) -> bool:
 
 @dataclass(slots=True)
 class CocoImage:
-    claim: Claim
+    claim: ImageReference
     frame: tuple[float, float] | None
     columns: dict[str, Any] = field(default_factory=dict)
     objects: list[Item] = field(default_factory=list)
@@ -98,7 +98,7 @@ class CocoFile:
 
     def _image(self, given: Item) -> CocoImage:
         written = next(filter(None, map(given.get, PATHS)), None) or given["file_name"]
-        claim = Claim(self.source, written.replace("\\", "/"))
+        claim = ImageReference(self.source, written.replace("\\", "/"))
         image = CocoImage(claim, frame_of(given.get("width"), given.get("height")))
         if stated := next(filter(None, map(given.get, SPLIT_KEYS)), None):
             image.columns["split"] = split_named_in(str(stated))

@@ -1,6 +1,5 @@
 """Croissant 1.0 metadata, from which `mlcroissant` and dataset search engines read an export."""
 
-import hashlib
 import re
 from collections.abc import Iterator
 from datetime import date
@@ -9,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from synth.data.digest import file_sha256
 from synth.formats.export_rows import ExportLayout, ExportRows
 
 TERMS = (
@@ -74,8 +74,7 @@ def croissant(export: ExportRows, layout: ExportLayout, folder: Path, about: dic
 
 
 def _file(folder: Path, name: str) -> Node:
-    with (folder / name).open("rb") as file:
-        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    sha256 = file_sha256(folder / name)
     place = {"contentUrl": name, "encodingFormat": FORMATS[Path(name).suffix], "sha256": sha256}
     return {"@type": "cr:FileObject", "@id": name, "name": name, **place}
 

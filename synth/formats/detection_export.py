@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -12,12 +11,12 @@ from synth.data.rows import Rows
 from synth.data.skeletons import Skeleton, padded
 from synth.errors import SynthError
 from synth.formats.box_classes import Classes, box_classes, skeletons_of
+from synth.formats.cell_table import Row
 from synth.formats.export_rows import BATCH_ROWS, ExportLayout, ExportRows
 from synth.formats.json_export import JsonRows
 from synth.formats.yolo_lines import YoloLines
 
 FOLDERS = {"train": "train", "validation": "val", "test": "test"}
-Row = dict[str, Any]
 
 
 def write_coco(export: ExportRows, folder: Path) -> ExportLayout:

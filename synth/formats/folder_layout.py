@@ -32,7 +32,7 @@ class FolderLayout:
         self.split_folders: dict[str, str] = {}
         self.wrapper: str | None = None
         """The name of a lone folder around the classes, which could be a class itself."""
-        self.doubt: str | None = None
+        self.ambiguity: str | None = None
         """Why the folders might also be read in another way. They are then taken for classes."""
         for path, count in Counter(name.rpartition("/")[0] for name in names).items():
             folder = self.root
@@ -117,7 +117,7 @@ class FolderLayout:
             return splits if is_about or (len(classes) > 1 and (len(others) == 1 or are_few)) else {}
         elif classes or (len(others) == 1 and could_be_training(others[0])):
             return splits
-        self.doubt = (
+        self.ambiguity = (
             f"{joined([folder.name for folder in splits])} could be held-out data, or a class like "
             f"{others[0].name}. For classes, move all these folders into one named train; for splits, move "
             "only the training folders into it."
@@ -133,7 +133,7 @@ class FolderLayout:
             folder.settle(Place(problem=OUTSIDE))
             if folder.classes & classes:
                 if has_training and MORE_TRAINING.isdisjoint(words_in(folder.name)):
-                    self.doubt = (
+                    self.ambiguity = (
                         f"{folder.name} holds the same classes as {next(iter(splits)).name}, but its name "
                         f"gives no split. Rename it to train_{folder.name} or test_{folder.name}."
                     )

@@ -50,8 +50,8 @@ def read_folder(names: list[str], reading: Reading) -> Listing:
         reading.note(f"Not used: {str(error).replace(str(reading.root / name), name)}")
     masks = {file.path for row in listed.entries if row.annotations for file in row.annotations.files()}
     own = {name: entry for name, entry in own.items() if name not in reading.used and entry.path not in masks}
-    if layout.doubt and not listed.values("split"):
-        reading.refusals.append(f"In {reading.root}, {layout.doubt}")
+    if layout.ambiguity and not listed.values("split"):
+        reading.refusals.append(f"In {reading.root}, {layout.ambiguity}")
     holds_cases = bool(class_masks.of_image) and are_cases(layout)
     are_classes = not holds_cases and folders_are_classes(layout, listed, reading)
     read_sidecars(own, sidecars, reading)

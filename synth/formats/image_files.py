@@ -35,7 +35,7 @@ def ending_in(names: Iterable[str], *endings: str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Claim:
+class ImageReference:
     """An annotation file's reference to an image."""
 
     source: str
@@ -74,7 +74,7 @@ class ImageFiles:
     def has_stem(self, stem: str) -> bool:
         return stem.lower() in self._by_file
 
-    def candidates(self, claim: Claim) -> list[str]:
+    def candidates(self, claim: ImageReference) -> list[str]:
         """The files that fit the reference best."""
         if exact := self._tidied.get(tidy_name(claim.beside)):
             return [exact]
@@ -87,7 +87,7 @@ class ImageFiles:
         best = max(fits.values())
         return [name for name in named if fits[name] == best]
 
-    def _fit(self, claim: Claim, name: str) -> tuple[int, ...]:
+    def _fit(self, claim: ImageReference, name: str) -> tuple[int, ...]:
         shared = (
             shared_end(claim.written, name) if "/" in claim.written else int(file_of(name) == claim.written)
         )

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from synth.data.rows import Rows
 from synth.data.spare import set_aside
 from synth.data.words import holds
 from synth.errors import SynthError, some, unknown
+from synth.formats.cell_table import Row
 from synth.formats.export_rows import BATCH_ROWS, ExportLayout, ExportRows
 from synth.formats.folder_export import write_file
 from synth.formats.folder_names import folder_names
@@ -28,7 +28,6 @@ from synth.formats.json_export import JsonRows
 
 RATE, METADATA = 16_000, "metadata.jsonl"
 PLAIN_SPEAKER = re.compile(r"[0-9a-z]{1,40}")
-Row = dict[str, Any]
 
 
 def write_speech_commands(export: ExportRows, folder: Path) -> ExportLayout:
@@ -92,12 +91,12 @@ class Trainer:
         return replace(layout, notes=[*notes, self.advice])
 
 
-SIDE_BY_SIDE = {"train": "{}_train", "validation": "{}_test", "test": "held_out/{}"}
+TRAINER_FOLDERS = {"train": "{}_train", "validation": "{}_test", "test": "held_out/{}"}
 """These trainers tune on what they call test clips, so real test rows go where they do not look."""
 IN_PLACE = "Make this folder the `model_name` within the configuration's `output_dir`, and"
-write_openwakeword = Trainer(SIDE_BY_SIDE, f"{IN_PLACE} run train.py with --augment_clips --train_model.")
+write_openwakeword = Trainer(TRAINER_FOLDERS, f"{IN_PLACE} run train.py with --augment_clips --train_model.")
 write_livekit = Trainer(
-    SIDE_BY_SIDE, f"{IN_PLACE} run `livekit-wakeword augment`, then `train`.", "background", pads=True
+    TRAINER_FOLDERS, f"{IN_PLACE} run `livekit-wakeword augment`, then `train`.", "background", pads=True
 )
 write_microwakeword = Trainer(
     {"train": "{}/training", "validation": "{}/validation", "test": "{}/testing"},

@@ -16,7 +16,7 @@ from synth.formats.annotations import (
     label_columns,
     unused_note,
 )
-from synth.formats.image_files import Claim, ImageFiles, stem_of
+from synth.formats.image_files import ImageFiles, ImageReference, stem_of
 from synth.formats.listing import Listing, split_named_in
 from synth.formats.namesakes import entries_for
 from synth.formats.split_lists import with_splits
@@ -33,17 +33,17 @@ UNREAD = {
 
 
 @dataclass
-class Drawn:
+class AnnotatedImage:
     """One image's annotations."""
 
-    claim: Claim
+    claim: ImageReference
     annotations: Annotations
     columns: dict[str, Any] = field(default_factory=dict)
     problem: str | None = None
 
 
 def to_listing(
-    images: ImageFiles, drawn: list[Drawn], tool: str, unused: set[str], names: list[str] | None
+    images: ImageFiles, drawn: list[AnnotatedImage], tool: str, unused: set[str], names: list[str] | None
 ) -> Listing:
     """Without `names`, the files below the root, no name gives a split."""
     entries = entries_for(images, (each.claim for each in drawn))
@@ -66,7 +66,7 @@ def is_cvat(tree: Element | None) -> bool:
     )
 
 
-def read_cvat(source: str, tree: Element, unused: set[str]) -> Iterator[Drawn]:
+def read_cvat(source: str, tree: Element, unused: set[str]) -> Iterator[AnnotatedImage]:
     """CVAT for images 1.1, as far as it holds boxes, polygons, ellipses and tags."""
     shapes = {shape.tag for shape in tree.findall("image/*")} | {each.tag for each in tree.findall("track")}
     if unread := sorted(shapes - {"box", "polygon", "ellipse", "tag"}):
@@ -81,8 +81,8 @@ def read_cvat(source: str, tree: Element, unused: set[str]) -> Iterator[Drawn]:
         annotations = Annotations(objects, frame_of(image.get("width"), image.get("height")))
         columns = label_columns([tag.attrib["label"] for tag in image.findall("tag")])
         subset = image.get("subset", "")
-        claim = Claim(source, f"{subset}/{image.attrib['name']}".lstrip("/"))
-        yield Drawn(claim, annotations, columns | {"split": split_named_in(subset)})
+        claim = ImageReference(source, f"{subset}/{image.attrib['name']}".lstrip("/"))
+        yield AnnotatedImage(claim, annotations, columns | {"split": split_named_in(subset)})
 
 
 def _cvat_shape(shape: Element) -> Item:
@@ -102,7 +102,7 @@ def is_labelme(document: Any) -> bool:
     return isinstance(document, dict) and isinstance(document.get("shapes"), list) and "imagePath" in document
 
 
-def read_labelme(source: str, document: Item, image: str | None, unused: set[str]) -> Drawn:
+def read_labelme(source: str, document: Item, image: str | None, unused: set[str]) -> AnnotatedImage:
     """`image` is the one that the file is named after. Polygons with one label and group are one object."""
     written = "../" * source.count("/") + image if image else document["imagePath"].replace("\\", "/")
     objects: dict[Any, Item] = {}
@@ -131,7 +131,7 @@ def read_labelme(source: str, document: Item, image: str | None, unused: set[str
         [*objects.values()], frame_of(document.get("imageWidth"), document.get("imageHeight"))
     )
     flags = [name for name, is_set in (document.get("flags") or {}).items() if is_set]
-    return Drawn(Claim(source, written), annotations, label_columns(flags), problem)
+    return AnnotatedImage(ImageReference(source, written), annotations, label_columns(flags), problem)
 
 
 def is_create_ml(document: Any) -> bool:
@@ -142,7 +142,7 @@ def is_create_ml(document: Any) -> bool:
     return isinstance(first, dict) and has_objects and not first.keys().isdisjoint(("image", "imagefilename"))
 
 
-def read_create_ml(source: str, document: list[Item]) -> Iterator[Drawn]:
+def read_create_ml(source: str, document: list[Item]) -> Iterator[AnnotatedImage]:
     """Its x and y are a box's middle."""
     for image in document:
         objects = []
@@ -152,4 +152,4 @@ def read_create_ml(source: str, document: list[Item]) -> Iterator[Drawn]:
                 box_item(x - width / 2, y - height / 2, width, height) | {"label": str(item["label"])}
             )
         written = image.get("image") or image["imagefilename"]
-        yield Drawn(Claim(source, written.replace("\\", "/")), Annotations(objects))
+        yield AnnotatedImage(ImageReference(source, written.replace("\\", "/")), Annotations(objects))

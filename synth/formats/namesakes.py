@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cache
 
-from synth.formats.image_files import Claim, ImageFiles, file_of, folder_of, home, shared_end
+from synth.formats.image_files import ImageFiles, ImageReference, file_of, folder_of, home, shared_end
 from synth.formats.listing import Entry, entry_for
 
 
-def entries_for(images: ImageFiles, claims: Iterable[Claim]) -> dict[Claim, Entry]:
+def entries_for(images: ImageFiles, claims: Iterable[ImageReference]) -> dict[ImageReference, Entry]:
     """References to one file share an entry. One to an absent file does not take its namesake."""
     found = {claim: images.candidates(claim) for claim in claims}
     located = {claim: names[0] for claim, names in found.items() if len(names) == 1}
@@ -23,7 +23,7 @@ def entries_for(images: ImageFiles, claims: Iterable[Claim]) -> dict[Claim, Entr
     return entries
 
 
-def _in_other_folders(images: ImageFiles, located: dict[Claim, str]) -> set[Claim]:
+def _in_other_folders(images: ImageFiles, located: dict[ImageReference, str]) -> set[ImageReference]:
     """References such as `night/1.png` that found `day/1.png`, though `night` and `day` are known apart.
 
     A folder that is only written differently, as on the machine that made the file, is no such case.
@@ -48,7 +48,7 @@ def _in_other_folders(images: ImageFiles, located: dict[Claim, str]) -> set[Clai
     return found
 
 
-def _of_other_sources(images: ImageFiles, located: dict[Claim, str]) -> set[Claim]:
+def _of_other_sources(images: ImageFiles, located: dict[ImageReference, str]) -> set[ImageReference]:
     """References that found a file in a folder that goes better with another annotation file."""
     folders, sources, rivals = defaultdict(set), defaultdict(set), defaultdict(set)
     for claim, name in located.items():

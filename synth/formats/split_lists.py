@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from synth.data.columns import SPLITS
 from synth.errors import SynthError, some
-from synth.formats.image_files import Claim, ImageFiles, ending_in, folder_of, stem_of
+from synth.formats.image_files import ImageFiles, ImageReference, ending_in, folder_of, stem_of
 from synth.formats.listing import Entry, Listing, split_named_in, tidy_name
 from synth.formats.split_names import other_words, split_called, split_mentioned, strictest
 from synth.formats.tables import read_lines
@@ -42,9 +42,9 @@ class StatedSplits:
         listed = set()
         for line in read_lines(self.images.root / name):
             written = line.replace("\\", "/").strip('"')
-            found = self.images.candidates(Claim(name, written))
+            found = self.images.candidates(ImageReference(name, written))
             if not found and (followed := FOLLOWED.fullmatch(written)):
-                found = self.images.candidates(Claim(name, followed[1]))
+                found = self.images.candidates(ImageReference(name, followed[1]))
             listed.update(found)
             if not found:
                 absent.add(written)

@@ -103,8 +103,8 @@ def read_tar(path: Path, samples: Samples, reading: Reading) -> list[Entry]:
 def _place(entries: list[Entry], prefix: str, reading: Reading) -> None:
     """The folders within the tar file say what they would on a disk."""
     layout = FolderLayout(entry.name.removeprefix(prefix) for entry in entries if entry.extension)
-    if layout.doubt and not all(entry.columns.get("label") for entry in entries):
-        reading.refusals.append(f"In {prefix[:-1]}, {layout.doubt}")
+    if layout.ambiguity and not all(entry.columns.get("label") for entry in entries):
+        reading.refusals.append(f"In {prefix[:-1]}, {layout.ambiguity}")
     # Keys often keep the folder of the split that a shard was made from.
     named_for_split = split_named_in(prefix[:-1]) and len({*layout.split_folders.values()}) < 2
     place_entries(entries, layout, reading, ("split",) if named_for_split else (), prefix)

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, ParseError, parse
 
 from synth.formats.annotations import Annotations, Item, box_item, frame_of, unused_note
 from synth.formats.class_masks import ClassMasks
-from synth.formats.image_files import Claim, ImageFiles, folder_of, stem_of
+from synth.formats.image_files import ImageFiles, ImageReference, folder_of, stem_of
 from synth.formats.listing import Entry, Listing, entry_for
 from synth.formats.split_lists import with_splits
 from synth.formats.tables import tidy_cell
@@ -71,7 +71,7 @@ def read_voc(images: ImageFiles, files: list[str], names: list[str], masks: Clas
 def _named_image(images: ImageFiles, file: str, tree: Element | None, partners: dict[str, str]) -> str:
     """For a file that is not named after an image: the one that it names, unless that has its own."""
     written = "" if tree is None else _text(tree, "filename").replace("\\", "/")
-    found = images.candidates(Claim(file, written)) if written else []
+    found = images.candidates(ImageReference(file, written)) if written else []
     if len(found) == 1 and found[0] not in partners:
         return found[0]
     return f"{folder_of(file)}/{stem_of(file)}.jpg".lstrip("/")

@@ -12,8 +12,8 @@ from synth.data.objects import from_runs
 from synth.data.skeletons import Skeleton, padded
 from synth.errors import SynthError
 from synth.formats.box_classes import skeletons_of
+from synth.formats.cell_table import Row
 
-Row = dict[str, Any]
 SEGMENTS = "segments"
 """A folder like `labels`, whose lines are the same objects' polygons, or a class alone."""
 

@@ -23,7 +23,7 @@ from synth.errors import SynthError, some, unknown
 from synth.loading.callables import Call
 from synth.loading.chain import Chain, chain_for
 from synth.loading.classes import Classes, choose_classes
-from synth.loading.named import build_sampler
+from synth.loading.named import as_list, build_sampler
 from synth.loading.reading import Reader
 from synth.loading.settings import LoaderOptions
 from synth.loading.stream import BatchStream, unchanged
@@ -243,16 +243,12 @@ def _reader(dataset: Dataset, settings: LoaderOptions, classes: Classes) -> Read
 
 def chains_for(kind: str, settings: LoaderOptions, dataset: Dataset, annotated: bool = False) -> list[Chain]:
     """One for each view. Images that are `annotated` are not cut to their size, which would lose objects."""
-
-    def listed(given: Any) -> list[Any]:
-        return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
-
     if settings.size is not None and kind != "image":
         raise SynthError(f"size= is for images, and this dataset holds {kind}.")
     resize = {"name": "Letterbox" if annotated else "Fit", "size": settings.size}
-    shared = listed(settings.size and resize) + listed(settings.transform)
+    shared = as_list(settings.size and resize) + as_list(settings.transform)
     views = settings.views if isinstance(settings.views, list) else [None] * settings.views
-    chains = [chain_for(kind, shared + listed(view)) for view in views]
+    chains = [chain_for(kind, shared + as_list(view)) for view in views]
     if settings.split == "train":
         chains = without_held_out(chains, [dataset])
     if len(chains) > 1 and any(chain.mixes for chain in chains):

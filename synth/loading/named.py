@@ -56,6 +56,11 @@ def build_transform(kind: str, given: Any, scope: Scope | None = None) -> Any:
     return library.build({"transform": member or name} | options, scope)
 
 
+def as_list(given: Any) -> list[Any]:
+    """No transform, one or several, as a list."""
+    return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+
+
 def members_of(given: Any) -> list[Any]:
     """One transform or several, as a list in which each `Compose` has given way to its members."""
     if isinstance(given, Transform) and given.key == "chain":

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from synth import progress
 from synth.data.dataset import Dataset
-from synth.loading.named import Transforms, build_transform
+from synth.loading.named import Transforms, as_list, build_transform
 from synth.loading.settings import LoaderOptions
 
 TUNED = "tuned"
@@ -58,8 +58,6 @@ def with_tuned(settings: LoaderOptions, dataset: Dataset) -> LoaderOptions:
     size = settings.size or tuned.size
     if settings.split != "train":
         return settings.model_copy(update={"size": size})
-    own = settings.transform
-    own = [] if own is None else [*own] if isinstance(own, list | tuple) else [own]
     real = dataset.training_rows.equals("origin", "real")
     sampler = tuned.sampler if real.any() and not real.all() else None
     if tuned.transforms:
@@ -67,5 +65,8 @@ def with_tuned(settings: LoaderOptions, dataset: Dataset) -> LoaderOptions:
         progress.remark(
             f"Using the transforms that `synth tune` chose: {names}. tuned=False leaves them out."
         )
-    changes = {"transform": [*tuned.chain(size), *own], "size": None if tuned.size else size}
+    changes = {
+        "transform": [*tuned.chain(size), *as_list(settings.transform)],
+        "size": None if tuned.size else size,
+    }
     return settings.model_copy(update=changes | {"sampler": settings.sampler or sampler})

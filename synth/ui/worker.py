@@ -23,7 +23,7 @@ from synth.errors import SynthError
 from synth.ui.markup import in_words
 from synth.ui.workspace import Workspace
 
-TELL_EVERY_S = 0.2
+PROGRESS_EVERY_S = 0.2
 SLOW_IMPORTS = ("torch", "numba", "sklearn.linear_model", "matplotlib.figure", "transformers.modeling_utils")
 """They are done while there is no job."""
 BY_JOB = "{job}"
@@ -38,16 +38,16 @@ class Channel:
     """Takes standard output for itself: what a library prints goes to standard error."""
 
     def __init__(self) -> None:
-        self._file, self._told = os.fdopen(os.dup(1), "w", buffering=1, encoding="ascii"), 0.0
+        self._file, self._sent = os.fdopen(os.dup(1), "w", buffering=1, encoding="ascii"), 0.0
         os.dup2(2, 1)
 
-    def tell(self, **fields: Any) -> None:
+    def send(self, **fields: Any) -> None:
         self._file.write(f"{json.dumps(fields)}\n")
 
     def watch(self, title: str, done: float, total: int) -> None:
-        if done in (0, total) or time.monotonic() > self._told + TELL_EVERY_S:
-            self._told = time.monotonic()
-            self.tell(step=title, done=int(done), total=total)
+        if done in (0, total) or time.monotonic() > self._sent + PROGRESS_EVERY_S:
+            self._sent = time.monotonic()
+            self.send(step=title, done=int(done), total=total)
 
 
 def _listen(orders: SimpleQueue[str]) -> None:
@@ -57,11 +57,11 @@ def _listen(orders: SimpleQueue[str]) -> None:
     os._exit(1)
 
 
-def _carry_out(order: dict[str, Any], channel: Channel) -> None:
+def _run_job(order: dict[str, Any], channel: Channel) -> None:
     root, *allowed = map(Path, order["folders"])
     workspace = Workspace(root, allowed)
     for task in order["tasks"]:
-        channel.tell(step=task["stage"], done=0, total=0)
+        channel.send(step=task["stage"], done=0, total=0)
         stage = workspace.stage(task["stage"], task["options"])
         out = root / settled(task["out"], stage)
         was_there = out.exists()
@@ -75,17 +75,17 @@ def _carry_out(order: dict[str, Any], channel: Channel) -> None:
         if isinstance(result, Dataset):
             record = result.record
             version = f" Version {record.version}: {record.changes.partition(';')[0]}." * (record.version > 1)
-            channel.tell(dataset=task["out"], message=f"{len(result):,} samples.{version}")
+            channel.send(dataset=task["out"], message=f"{len(result):,} samples.{version}")
         else:
-            channel.tell(message=result.title.replace(f"{root}{os.sep}", ""))
-            channel.tell(export=task["out"] * (stage.name == "export"))
+            channel.send(message=result.title.replace(f"{root}{os.sep}", ""))
+            channel.send(export=task["out"] * (stage.name == "export"))
 
 
 def _has_nothing_to_resume(out: Path, stage: Stage) -> bool:
     return stage.name == "ingest" or not any(out.rglob("*.parquet"))
 
 
-def _let_go() -> None:
+def _release_memory() -> None:
     gc.collect()
     release_cached_memory()
 
@@ -101,11 +101,11 @@ def main() -> NoReturn:
             for module in SLOW_IMPORTS:
                 if orders.empty():
                     import_module(module)
-            _carry_out(json.loads(orders.get()), channel)
-            channel.tell(finished=True)
-            _let_go()
+            _run_job(json.loads(orders.get()), channel)
+            channel.send(finished=True)
+            _release_memory()
     except Exception as error:
-        channel.tell(message=in_words(error))
+        channel.send(message=in_words(error))
     os._exit(1)  # the usual exit would wait for the thread that holds the input
 
 
