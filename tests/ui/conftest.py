@@ -1,7 +1,6 @@
 """One workspace, one studio process and one browser for all the tests of the page."""
 
 import json
-import os
 import re
 import shutil
 import signal
@@ -73,10 +72,10 @@ def workspace(tmp_path_factory):
 
 
 @contextmanager
-def serving(root, log, **environment):
+def serving(root, log):
     with log.open("w") as file:
         command = [sys.executable, APP, root, "--port", "0"]
-        process = subprocess.Popen(command, stdout=file, stderr=file, env=os.environ | environment)
+        process = subprocess.Popen(command, stdout=file, stderr=file)
     try:
         while not (found := re.search(r"http://\S+", log.read_text())):
             assert process.poll() is None, log.read_text()
@@ -88,9 +87,12 @@ def serving(root, log, **environment):
     assert "Traceback" not in log.read_text()
 
 
-@pytest.fixture
-def serve(tmp_path):
-    return lambda root, **environment: serving(root, tmp_path / "studio.log", **environment)
+@pytest.fixture(scope="module")
+def new_studio(tmp_path_factory):
+    """The folder and the address of a second studio, whose workspace starts empty."""
+    root = tmp_path_factory.mktemp("first-use") / "new"
+    with serving(root, root.parent / "studio.log") as found:
+        yield root, found
 
 
 @pytest.fixture(scope="package")
@@ -161,6 +163,11 @@ class Tab:
 
     def press(self, name):
         self.page.get_by_role("button", name=name).locator("visible=true").first.click()
+
+    def upload(self, button, files):
+        with self.page.expect_file_chooser() as chooser:
+            self.press(button)
+        chooser.value.set_files(files)
 
     def browse(self, name):
         self.find(f"#shelf [data-name='{name}']").click()

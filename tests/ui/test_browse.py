@@ -50,11 +50,12 @@ def test_samples_are_drawn_played_traced_and_replayed(tab, workspace):
     tab.page.wait_for_function(f"({LOADED})([...document.querySelectorAll('#sample img')])")
 
 
-def test_the_lineage_opens_its_stages_and_plays_its_noises(tab, workspace):
+def test_the_lineage_opens_its_stages_and_plays_its_noises(studio, address, workspace):
     noise = synth.generate("noise", count=2)
     effects = [{"name": "BackgroundNoise", "p": 1}]
     synth.generate("audio", workspace / "clips", noise=noise, effects=effects, out=workspace / "noisy")
-    tab.reload().browse("noisy").find("#grid .tile").first.click()
+    tab = studio.open(address)
+    tab.browse("noisy").find("#grid .tile").first.click()
     with tab.page.expect_response("**/studio/sound*") as sound:
         tab.press("Play noise")
     assert sound.value.ok
@@ -66,10 +67,11 @@ def test_the_lineage_opens_its_stages_and_plays_its_noises(tab, workspace):
     tab.page.wait_for_function(f"({LOADED})([...document.querySelectorAll('#grid img')].slice(0, 3))")
 
 
-def test_similar_samples_are_found_and_many_are_relabelled_at_once(tab, workspace):
+def test_similar_samples_are_found_and_many_are_relabelled_at_once(studio, address, workspace):
     texts = ["my card is lost", "what a sunny day", "I have lost my card", "the bus is late"]
     synth.ingest(pa.table({"text": texts, "label": [*"abab"]}), out=workspace / "texts")
-    tab.reload().browse("texts").find("#grid .tile").first.click()
+    tab = studio.open(address)
+    tab.browse("texts").find("#grid .tile").first.click()
     tab.follow("Find similar samples").finish("Find samples like")
     expect(tab.find("#grid .frame").nth(1)).to_have_text("I have lost my card")
 
@@ -139,11 +141,12 @@ def test_a_failed_add_leaves_its_name_free_and_a_zip_and_a_table_are_read(tab, w
     assert [len(synth.open(workspace / name)) for name in ("moods", "few")] == [2, 3]
 
 
-def test_a_dataset_is_updated_and_rows_are_forgotten(tab, workspace):
+def test_a_dataset_is_updated_and_rows_are_forgotten(studio, address, workspace):
     files = write_photos(workspace / "files" / "growing", each=2)
     growing = synth.ingest(files, out=workspace / "growing")
     min(files.glob("dog/*")).unlink()
-    tab.reload().browse("growing").follow("Versions").press("Update from its sources")
+    tab = studio.open(address)
+    tab.browse("growing").follow("Versions").press("Update from its sources")
     expect(tab.finish("Update growing").find("#versions tr")).to_have_count(3)
     tab.follow("Manage").enter("Rows to erase", "label = 'cat'")
     tab.page.evaluate("history.replaceState(null, '', location.search.replace('cat', 'owl'))")

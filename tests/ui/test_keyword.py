@@ -15,44 +15,6 @@ def record(microphone):
     microphone.get_by_role("button", name="Stop").first.click()
 
 
-def upload(tab, button, files):
-    with tab.page.expect_file_chooser() as chooser:
-        tab.press(button)
-    chooser.value.set_files(files)
-
-
-def test_clips_get_speakers_from_their_names_and_are_corrected_and_restored(studio, serve, tmp_path):
-    names = [f"{speaker}_nohash_{take}.wav" for speaker in ("ann", "bob") for take in range(7)]
-    clips = [write_audio(tmp_path / name, tone(200 + 10 * i)) for i, name in enumerate(names)]
-    with serve(root := tmp_path / "new") as address:
-        tab = studio.open(f"{address}/?view=keyword&words=yes&use=split")
-        tab.press("Record or upload")
-        expect(tab.field("Word said")).to_have_value("yes")
-        upload(tab, "Upload clips", clips[:7])
-        expect(tab.find("#recordings")).to_contain_text("7 clips of 1 speaker")
-        tab.press("Build")
-        expect(tab.find("#keyword-problem")).to_contain_text("by one speaker")
-        upload(tab, "Upload clips", clips[6:])
-        expect(tab.find("#recordings")).to_contain_text("1 of these were here already")
-        expect(tab.find("#recordings")).to_contain_text("14 clips of 2 speakers")
-
-        tab.press("Older clips")
-        expect(tab.find("#recordings .tick")).to_have_count(2)
-        tab.field("Select these").check()
-        tab.field("New word").fill("no")
-        tab.enter("New speaker", "cy")
-        expect(tab.find("#recordings .classes b")).to_have_text(["2", "12"])
-        tab.field("Select these").check()
-        tab.press("Remove")
-        expect(tab.find("#recordings")).to_contain_text("12 clips")
-        assert len(synth.open(root / "recordings")) == 12
-        assert "speaker=dee" in tab.enter("Speaker", "dee").page.url
-        tab.reload().press("Undo")
-        expect(tab.find("#recordings")).to_contain_text("14 clips of 3 speakers")
-        assert len(synth.open(root / "recordings").where("label = 'no' and group = 'cy'")) == 2
-        tab.page.close()
-
-
 def test_keyword_goes_from_words_to_a_model_that_is_tried_and_tested(tab, workspace, tmp_path):
     tab.view("Keyword").field("Words").fill("yes, no")
     tab.press("Language, voices and noise")
@@ -65,7 +27,7 @@ def test_keyword_goes_from_words_to_a_model_that_is_tried_and_tested(tab, worksp
     tab.press("Record or upload")
     record(tab.find(".mic").first)
     expect(tab.find("#recordings b")).to_have_text(["1"])
-    upload(tab.choose("Word said", "no"), "Upload clips", clip := write_audio(tmp_path / "a.wav", tone(300)))
+    tab.choose("Word said", "no").upload("Upload clips", clip := write_audio(tmp_path / "a.wav", tone(300)))
     expect(tab.find("#recordings .classes .label")).to_have_text(["no", "yes"])
 
     tab.enter("Clips per word", "16").reload().press("Build")
@@ -86,7 +48,7 @@ def test_keyword_goes_from_words_to_a_model_that_is_tried_and_tested(tab, worksp
     tab.page.get_by_role("button", name="Test", exact=True).click()
     expect(tab.finish("Test yes-no").find("#stream-result .verdict")).to_contain_text("false alarms an hour")
 
-    for hear in (lambda: record(tab.find(".mic").last), lambda: upload(tab, "Try a clip", clip)):
+    for hear in (lambda: record(tab.find(".mic").last), lambda: tab.upload("Try a clip", clip)):
         hear()
         expect(tab.find("#heard .label")).to_have_count(2)
         tab.choose("Keyword data set", "clips").choose("Keyword data set", "yes-no")

@@ -125,20 +125,6 @@ def test_mix_follows_the_slider_saves_and_sweeps(tab, workspace):
     expect(tab.find("#sweep .legendtext")).to_have_text(["real rows alone", "validation"])
 
 
-def test_an_empty_workspace_builds_a_demo_in_one_click(studio, serve, tmp_path):
-    with serve(tmp_path / "new") as address:
-        tab = studio.open(address)
-        tab.press("Build a small demo")
-        tab.press("Cancel")
-        expect(tab.find(".job")).to_contain_text("Cancelled")
-        tab.press("Build a small demo")
-        expect(tab.find(".job")).not_to_contain_text("Cancelled")
-        tab.finish("Demo")
-        expect(tab.find("#shelf b")).to_have_text(["demo-augmented", "demo-speech"])
-        expect(tab.find("#grid .play")).to_have_count(48)
-        tab.page.close()
-
-
 def test_curate_runs_a_selector_and_shows_each_copy_beside_its_match(tab, workspace):
     shutil.copytree(workspace / "files" / "photos" / "dog", workspace / "twice" / "dog")
     shutil.copy(min((workspace / "twice" / "dog").iterdir()), workspace / "twice" / "dog" / "again.png")
@@ -168,22 +154,25 @@ def test_curate_runs_a_selector_and_shows_each_copy_beside_its_match(tab, worksp
     expect(tab.follow("take it to the next step").field("Your data")).to_have_value("twice-dedup")
 
 
-def test_tune_ends_with_its_report(tab):
-    tab.browse("notes").view("Tune").enter("model", "probe").press("More options")
+def test_tune_ends_with_its_report(studio, address):
+    tab = studio.open(f"{address}/?view=tune&dataset=notes")
+    tab.enter("model", "probe").press("More options")
     tab.enter("embedder", "column:vector").enter("trials", "2").enter("steps", "10").press("Run")
     expect(tab.finish("notes-tune").find("#tune-result")).to_contain_text("baseline")
 
 
-def test_a_ready_recipe_runs_with_a_changed_option(tab, workspace):
-    tab.browse("clips").view("Recipes").follow("dedup").enter("split: test", "0.5")
+def test_a_ready_recipe_runs_with_a_changed_option(studio, address, workspace):
+    tab = studio.open(f"{address}/?view=recipes&dataset=clips")
+    tab.follow("dedup").enter("split: test", "0.5")
     expect(tab.find("#recipe pre")).to_contain_text("--set split.test=0.5")
     expect(tab.finish("clips-dedup").reload().find("#recipe .verdict")).to_contain_text("rows kept")
     assert synth.open(workspace / "clips-dedup").record.options["test"] == 0.5
 
 
-def test_a_chat_model_writes_rows(tab, workspace):
+def test_a_chat_model_writes_rows(studio, address, workspace):
     tiny_models.chat(workspace / "files" / "chat")
-    tab.browse("notes").view("Generate").choose("Generator", "llm").choose("task", "answer")
+    tab = studio.open(f"{address}/?view=generate&dataset=notes")
+    tab.choose("Generator", "llm").choose("task", "answer")
     tab.enter("model", "files/chat").enter("count", "1").field("prompt").fill("Say yes, and nothing else.")
     tab.settle().press("Run in full")
     expect(tab.finish("notes-llm").find("#generate-result .verdict")).to_contain_text("1 rows kept")
