@@ -32,15 +32,15 @@ def add_options(parser: argparse.ArgumentParser, stage: type[Stage]) -> list[str
     """Add the stage's arguments, and give their flags."""
     common = parser.add_argument_group("options of every command")
     flags = ["--help", "--out", "--json", "--debug"]
-    common.add_argument("--out", metavar="PATH", help="Where the result goes.")
+    common.add_argument("--out", metavar="PATH", help="The folder, file or URL to write the result to.")
     common.add_argument("--json", action="store_true", help="Print the result as JSON.")
     common.add_argument(  # `main` acts on it, before the stage is loaded
         "--debug", action="store_true", default=argparse.SUPPRESS, help="Show the log and full tracebacks."
     )
-    for name, field in stage.model_fields.items():
+    for option in stage.declared_options():
+        name, field = option.name, option.field
         if name == "where" and not field.is_required() and not stage.reads_datasets():
             continue
-        option = Option(name, field)
         settings = _settings(option)
         settings |= {"default": argparse.SUPPRESS, "help": describe(option).replace("%", "%%")}
         if option.is_positional:

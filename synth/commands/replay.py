@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from synth.data.lineage import find
-from synth.data.storage import Location, write_whole
+from synth.data.storage import Location, write_new
 from synth.engine.options import Input, Role
 from synth.engine.replay import generator_of, render_again
 from synth.engine.stage import Run, Stage
@@ -14,15 +14,15 @@ from synth.report.schema import Report
 
 
 class Replay(Stage):
-    """Make one sample again from its plan row, and write it to the file that --out names."""
+    """Regenerate one sample from its recorded parameters, and write it to the file given by --out."""
 
     name = "replay"
     makes_dataset = False
 
     source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
-    """The dataset."""
+    """The dataset that has the sample."""
     id: Annotated[str, Role.POSITIONAL]
-    """A sample's id, or the start of it."""
+    """The sample's id, or a unique prefix of it."""
 
     def run(self, run: Run) -> Report:
         return run.processes.on_main(lambda: self._replay(run.folder, run))
@@ -41,10 +41,8 @@ class Replay(Stage):
                 f"Sample {stored['id']} has no media: {stored['rejected'] or 'it is only a row'}."
             )
         if out.suffix.lower() != f".{extension}":
-            raise SynthError(f"This sample is a .{extension} file. Give --out that ending.")
-        if out.exists() and (out.is_dir() or out.read_bytes() != data):
-            raise SynthError(f"{out} exists and holds something else. Choose another --out.")
-        write_whole(out, data)
+            raise SynthError(f"This sample is a .{extension} file. Give --out that extension.")
+        write_new(out, data)
         outcome = {
             "original": "the original file, which no generator made",
             "identical": "identical to the stored sample",

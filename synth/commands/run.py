@@ -8,9 +8,10 @@ from typing import Annotated, Any, Self
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
 from synth.data.dataset import Dataset
+from synth.data.garbage import STAGES
 from synth.data.outputs import output_folder
 from synth.data.record import holds_record
-from synth.data.storage import Location, write_whole
+from synth.data.storage import Location, write_new
 from synth.data.versions import split_version
 from synth.engine.measure import PAGE
 from synth.engine.options import ONE_OR_MANY, AnyPath, Role, Scope, option_key, scope_of
@@ -31,11 +32,11 @@ class RunRecipe(Stage):
     applies_where = True
 
     recipe: Annotated[Path, Role.POSITIONAL]
-    """A YAML file, whose paths start from its folder, or the name of a ready recipe."""
+    """A YAML file, or the name of a built-in recipe. Paths in a file are relative to its folder."""
     source: AnyPath | None = Field(None, alias="from")
-    """What the first stage reads, in place of what the recipe names."""
+    """The input of the first stage, replacing the one that the recipe gives."""
     changes: Annotated[list[str], ONE_OR_MANY] = Field([], alias="set")
-    """Options to change, each as STAGE.OPTION=VALUE with the value in YAML: `kws.words=alexa`."""
+    """Override options of the recipe, each as STAGE.OPTION=VALUE with a YAML value: `kws.words=alexa`."""
 
     _ran: dict[str, Stage] = PrivateAttr(default_factory=dict)
     _in_studio: bool = PrivateAttr(False)
@@ -82,11 +83,11 @@ class RunRecipe(Stage):
         last = [name for name, stage in self._ran.items() if stage.makes_dataset][-1:]
         lines = [line for name in last for line in self._ran[name].advice(out)]
         for name, stage in self._ran.items():
-            place = out / "stages" / name
+            place = out / STAGES / name
             if not stage.makes_dataset and place.exists():
                 lines += stage.advice(place) or [f"The result of {name} is in {place}."]
         lines += [f"Open {out / PAGE} for every stage's report."] * (out / PAGE).exists()
-        return [*lines, f"Each stage's own result is in {out / 'stages'}."]
+        return [*lines, f"Each stage's own result is in {out / STAGES}."]
 
 
 def _reading(first: Written, source: Location) -> Written:
@@ -115,21 +116,19 @@ def _apply(change: str, stages: list[Written]) -> None:
 
 
 class CopyRecipe(Stage):
-    """Print a ready recipe, or with --out write a copy of it to change."""
+    """Print a built-in recipe, or copy it to the file given by --out so that you can edit it."""
 
     name = "recipe"
     makes_dataset = False
 
     recipe: Annotated[Path, Role.POSITIONAL]
-    """Its name, such as wake-word."""
+    """The name of the recipe, such as wake-word."""
 
     def run(self, run: Run) -> Report:
         text = locate(self.recipe).read_text("utf-8")
         if run.out is None:
             return Report(title=f"# {self.recipe}", data={"recipe": text}, notes=text.splitlines())
-        if run.out.exists() and (run.out.is_dir() or run.out.read_bytes() != text.encode()):
-            raise SynthError(f"{run.out} exists and holds something else. Choose another --out.")
-        write_whole(run.out, text.encode())
+        write_new(run.out, text.encode())
         return Report(title=f"Wrote {run.out}", data={"recipe": text, "path": str(run.out)})
 
     def advice(self, out: Location) -> list[str]:

@@ -1,6 +1,6 @@
 """Checking that a dataset is what its record says, and that it can be made again."""
 
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -12,7 +12,7 @@ from synth import progress
 from synth.data.columns import equals
 from synth.data.dataset import Dataset
 from synth.data.lineage import makers
-from synth.data.parts import PLACE, read_all_media
+from synth.data.parts import PLACE, verify_media
 from synth.engine.draws import random_keys
 from synth.engine.generator import CannotReplay, Generator
 from synth.engine.measure import Measure
@@ -25,14 +25,14 @@ ROWS_AT_ONCE = 16
 
 
 class Verify(Measure):
-    """Check every hash, and make a sample of each generator's rows again."""
+    """Check a dataset's hashes, and regenerate some of its samples to check that they are reproducible."""
 
     name = "verify"
 
     source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
-    """The dataset."""
+    """The dataset to check."""
     sample: NonNegativeInt = 16
-    """Rows to render again for each generator behind the dataset."""
+    """The number of rows to regenerate for each generator in the dataset's lineage."""
 
     def measure(self, device: str) -> Report:
         total = sum(len(maker) for maker in makers(self.source))
@@ -55,7 +55,7 @@ class Verify(Measure):
             matches += found
             differences[stage] = max(differences.get(stage, 0), *(difference for *_, difference in replayed))
             problems += [
-                f"{stage} does not give sample {id_} again."
+                f"{stage} does not reproduce sample {id_}."
                 for id_, match, _ in replayed
                 if match == "different"
             ]
@@ -96,7 +96,7 @@ def _damage(dataset: Dataset, advance: Callable[[int], None]) -> list[str]:
         packed = batch.filter(batch["pack"].is_valid())
         for pack in pc.unique(packed["pack"]).to_pylist():
             try:
-                deque(read_all_media(dataset.home, packed.filter(equals(packed["pack"], pack))), maxlen=0)
+                verify_media(dataset.home, packed.filter(equals(packed["pack"], pack)))
             except SynthError as error:
                 problems[str(error)] = None
         advance(batch["rejected"].null_count)

@@ -24,19 +24,10 @@ DATASET = "dataset"
 USES = "uses"
 """Holds a note for each entry, whose time is that of the last use."""
 KINDS = (
-    *(
-        "answers",
-        "banks",
-        "converted",
-        "downloads",
-        "embeddings",
-        "files",
-        "fingerprints",
-        "generated",
-        "hashes",
-    ),
-    *("ingested", "likeness", "measures", "mirrors", "pairs", "responses", "scores", "sketches", "unpacked"),
-)
+    "answers", "banks", "converted", "downloads", "embeddings", "files", "fingerprints", "generated",
+    "hashes", "ingested", "likeness", "measures", "mirrors", "pairs", "responses", "scores", "sketches",
+    "unpacked",
+)  # fmt: skip
 """Only these folders are ever deleted from, whatever else the user keeps under `$SYNTH_CACHE`."""
 DRAFT_SECONDS = 24 * 3600
 NOT_LEASED = object()

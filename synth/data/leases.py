@@ -49,7 +49,7 @@ def lease(place: Location, owner: object = None, tag: str = "") -> None:
         mark = scratch_folder() / f"{digest(place.resolve())}-{tag}-{id(owner)}.lease"
         mark.touch(exist_ok=False)
         if owner is not None:
-            weakref.finalize(owner, _release, mark, os.getpid())
+            weakref.finalize(owner, remove_own, mark, os.getpid())
 
 
 class Leases:
@@ -76,15 +76,15 @@ class Leases:
         return self._tags[digest(place.resolve())]
 
 
-def _release(mark: Path, process: int) -> None:
-    """A forked worker inherits its parent's objects, and must leave their leases alone."""
+def remove_own(file: Path, process: int) -> None:
+    """A forked worker inherits its parent's objects, and must leave their files alone."""
     if os.getpid() == process:
         with suppress(OSError):
-            mark.unlink()
+            file.unlink()
 
 
 def _leave(folder: Path, lock: FileLock, process: int) -> None:
     if os.getpid() == process:
         shutil.rmtree(folder, ignore_errors=True)
         lock.release()
-        _release(Path(lock.lock_file), process)
+        remove_own(Path(lock.lock_file), process)

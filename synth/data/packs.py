@@ -1,6 +1,6 @@
 """Packs from one version to the next: pointing into them, and cutting out what no row points to."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache
 
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from synth.data.columns import Array, codes, to_numpy, with_columns
 from synth.data.digest import digest, sha256
 from synth.data.mirror import TRANSFERS
-from synth.data.parts import READ_AHEAD_BYTES, Damaged, add_rows, broken, pack_path, read_all_media, read_rows
+from synth.data.parts import READ_AHEAD_BYTES, Damaged, add_rows, broken, pack_path, read_rows, verify_media
 from synth.data.rows import Rows
 from synth.data.storage import Location, copy, file_size, is_copy, read_ranges, whole_file
 from synth.parallel import thread_map
@@ -42,7 +42,8 @@ class EarlierMedia:
 
     def _is_intact(self, rows: pa.Table, which: Array) -> bool:
         try:
-            deque(read_all_media(self._home, rows.filter(which)) if self._check else (), maxlen=0)
+            if self._check:
+                verify_media(self._home, rows.filter(which))
         except Damaged:
             return False
         return True

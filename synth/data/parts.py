@@ -146,6 +146,12 @@ def read_all_media(folder: Location, rows: pa.Table) -> Iterator[bytes]:
     yield from _read_media(folder, waiting)
 
 
+def verify_media(folder: Location, rows: pa.Table) -> None:
+    """Raise `Damaged` unless each row's media matches its hash."""
+    for _ in read_all_media(folder, rows.filter(rows["pack"].is_valid())):
+        pass
+
+
 def _read_media(folder: Location, places: list[tuple[Any, ...]]) -> list[bytes]:
     by_pack, media = defaultdict(list), [b""] * len(places)
     for number, (pack, *_) in enumerate(places):

@@ -2,14 +2,12 @@
 
 import os
 import weakref
-from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from synth.data.columns import Array
-from synth.data.leases import scratch_folder
+from synth.data.leases import remove_own, scratch_folder
 from synth.data.rows import Rows, gather
 from synth.data.storage import draft_in
 
@@ -29,7 +27,7 @@ class _Spilled(Rows):
     def __init__(self, rows: Rows, row_bytes: float) -> None:
         super().__init__(rows.schema, len(rows), row_bytes)
         self._path = draft_in(scratch_folder())
-        weakref.finalize(self, _remove, self._path, os.getpid())
+        weakref.finalize(self, remove_own, self._path, os.getpid())
         with pa.ipc.new_file(str(self._path), rows.schema) as file:
             for batch in rows.batches(size=BLOCK_ROWS * max(rows.batch_rows // BLOCK_ROWS, 1)):
                 file.write_table(batch.combine_chunks(), BLOCK_ROWS)
@@ -45,9 +43,3 @@ class _Spilled(Rows):
                 return table.combine_chunks().take(places * BLOCK_ROWS + own % BLOCK_ROWS)
 
             return gather(positions, starts, read)
-
-
-def _remove(path: Path, owner: int) -> None:
-    if os.getpid() == owner:
-        with suppress(OSError):
-            path.unlink()

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from synth.data.remote import RemotePath, parse_address
+from synth.errors import SynthError
 
 Location = Path | RemotePath
 DRAFT = ".draft-"
@@ -74,6 +75,13 @@ def whole_file(path: Location) -> Iterator[BinaryIO]:
 def write_whole(path: Location, data: bytes) -> None:
     with whole_file(path) as file:
         file.write(data)
+
+
+def write_new(path: Location, data: bytes) -> None:
+    """Write a file that `--out` names, unless that would replace other content."""
+    if path.exists() and (path.is_dir() or path.read_bytes() != data):
+        raise SynthError(f"{path} exists and holds something else. Choose another --out.")
+    write_whole(path, data)
 
 
 def file_size(path: Location) -> int | None:

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from synth import progress
+from synth.data.cache_entries import files_below
 from synth.data.checksums import note_checksums
 from synth.data.garbage import delete, files_in
 from synth.data.record import UNFINISHED
@@ -52,13 +53,13 @@ def write_files(
         log.debug("%s already holds this result", out)
         return
     is_new = isinstance(out, Path) and (not out.exists() or (is_outdated() and _can_move(out)))
-    workshop = out.parent / f"{DRAFT}{out.name}" if is_new else out
-    with ExitStack() as afterwards, claim(workshop, is_ours):
+    staging = out.parent / f"{DRAFT}{out.name}" if is_new else out
+    with ExitStack() as afterwards, claim(staging, is_ours):
         if is_new:
-            afterwards.callback(_remove_workshop, Path(str(workshop)))
+            afterwards.callback(_remove_staging, Path(str(staging)))
         if is_finished():  # another run has just finished it
             return
-        with _draft_folder(workshop) as draft:
+        with _draft_folder(staging) as draft:
             fill(draft)
             note_checksums(draft)
             write_whole(draft / MAKER, stage.name.encode())
@@ -108,7 +109,7 @@ def _set_aside(out: Location, maker: str, whole: bool) -> None:
     progress.say(f"The earlier result is now {place}.")
 
 
-def _remove_workshop(folder: Path) -> None:
+def _remove_staging(folder: Path) -> None:
     """Only once its lock is let go, since Windows deletes no open file."""
     with suppress(OSError):
         (folder / LOCK).unlink(missing_ok=True)
@@ -116,8 +117,8 @@ def _remove_workshop(folder: Path) -> None:
 
 
 @contextmanager
-def _draft_folder(workshop: Location) -> Iterator[Path]:
-    draft = workshop / f"{DRAFT}files" if isinstance(workshop, Path) else draft_in(workshop)
+def _draft_folder(staging: Location) -> Iterator[Path]:
+    draft = staging / f"{DRAFT}files" if isinstance(staging, Path) else draft_in(staging)
     shutil.rmtree(draft, ignore_errors=True)  # what a killed run left
     draft.mkdir()
     try:
@@ -134,6 +135,5 @@ def _move_in(draft: Path, out: Location, job: str) -> None:
                 shutil.rmtree(out / item.name, ignore_errors=True)
             item.replace(out / item.name)
     else:
-        files = (Path(folder, name) for folder, _, names in os.walk(draft) for name in names)
-        copy_all((file, out / file.relative_to(draft).as_posix()) for file in files)
+        copy_all((file, out / file.relative_to(draft).as_posix()) for file in files_below(draft))
     (out / UNFINISHED).unlink()

@@ -11,7 +11,7 @@ from synth.data.changes import describe_changes
 from synth.data.dataset import ANCESTORS, Dataset, lineage_of
 from synth.data.manifest import write_selection
 from synth.data.mirror import TRANSFERS
-from synth.data.parts import PLACE, Damaged, fetch_rows, opened_rows, pack_path, read_all_media, rows_path
+from synth.data.parts import PLACE, Damaged, fetch_rows, opened_rows, pack_path, rows_path, verify_media
 from synth.data.record import PENDING, RECORD, Record, holds_record, read_record
 from synth.data.storage import Location, copy, is_copy
 from synth.data.versions import latest_record, version_file
@@ -111,7 +111,7 @@ def link_files(dataset: Dataset, folder: Location, home: Location) -> None:
     doubts = thread_map(lambda pair: pair[1].exists() or not pair[0].exists(), files.items(), TRANSFERS)
     if any(doubts):
         for batch in dataset.stored_rows.batches(PLACE):
-            _check_media(dataset.home, batch)
+            verify_media(dataset.home, batch)
     copy_all(files.items())
 
 
@@ -134,12 +134,7 @@ def _is_whole(folder: Location, home: Location, part: str, sha256: str | None, m
                 if not all(pack_path(home, pack).exists() for pack in packs):
                     return False
                 if media and packs:
-                    _check_media(home, rows)
+                    verify_media(home, rows)
     except Damaged:
         return False
     return True
-
-
-def _check_media(folder: Location, rows: pa.Table) -> None:
-    for _ in read_all_media(folder, rows.filter(rows["pack"].is_valid())):
-        pass

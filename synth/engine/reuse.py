@@ -4,8 +4,6 @@ An id covers the options, the models, the draw and the parents' ids. It does not
 have changed in a parent since, so that is compared here.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -81,13 +79,9 @@ class EarlierRows:
             changed = ~same_cells(column_of(before, name), column_of(after, name))
             valid &= ~changed | (inherited & (not self._planner.generator.reads_other_columns))
             if name not in planned.column_names and inherited.all():
-                stored = stored.drop_columns(_present([name], stored))
+                stored = stored.drop_columns(name) if name in stored.column_names else stored
             elif inherited.all() and (changed.any() or column_of(stored, name).type != planned[name].type):
                 columns[name] = planned[name]
             elif changed.any():
                 columns[name] = choose(changed, column_of(planned, name), column_of(stored, name))
         return with_columns(stored, columns), valid
-
-
-def _present(names: Sequence[str], table: pa.Table) -> list[str]:
-    return [name for name in names if name in table.column_names]

@@ -9,7 +9,6 @@ from synth.data.dataset import Dataset
 from synth.data.outputs import output_folder
 from synth.data.record import is_cached
 from synth.data.versions import latest_record
-from synth.engine.fields import Option
 from synth.engine.options import open_dataset
 from synth.engine.recipe import Preset
 from synth.engine.stage import Run, Stage
@@ -22,7 +21,7 @@ from synth.report.schema import Report
 def as_options(kind: type[Stage], given: Mapping[str, Any]) -> dict[str, Any]:
     """One dataset in memory is not taken for a list of datasets, and a recipe gets paths alone."""
     options = dict(given)
-    for option in (Option(*pair) for pair in kind.model_fields.items()):
+    for option in kind.declared_options():
         needs_path = Path in option.kinds and issubclass(kind, Preset | RunRecipe)
         for key in (
             {option.name, option.key} & options.keys() if needs_path or Dataset in option.kinds else ()
