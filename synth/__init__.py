@@ -1,4 +1,4 @@
-"""Synthetic data and augmentation that can be traced, made again and measured."""
+"""Synthetic data and augmentation that can be traced, reproduced and measured."""
 
 import os
 import pkgutil

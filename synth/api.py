@@ -1,4 +1,4 @@
-"""Every command as a Python function. Further keyword arguments are the command's flags, with `_` for `-`.
+"""Every command as a Python function. A flag such as `--per-class` is the keyword argument `per_class`.
 
 Editors see those arguments in `__init__.pyi`, which `docs/make_reference.py` writes from the stages.
 
@@ -90,12 +90,12 @@ class Indexed(Protocol):
 
 
 def stage(name: str, /, out: PathLike | None = None, **options: Any) -> Dataset | Report:
-    """Run any registered stage by name.
+    """Run any command or generator by name, including those that plug-ins add.
 
     Args:
-        name: A command or a generator, a plug-in's included.
-        out: The folder or address for the result.
-        options: The stage's options. None leaves an option at its default.
+        name: The name of the command or generator, such as "dedup" or "flip".
+        out: The folder or URL to write the result to.
+        options: Its options, as keyword arguments. None leaves an option at its default.
     """
     from synth.engine import registry
 
@@ -128,7 +128,8 @@ def open(source: Data, where: str | None = None) -> Dataset:
     """Open a dataset, a version such as `DS@2`, a plain folder or a list of files.
 
     Args:
-        source: A path, an address or data in memory. All but a dataset are read into the cache first.
+        source: A path, a URL such as `s3://...`, or data in memory such as a DataFrame or arrays. Anything
+            that is not a Synth dataset yet is first ingested into the cache.
         where: A SQL condition. Only the rows for which it is true are read.
     """
     from synth.data.cache_entries import trim_cache
@@ -146,13 +147,13 @@ def open(source: Data, where: str | None = None) -> Dataset:
 def kws(
     words: Sequence[str], *, out: PathLike | None = None, per_word: int | None = None, **options: Any
 ) -> Dataset:
-    """Turn typed words into a balanced keyword data set.
+    """Generate a balanced keyword spotting dataset from typed words.
 
     Args:
-        words: The keywords.
-        out: The folder or address for the new dataset. By default, one among the cache's outputs.
-        per_word: Training clips in each class: each word, `_unknown_` and `_silence_`.
-        options: The other flags of `synth kws`.
+        words: The keywords or phrases to synthesise.
+        out: The folder or URL to write the dataset to. By default, a folder in Synth's cache.
+        per_word: The number of training clips for each word, for `_unknown_` and for `_silence_`.
+        options: Any other option of `synth kws`, as a keyword argument.
     """
     return _dataset("kws", words=words, out=out, per_word=per_word, **options)
 
@@ -165,14 +166,14 @@ def ingest(
     text_column: str | None = None,
     **options: Any,
 ) -> Dataset:
-    """Read a folder or a list of files into a dataset.
+    """Read files, a table or data in memory into a dataset.
 
     Args:
         source: A folder, an archive, a table, an annotation file, or data in memory.
-        out: The folder or address for the new dataset. By default, one among the cache's outputs.
-        label_column: The table's column of labels. By default, one with a usual heading.
-        text_column: Its column of text. By default, one with a usual heading.
-        options: The other flags of `synth ingest`.
+        out: The folder or URL to write the dataset to. By default, a folder in Synth's cache.
+        label_column: The table column that holds the labels. By default, one named like `label` or `class`.
+        text_column: The table column that holds the text. By default, one named like `text` or `caption`.
+        options: Any other option of `synth ingest`, as a keyword argument.
     """
     return _dataset(
         "ingest", source=source, out=out, label_column=label_column, text_column=text_column, **options
@@ -180,13 +181,15 @@ def ingest(
 
 
 def split(source: Data, *, out: PathLike | None = None, test: float | None = None, **options: Any) -> Dataset:
-    """Hold out real rows by group, balanced by class.
+    """Hold out real rows for testing, stratified by class and keeping groups together.
+
+    Generated rows that descend from a held-out row are dropped, so nothing leaks into training.
 
     Args:
-        source: The dataset to divide. Rows that are held out already stay so.
-        out: The folder or address for the new dataset. By default, one among the cache's outputs.
-        test: The share of the real training rows to move to the test split.
-        options: The other flags of `synth split`.
+        source: The dataset to divide. Rows that are already held out stay held out.
+        out: The folder or URL to write the dataset to. By default, a folder in Synth's cache.
+        test: The fraction of the real training rows to move to the test split.
+        options: Any other option of `synth split`, as a keyword argument.
     """
     return _dataset("split", source=source, out=out, test=test, **options)
 
@@ -203,12 +206,13 @@ def generate(
     """Generate or augment samples: images, audio, speech or text.
 
     Args:
-        name: One that `synth generate --help` lists, a decorated function, or a `Generator` class.
-        source: The dataset whose training rows are the parents, for a generator that takes any.
-        out: The folder or address for the new dataset. By default, one among the cache's outputs.
-        views: Children of each parent.
-        count: Samples in all.
-        options: The other flags of `synth generate NAME`.
+        name: A generator that `synth generate --help` lists, a function decorated with `augmenter` or
+            `generator`, or a subclass of `synth.plugin.Generator`.
+        source: The dataset whose training rows are augmented. Leave it out for a generator with no input.
+        out: The folder or URL to write the dataset to. By default, a folder in Synth's cache.
+        views: The number of samples to make from each training row of `source`.
+        count: The total number of samples to make.
+        options: Any other option of `synth generate NAME`, as a keyword argument.
     """
     from synth.engine.unpackaged import generator_class
 
@@ -217,29 +221,33 @@ def generate(
 
 
 def augmenter(media: MediaKind, *, keeps_positions: bool | None = None, learned: bool = False) -> Decorator:
-    """Decorate a function that changes one sample, so that `generate` and `loader` take it.
+    """Decorate a function that augments one sample, for use with `generate` and `loader`.
 
     The function gets a uint8 image `[H, W, 3]`, a float clip `[T]` or a string, and returns the same kind.
     It also gets `random` (a NumPy generator, seeded for the sample), `label`, `row` and `sample_rate`, if it
-    has parameters of those names. Its other parameters are options.
+    has parameters of those names. Its other parameters need defaults, and become options of `generate`.
 
     Args:
-        media: The kind of sample.
-        keeps_positions: Whether an image's boxes and masks hold for its child. Annotated images need it.
-        learned: Whether a trained model makes the samples, which adds one to their `depth`.
+        media: The kind of sample: "image", "audio" or "text".
+        keeps_positions: True if the function moves no pixels, so that boxes and masks are copied to the new
+            image. False leaves them out. It is required for annotated images.
+        learned: True if a trained model makes the samples. They then count as synthetic, and their `depth`
+            (the number of models between them and real data) goes up by one.
     """
     return _decorator(media, True, learned, keeps_positions)
 
 
 def generator(media: MediaKind, *, learned: bool = False) -> Decorator:
-    """Decorate a function that makes one sample with no parent, so that `generate` takes it.
+    """Decorate a function that makes one sample from scratch, for use with `generate`.
 
-    The function gets `random`, `label` and `sample_rate` as an augmenter does, and its other parameters are
-    options.
+    The function returns a uint8 image `[H, W, 3]`, a float clip `[T]` or a string. It gets `random` (a NumPy
+    generator, seeded for the sample), `label` and `sample_rate`, if it has parameters of those names. Its
+    other parameters need defaults, and become options of `generate`.
 
     Args:
-        media: The kind of sample.
-        learned: Whether a trained model makes the samples, which adds one to their `depth`.
+        media: The kind of sample: "image", "audio" or "text".
+        learned: True if a trained model makes the samples. Their `depth` (the number of models between them
+            and real data) is then 1.
     """
     return _decorator(media, False, learned, None)
 
@@ -263,25 +271,25 @@ def mix(
     fraction: float | None = None,
     **options: Any,
 ) -> Dataset:
-    """Combine real and generated rows at a chosen share.
+    """Combine real and generated rows in a chosen proportion.
 
     Args:
-        real: Datasets of real rows. Their held-out rows come along.
-        synthetic: Datasets of augmented or synthetic rows.
-        out: The folder or address for the new dataset. By default, one among the cache's outputs.
-        fraction: The share of the training rows that is not real. By default, every row is kept.
-        options: The other flags of `synth mix`.
+        real: One or more datasets of real rows. Their validation and test rows are kept.
+        synthetic: One or more datasets of augmented or synthetic rows.
+        out: The folder or URL to write the dataset to. By default, a folder in Synth's cache.
+        fraction: The fraction of the training rows that are generated. By default, every row is kept.
+        options: Any other option of `synth mix`, as a keyword argument.
     """
     return _dataset("mix", real=real, synthetic=synthetic, out=out, fraction=fraction, **options)
 
 
 def gap(real: Data, other: Data, **options: Any) -> Report:
-    """Domain gap: measure how far one set lies from real data.
+    """Domain gap: measure how far a dataset is from real data.
 
     Args:
-        real: The real rows.
-        other: The rows to judge. Of a mix, the generated ones.
-        options: The other flags of `synth gap`.
+        real: The real data to compare with.
+        other: The data to measure. If it is a mix, only its generated rows are used.
+        options: Any other option of `synth gap`, as a keyword argument.
     """
     return _report("gap", real=real, other=other, **options)
 
@@ -290,10 +298,10 @@ def realism(source: Data, *, real: Data, out: PathLike | None = None, **options:
     """Keep or weight generated rows by how real they look.
 
     Args:
-        source: The generated rows. Real ones among them pass through.
-        real: Its real training rows are the standard.
-        out: The folder or address for the new dataset. By default, one among the cache's outputs.
-        options: The other flags of `synth realism`.
+        source: The generated rows to score. Any real rows among them are kept unchanged.
+        real: The dataset whose real training rows are the reference.
+        out: The folder or URL to write the dataset to. By default, a folder in Synth's cache.
+        options: Any other option of `synth realism`, as a keyword argument.
     """
     return _dataset("realism", source=source, real=real, out=out, **options)
 
@@ -302,21 +310,21 @@ def validate(source: Data, *, test: Data | None = None, **options: Any) -> Repor
     """Ablation: train with and without the generated rows, and test on real ones.
 
     Args:
-        source: The dataset whose training rows are judged.
+        source: The dataset whose generated training rows are evaluated.
         test: Real rows to test on. By default, the source's own test split.
-        options: The other flags of `synth validate`.
+        options: Any other option of `synth validate`, as a keyword argument.
     """
     return _report("validate", source=source, test=test, **options)
 
 
 def sweep(*, real: Data, synthetic: Data, test: Data | None = None, **options: Any) -> Report:
-    """Find the synthetic share that helps most.
+    """Find the fraction of synthetic data that helps a model most.
 
     Args:
-        real: The real rows. Every mix has all their training rows.
-        synthetic: The generated rows.
-        test: Real rows on which to test the chosen share. By default, the test split of `real`.
-        options: The other flags of `synth sweep`.
+        real: The real data. All its training rows are in every mix that is tried.
+        synthetic: The generated rows to mix in.
+        test: Real rows on which to test the chosen fraction. By default, the test split of `real`.
+        options: Any other option of `synth sweep`, as a keyword argument.
     """
     return _report("sweep", real=real, synthetic=synthetic, test=test, **options)
 
@@ -324,10 +332,12 @@ def sweep(*, real: Data, synthetic: Data, test: Data | None = None, **options: A
 def tune(source: Data, *, out: PathLike | None = None, **options: Any) -> Dataset:
     """Search for the augmentation, generated rows and soft labels that help a model most.
 
+    The result is a dataset that records the best settings. `loader` and `export` apply them.
+
     Args:
-        source: Your rows. `loader` and `export` follow what was chosen for them.
-        out: The folder or address for the new dataset. By default, one among the cache's outputs.
-        options: The other flags of `synth tune`.
+        source: The real training data.
+        out: The folder or URL to write the dataset to. By default, a folder in Synth's cache.
+        options: Any other option of `synth tune`, as a keyword argument.
     """
     return _dataset("tune", source=source, out=out, **options)
 
@@ -335,11 +345,14 @@ def tune(source: Data, *, out: PathLike | None = None, **options: Any) -> Datase
 def loader(source: Data, batch_size: int = 64, *, where: str | None = None, **options: Any) -> Loader:
     """Stream a dataset as augmented training batches.
 
+    Iterate over the loader once for each epoch. A batch is a dictionary with the media (`image`, `audio` or
+    `text`), `label`, a soft `target` and a sample `weight`.
+
     Args:
-        source: A dataset, or a folder or list that `ingest` can read.
-        batch_size: Samples in each batch.
+        source: A dataset, or anything that `ingest` can read.
+        batch_size: The number of samples in each batch.
         where: A SQL condition. Only the rows for which it is true are read.
-        options: Such as `transform`, `split` and `workers`. docs/loader.md lists them.
+        options: Any other loader option, such as `transform`, `size`, `split` or `workers`.
     """
     from synth.loading.loader import make_loader
 
@@ -347,10 +360,12 @@ def loader(source: Data, batch_size: int = 64, *, where: str | None = None, **op
 
 
 def per_batch(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Mark a transform that takes a whole batch. Any other callable in a chain gets one sample at a time.
+    """Wrap a function so that `loader` calls it once for each batch.
+
+    Without this, a callable in the loader's `transform` is called with one sample at a time.
 
     Args:
-        function: Takes a batch's media on the loader's device, and returns a batch of the same length.
+        function: A function that takes a batch's media on the loader's device, and returns as many samples.
     """
     from synth.loading.callables import PerBatch
 
@@ -360,13 +375,13 @@ def per_batch(function: Callable[..., Any]) -> Callable[..., Any]:
 def dedup(
     source: Data, *, out: PathLike | None = None, against: Data | None = None, **options: Any
 ) -> Dataset:
-    """Deduplication and decontamination: drop copies, or rows that match another set.
+    """Deduplication and decontamination: drop duplicates, or rows that match another set.
 
     Args:
-        source: Images, clips or texts.
-        out: The folder or address for the new dataset. By default, one among the cache's outputs.
-        against: Also drop the rows that match this set, such as a test set, and their descendants.
-        options: The other flags of `synth dedup`.
+        source: The dataset of images, audio clips or texts to deduplicate.
+        out: The folder or URL to write the dataset to. By default, a folder in Synth's cache.
+        against: Another dataset, such as a test set. Rows that match it are dropped, with their descendants.
+        options: Any other option of `synth dedup`, as a keyword argument.
     """
     return _dataset("dedup", source=source, out=out, against=against, **options)
 
@@ -377,10 +392,10 @@ def regurgitation(
     """Memorisation: find and drop generated samples that copy training samples.
 
     Args:
-        source: The generated rows. Real and augmented ones among them pass through.
-        real: What the generator was trained on. By default, the real rows in and behind the source.
-        out: The folder or address for the new dataset. By default, one among the cache's outputs.
-        options: The other flags of `synth regurgitation`.
+        source: The generated rows to check. Any real or augmented rows among them are kept unchanged.
+        real: The generator's training data. By default, the real rows in the source and in its lineage.
+        out: The folder or URL to write the dataset to. By default, a folder in Synth's cache.
+        options: Any other option of `synth regurgitation`, as a keyword argument.
     """
     return _dataset("regurgitation", source=source, real=real, out=out, **options)
 
@@ -390,19 +405,19 @@ def filter(source: Data, *, out: PathLike | None = None, **options: Any) -> Data
 
     Args:
         source: The rows to filter.
-        out: The folder or address for the new dataset. By default, one among the cache's outputs.
-        options: The other flags of `synth filter`.
+        out: The folder or URL to write the dataset to. By default, a folder in Synth's cache.
+        options: Any other option of `synth filter`, as a keyword argument.
     """
     return _dataset("filter", source=source, out=out, **options)
 
 
 def audit(before: Data, after: Data, **options: Any) -> Report:
-    """Bias audit: show how a filter shifted words and labels.
+    """Bias audit: show how a filter changed the frequencies of words and labels.
 
     Args:
-        before: The unfiltered rows.
-        after: The filtered rows, reweighted or not.
-        options: The other flags of `synth audit`.
+        before: The dataset before filtering.
+        after: The dataset after filtering, with or without `reweight`.
+        options: Any other option of `synth audit`, as a keyword argument.
     """
     return _report("audit", before=before, after=after, **options)
 
@@ -411,9 +426,9 @@ def reweight(source: Data, *, out: PathLike | None = None, **options: Any) -> Da
     """Importance weighting: weight the rows that a filter kept, to undo its bias.
 
     Args:
-        source: The filtered rows.
-        out: The folder or address for the new dataset. By default, one among the cache's outputs.
-        options: The other flags of `synth reweight`.
+        source: The dataset after filtering.
+        out: The folder or URL to write the dataset to. By default, a folder in Synth's cache.
+        options: Any other option of `synth reweight`, as a keyword argument.
     """
     return _dataset("reweight", source=source, out=out, **options)
 
@@ -426,14 +441,14 @@ def select(
     keep: float | None = None,
     **options: Any,
 ) -> Dataset:
-    """Coreset selection: keep the part of a set that is most worth training on.
+    """Coreset selection: keep the training rows that are most useful.
 
     Args:
-        source: The dataset. Held-out rows pass through.
-        out: The folder or address for the new dataset. By default, one among the cache's outputs.
-        method: herding, k-center, prototypes, el2n, grand, forgetting or random.
-        keep: The share of the training rows to keep.
-        options: The other flags of `synth select`.
+        source: The dataset to select from. Its held-out rows are kept unchanged.
+        out: The folder or URL to write the dataset to. By default, a folder in Synth's cache.
+        method: The selection method: herding, k-center, prototypes, el2n, grand, forgetting or random.
+        keep: The fraction of the training rows to keep.
+        options: Any other option of `synth select`, as a keyword argument.
     """
     return _dataset("select", source=source, out=out, method=method, keep=keep, **options)
 
@@ -442,9 +457,9 @@ def label_errors(source: Data, *, out: PathLike | None = None, **options: Any) -
     """Confident learning: rank suspect labels and outliers for review.
 
     Args:
-        source: The dataset. The probe is fitted on training rows only, and then scores held-out rows too.
-        out: The folder or address for the new dataset. By default, one among the cache's outputs.
-        options: The other flags of `synth label-errors`.
+        source: The dataset to check. A probe is fitted on its training rows, and scores held-out rows too.
+        out: The folder or URL to write the dataset to. By default, a folder in Synth's cache.
+        options: Any other option of `synth label-errors`, as a keyword argument.
     """
     return _dataset("label-errors", source=source, out=out, **options)
 
@@ -453,20 +468,20 @@ def query(source: Data, *, out: PathLike | None = None, **options: Any) -> Datas
     """Active learning: pick the next rows to label.
 
     Args:
-        source: Rows with no label, and any that have one.
-        out: The folder or address for the new dataset. By default, one among the cache's outputs.
-        options: The other flags of `synth query`.
+        source: The unlabelled pool, together with any rows that are labelled already.
+        out: The folder or URL to write the dataset to. By default, a folder in Synth's cache.
+        options: Any other option of `synth query`, as a keyword argument.
     """
     return _dataset("query", source=source, out=out, **options)
 
 
 def pseudo_label(source: Data, *, out: PathLike | None = None, **options: Any) -> Dataset:
-    """Self-training: label rows by a model, where it is confident.
+    """Self-training: give unlabelled rows a model's label, where it is confident.
 
     Args:
-        source: Rows with a label, and rows with none.
-        out: The folder or address for the new dataset. By default, one among the cache's outputs.
-        options: The other flags of `synth pseudo-label`.
+        source: A dataset with both labelled and unlabelled rows.
+        out: The folder or URL to write the dataset to. By default, a folder in Synth's cache.
+        options: Any other option of `synth pseudo-label`, as a keyword argument.
     """
     return _dataset("pseudo-label", source=source, out=out, **options)
 
@@ -475,8 +490,9 @@ def cost(source: Data | None = None, **options: Any) -> Report:
     """Compare selection's cost with the training time that it saves.
 
     Args:
-        source: A dataset to select from, or one that `select` made. Without one, only the arithmetic is done.
-        options: The other flags of `synth cost`.
+        source: A dataset to select from, or one that `select` made. Without one, nothing is trained, and
+            the costs are computed from the options alone.
+        options: Any other option of `synth cost`, as a keyword argument.
     """
     return _report("cost", source=source, **options)
 
@@ -485,9 +501,9 @@ def spotter(source: Data, *, out: PathLike | None = None, **options: Any) -> Rep
     """Train a small keyword model, and export it as ONNX.
 
     Args:
-        source: Labelled clips, as `kws` makes them.
-        out: The folder for the model and its report. By default, one among the cache's outputs.
-        options: The other flags of `synth spotter`.
+        source: A dataset of labelled clips, such as one that `kws` made.
+        out: The folder for the model and its report. By default, a folder in Synth's cache.
+        options: Any other option of `synth spotter`, as a keyword argument.
     """
     return _report("spotter", source=source, out=out, **options)
 
@@ -496,19 +512,19 @@ def listen(model: PathLike, file: PathLike | None = None, **options: Any) -> Rep
     """Run a keyword model on a file or a microphone.
 
     Args:
-        model: The folder that `spotter` wrote, or one of its ONNX files.
-        file: An audio file. Without one, the microphone is heard until Ctrl-C, or for `seconds`.
-        options: The other flags of `synth listen`.
+        model: The model folder that `spotter` wrote, or one of its ONNX files.
+        file: An audio file. Without one, it listens to the microphone until Ctrl-C, or for `seconds`.
+        options: Any other option of `synth listen`, as a keyword argument.
     """
     return _report("listen", model=model, file=file, **options)
 
 
 def stream(model: PathLike, **options: Any) -> Report:
-    """Measure missed keywords against false alarms an hour.
+    """Measure a keyword model's false rejects against its false alarms per hour.
 
     Args:
-        model: The folder that `spotter` wrote, or one of its ONNX files.
-        options: The other flags of `synth stream`.
+        model: The model folder that `spotter` wrote, or one of its ONNX files.
+        options: Any other option of `synth stream`, as a keyword argument.
     """
     return _report("stream", model=model, **options)
 
@@ -517,9 +533,9 @@ def mine(model: PathLike, *, out: PathLike | None = None, **options: Any) -> Dat
     """Hard negative mining: collect what a keyword model wrongly fires on.
 
     Args:
-        model: The folder that `spotter` wrote, or one of its ONNX files.
-        out: The folder or address for the new dataset. By default, one among the cache's outputs.
-        options: The other flags of `synth mine`.
+        model: The model folder that `spotter` wrote, or one of its ONNX files.
+        out: The folder or URL to write the dataset to. By default, a folder in Synth's cache.
+        options: Any other option of `synth mine`, as a keyword argument.
     """
     return _dataset("mine", model=model, out=out, **options)
 
@@ -527,13 +543,13 @@ def mine(model: PathLike, *, out: PathLike | None = None, **options: Any) -> Dat
 def not_keyword(
     source: Data, *, words: Sequence[str], out: PathLike | None = None, **options: Any
 ) -> Dataset:
-    """Drop the clips that may hold a keyword.
+    """Make negatives: label clips `_unknown_`, and drop any that may contain a keyword.
 
     Args:
-        source: Short clips.
-        words: The keywords.
-        out: The folder or address for the new dataset. By default, one among the cache's outputs.
-        options: The other flags of `synth not-keyword`.
+        source: A dataset of short clips.
+        words: The keywords that the clips must not contain.
+        out: The folder or URL to write the dataset to. By default, a folder in Synth's cache.
+        options: Any other option of `synth not-keyword`, as a keyword argument.
     """
     return _dataset("not-keyword", source=source, words=words, out=out, **options)
 
@@ -544,10 +560,10 @@ def balance(
     """Undersampling: cut every class down to one size.
 
     Args:
-        source: A dataset, or a folder or list that `ingest` can read.
-        out: The folder or address for the new dataset. By default, one among the cache's outputs.
-        per_class: Training rows to keep in each class. By default, as many as the smallest class has.
-        options: The other flags of `synth balance`.
+        source: A dataset, or anything that `ingest` can read.
+        out: The folder or URL to write the dataset to. By default, a folder in Synth's cache.
+        per_class: The number of training rows to keep in each class. By default, the smallest class's size.
+        options: Any other option of `synth balance`, as a keyword argument.
     """
     return _dataset("balance", source=source, out=out, per_class=per_class, **options)
 
@@ -556,10 +572,10 @@ def keywords(source: Data, *, words: Sequence[str], out: PathLike | None = None,
     """Relabel recordings as keywords or `_unknown_`.
 
     Args:
-        source: Labelled recordings. With one keyword, they need no labels.
-        words: The keywords.
-        out: The folder or address for the new dataset. By default, one among the cache's outputs.
-        options: The other flags of `synth keywords`.
+        source: A dataset of labelled recordings. With a single keyword, they need no labels.
+        words: The keywords. Recordings with any other label become `_unknown_`.
+        out: The folder or URL to write the dataset to. By default, a folder in Synth's cache.
+        options: Any other option of `synth keywords`, as a keyword argument.
     """
     return _dataset("keywords", source=source, words=words, out=out, **options)
 
@@ -568,20 +584,20 @@ def run(recipe: PathLike, *, out: PathLike | None = None, **options: Any) -> Dat
     """Run a YAML recipe.
 
     Args:
-        recipe: A YAML file, or the name of a ready recipe.
-        out: The folder or address for the result. By default, the recipe's own `out`.
-        options: The other flags of `synth run`.
+        recipe: A YAML file, or the name of a built-in recipe.
+        out: The folder or URL to write the result to. By default, the recipe's own `out`.
+        options: Any other option of `synth run`, as a keyword argument.
     """
     return _dataset("run", recipe=recipe, out=out, **options)
 
 
 def recipe(name: PathLike, *, out: PathLike | None = None, **options: Any) -> Report:
-    """Print a ready recipe, or copy it to change it.
+    """Show a built-in recipe, or copy it to a file that you can edit.
 
     Args:
-        name: The ready recipe.
-        out: The file to copy it to.
-        options: The other flags of `synth recipe`.
+        name: The name of the recipe, such as "wake-word".
+        out: The file to copy it to. Without one, the recipe's text is returned in the report.
+        options: Any other option of `synth recipe`, as a keyword argument.
     """
     return _report("recipe", recipe=name, out=out, **options)
 
@@ -591,8 +607,8 @@ def review(source: Data, *, out: PathLike | None = None, **options: Any) -> Data
 
     Args:
         source: The dataset that was reviewed.
-        out: The folder or address for the new dataset. By default, one among the cache's outputs.
-        options: The other flags of `synth review`.
+        out: The folder or URL to write the dataset to. By default, a folder in Synth's cache.
+        options: Any other option of `synth review`, as a keyword argument.
     """
     return _dataset("review", source=source, out=out, **options)
 
@@ -602,18 +618,18 @@ def ui(workspace: PathLike | None = None, *, port: int | None = None, **options:
 
     Args:
         workspace: The folder that holds the datasets. By default, `data`.
-        port: By default, the first free one from 7860. With 0, the system picks one.
-        options: The other flags of `synth ui`.
+        port: The port to serve on. By default, the first free one from 7860. With 0, the system picks one.
+        options: Any other option of `synth ui`, as a keyword argument.
     """
     return _report("ui", workspace=workspace, port=port, **options)
 
 
 def info(source: Data, **options: Any) -> Report:
-    """Show what a dataset holds and what made it.
+    """Show a dataset's size, classes and splits, and the stages that made it.
 
     Args:
-        source: A dataset, or a folder or list that `ingest` can read.
-        options: The other flags of `synth info`.
+        source: A dataset, or anything that `ingest` can read.
+        options: Any other option of `synth info`, as a keyword argument.
     """
     return _report("info", source=source, **options)
 
@@ -622,8 +638,8 @@ def update(source: Data, **options: Any) -> Dataset:
     """Read a dataset's sources again, and redo only what changed.
 
     Args:
-        source: The dataset. Its next version is written into its own folder.
-        options: The other flags of `synth update`.
+        source: The dataset to update. Its next version is written into its own folder.
+        options: Any other option of `synth update`, as a keyword argument.
     """
     return _dataset("update", source=source, **options)
 
@@ -632,8 +648,8 @@ def log(source: Data, **options: Any) -> Report:
     """List a dataset's versions.
 
     Args:
-        source: The dataset.
-        options: The other flags of `synth log`.
+        source: The dataset, or the path or URL of its folder.
+        options: Any other option of `synth log`, as a keyword argument.
     """
     return _report("log", source=source, **options)
 
@@ -642,32 +658,34 @@ def diff(old: Data, new: Data, **options: Any) -> Report:
     """Show how two datasets or versions differ, in rows and in options.
 
     Args:
-        old: A dataset, a version such as `DS@1`, or a plain folder or list.
-        new: The one to compare it with.
-        options: The other flags of `synth diff`.
+        old: A dataset, a version such as `DS@1`, or anything that `ingest` can read.
+        new: The dataset or version to compare it with.
+        options: Any other option of `synth diff`, as a keyword argument.
     """
     return _report("diff", old=old, new=new, **options)
 
 
 def forget(*datasets: Data | Sequence[Data], where: str, yes: bool = False, **options: Any) -> Report:
-    """Erase rows and all that was made from them, from every version.
+    """Permanently erase rows, and everything generated from them, from every version.
 
     Args:
-        datasets: Those to erase from.
-        where: A SQL condition that is true of the rows to erase.
-        yes: Erase them. Without it, the report only says what would go.
-        options: The other flags of `synth forget`.
+        datasets: The datasets to erase the rows from.
+        where: A SQL condition that selects the rows to erase.
+        yes: True erases them. By default, the report only lists what would be erased.
+        options: Any other option of `synth forget`, as a keyword argument.
     """
     return _report("forget", datasets=_flattened(datasets), where=where, yes=yes, **options)
 
 
 def gc(*datasets: Data | Sequence[Data], cache: bool = False, **options: Any) -> Report:
-    """Show what old versions and the cache take, or free it.
+    """Show the disk space that old versions and the cache use, or free it.
+
+    With no arguments, nothing is deleted.
 
     Args:
-        datasets: Those whose old versions and stages are to go. `DS@2` frees that version alone.
-        cache: Empty the cache, but for what is in use.
-        options: The other flags of `synth gc`.
+        datasets: The datasets whose old versions and recipe stages to delete. `DS@2` deletes only that one.
+        cache: True empties the cache, except for entries that are in use.
+        options: Any other option of `synth gc`, as a keyword argument.
     """
     return _report("gc", datasets=_flattened(datasets), cache=cache, **options)
 
@@ -680,43 +698,45 @@ def similar(source: Data, id: str, **options: Any) -> Report:
     """Find a sample's nearest neighbours.
 
     Args:
-        source: A dataset, or a folder or list that `ingest` can read.
-        id: A sample's id, or the start of it.
-        options: The other flags of `synth similar`.
+        source: A dataset, or anything that `ingest` can read.
+        id: The sample's id, or a unique prefix of at least four characters.
+        options: Any other option of `synth similar`, as a keyword argument.
     """
     return _report("similar", source=source, id=id, **options)
 
 
 def trace(source: Data, id: str, **options: Any) -> Report:
-    """Show a sample's ancestry.
+    """Show a sample's ancestors, and the random values that made it.
 
     Args:
-        source: A dataset, or a folder or list that `ingest` can read.
-        id: A sample's id, or the start of it.
-        options: The other flags of `synth trace`.
+        source: A dataset, or anything that `ingest` can read.
+        id: The sample's id, or a unique prefix of at least four characters.
+        options: Any other option of `synth trace`, as a keyword argument.
     """
     return _report("trace", source=source, id=id, **options)
 
 
 def replay(source: Data, id: str, *, out: PathLike, **options: Any) -> Report:
-    """Make one sample again.
+    """Regenerate one sample from its recorded parameters, and write it to a file.
 
     Args:
-        source: A dataset, or a folder or list that `ingest` can read.
-        id: A sample's id, or the start of it.
-        out: The file to write the sample to.
-        options: The other flags of `synth replay`.
+        source: A dataset, or anything that `ingest` can read.
+        id: The sample's id, or a unique prefix of at least four characters.
+        out: The file to write. Its extension must be that of the sample.
+        options: Any other option of `synth replay`, as a keyword argument.
     """
     return _report("replay", source=source, id=id, out=out, **options)
 
 
 def verify(source: Data, *, sample: int | None = None, **options: Any) -> Report:
-    """Check every hash, and render some rows again.
+    """Check a dataset's hashes, and that its generated samples can be reproduced.
+
+    The report's `ok` is False if anything fails.
 
     Args:
-        source: A dataset, or a folder or list that `ingest` can read.
-        sample: Rows to render again for each generator behind the dataset.
-        options: The other flags of `synth verify`.
+        source: A dataset, or anything that `ingest` can read.
+        sample: The number of rows to regenerate for each generator in the dataset's lineage.
+        options: Any other option of `synth verify`, as a keyword argument.
     """
     return _report("verify", source=source, sample=sample, **options)
 
@@ -725,10 +745,10 @@ def export(source: Data, *, out: PathLike, format: str | None = None, **options:
     """Write a dataset in a layout that other tools read.
 
     Args:
-        source: A dataset, or a folder or list that `ingest` can read.
-        out: The folder or address for the files.
+        source: A dataset, or anything that `ingest` can read.
+        out: The folder or URL to write the files to.
         format: The layout, such as folder, parquet, webdataset, coco or yolo.
-        options: The other flags of `synth export`.
+        options: Any other option of `synth export`, as a keyword argument.
     """
     return _report("export", source=source, out=out, format=format, **options)
 
@@ -737,6 +757,6 @@ def doctor(device: str = "auto") -> Report:
     """List this machine's devices, libraries and voices, and check each GPU path against the CPU.
 
     Args:
-        device: The GPU to check.
+        device: The GPU to check, such as "cuda:1" or "mps". With "auto", it is found automatically.
     """
     return _report("doctor", device=device)

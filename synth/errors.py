@@ -8,7 +8,7 @@ RESUME = "Run the same command again to resume."
 
 
 class SynthError(ValueError):
-    """Its message is one line that names the cause and, where there is one, the fix."""
+    """An error that the user can fix. Its one-line message gives the cause and, if known, the fix."""
 
 
 def one_line(error: SynthError | OSError) -> str:

@@ -35,13 +35,13 @@ class Trainer(transformers.Trainer):
             return super().get_train_dataloader()
         if self.compute_loss_func is not None:
             raise SynthError(
-                "compute_loss_func knows no soft targets or weights. Override compute_loss instead."
+                "compute_loss_func would not get the soft targets or weights. Override compute_loss instead."
             )
         loader = self._loader(self.train_dataset, "train")
         steps = {loader.dataset.steps_in(epoch) for epoch in range(math.ceil(self.args.num_train_epochs))}
         if len(steps) > 1 or loader.dataset.losses or loader.dataset.settings.echo == "auto":
             raise SynthError(
-                "The Trainer needs epochs of one length. Leave out this sampler, or echo='auto'."
+                "The Trainer needs epochs of equal length, so it cannot use this sampler or echo='auto'."
             )
         return loader
 
@@ -118,7 +118,7 @@ class Trainer(transformers.Trainer):
             None,
             data.dataset.settings.sample_rate,
         ):
-            raise SynthError(f"The model hears audio at {rate} Hz. Give the loader sample_rate={rate}.")
+            raise SynthError(f"The model expects audio at {rate} Hz. Give the loader sample_rate={rate}.")
         if len(data.classes) != len(named) or config.problem_type not in (
             None,
             "single_label_classification",

@@ -49,7 +49,7 @@ def overview() -> str:
     return "\n\n".join(
         [
             "usage: synth COMMAND [options]",
-            "Make training data that can be traced, made again and measured.",
+            "Make training data that can be traced, reproduced and measured.",
             *_sections(command_names(), jobs, command_summary),
             "Try:  synth kws yes no --out data/yes-no\n`synth COMMAND --help` lists a command's options.",
         ]

@@ -67,23 +67,24 @@ class Export(Stage):
     source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
     """The dataset to export."""
     format: Format = "folder"
-    """folder: `<split>/<label>/<id>.<ext>`, with Hugging Face metadata. parquet: shards with the media
-    inside. csv, jsonl: a table for each split, which names the media files. webdataset: shuffled tar shards.
-    coco, yolo: images with boxes. yolo-seg: with polygons as the labels. speech-commands, openwakeword,
-    microwakeword, livekit-wakeword: keyword clips at 16 kHz, where those tools look for them."""
+    """The layout to write. folder: `<split>/<label>/<id>.<ext>`, with Hugging Face metadata. parquet: shards
+    with the media inside. csv, jsonl: a table for each split, which names the media files. webdataset:
+    shuffled tar shards. coco, yolo: images with boxes. yolo-seg: images with polygons. speech-commands,
+    openwakeword, microwakeword, livekit-wakeword: 16 kHz keyword clips, in the folders those tools expect."""
     keyword: Annotated[str | None, Role.ADDED] = None
-    """For the three wake-word trainers: the label of the positives, if there are several keywords."""
+    """For openwakeword, microwakeword and livekit-wakeword: which keyword is the positive class, if the
+    dataset has several."""
     views: Annotated[NonNegativeInt | None, Role.ADDED] = None
-    """For a result of `synth tune`: views of each training row by its transforms. By default as many as give
-    10,000 rows, up to 200."""
+    """For a result of `synth tune`: the number of augmented copies of each training row to write, made with
+    the tuned transforms. By default, enough to give 10,000 rows, but at most 200."""
     sample_rate: int | None = Field(None, ge=audio.RATES.start, lt=audio.RATES.stop)
     """Write all audio as mono 16-bit WAV at this rate. By default, files are written as they are stored."""
     shard_mb: PositiveFloat = 500
-    """Megabytes of stored media in a Parquet or tar shard."""
+    """The size of each Parquet or tar shard, in megabytes of stored media."""
     title: str | None = None
     """The name on the dataset card. By default, that of the --out folder."""
     licence: str = "unknown"
-    """The data's licence, for the card and the Croissant file: cc-by-4.0, say."""
+    """The data's licence, such as cc-by-4.0, for the dataset card and the Croissant file."""
 
     def run(self, run: Run) -> Report:
         is_trainer = isinstance(WRITERS[self.format], Trainer)
@@ -108,7 +109,7 @@ class Export(Stage):
         def is_done() -> bool:
             if changed := changed_files(out):
                 notes.append(
-                    f"Changed or lost since it was exported: {some(changed)}. To export anew, delete {out}."
+                    f"Changed or missing since the export: {some(changed)}. To export again, delete {out}."
                 )
             return True
 

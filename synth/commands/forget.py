@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from synth.commands.forget_leftovers import erase_from_cache, erase_from_sheets, is_only_a_report, made_from
 from synth.commands.forget_matches import named_samples
-from synth.commands.traces import erase_from_cache, erase_from_sheets, is_only_a_report, made_from
 from synth.data.condition import Condition
 from synth.data.dataset import Dataset, lineage_of
 from synth.data.garbage import WORK, delete, files_in
@@ -32,18 +32,18 @@ MOST_LISTED = 100_000
 
 
 class Forget(Measure):
-    """Erase rows and all their descendants from every version of some datasets, and from the cache."""
+    """Permanently erase rows, and everything generated from them, from all versions and from the cache."""
 
     name = "forget"
     uses_device = saves_report = False
     applies_where = True
 
     datasets: Annotated[list[DatasetPath], ONE_OR_MANY, Role.POSITIONAL] = Field(min_length=1)
-    """The datasets to erase from."""
+    """The datasets to erase the rows from."""
     where: str
-    """A SQL condition that is true of the rows to erase, such as "group = 'ann'"."""
+    """A SQL condition that selects the rows to erase, such as "group = 'ann'"."""
     yes: bool = False
-    """Erase them. Without it, they are only shown."""
+    """Really erase the rows. Without this, the command only shows what would be erased."""
 
     def measure(self, device: str) -> Report:
         named = [*dict.fromkeys(open_stored(path, latest_only=True).path.resolve() for path in self.datasets)]
@@ -95,7 +95,7 @@ class Forget(Measure):
             "real": real,
         }
         data |= {"descendants": generated, "files": files, "datasets": datasets}
-        report = Report(title=f'No row has "{self.where}". Nothing was erased.', data=data)
+        report = Report(title=f'No row matches "{self.where}". Nothing was erased.', data=data)
         report.data["elsewhere"] = [{"path": path, "stage": stage} for path, stage in elsewhere.items()]
         if real + generated:
             verb = "Erased" if self.yes else "This would erase"
@@ -104,14 +104,15 @@ class Forget(Measure):
                 [f"{d['path']}@{d['version']}", f"{d['erased']:,}", f"{d['rows'] - d['erased']:,}"]
                 for d in datasets
             ]
-            report.tables.append(Table(headings=["version", "rows that go", "rows that stay"], rows=lines))
+            report.tables.append(Table(headings=["version", "rows erased", "rows kept"], rows=lines))
         if elsewhere:
             lines = [[*pair] for pair in elsewhere.items()]
             report.tables.append(
-                Table(title="Made from such rows, and not changed", headings=["path", "made by"], rows=lines)
+                Table(title="Other results that used these rows", headings=["path", "made by"], rows=lines)
             )
             report.notes.append(
-                "Name the datasets among those too. Delete the others, and then make them again."
+                "The other results are not changed. Run `synth forget` on the datasets among them too. "
+                "Delete the exports, models and reports, and make them again."
             )
         if files:
             report.notes.append(f"The rows came from: {some(files, 10)}. Your own files are never changed.")

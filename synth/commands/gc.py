@@ -20,7 +20,7 @@ from synth.data.record import holds_record
 from synth.data.results import known_results
 from synth.data.storage import Location, cache_root, file_size, locate
 from synth.data.versions import NUMBERED, all_versions, latest_record, split_version
-from synth.engine.claim import locked_with_updates
+from synth.engine.claim import LOCK, locked_with_updates
 from synth.engine.files import earlier_results, is_result
 from synth.engine.measure import Measure
 from synth.engine.options import ONE_OR_MANY, DatasetPath, Role, open_stored
@@ -32,17 +32,18 @@ KINDS = {"versions": "old versions", "stages": "old stages"}
 
 
 class Gc(Measure):
-    """Show what old versions, old stages and the cache take. Free those of the datasets that are named."""
+    """Show the disk space that old versions, old recipe stages and the cache use, or free it."""
 
     name = "gc"
     uses_device = saves_report = False
 
     datasets: Annotated[list[DatasetPath], ONE_OR_MANY, Role.POSITIONAL] = []
-    """Datasets, exports or reports whose old versions and stages are to go. DS@2 frees that version alone."""
+    """The datasets, exports or reports whose old versions and recipe stages to delete. DS@2 deletes only that
+    version. With no arguments, nothing is deleted."""
     cache: bool = False
-    """Empty the cache, but for what is in use."""
+    """Empty the cache, except for entries that are in use."""
     outputs: bool = False
-    """Delete the results that were made in Python without `out`, but for those in use."""
+    """Delete the results that Python calls without `out=` saved in the cache, except those in use."""
     dry_run: bool = False
     """Only show what would be freed."""
 
@@ -67,20 +68,20 @@ class Gc(Measure):
         for entry in chosen if self.cache or surveys else ():
             kinds[entry.kind] += entry.size
         if self.cache and len(chosen) < len(entries):
-            notes.append(f"Entries of the cache that are in use, and stay: {len(entries) - len(chosen):,}.")
+            notes.append(f"Cache entries kept because they are in use: {len(entries) - len(chosen):,}.")
         size = sum(entry.size for entry in entries) - kinds.total() * frees
         notes.append(
             f"The cache, {cache_root()}, holds {decimal(size)}. Its limit is {decimal(cache_limit())}."
         )
         if surveys:
             notes.append(
-                "Nothing was deleted. `synth gc DS` frees a dataset's, and `synth gc --cache` the cache."
-                + " `synth gc --outputs` deletes the results without out=." * bool(outputs)
+                "Nothing was deleted. `synth gc DS` deletes old versions, and `synth gc --cache` the cache."
+                + " `synth gc --outputs` deletes Python results that had no out=." * bool(outputs)
             )
         lines = [
             [each["path"], KINDS[kind], decimal(each[kind])] for each in found for kind in KINDS if each[kind]
         ]
-        lines += [[path, "a result without out=", decimal(size)] for path, size in outputs.items()]
+        lines += [[path, "a Python result with no out=", decimal(size)] for path, size in outputs.items()]
         lines += [["the cache", kind, decimal(size)] for kind, size in kinds.most_common()]
         total = kinds.total() + sum(outputs.values()) + sum(each[kind] for each in found for kind in KINDS)
         data = {"freed": total * frees, "bytes": total, "datasets": found, "cache": dict(kinds)}
@@ -106,7 +107,7 @@ def _outputs(frees: bool, notes: list[str]) -> dict[str, int]:
     sizes, counted, leases = {}, set[tuple[int, int]](), Leases()
     for folder in output_folders():
         if any(any(place.glob(f"{FOLDER}*")) for place in (folder, *stage_folders(folder, nested=True))):
-            notes.append(f"{folder} has a labelling sheet, which may hold answers, and stays.")
+            notes.append(f"{folder} is kept, since its labelling sheet may hold your labels.")
             continue
         try:
             with locked_with_updates(folder) if frees else nullcontext():
@@ -114,7 +115,7 @@ def _outputs(frees: bool, notes: list[str]) -> dict[str, int]:
         except SynthError:
             is_in_use = True
         if is_in_use:
-            notes.append(f"{folder} is in use, and stays.")
+            notes.append(f"{folder} is kept, since it is in use.")
             continue
         sizes[str(folder.resolve())] = _size([folder], counted)
         if frees:  # moved first, so that a kill leaves no half of it
@@ -153,13 +154,13 @@ def _old_versions(folder: Location, number: int | None, notes: list[str]) -> lis
     (*old, latest), in_use = all_versions(folder), Leases().on(folder)
     named = [version for version in old if number in (None, version.record.version)]
     busy = [version for version in named if version.fingerprint in in_use]
-    notes += [f"{folder}@{version.record.version} is being read, and stays." for version in busy]
+    notes += [f"{folder}@{version.record.version} is kept, since it is in use." for version in busy]
     return unneeded_files([*(version for version in old if version in busy or version not in named), latest])
 
 
 def _old_stages(folder: Location, notes: list[str]) -> list[Location]:
     current, leases = current_stages(folder), Leases()
-    files = [file for file in files_in(folder / WORK) if file.name != ".lock"]
+    files = [file for file in files_in(folder / WORK) if file.name != LOCK]
     for stage in stage_folders(folder):
         if stage.name in current:
             files += (
@@ -168,9 +169,9 @@ def _old_stages(folder: Location, notes: list[str]) -> list[Location]:
                 else []
             )
         elif any(stage.glob(f"{FOLDER}*")):
-            notes.append(f"{stage} has a labelling sheet, which may hold answers, and stays.")
+            notes.append(f"{stage} is kept, since its labelling sheet may hold your labels.")
         elif leases.on(stage):
-            notes.append(f"{stage} is being read, and stays.")
+            notes.append(f"{stage} is kept, since it is in use.")
         else:
             files += files_in(stage)
     return files

@@ -54,9 +54,9 @@ class Diff(Measure):
     uses_device = False
 
     old: Annotated[Input, Role.POSITIONAL]
-    """A dataset, a version such as DS@1, or a plain folder or list."""
+    """A dataset, a version such as DS@1, or anything that `synth ingest` can read."""
     new: Annotated[Input, Role.POSITIONAL]
-    """The one to compare it with."""
+    """The dataset or version to compare it with."""
 
     def measure(self, device: str) -> Report:
         old, new = self.old.rows, self.new.rows

@@ -22,13 +22,13 @@ Counts = dict[str, Counter[tuple[str, str]]]
 
 
 class Info(Measure):
-    """Show what a dataset holds, what made it, and what was rejected."""
+    """Show a dataset's size, classes and splits, the models that made it, and why rows were rejected."""
 
     name = "info"
     uses_device = False
 
     source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
-    """A dataset, folder or list."""
+    """A dataset, or anything that `synth ingest` can read."""
 
     def measure(self, device: str) -> Report:
         return describe(self.source)

@@ -62,7 +62,7 @@ PART_SIZE, TEXT_PART_SIZE = 256, 8192
 
 
 class Ingest(Stage):
-    """Read a folder or a list of files into a dataset, keeping each file's bytes."""
+    """Read a folder, an archive or a table into a dataset. Media files are stored byte for byte."""
 
     name = "ingest"
     libraries = ("soundfile", "pillow")
@@ -70,14 +70,14 @@ class Ingest(Stage):
     source: Annotated[Source, Role.POSITIONAL, Role.INCIDENTAL] = Field(alias="from")
     """A folder, a zip or tar file, a CSV, TSV, JSON Lines, Parquet or Excel table, or an annotation file."""
     label_column: str | None = None
-    """The list's column of labels. By default: label, class, category, or a usual one such as target."""
+    """The table column that holds the labels. By default: label, class, category, target or the like."""
     text_column: Annotated[str | None, Role.ADDED] = None
-    """The list's column of text. By default: text, transcript, transcription, sentence or caption."""
+    """The table column of the text. By default: text, transcript, transcription, sentence or caption."""
     group_column: Annotated[str | None, Role.ADDED] = None
-    """The list's column of speakers, patients or the like, whose rows must stay in one split. By default,
-    one with a usual heading, such as group, speaker, patient_id or subject."""
+    """The table column that identifies a speaker, patient or other group whose rows must stay in one split.
+    By default, one with a name such as group, speaker, patient_id or subject."""
     ignore_splits: bool = False
-    """Make every row a training row, so that `synth split` can divide them anew."""
+    """Ignore the source's splits and put every row in training, so that `synth split` can divide them."""
 
     @classmethod
     def into_cache(cls, source: Location | InMemory) -> Dataset:
@@ -212,7 +212,7 @@ class Ingest(Stage):
                 hashed = Repacker(run.folder, [StoredRows(run.folder, hashed)]).moved_parts(hashed)
             list_parts(record, run.folder, hashed, self._identity)
             if erased := len(listed) - record.rows - record.rejected:
-                record.notes = [f"Rows that `synth forget` erased, and that are left out: {erased:,}."]
+                record.notes = [f"{erased:,} rows are left out, since `synth forget` erased them."]
             commit(run.folder, record, [])
 
         write_parts(run, self.name, parts, lambda: write, self.workers)

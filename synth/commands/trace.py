@@ -26,15 +26,15 @@ SHOWN = (
 
 
 class Trace(Measure):
-    """Show a sample's ancestry and every value that was drawn for it."""
+    """Show a sample's ancestors, and every random value that was used to make it."""
 
     name = "trace"
     uses_device = False
 
     source: Annotated[Input, Role.POSITIONAL] = Field(alias="from")
-    """The dataset."""
+    """The dataset that has the sample."""
     id: Annotated[str, Role.POSITIONAL]
-    """A sample's id, or the start of it."""
+    """The sample's id, or a unique prefix of it."""
 
     def measure(self, device: str) -> Report:
         tree = ancestry(self.source, self.id)

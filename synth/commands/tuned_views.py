@@ -30,7 +30,7 @@ def with_tuned_views(
     if tuned and tuned.sampler:
         schedule = ", ".join(f"{name} {value}" for name, value in tuned.sampler.items())
         notes.append(
-            f"Files cannot hold the tuned share of generated rows. `synth.loader` follows it: {schedule}."
+            f"An export cannot apply the tuned schedule for generated rows ({schedule}). `synth.loader` does."
         )
     if not (tuned and tuned.transforms and len(rows)) or views == 0:
         yield source, notes
@@ -44,7 +44,7 @@ def with_tuned_views(
         mix = registry.build(
             "mix", {"real": source, "synthetic": made, "max_depth": max(rows.unique("depth"))}
         )
-        note = f"{len(made):,} rows are views made by the tuned transforms. --views sets how many."
+        note = f"{len(made):,} rows are augmented copies made by the tuned transforms. --views sets how many."
         yield mix.run(Run(Path(folder, "mix"), Processes())), [note, *notes]
 
 

@@ -33,7 +33,7 @@ class Update(Stage):
     name = "update"
 
     source: Annotated[DatasetPath, Role.POSITIONAL] = Field(alias="from")
-    """The dataset."""
+    """The dataset to update. The new version is written into its folder."""
 
     def default_out(self) -> None:
         return None
@@ -78,7 +78,7 @@ class _Rebuild:
             if each.record.kind == "ingest"
         ]
         if sources and not any(source.exists() for source in sources):
-            why = f"{some(sources)} is gone. Put it back, or run the commands again on its new place."
+            why = f"{some(sources)} is gone. Put it back, or run the commands again with its new path."
             if all(source.name.endswith(IN_MEMORY) for source in sources):
                 why = "it was made from data in memory. Make the same calls again on the new data."
             raise SynthError(f"There is nothing to update {self._latest.name} from: {why}")
@@ -135,7 +135,7 @@ class _Rebuild:
         name = member.record.stage
         if options.get("embeddings"):
             raise SynthError(
-                f"'{name}' was given ready embeddings, which new rows lack. Run it again yourself."
+                f"'{name}' was given precomputed embeddings, which new rows lack. Run it again yourself."
             )
         scope = Scope(lambda reference: self._now[reference["dataset"]], admit=self._run.admit)
         try:

@@ -35,21 +35,9 @@ SETTINGS: dict[str, Any] = {
 }
 TOKEN = re.compile(r"""'(?:[^']|'')*'|"(?:[^"]|"")*"|(?P<word>(?<![\w.:])[^\W\d]\w*\b(?!\s*\())""")
 KEYWORD_COLUMNS = {
-    *(
-        "group",
-        "order",
-        "offset",
-        "left",
-        "right",
-        "column",
-        "table",
-        "default",
-        "limit",
-        "primary",
-        "unique",
-    ),
-    *("references", "window", "check", "desc", "binary", "generated", "end", "from", "to", "full", "map"),
-}
+    "group", "order", "offset", "left", "right", "column", "table", "default", "limit", "primary", "unique",
+    "references", "window", "check", "desc", "binary", "generated", "end", "from", "to", "full", "map",
+}  # fmt: skip
 """Words that SQL reserves, and that may be typed as the names of columns all the same."""
 FUNCTIONS = """
     SELECT function_name FROM duckdb_functions() WHERE function_type IN ('scalar', 'macro') GROUP BY ALL
@@ -175,7 +163,7 @@ class Condition:
         """Each dataset's rows for which it is true. There must be some."""
         masks = self.masks([dataset.rows for dataset in datasets])
         if datasets and not any(mask.any() for mask in masks):
-            raise SynthError(f'No row of {some(each.name for each in datasets)} has "{self.text}".')
+            raise SynthError(f'No row of {some(each.name for each in datasets)} matches "{self.text}".')
         return [self.view(dataset, mask) for dataset, mask in zip(datasets, masks, strict=True)]
 
     def view(self, dataset: Dataset, mask: Array) -> Dataset:

@@ -36,7 +36,10 @@ class Sample:
         return self.row[column]
 
     def decode(self) -> Array:
-        """The media as an array. Audio is mono float32 at `sample["sample_rate"]`."""
+        """Return the media as a NumPy array.
+
+        An image is uint8 `[H, W, 3]`, or `[H, W]` if grey. Audio is mono float32 at `sample["sample_rate"]`.
+        """
         if self.data is None:
             raise SynthError(f"Sample {self['id']} has no media.")
         return codec(self["media"]).decode(self.data)
@@ -79,12 +82,13 @@ class Dataset:
 
     @property
     def name(self) -> str:
-        """The path that the user gave, even if it was a plain folder that now lies in the cache."""
+        """The dataset's path. For a plain folder that was ingested into the cache, that folder's path."""
         cached = self.record.kind == "ingest" and is_cached(self.path)
         return f"{self.record.options['from'] if cached else self.path}{self.suffix}"
 
     @property
     def fingerprint(self) -> str:
+        """A hash of the dataset's content, which changes when its samples, labels or splits do."""
         return self.record.fingerprint
 
     @cached_property
@@ -98,38 +102,39 @@ class Dataset:
 
     @cached_property
     def rows(self) -> Rows:
-        """The kept rows, as a lazy table."""
+        """The kept rows, as a lazy table that is read in batches. `rows["label"]` loads one column."""
         rows = self.stored_rows.select(name for name in self.stored_rows.column_names if name != "rejected")
         return rows.subset(self.stored_rows.is_null("rejected")) if self.record.rejected else rows
 
     @cached_property
     def training_rows(self) -> Rows:
+        """The kept rows of the training split, as a lazy table."""
         return self.rows.subset(self.rows.equals("split", "train"))
 
     @cached_property
     def table(self) -> pa.Table:
-        """The kept rows, all in memory."""
+        """The kept rows, loaded into memory as a `pyarrow.Table`."""
         return self.rows.load()
 
     @cached_property
     def all_rows(self) -> pa.Table:
-        """Kept and rejected rows, all in memory."""
+        """Kept and rejected rows, loaded into memory as a `pyarrow.Table`."""
         return self.stored_rows.load()
 
     @property
     def rejected(self) -> pa.Table:
-        """The rejected rows, all in memory."""
+        """The rows that the last stage dropped, as a `pyarrow.Table`. The column `rejected` says why."""
         return self.stored_rows.subset(~self.stored_rows.is_null("rejected")).load()
 
     def positions(self, ids: Sequence[str] | pa.Array | pa.ChunkedArray) -> Array:
-        """Where these ids are in `rows`."""
+        """Return the position in `rows` of each of these sample ids."""
         found = self.rows.find(ids)
         if (found < 0).any():
             raise SynthError(f"{self.name} has no sample '{ids[int(found.argmin())]}'.")
         return found
 
     def read(self, rows: pa.Table) -> list[bytes]:
-        """The media of these rows. A row that has none gives no bytes, and a lazy one is rendered."""
+        """Return the encoded media file of each row in a table, or empty bytes for a row that has none."""
         media = list(read_all_media(self.home, rows))
         if b"" in media and len(lazy := np.flatnonzero(are_lazy(rows))):
             rendered = import_module(LAZY_RENDERER).render_lazy(self, rows["sha256"].take(lazy))
@@ -139,17 +144,18 @@ class Dataset:
 
     @cached_property
     def hash_index(self) -> IdIndex:
-        """Of a lazy dataset: positions in `stored_rows`, by the start of a row's `sha256`."""
+        """An index from a row's `sha256` to its position in `stored_rows`, for rendering lazy rows."""
         return IdIndex(batch["sha256"] for batch in self.stored_rows.batches(["sha256"]))
 
     def samples(self, rows: pa.Table) -> list[Sample]:
+        """Return the rows of a table, such as a batch of `rows`, as samples with their media."""
         return [
             Sample(row, data or None) for row, data in zip(rows.to_pylist(), self.read(rows), strict=True)
         ]
 
     @property
     def notes(self) -> list[str]:
-        """What the stages behind this dataset had to say."""
+        """The notes and warnings of the stages that made this dataset."""
         return [
             *dict.fromkeys(
                 [*self.record.summary, *(n for member in self.lineage for n in member.record.notes)]
@@ -158,18 +164,18 @@ class Dataset:
 
     @cached_property
     def packs(self) -> list[str]:
-        """Those that its own parts point into. A selector's record of format 1 does not list them."""
+        """The names of the media files that its rows point into. Format 1 does not list a selector's."""
         if self.record.kind == "selector" and not self.record.columns:
             return [*filter(None, self.stored_rows.unique("pack"))]
         return self.record.packs
 
     @property
     def inputs(self) -> list["Dataset"]:
-        """The datasets that its stage read."""
+        """The datasets that this one was directly made from."""
         return [*map(self.ancestor, self.record.inputs)]
 
     def ancestor(self, fingerprint: str) -> "Dataset":
-        """This dataset's own copy of a dataset that it was made from."""
+        """Return the dataset with this fingerprint from the lineage, which is stored inside this one."""
         if fingerprint not in self._ancestors:
             path = self.home / ANCESTORS / fingerprint
             if not path.is_dir():
@@ -179,7 +185,7 @@ class Dataset:
 
     @cached_property
     def lineage(self) -> list["Dataset"]:
-        """Every dataset behind this one, each after its inputs, and lastly this one."""
+        """Every dataset that this one descends from, each after its inputs, and finally this one."""
         return [*lineage_of(self.inputs), self]
 
 

@@ -54,7 +54,7 @@ def respellings(sources: Sequence[Collection[str]]) -> list[dict[str, str]]:
 
 def describe_respellings(changes: Sequence[dict[str, str]]) -> list[str]:
     pairs = sorted({f"'{old}' as '{new}'" for changed in changes for old, new in changed.items()})
-    return [f"Spellings of one class are joined: {some(pairs)}."] if pairs else []
+    return [f"Labels that differ only in spelling were merged: {some(pairs)}."] if pairs else []
 
 
 def with_one_spelling(tables: Sequence[Tabular]) -> tuple[list[Tabular], list[str]]:

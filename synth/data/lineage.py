@@ -168,7 +168,7 @@ def find(dataset: Dataset, sample_id: str) -> tuple[Dataset, pa.Table]:
     if not found:
         raise SynthError(f"{dataset.name} has no sample '{sample_id}'. `synth info` shows a few ids.")
     if len(found) > 1:
-        raise SynthError(f"'{sample_id}' starts several ids: {some(found)}.")
+        raise SynthError(f"'{sample_id}' is the start of several ids: {some(found)}.")
     return found.popitem()[1]
 
 

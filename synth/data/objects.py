@@ -1,4 +1,4 @@
-"""What is marked on an image: objects with boxes, masks and keypoints, and a mask of classes."""
+"""An image's annotations: objects with boxes, masks and keypoints, and a mask of classes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -31,7 +31,7 @@ def from_runs(runs: Sequence[int], height: int, width: int) -> Array:
 
 @dataclass(frozen=True)
 class Objects:
-    """One image's marks. Coordinates are in pixels, from the top left corner of the image as it is shown."""
+    """One image's annotations. Coordinates are in pixels from the top left corner of the upright image."""
 
     boxes: Array = field(default_factory=lambda: np.zeros((0, 4)))
     """`[K, 4]`: left, top, right, bottom."""
@@ -51,7 +51,7 @@ class Objects:
 
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> Self | None:
-        """The marks in a dataset's row, if it has any."""
+        """The annotations in a dataset's row, if it has any."""
         from synth.data.image import decode_mask
 
         boxes, class_mask = row.get("boxes"), row.get("class_mask")

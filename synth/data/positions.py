@@ -53,7 +53,7 @@ def position_columns(dataset: Dataset) -> tuple[str, ...]:
 
 
 def notes_on_leaving_out(columns: tuple[str, ...]) -> list[str]:
-    note = f"The new images leave out these columns, which hold positions in their parents: {some(columns)}."
+    note = f"These columns hold pixel positions, so they are not copied to the new images: {some(columns)}."
     return [note] if columns else []
 
 

@@ -154,9 +154,7 @@ def parse_address(match: Mapping[str, str]) -> RemotePath:
     protocol = {"gcs": "gs", "s3a": "s3"}.get(match["protocol"].lower(), match["protocol"].lower())
     path = RemotePath(protocol, match["key"].strip("/"))
     if protocol not in DRIVERS:
-        raise SynthError(
-            f"{path} is an address that Synth does not take. Use s3://, gs:// or hf://datasets/."
-        )
+        raise SynthError(f"{path} is not a supported URL. Use s3://, gs:// or hf://datasets/.")
     if not path.key or {".", "..", ""} & {*path.key.split("/")}:
         raise SynthError(f"{path} does not name a bucket, or a folder or file in one.")
     return path

@@ -27,7 +27,9 @@ def claimed(run: Run, command: str, is_recipe: bool = False) -> Iterator[Record 
 
     def begin() -> Record | None:
         if split_version(folder)[1] is not None:
-            raise SynthError(f"{folder} names a version, and versions never change. Leave out the @.")
+            raise SynthError(
+                f"{folder} names a version, and versions never change. Leave the @N out of --out."
+            )
         stack.enter_context(claim(folder, holds_record))
         record = read_record(folder) if holds_record(folder) else None
         ours = f"{'the recipe ' * is_recipe}'{command}'"

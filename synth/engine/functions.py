@@ -82,7 +82,8 @@ class SampleFunction:
         """As a transform, which has no row to read and none to write."""
         if not self.traits[1] or {"label", "row"} & {*self.wants}:
             raise SynthError(
-                f"{self.name} needs a dataset's rows, so it cannot be a transform. Generate with it."
+                f"{self.name} cannot be a loader transform, since it takes no input sample, or takes "
+                "`label` or `row`. Use it with synth.generate."
             )
         offered = {
             "random": next(_random_generators(np.array([seed], np.uint64))),
@@ -105,7 +106,7 @@ def _is_json(value: Any) -> bool:
 def _storable(value: Any) -> Any:
     if not _is_json(value):
         raise SynthError(
-            "an option is stored with the dataset, so it must be a number, a text or a list or dict"
+            "an option is stored with the dataset, so it must be a number, a string, a list or a dict"
         )
     return value
 
@@ -115,14 +116,14 @@ MEDIA_OPTIONS: dict[str, dict[str, Any]] = {
     "image": {
         "format": (
             Literal["auto", "png", "jpg", "webp"],
-            Field("auto", description="auto gives JPEG for the child of a lossy image, and otherwise PNG."),
+            Field("auto", description="The file format. auto is JPEG if the parent is lossy, and else PNG."),
         )
     },
     "audio": {
         "sample_rate": (
             Annotated[int, Field(ge=audio_tracks.RATES.start, lt=audio_tracks.RATES.stop)] | None,
             Field(
-                None, description=f"In hertz. By default the parent's own, or {DEFAULT_RATE} with no parent."
+                None, description=f"The sample rate in Hz. By default the parent's, or else {DEFAULT_RATE}."
             ),
         )
     },
@@ -145,9 +146,7 @@ def _options(
                 f"option, or use a name that Synth fills in: {some(offered)}."
             )
         if parameter.name in (*base.model_fields, *dir(base), "format", "out", "json", "media"):
-            raise SynthError(
-                f"Rename the parameter '{parameter.name}' of {name}: every generator has that name."
-            )
+            raise SynthError(f"Rename the parameter '{parameter.name}' of {name}: Synth reserves that name.")
         kind = OPTION_TYPES.get(type(default), Annotated[Loose, AfterValidator(_storable)])
         fields[parameter.name] = kind, default
     return fields
@@ -260,7 +259,7 @@ class FunctionGenerator(FunctionStage):
     media: ClassVar[str]
 
     classes: Annotated[list[str], COMMAS] = []
-    """The labels, among which the samples are shared."""
+    """The class labels. The samples are divided evenly among them."""
 
     def labels(self) -> Sequence[str | None]:
         if "label" in self.sample_function.wants and not self.classes:

@@ -159,9 +159,10 @@ class Augmenter(Generator):
     """The kind of media that parents must have."""
 
     source: Annotated[Input, Role.PINNED] = Field(alias="from")
-    """The dataset whose training rows are the parents."""
+    """The dataset to augment. Only its training rows are used as parents of new samples."""
     views: Annotated[Amount | None, Role.AMOUNT] = None
-    """Children of each parent: one, unless a count is given. With both, parents are used up in order."""
+    """The number of samples to make from each parent. By default 1, or as many as --count or --per-class
+    needs. Together with one of those, parents are taken in order until that number is reached."""
 
     def parent_dataset(self) -> Dataset:
         return self.source
@@ -174,7 +175,7 @@ class Augmenter(Generator):
     def all_training_rows(self, media: str) -> Rows:
         rows = self.source.training_rows
         if not len(rows):
-            raise SynthError("The source has no training rows, and held-out rows never feed a generator.")
+            raise SynthError("The source has no training rows, and held-out rows are never augmented.")
         if others := {*rows.unique("media")} - {media}:
             raise SynthError(f"'{self.name}' works on {media}, but the source holds {some(others)}.")
         return rows
@@ -289,11 +290,11 @@ def _shortfall(rows: Rows, slots: Slots, needs_every_label: bool) -> list[str]:
     if len(lost) and (needs_every_label or len(lost) == len(labels)):
         [last] = rows.take(np.flatnonzero(classes == lost[0])[-1:]).to_pylist()
         of = f" of '{last['label']}'" if last["label"] else ""
-        raise SynthError(f"Every sample{of} was rejected, the last as {last['rejected']}.")
+        raise SynthError(f"Every sample{of} was rejected. The last reason was: {last['rejected']}.")
     names = [labels[number] for number in lost if labels[number]]
     last = KeySet([slots.draws.at(ATTEMPTS - 1).keys] if not kept.all() else ())
     missing = (
         rows.subset(~kept).compute(lambda b: last.contains(Draws(to_numpy(b["seed"])).keys), "seed").sum()
     )
-    note = f"{missing:,} {SHORTFALL}" + (f" None is left of {some(names)}." if names else "")
+    note = f"{missing:,} {SHORTFALL}" + (f" These classes have no samples: {some(names)}." if names else "")
     return [note] if missing else []

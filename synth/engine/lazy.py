@@ -25,7 +25,7 @@ def render_lazy(dataset: Dataset, hashes: pa.ChunkedArray) -> list[bytes]:
             media[place] = made[number]
         pending = pending[positions < 0]
     if len(pending):
-        raise SynthError(f"These rows store no media, and nothing behind {dataset.name} made them.")
+        raise SynthError(f"These rows store no media, and no generator in {dataset.name} can render them.")
     return media
 
 

@@ -100,7 +100,7 @@ class Scope:
         found = given if isinstance(given, RemotePath) else locate(os.fspath(given).replace("\\", "/"))
         if isinstance(found, RemotePath):
             if self.admit:
-                raise SynthError(f"{found} is an address, and the studio reads local files only.")
+                raise SynthError(f"{found} is a URL, and the studio reads local files only.")
             return found
         found = (self.folder / found).absolute()
         if self.admit:
@@ -162,7 +162,7 @@ def _locate(path: Path, info: ValidationInfo) -> Path:
 
 def _find(given: Any, info: ValidationInfo) -> Location:
     if not isinstance(given, str | os.PathLike | RemotePath):
-        raise SynthError(f"expected a path or an address, not {InMemory.of(given) or repr(given)}")
+        raise SynthError(f"expected a path or a URL, not {InMemory.of(given) or repr(given)}")
     return scope_of(info).find(given)
 
 

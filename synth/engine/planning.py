@@ -69,9 +69,9 @@ class Plannable(Stage):
     """Whether rendering may depend on more of a parent than its media, annotations, label and text."""
 
     count: Annotated[Amount | None, Role.AMOUNT] = None
-    """Samples to make in all."""
+    """The total number of samples to make."""
     per_class: Annotated[Amount | None, Role.AMOUNT] = None
-    """Samples to make for each label."""
+    """The number of samples to make for each label."""
 
     _prepared: Prepared = PrivateAttr(default_factory=Prepared)
 

@@ -28,7 +28,7 @@ def locate(recipe: Path) -> Path:
     ready = ready_recipes()
     if recipe.stem in ready and str(recipe) in (recipe.stem, str(Path("configs", f"{recipe.stem}.yaml"))):
         return ready[recipe.stem]
-    raise SynthError(f"There is no recipe file {recipe}. Ready recipes: {', '.join(sorted(ready))}.")
+    raise SynthError(f"There is no recipe file {recipe}. Built-in recipes: {', '.join(sorted(ready))}.")
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

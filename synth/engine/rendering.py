@@ -129,7 +129,7 @@ class PartRenderer:
                 if len(batch) == 1:
                     raise SynthError(f"One sample does not fit in the memory of {self.device}.") from error
                 self.batch_size = len(batch) // 2
-                progress.say(f"Out of memory. Going on with batches of {self.batch_size}.")
+                progress.say(f"Out of memory. Continuing with batches of {self.batch_size}.")
             else:
                 rows, self.rows_left = rows.slice(len(batch)), self.rows_left - len(batch)
                 yield results

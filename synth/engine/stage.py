@@ -72,13 +72,13 @@ class Stage(Options):
     """Distributions whose versions can change the result, and are recorded with it."""
 
     seed: int = 0
-    """The seed of every random choice."""
+    """The random seed. The same seed gives the same result."""
     device: Annotated[str, Role.INCIDENTAL] = Field("auto", pattern=DEVICE_PATTERN)
-    """auto, cpu, cuda, cuda:N, or mps for Apple's GPU."""
+    """The device to run on: auto, cpu, cuda, cuda:N, or mps for Apple's GPU."""
     batch_size: Annotated[PositiveInt | None, Role.INCIDENTAL] = None
-    """Samples handled at once. The default suits the stage and the device."""
+    """The number of samples processed at once. The default depends on the command and the device."""
     workers: Annotated[PositiveInt | None, Role.INCIDENTAL] = None
-    """Threads in each process. The default uses every core."""
+    """The number of threads in each process. By default, one for each core."""
     where: str | None = Field(None, exclude=True)
     """A SQL condition on the columns, such as "label = 'cat' and width > 200". Only those rows are read."""
 

@@ -29,7 +29,7 @@ def still_held_out(rows: Rows, earlier: Dataset | None, inputs: Sequence[Dataset
         back = is_training & related_to(rows, held.subset(held.equals("split", split)), [*inputs, earlier])
         splits[back], moved = split, moved | back
     rows = rows.with_columns({"split": pa.array(splits, pa.string())})
-    note = f"Rows that stay held out as in the last version, though an input trains on them: {moved.sum():,}."
+    note = f"{moved.sum():,} training rows of an input stay held out, since the last version held them out."
     return rows.reject(leaking(rows, inputs), "descends from a held-out group"), [note]
 
 

@@ -116,7 +116,7 @@ def maker_class(record: Record, *groups: str) -> type[Stage]:
     fault = "The one defined here differs, in its source or in a value that it reads." * bool(namesakes)
     advice = fault or "Define or import it in Python, and try again there."
     raise CannotReplay(
-        f"It needs the function or class '{record.stage}', which a dataset never holds. {advice}"
+        f"It needs the function or class '{record.stage}', and datasets do not store code. {advice}"
     )
 
 
@@ -140,7 +140,7 @@ def from_file(reference: str, folder: Path) -> Any:
     if not path.is_file():
         raise SynthError(f"There is no file {path}.")
     if any(map(holds_record, path.parents)):
-        raise SynthError(f"{path} lies in a dataset, and Synth never runs code that a dataset holds.")
+        raise SynthError(f"{path} is inside a dataset's folder, and Synth never runs code from a dataset.")
     module = ModuleType(f"_synth_file_{digest(path)}")
     module.__file__, sys.modules[module.__name__] = str(path), module
     if str(path.parent) not in sys.path:

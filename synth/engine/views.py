@@ -37,7 +37,7 @@ def sliced(source: Dataset, start: int | None, stop: int | None, step: int | Non
 def sampled(source: Dataset, count: int, seed: int) -> Dataset:
     """Each row's chance follows its id, so a larger sample, or that of a grown dataset, keeps most rows."""
     if count < 0:
-        raise SynthError(f"A sample needs a number of rows from 0 up, not {count}.")
+        raise SynthError(f"The number of rows to sample must be 0 or more, not {count}.")
     keys = source.rows.compute(lambda batch: Draws.of_ids(batch["id"]).child(f"{SAMPLE} {seed}").keys, "id")
     written = f".sample({count}{f', seed={seed}' * bool(seed)})"
     return _view(source, np.argsort(keys, kind="stable")[:count], SAMPLE, written, count=count, seed=seed)
@@ -69,7 +69,7 @@ def save(dataset: Dataset, run: Run) -> Dataset:
         erasure = Erasure.of([dataset], KeySet(), tombstones) if tombstones else None
         if erasure and erasure.touches(dataset):
             raise SynthError(
-                f"{dataset.name} holds rows that were erased from {folder}. Forget them there too."
+                f"{dataset.name} holds rows that were erased from {folder}. Run `synth forget` on it first."
             )
         record.forgotten = sorted({*record.forgotten, *tombstones})
         begin(folder, record.model_copy(update={"fingerprint": ""}))

@@ -21,7 +21,11 @@ from synth.report.schema import Report
 
 @dataclass(frozen=True, repr=False)
 class Sample(stored.Sample):
-    """One row and its stored media. In a notebook, it shows itself beside its parents."""
+    """One row of a dataset, with its media.
+
+    `sample["label"]` reads a column, `sample.data` is the stored file, and `sample.decode()` gives an array.
+    A notebook shows the sample beside its parents.
+    """
 
     dataset: stored.Dataset = field(compare=False)
 
@@ -36,16 +40,20 @@ class Sample(stored.Sample):
 
 
 class Dataset(stored.Dataset):
-    """A finished dataset, or a view of one. A view copies nothing, and is an input anywhere."""
+    """A dataset on disk or in an object store, as `synth.open` and the other functions return it.
+
+    `len(ds)` counts its samples, and iterating yields each `Sample`. `ds[0]` and `ds["ID"]` give one sample.
+    A slice, `where` and `sample` give a view, which copies nothing and can be used wherever a dataset can.
+    """
 
     _opened: stored.Dataset
 
     @staticmethod
     def of(dataset: stored.Dataset) -> "Dataset":
-        """The same dataset with these methods.
+        """Wrap a plug-in's or a stage's dataset, to give it the methods of this class.
 
         Args:
-            dataset: As a stage made it. It is kept, since its lease ends with it.
+            dataset: The dataset to wrap. A reference is kept, so that `synth gc` leaves its files alone.
         """
         if isinstance(dataset, Dataset):
             return dataset
@@ -60,62 +68,66 @@ class Dataset(stored.Dataset):
     def __getitem__(self, key: slice) -> "Dataset": ...
 
     def __getitem__(self, key: int | str | slice) -> "stored.Sample | Dataset":
-        """A sample by position or by id, or a view of a slice."""
+        """Return the sample at a position or with an id, or a view of a slice."""
         if isinstance(key, slice):
             ends = (None if end is None else operator.index(end) for end in (key.start, key.stop, key.step))
             return self.of(views.sliced(self, *ends))
         if isinstance(key, str) and key in self.rows.column_names:
-            raise SynthError(f"'{key}' is a column, and no sample's id. `ds.rows['{key}']` gives its values.")
+            raise SynthError(f"'{key}' is a column, not a sample id. `ds.rows['{key}']` gives its values.")
         return super().__getitem__(key if isinstance(key, str) else operator.index(key))
 
     def samples(self, rows: pa.Table) -> list[stored.Sample]:
+        """Return the rows of a table, such as a batch of `rows`, as samples with their media."""
         return [Sample(sample.row, sample.data, self) for sample in super().samples(rows)]
 
     @errors_spelt(as_keyword)
     def where(self, condition: str) -> "Dataset":
-        """A view of the rows for which a condition is true.
+        """Return a view of the rows for which a SQL condition is true.
 
         Args:
-            condition: SQL on the columns, such as "label = 'cat' and width > 200".
+            condition: A condition on the columns, such as "label = 'cat' and width > 200".
         """
         if not isinstance(condition, str):
             raise SynthError("The condition must be SQL text, such as \"label = 'cat' and width > 200\".")
         return self.of(views.filtered(self, condition))
 
     def sample(self, n: int, seed: int = 0) -> "Dataset":
-        """A view of rows that are drawn at random, in the dataset's order.
+        """Return a view of randomly chosen rows. They keep the dataset's order.
 
         Args:
-            n: How many. If the dataset has fewer, all of them.
-            seed: The same seed draws the same rows.
+            n: The number of rows. If the dataset has fewer, the view has all of them.
+            seed: The random seed. With the same seed, a larger sample includes a smaller one.
         """
         return self.of(views.sampled(self, operator.index(n), operator.index(seed)))
 
     def describe(self) -> Report:
-        """What `synth info` reports: the rows by label, split and origin, and what was left out."""
+        """Return the report of `synth info`: row counts by label, split and origin, and rejected rows."""
         return describe(self)
 
     def save(self, out: str | os.PathLike[str]) -> "Dataset":
-        """Give the dataset or the view a folder of its own, without making any sample again.
+        """Save the dataset or view to a folder of its own, and return the saved dataset.
+
+        No sample is generated again. On the same disk, media files are hard links and take no more space.
 
         Args:
-            out: The folder or address.
+            out: The folder or URL to write to.
         """
         return self.of(views.save(self, Run(locate(out))))
 
     def to_pandas(self, media: bool = True) -> Any:
-        """The rows as a `pandas.DataFrame`, with `label` as a categorical.
+        """Return the rows as a `pandas.DataFrame`, with `label` as a categorical.
 
         Args:
-            media: Whether to add the column `image`, of Pillow images, or `audio`, of mono float32 arrays.
+            media: Whether to load all the media, into a column `image` of Pillow images or a column `audio`
+                of mono float32 arrays.
         """
         return conversions.to_pandas(self, media)
 
     def to_hf(self, split: str | None = None) -> Any:
-        """The rows as a Hugging Face `DatasetDict`, with `Image`, `Audio` and `ClassLabel` features.
+        """Return the rows as a Hugging Face `DatasetDict`, with `Image`, `Audio` and `ClassLabel` features.
 
         Args:
-            split: train, validation or test, to get that `datasets.Dataset` alone.
+            split: "train", "validation" or "test", to get only that split, as a `datasets.Dataset`.
         """
         return conversions.to_hugging_face(self, split)
 
@@ -124,4 +136,4 @@ class Dataset(stored.Dataset):
 
 
 class View(Dataset, DatasetView):
-    """Some of a dataset's rows."""
+    """A subset of a dataset's rows, from a slice, `where` or `sample`. It has all of `Dataset`'s methods."""

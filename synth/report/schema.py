@@ -14,7 +14,11 @@ Part = TypeVar("Part", Table, Chart, Gallery)
 
 
 class Report(BaseModel):
-    """`data` is what `--json` prints, and `report["key"]` reads it. The rest is plain text for a person."""
+    """The result of a command that makes no dataset.
+
+    `report["key"]` reads a value from `data`, which is what `--json` prints. `print(report)` shows the title,
+    tables and notes, and a notebook shows the charts and galleries too.
+    """
 
     title: str
     data: dict[str, Any]

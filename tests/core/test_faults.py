@@ -175,7 +175,7 @@ def test_an_export_that_has_changed_says_so(inputs, tmp_path):
     again = lambda: synth.export(inputs / "short", out=tmp_path / "out").notes  # noqa: E731
     assert again() == again() == []
     flip(tmp_path / "out" / "train" / "data.jsonl")
-    assert "since it was exported: train/data.jsonl" in again()[0]
+    assert "since the export: train/data.jsonl" in again()[0]
 
 
 @pytest.mark.parametrize("text", ["[" * 40 + "]" * 40, "[" + "a," * 300_000 + "]"], ids=["deep", "long"])

@@ -96,7 +96,9 @@ def test_draws_are_retried_a_bounded_number_of_times(tmp_path):
     assert short.record.notes == [
         f"{40 - len(short)} of the samples asked for are missing: each was rejected 8 times."
     ]
-    with pytest.raises(synth.SynthError, match="Every sample of 'red' was rejected, the last as too low"):
+    with pytest.raises(
+        synth.SynthError, match=r"Every sample of 'red' was rejected\. The last reason was: too low"
+    ):
         roll(tmp_path / "none", count=4, least=7)
 
 

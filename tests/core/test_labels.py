@@ -62,7 +62,10 @@ def test_a_mix_joins_spellings_in_labels_and_soft_targets(tmp_path):
     mixed = synth.mix(real=real, synthetic=views, out=tmp_path / "mix")
     assert ([*synth.info(mixed)["labels"]], len(mixed)) == (["daisy", "rose"], 8)
     assert synth.loader(mixed, workers=0).classes == ["daisy", "rose"]
-    assert "Spellings of one class are joined: 'Daisy' as 'daisy', 'ROSE' as 'rose'." in mixed.notes
+    assert (
+        "Labels that differ only in spelling were merged: 'Daisy' as 'daisy', 'ROSE' as 'rose'."
+        in mixed.notes
+    )
 
 
 def test_splits_of_one_folder_share_their_classes(tmp_path):

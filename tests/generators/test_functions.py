@@ -147,7 +147,7 @@ def test_a_file_is_run_only_when_the_user_names_it(cli, notes, tmp_path, monkeyp
     outer = write(tmp_path / "outer.yaml", "stages: [{stage: run, recipe: r.yaml}]")
     assert "only when you name the recipe" in cli("run", outer, "--out", "outer")[2]
     write(tmp_path / "out" / "mine.py", Path("mine.py").read_text())
-    assert "never runs code that a dataset holds" in cli("run", "out/recipe.yaml", "--out", "again")[2]
+    assert "never runs code from a dataset" in cli("run", "out/recipe.yaml", "--out", "again")[2]
     script = (
         "import synth\nprint(synth.verify('out').notes[-1])\nimport os\nassert not os.path.exists('ran')\n"
     )

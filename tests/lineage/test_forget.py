@@ -48,7 +48,7 @@ def test_without_yes_it_only_shows_what_would_go(mixed, cli):
     status, printed, _ = cli("forget", mixed.path, "--where", ANN)
     assert status == 0 and "This would erase 5 real and 10 generated rows" in printed and "--yes" in printed
     assert "speaker0_nohash_0.wav" in printed and all_bytes(mixed.path) == before
-    assert "No row has" in cli("forget", mixed.path, "--where", "group = 'nobody'", "--yes")[1]
+    assert "No row matches" in cli("forget", mixed.path, "--where", "group = 'nobody'", "--yes")[1]
     assert "--where is required" in cli("forget", mixed.path, "--yes")[2]
 
 

@@ -57,7 +57,7 @@ def test_the_cache_evicts_what_was_used_longest_ago_and_never_what_is_in_use(tmp
             [sys.executable, "-m", "synth", "info", tmp_path / name], check=True, capture_output=True
         )
     assert cached() == ["a", "b", "d"]
-    assert "in use, and stay: 1" in synth.gc(cache=True).notes[0] and len([*in_use]) == 30
+    assert "because they are in use: 1" in synth.gc(cache=True).notes[0] and len([*in_use]) == 30
     monkeypatch.setenv("SYNTH_CACHE_LIMIT", "plenty")
     with pytest.raises(synth.SynthError, match="must be a size"):
         synth.info(in_use)

@@ -58,7 +58,7 @@ def test_a_loader_is_not_disturbed_by_new_versions_or_by_gc(photos, tmp_path):
     before = [sample for batch in loader for sample in batch["id"]]
     shutil.rmtree(photos / "dog")
     synth.update(tmp_path / "mix")
-    assert "mix@1 is being read" in synth.gc(tmp_path / "mix").notes[0]
+    assert "mix@1 is kept, since it is in use" in synth.gc(tmp_path / "mix").notes[0]
     assert [sample for batch in loader for sample in batch["id"]] == before
 
 

@@ -47,7 +47,7 @@ def erase_from_cache(erasure: Erasure) -> list[str]:
         (entry for entry, holds in holding.items() if holds is not False and entry not in busy),
         even_in_use=True,
     )
-    note = "Another program is using parts of the cache that may hold them. Run this again once it has ended."
+    note = "Another program is using cache entries that may hold these rows. Run this again once it ends."
     return [note] * bool(busy)
 
 
