@@ -5,14 +5,14 @@ UV := build/uv/bin/uv
 # pip compiles nothing, so Python keeps the bytecode of the modules that are used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test pytest gpu lint environment lock lowest
+.PHONY: demo test pytest gpu lint docs environment lock lowest
 
 demo: environment
 	$(BIN)/synth kws yes no --per-word 800 --out data/yes-no
 
 # mypy uses one core, and pytest's last files leave one idle, so the two run side by side.
 test: environment
-	$(MAKE) --jobs 2 --output-sync lint pytest
+	$(MAKE) --jobs 2 --output-sync lint docs pytest
 
 pytest: environment
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
@@ -35,6 +35,9 @@ lint: environment
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: environment
+	$(BIN)/mkdocs build --strict
 
 environment: .venv/installed
 

@@ -1,1 +1,1 @@
-"""Ready recipes."""
+"""Built-in recipes."""

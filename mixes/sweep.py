@@ -13,7 +13,7 @@ from synth.data.leakage import related_to
 from synth.data.rows import Rows
 from synth.engine.options import COMMAS, Input, Share
 from synth.errors import SynthError, some
-from synth.measure.held_out import as_generated, as_held_out
+from synth.measure.held_out import as_generated, as_held_out, scorable
 from synth.measure.scores import effect, in_percent, percent, points
 from synth.measure.trial import AugmentedTrial, refuse_detection, training_rows
 from synth.report.schema import Chart, Report, Series, Table
@@ -119,7 +119,7 @@ class Sweep(AugmentedTrial):
         return [
             (self.real, training_rows(own.subset(own.equals("origin", "real")))),
             (self.synthetic, pool),
-            *held_out,
+            *((holder, scorable(holder, rows)) for holder, rows in held_out),
         ]
 
     def _mixes(self, real: Array, generated: Array, notes: list[str]) -> dict[float, Array]:

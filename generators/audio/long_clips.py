@@ -35,10 +35,14 @@ class LongClips:
     workers: int | None
     _last: dict[tuple[str, str], Recording] = field(default_factory=dict)
 
-    def render(self, steps: list[Step], parent: dict[str, Any], rate: int, device: str) -> Rendered:
-        """`steps` plan one child of this parent row."""
+    def render(
+        self, steps: list[Step], parent: dict[str, Any], rate: int, device: str, padding_s: float
+    ) -> Rendered:
+        """`steps` plan one child of this parent row, which first gets that much silence at each end."""
         with _one_at_a_time:
             recording = self._decoded(parent, rate, device)
+            if padding := round(padding_s * rate):
+                recording = recording.like(recording.blocks(-padding, recording.length + padding))
             if recording.length > audio.LONG_S * rate:
                 result, lost = render_long(steps, recording)
             else:

@@ -17,7 +17,7 @@ from synth.devices import for_device
 from synth.engine.draws import Draws
 from synth.engine.generator import Amount, Augmenter, Batch, Rendered, Slots
 from synth.engine.options import Input, Role
-from synth.errors import SynthError
+from synth.errors import SynthError, unknown
 from synth.loading.chain import part_of
 from synth.loading.transform import Plan
 from synth.spotting.background import CROP
@@ -39,6 +39,8 @@ from .voice import Speed, VoiceChange
 
 SPEECH_RMS_DB = -28
 BATCH_SAMPLES = {"cpu": 1 << 23, "cuda": 1 << 26}
+PADDING, PADDING_STEP_S = "padding_s", 0.05
+"""The column with the silence that is added at each end of a transcribed clip, before it is slowed down."""
 IN_PIECES = "in_pieces"
 """The column that says which rows are rendered as long clips. Only a dataset that has some gets it."""
 
@@ -69,9 +71,10 @@ def with_sounds(effects: list[Effect], noise: Dataset | None, rooms: Dataset | N
     def supplied(effect: Effect) -> Effect:
         for kind, sounds in ((BackgroundNoise, noise), (Reverb, rooms)):
             if isinstance(effect, kind) and effect.source is None and sounds is not None:
-                options: dict[str, Any] = {name: getattr(effect, name) for name in kind.model_fields}
+                own = type(effect)
+                options: dict[str, Any] = {name: getattr(effect, name) for name in own.model_fields}
                 options["source"] = sounds
-                return kind.model_construct(**options)
+                return own.model_construct(**options)
         return effect
 
     return [supplied(effect) for effect in effects]
@@ -91,14 +94,14 @@ class Audio(Augmenter):
     """Room impulse responses for reverberation. By default, rooms are simulated."""
     duration: float | None = Field(None, ge=0.01, le=audio.MAX_MADE_SECONDS)
     """Crop or pad every clip to this many seconds, centred on its loudest part. By default, each clip keeps
-    its length."""
+    its length, except that a clip with a transcript grows when it is slowed down, so that no word is lost."""
     random_crop: Annotated[bool, Role.ADDED] = False
     """With --duration, crop longer clips at a random position for each view."""
     sample_rate: int | None = Field(None, ge=audio.RATES.start, lt=audio.RATES.stop)
     """Resample every clip to this rate. By default each keeps its own."""
     effects: Annotated[list[NamedEffect], CHAIN] = Field(default_factory=default_effects)
     """The effects to apply, in order, such as `[{name: Reverb, p: 1}, Gain]`. The default chain is tuned for
-    keywords. It changes the tempo but not the clip's length, so it can cut off speech at both ends."""
+    keywords."""
     more_effects: Annotated[list[NamedEffect], CHAIN, Role.ADDED] = []
     """Effects to add to the end of the chain."""
     paired: Annotated[bool, Role.ADDED] = False
@@ -121,6 +124,8 @@ class Audio(Augmenter):
         if self.label_views and (self.count or not self.views):
             raise SynthError("--label-views needs --views, and cannot be used with --count.")
         which, labels = rows.codes("label")
+        if absent := sorted(self.label_views.keys() - {*labels}):
+            raise unknown("label in --label-views", absent[0], [label for label in labels if label])
         return np.array([self.label_views.get(label or "", self.views or 1) for label in labels])[which]
 
     @cached_property
@@ -149,9 +154,28 @@ class Audio(Augmenter):
         seconds = np.full(len(bases), self.duration) if self.duration else to_numpy(bases["duration"])
         plan = self._chain.plan(self._paired(draws, bases) if self.paired else draws, seconds)
         columns: Columns = {name: _column(e, part_of(name, plan)) for name, e in self._chain.items()}
+        if self._pads_transcribed:
+            growth = (self._greatest_stretch(plan, len(bases)) - 1) * to_numpy(bases["text"].is_valid())
+            columns[PADDING] = np.ceil(seconds * growth / 2 / PADDING_STEP_S) * PADDING_STEP_S
         if self._longest[0] > audio.LONG_S:
             columns[IN_PIECES] = np.maximum(seconds, to_numpy(bases["duration"])) > audio.LONG_S
         return columns | ({CROP: draws.uniform(CROP)} if self.random_crop else {})
+
+    @cached_property
+    def _pads_transcribed(self) -> bool:
+        """A clip that kept its length while it was slowed down would lose words that its text has."""
+        return not self.duration and not self.training_rows.is_null("text").all()
+
+    def _greatest_stretch(self, plan: Plan, count: int) -> Array:
+        """How many times as long each clip's sound is at any point in the chain, at most."""
+        stretch = greatest = np.ones(count)
+        for name, effect in self._chain.items():
+            if isinstance(effect, Speed | VoiceChange):
+                drawn = part_of(name, plan)
+                pace = drawn["rate" if isinstance(effect, Speed) else "tempo"]
+                stretch = stretch / np.where(drawn[APPLIED], pace, 1)
+                greatest = np.maximum(greatest, stretch)
+        return greatest
 
     def _paired(self, draws: Draws, bases: pa.Table) -> Draws:
         if "index" not in self.training_rows.column_names:
@@ -168,13 +192,15 @@ class Audio(Augmenter):
         ]
         on, results = backend_for(batch.device), {}
         parents = batch.parents()
+        is_padded = PADDING in batch.rows.column_names
+        padding = to_numpy(batch.rows[PADDING].fill_null(0)) if is_padded else np.zeros(len(batch))
         in_pieces = batch.rows[IN_PIECES].to_pylist() if IN_PIECES in batch.rows.column_names else ()
         for row in (row for row, is_long in enumerate(in_pieces) if is_long):
             [parent] = parents.slice(row, 1).to_pylist()
             own, rate = steps_of(steps, slice(row, row + 1)), self.sample_rate or parent["sample_rate"]
-            results[row] = self._long_clips.render(own, parent, rate, batch.device)
+            results[row] = self._long_clips.render(own, parent, rate, batch.device, padding[row])
         crops = batch[CROP] if self.random_crop else None
-        for (rate, _), clips in self._by_shape(parents, crops, skipped={*results}).items():
+        for (rate, _), clips in self._by_shape(parents, crops, padding, skipped={*results}).items():
             rows, lost = np.array(list(clips)), np.zeros(len(clips), bool)
             waves = render(steps_of(steps, rows), on.put(np.stack([*clips.values()])), rate, on, lost)
             for row, wave, gone in zip(clips, on.get(waves), lost, strict=True):
@@ -190,7 +216,7 @@ class Audio(Augmenter):
         return LongClips(self.source.home, self.duration, self.workers)
 
     def _by_shape(
-        self, parents: pa.Table, crops: Array | None, skipped: set[int]
+        self, parents: pa.Table, crops: Array | None, padding: Array, skipped: set[int]
     ) -> dict[tuple[int, int], dict[int, Array]]:
         """Each row's parent clip, decoded once and grouped by sample rate and length."""
         decoded: dict[str, Array] = {}
@@ -207,6 +233,8 @@ class Audio(Augmenter):
             wave = decoded[parent["id"]]
             if crops is not None and length and len(wave) > length:
                 wave = cropped(wave, length, crops[row])
+            if padding[row]:
+                wave = np.pad(wave, round(padding[row] * rate))
             groups[rate, len(wave)][row] = wave
         return groups
 

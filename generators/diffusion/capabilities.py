@@ -1,9 +1,10 @@
 """What a diffusion model can be told, read from its configuration alone."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from synth.errors import SynthError, unknown
+from synth.errors import SynthError, some, unknown
 
 from .checkpoints import Checkpoint
 
@@ -31,6 +32,8 @@ class Capabilities:
         )
         own: dict[str, Any] = index.get("id2label") or {}
         classes = [own.get(str(number), str(number)) for number in range(count)]
+        shared = {name for name, times in Counter(classes).items() if times > 1}
+        classes = [f"{name} {number}" if name in shared else name for number, name in enumerate(classes)]
         if not own and len(given_names) == count and not set(given_names) <= set(classes):
             classes = given_names
         in_pixels = set(parts) == {"unet", "scheduler"} and parts["scheduler"] in NOISE_SCHEDULES
@@ -43,10 +46,13 @@ class Capabilities:
             name.strip(): n for n, names in enumerate(self.classes) for name in (str(n), *names.split(","))
         }
         numbers |= {names: number for number, names in enumerate(self.classes)}
-        for label in labels:
+        for label in dict.fromkeys(labels):
             if label is None:
                 raise SynthError("This model needs a class, and some of the images have no label.")
             if label not in numbers:
                 hint = f"To name its {len(self.classes)} classes, list them all in order with --classes."
                 raise SynthError(f"{unknown('class of the model', label, numbers)} {hint}")
+            sharing = [str(n) for n, names in enumerate(self.classes) if label in names.split(", ")]
+            if len(sharing) > 1 and label not in self.classes:
+                raise SynthError(f"The model's classes {some(sharing)} are all '{label}'. Give a number.")
         return [numbers[label or ""] for label in labels]

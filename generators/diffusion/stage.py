@@ -102,6 +102,8 @@ class Diffusion(DiffusionOptions, Augmenter):
         self._prepare_sampling(prepared, checkpoint, capabilities)
         if self.inpaint and (bare := len(self.all_training_rows(self.media)) - len(self.training_rows)):
             prepared.notes.append(f"{bare:,} images have no box or mask, and are skipped.")
+        if self.source is not None and not self.inpaint and {*ANNOTATIONS} & {*self.source.rows.column_names}:
+            prepared.notes.append("Variations have no boxes or masks, since objects may move. See --inpaint.")
         prepared.values["begun_on"] = device = current().device(self.device)
         if capabilities.in_pixels:
             prepared.values["allows_int16"] = True  # datasets without this replay in the precision they had

@@ -83,7 +83,7 @@ class Checked(Generator):
 
 class CheckedRewriter(Rewriter, Checked):
     def prepare(self) -> Prepared:
-        prepared = Prepared()
+        prepared = super().prepare()
         if self.min_similarity or self.uses_probe:
             self.pin_embedder(prepared)
         return prepared

@@ -5,12 +5,13 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 
+from synth.data.dataset import Dataset
 from synth.data.media import Media
 from synth.data.parts import PLACE
 from synth.data.rows import Rows
 from synth.data.words import fold, plain
-from synth.engine.generator import Augmenter, Batch, Rendered
-from synth.errors import SynthError
+from synth.engine.generator import Augmenter, Batch, Prepared, Rendered
+from synth.errors import SynthError, some
 
 NEGATIONS = ["no", "not", "never", "nor", "none", "nothing", "nobody", "neither", "without", "cannot"]
 NOT_IN_OTHER_LANGUAGES = """
@@ -25,6 +26,12 @@ ABOUT_THE_TEXT = (
     *("label_confidence", "prompt_tokens", "answer_tokens", "token_ids", "replayable"),
 )
 """Columns that are not true of another text."""
+WITHIN_THE_TEXT = re.compile(
+    r"(\w+_)?(tokens|words|spans?|entities|offsets|(ner|pos|chunk|bio|iob)_(tags|labels))"
+    r"|input_ids|attention_mask|token_type_ids|answers|answer_start|(start|end)_char",
+    re.IGNORECASE,
+)
+"""The usual headings of a user's tokens, tags and character offsets."""
 NOT_ALPHANUMERIC = bytes(code for code in range(128) if not chr(code).isalnum())
 
 
@@ -49,12 +56,29 @@ def changed_fact(old: str, new: str) -> str | None:
     return None if {*DIGITS.findall(old)} == {*DIGITS.findall(new)} else "a number was lost or added"
 
 
+def token_columns(source: Dataset) -> list[str]:
+    names = (name for name in source.rows.column_names if name not in (*ABOUT_THE_TEXT, *source.record.drawn))
+    return [name for name in names if WITHIN_THE_TEXT.fullmatch(name)]
+
+
+def notes_on_token_columns(source: Dataset) -> list[str]:
+    columns = token_columns(source)
+    note = f"These columns refer to a text's words, so they are not copied to its rewrites: {some(columns)}."
+    return [note] if columns else []
+
+
 class Rewriter(Augmenter):
     """Children with new text. Where the text is an image's caption, the child has that image too."""
 
     media = "text"
     reads_other_columns = False
-    not_inherited = ABOUT_THE_TEXT
+
+    @property
+    def not_inherited(self) -> tuple[str, ...]:  # type: ignore[override]
+        return (*ABOUT_THE_TEXT, *token_columns(self.source))
+
+    def prepare(self) -> Prepared:
+        return Prepared(notes=notes_on_token_columns(self.source))
 
     @cached_property
     def training_rows(self) -> Rows:

@@ -30,6 +30,7 @@ from synth.engine.stage import Run
 from synth.errors import SynthError, some, unknown
 from synth.formats.headings import as_text
 from synth.formats.tables import plain_name
+from synth.loading.tuned import TUNED
 from synth.measure.grouping import describe_groups
 from synth.measure.held_out import LABELLED_BY, model_labelled
 
@@ -77,6 +78,11 @@ class Split(Selector):
 
     def select_after(self, earlier: Dataset | None) -> Selection:
         """Another seed or group column asks for another split."""
+        if tuned := [each.name for each in self.source.lineage if TUNED in each.record.prepared]:
+            raise SynthError(
+                f"`synth tune` learned from all the training rows of {tuned[0]}, so none of them can be held "
+                "out now. Split your data first, and then tune."
+            )
         asked = earlier and [earlier.record.seed, earlier.record.options.get("group_column")]
         last = LastSplit(earlier) if earlier and asked == [self.seed, self.group_column] else None
         rows = self._grouped(self.source.rows)

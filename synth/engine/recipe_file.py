@@ -22,7 +22,7 @@ def ready_recipes() -> dict[str, Path]:
 
 
 def locate(recipe: Path) -> Path:
-    """The user's file or, failing that, the ready recipe that `NAME` or `configs/NAME.yaml` means."""
+    """The user's file or, failing that, the built-in recipe that `NAME` or `configs/NAME.yaml` means."""
     if recipe.is_file():
         return recipe
     ready = ready_recipes()

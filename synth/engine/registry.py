@@ -9,7 +9,7 @@ from synth.errors import unknown
 
 GENERATORS = "synth.generators"
 COMMANDS = "synth.stages"
-"""Stages that are commands of their own: selectors, measures and ready recipes."""
+"""Stages that are commands of their own: selectors, measures and built-in recipes."""
 
 
 @cache

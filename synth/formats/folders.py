@@ -145,7 +145,7 @@ def _with_rows(own: list[Entry], listed: Listed, reading: Reading) -> list[Entry
 
 def _merged(entry: Entry, row: Entry, is_metadata: bool) -> Entry:
     columns = entry.columns | {name: value for name, value in row.columns.items() if value is not None}
-    if not is_metadata and "split" in columns:
+    if "split" in columns:
         columns["split"] = strictest([entry.columns.get("split"), columns["split"]])
     is_placed = entry.problem == OUTSIDE and (is_metadata or columns.get("split"))
     problem = row.problem or (None if is_placed else entry.problem)

@@ -8,11 +8,9 @@ from numbers import Number
 from typing import Any
 
 from synth.data.dataset import Dataset
+from synth.data.record import IN_MEMORY
 from synth.data.remote import RemotePath
 from synth.formats.listing import has_media_ending
-
-IN_MEMORY = " in memory"
-"""How the name of such a source ends."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

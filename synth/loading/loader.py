@@ -77,10 +77,12 @@ class Loader(DataLoader[dict[str, Any]]):
 
     @property
     def epoch(self) -> int:
+        """The current epoch, counted from 0."""
         return self.dataset.epoch
 
     @property
     def echo(self) -> int:
+        """How many times each decoded batch is used."""
         return self.dataset.echo
 
     def steps(self, epochs: int) -> int:
@@ -123,6 +125,7 @@ class Loader(DataLoader[dict[str, Any]]):
         return place | (stream.losses.state() if stream.losses else {})
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Continue from a position that `state_dict` gave."""
         if state["step"] and state["order"] != self._order():
             raise SynthError(
                 "This state was saved mid-epoch with other data, order, batch size, echo or number of "

@@ -44,11 +44,15 @@ def rows_to_test(source: Dataset, test: Dataset | None) -> tuple[Dataset, Rows]:
             "or hold some out with `synth split`."
         )
     holder = source if test is None else test
-    rows = as_held_out(holder)
+    return holder, scorable(holder, as_held_out(holder))
+
+
+def scorable(holder: Dataset, rows: Rows) -> Rows:
+    """Those of some held-out rows that have a label, unless none has."""
     if 0 < (unlabelled := rows.is_null("label")).sum() < len(rows):
-        progress.remark(f"{unlabelled.sum():,} test rows in {holder.name} have no label and are not scored.")
-        rows = rows.subset(~unlabelled)
-    return holder, rows
+        progress.remark(f"{unlabelled.sum():,} rows in {holder.name} have no label and are not scored.")
+        return rows.subset(~unlabelled)
+    return rows
 
 
 def real_behind(dataset: Dataset) -> Dataset | None:
@@ -100,7 +104,7 @@ def _explain(rows: Rows, position: int) -> str:
             return (
                 f"{_named(row)} {relation} {_named(stricter.slice(int(matches.argmax()), 1).to_pylist()[0])}"
             )
-    return f"{_named(row)} descends from a held-out row or group, or has one mixed in"
+    return f"{_named(row)} descends from a held-out row or group, has one mixed in, or is a decoded copy"
 
 
 def _named(row: dict[str, object]) -> str:

@@ -18,6 +18,7 @@ from synth.report.schema import Report, Table
 from synth.spotting.background import hours_in
 from synth.spotting.detector import KeywordDetector
 from synth.spotting.scanning import ModelFile, audio_rows, highest, revision_of, saying, scan, unread
+from synth.spotting.trained_on import FILE as TRAINED_ON
 from synth.spotting.trained_on import heard_before
 
 
@@ -137,6 +138,8 @@ class Stream(Measure):
         notes += [note for note in unread(dataset) if note not in notes]
         if (test := equals(rows["split"], "test")).any():
             rows = rows.filter(test)
+        unlisted = f"No {TRAINED_ON} lies beside the model, so audio that it was trained on is not left out."
+        notes += [unlisted] * (unlisted not in notes and not self.model.with_name(TRAINED_ON).is_file())
         known = heard_before(self.model, rows)
         if known.all():
             raise SynthError(f"The model was trained on the audio in {name}. Test it on other recordings.")

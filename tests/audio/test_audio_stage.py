@@ -6,6 +6,8 @@ from samples import RATE, tone, write_audio
 
 import synth
 from synth.data import audio
+from synth.generators.audio import BackgroundNoise
+from synth.generators.audio.stage import default_effects
 
 
 def test_clips_keep_their_rate_and_length_unless_told(tmp_path):
@@ -27,12 +29,36 @@ def test_fitting_puts_the_sound_in_the_middle(tmp_path, silence):
 def test_noise_covers_the_padding_and_silence_gets_the_same_noise(tmp_path):
     write_audio(tmp_path / "in" / "word" / "a.wav", tone(300, 0.15))
     write_audio(tmp_path / "in" / "silence" / "a.wav", np.zeros(RATE))
-    levels = {"word": [], "silence": []}
-    for clip in synth.generate("audio", tmp_path / "in", out=tmp_path / "out", duration=1, views=300):
-        levels[clip["label"]].append(20 * np.log10(clip.decode()[:1600].std()))
-    word, silence = (np.quantile(levels[label], 0.8) for label in levels)  # under faint noise, echoes show
-    assert word == pytest.approx(silence, abs=4)
-    assert min(levels["word"]) > -100
+    clean = synth.generate("audio", tmp_path / "in", out=tmp_path / "clean", duration=1, effects=[])
+    quiet = [effect for effect in default_effects() if not isinstance(effect, BackgroundNoise)]
+
+    def views(label, **options):
+        made = synth.generate("audio", clean.where(f"label = '{label}'"), views=100, paired=True, **options)
+        return np.stack([clip.decode() for clip in made])
+
+    word, silence = views("word"), views("silence")
+    noise = word - views("word", effects=quiet)
+    assert np.abs(noise - silence).max() < 2.5 / 2**15
+    assert np.abs(20 * np.log10(noise.std(1) / silence.std(1))).mean() < 0.1
+    assert word[:, :1600].std(1).min() > 1e-5
+
+
+@pytest.mark.parametrize("seconds", [1, audio.LONG_S + 1])
+def test_a_transcribed_clip_that_is_slowed_down_keeps_its_ends(tmp_path, seconds):
+    rate = 2000
+    marks = np.concatenate([tone(600, 0.1, rate), tone(100, seconds - 0.2, rate), tone(600, 0.1, rate)])
+    write_audio(tmp_path / "in" / "a.wav", marks, rate)
+    (tmp_path / "in" / "a.txt").write_text("first, middle, last")
+    slow = [{"name": "Speed", "p": 1, "min_rate": 0.7, "max_rate": 0.7}]
+    made = synth.generate("audio", tmp_path / "in", out=tmp_path / "out", effects=slow)
+    sounding = np.flatnonzero(np.abs(made[0].decode()) > 0.05)
+    assert (sounding[-1] - sounding[0]) / rate == pytest.approx(seconds / 0.7, rel=0.03)
+    assert synth.verify(made).ok
+
+
+def test_a_mistyped_label_of_label_views_is_an_error(recordings):
+    with pytest.raises(synth.SynthError, match="yse"):
+        synth.generate("audio", recordings, views=1, label_views={"yse": 3})
 
 
 def test_a_sum_past_full_scale_is_turned_down_not_clipped():

@@ -13,6 +13,7 @@ from synth.engine.draws import Draws
 from synth.generators import audio as fx
 from synth.generators.audio.backends import NUMPY, TorchBackend
 from synth.generators.audio.rendering import render, steps_of
+from synth.generators.audio.stage import with_sounds
 from synth.loading.chain import part_of
 
 OURS = [getattr(fx, name) for name in fx.__all__ if name not in ("Compose", "Audiomentations")]
@@ -276,6 +277,12 @@ def test_a_lead_in_ends_just_before_the_word(tmp_path):
     [led] = fx.LeadIn(tmp_path, p=1, min_gap_s=0.1, max_gap_s=0.1)(clip[None])
     assert loudest_hertz(led[:5600]) == pytest.approx(900, abs=5)
     np.testing.assert_allclose(led[6500:], clip[6500:], atol=1e-6)
+
+
+def test_a_lead_in_stays_one_when_the_stage_gives_it_noise(recordings):
+    noise = synth.open(recordings)
+    [supplied] = with_sounds([fx.LeadIn(min_gap_s=0.1)], noise, None)
+    assert (type(supplied), supplied.min_gap_s, supplied.source is noise) == (fx.LeadIn, 0.1, True)
 
 
 def test_random_crops_cover_a_long_clip_and_leave_a_short_one_whole(tmp_path):

@@ -18,17 +18,16 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
 
 
-def test_the_reference_is_up_to_date():
+def test_the_references_are_up_to_date():
     script = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))
-    assert script["PAGE"].read_text(encoding="utf-8") == script["reference"]()
+    for page, text in script["PAGES"].items():
+        assert page.read_text(encoding="utf-8") == text(), "Run python docs/make_reference.py"
 
 
-def test_links_between_pages_lead_somewhere():
-    links = [
-        (page, link) for page in PAGES for link in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text("utf-8"))
-    ]
-    assert links
-    assert [link for page, link in links if not (page.parent / link).exists()] == []
+def test_the_readme_links_to_every_page_and_to_nothing_else():
+    """`mkdocs build --strict` checks the links between the pages."""
+    links = {ROOT / link for link in re.findall(r"\]\(([\w./-]+)[#)]", PAGES[0].read_text("utf-8"))}
+    assert links >= {*PAGES[1:]} and all(link.exists() for link in links)
 
 
 def blocks(page, language):
@@ -88,6 +87,20 @@ def test_the_readme(follow, tmp_path):
     write_recordings(tmp_path / "recordings", speakers=2, takes=1)
     follow("README.md")
     assert len([*tmp_path.glob("data/wav/train/yes/*.wav")]) == 16
+
+
+def test_getting_started(follow, tmp_path):
+    write_photos(tmp_path / "photos", each=5, classes=("cat", "dog"))
+    follow("docs/index.md")
+    assert len([*tmp_path.glob("files/train/*/*.png")]) == 8 * 5
+
+
+def test_the_text_job(follow, tmp_path, monkeypatch):
+    lines = [f"my {thing} came late on day {day},{thing}" for thing in ("card", "parcel") for day in range(7)]
+    write(tmp_path / "tickets.csv", "\n".join(["text,label", *lines]))
+    monkeypatch.setitem(SMALLER, "generate", "--min-similarity 0 --min-confidence 0")
+    follow("docs/text-set.md")
+    assert len((tmp_path / "tickets-mixed" / "test.jsonl").read_text().splitlines()) == 4
 
 
 def test_the_wake_word_job(follow, tmp_path, monkeypatch):

@@ -323,3 +323,11 @@ def test_json_files_that_are_no_tables_are_left_unused(tmp_path):
     make(tmp_path / "texts", "", **{"a.csv": "text\nhi", "demo.json": '[{"text": "ho"}]'})
     assert (told(tmp_path / "photos"), told(tmp_path / "texts", "text")) == ("cat/-", "hi")
     assert list_source(tmp_path / "photos").notes == ["Not used: cat/1.json."]
+
+
+def test_metadata_cannot_move_a_file_of_the_test_folder_into_training(tmp_path):
+    for number, split in enumerate(("train", "test")):
+        write(tmp_path / "in" / split / "a.png", picture(number))
+        write(tmp_path / "in" / split / "metadata.csv", "file_name,label,split\na.png,cat,train")
+    rows = synth.open(tmp_path / "in").table.to_pylist()
+    assert {row["file"]: row["split"] for row in rows} == {"train/a.png": "train", "test/a.png": "test"}

@@ -1,3 +1,4 @@
+import json
 from collections import Counter
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from synth.engine.draws import Draws
 from synth.engine.executor import one_torch_thread
 from synth.engine.recipe_file import locate
 from synth.engine.replay import generator_of
+from synth.generators.diffusion.capabilities import Capabilities
+from synth.generators.diffusion.checkpoints import Checkpoint
 from synth.generators.diffusion.samplers import PixelSampler
 
 
@@ -298,3 +301,14 @@ def test_a_wide_unet_runs_in_int16_close_to_float32_and_alike_in_any_batch(tmp_p
     images = stock(3, generators, num_inference_steps=2, output_type="np").images
     assert np.abs(pixels(made) - 255 * images).mean() < 0.5
     assert np.abs(pixels(made) - pixels(alone)).mean() < 0.5
+
+
+def test_classes_that_share_a_name_are_told_apart(tmp_path):
+    model = tiny_models.pixel_model(tmp_path / "model", num_class_embeds=4)
+    index = json.loads((model / "model_index.json").read_text())
+    names = {"0": "crane", "1": "crane", "2": "ring snake, grass snake", "3": "garter snake, grass snake"}
+    (model / "model_index.json").write_text(json.dumps(index | {"id2label": names}))
+    capabilities = Capabilities.of(Checkpoint.find(str(model)), [])
+    assert capabilities.class_numbers(["crane 0", "crane 1", "ring snake"]) == [0, 1, 2]
+    with pytest.raises(synth.SynthError, match="Give a number"):
+        capabilities.class_numbers(["grass snake"])

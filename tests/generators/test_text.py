@@ -153,3 +153,15 @@ def test_transformers_speech_models_are_an_engine(tmp_path, monkeypatch, kind):
     assert set(made.table["voice"].to_pylist()) == {f"{kind}#{speaker}" for speaker in range(3)}
     assert len(set(made.table["sha256"].to_pylist())) == 10
     assert synth.verify(made, sample=3)["identical"] == 3
+
+
+def test_a_rewrite_does_not_inherit_the_old_texts_tokens_and_tags():
+    row = {
+        "text": "Ann walks her dog in Ely",
+        "tokens": ["Ann", "walks"],
+        "ner_tags": [1, 0],
+        "topic": "pets",
+    }
+    made = synth.generate("edits", [row], views=1)
+    assert {"tokens", "ner_tags", "topic"} & {*made.table.column_names} == {"topic"}
+    assert "tokens and ner_tags" in " ".join(made.record.notes).replace(", ", " and ")

@@ -98,6 +98,8 @@ def test_pseudo_labels_reach_the_loader_and_an_export_and_the_probe_is_named_the
     assert report_of(tuned)["probe"]["accuracy"] > 0.95
     synth.export(tuned, out=tmp_path / "out", format="jsonl")
     assert "soft_weights" in next((tmp_path / "out").rglob("train*.jsonl")).read_text()
+    with pytest.raises(SynthError, match="Split your data first"):
+        synth.split(tuned)
 
 
 def test_the_baseline_is_kept_where_nothing_can_help(tmp_path):

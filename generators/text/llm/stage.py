@@ -37,7 +37,7 @@ from synth.models.pins import pin, pinned
 from synth.models.pretrained import Pretrained
 
 from ..checks import Checked
-from ..rewriter import ABOUT_THE_TEXT, changed_fact
+from ..rewriter import ABOUT_THE_TEXT, changed_fact, notes_on_token_columns, token_columns
 from .answers import row_of
 from .chat import MESSAGES, Answer, Request
 from .examples import ExamplePool, real_texts
@@ -81,7 +81,9 @@ class Llm(Checked, LlmOptions, Augmenter):
         """A new text has only what its prompt asks for. Trainers would take `prompt` before `messages`."""
         columns = self.source.rows.column_names if self.source is not None and self.task == "new" else []
         unasked = {*columns} - {*INHERITED, *self._prompter.slots, "labelled_by", "ancestor_hashes"}
-        return (*ABOUT_THE_TEXT, *ANNOTATIONS, *unasked, *("prompt", "completion") * (self.task == "answer"))
+        stale = [] if self.source is None else token_columns(self.source)
+        stale += ["prompt", "completion"] * (self.task == "answer")
+        return (*ABOUT_THE_TEXT, *ANNOTATIONS, *unasked, *stale)
 
     def parent_dataset(self) -> Dataset | None:  # type: ignore[override]
         return self.source
@@ -120,6 +122,7 @@ class Llm(Checked, LlmOptions, Augmenter):
 
     def prepare(self) -> Prepared:
         prepared = Prepared(notes=[self._why_not_replayable] if self._why_not_replayable else [])
+        prepared.notes += [] if self.source is None else notes_on_token_columns(self.source)
         if self.server:
             from .endpoint import Endpoint
             from .server import only_model

@@ -1,4 +1,4 @@
-"""Recipes: a ready recipe, run on the user's data with some of its options changed."""
+"""Recipes: a built-in recipe, run on the user's data with some of its options changed."""
 
 from pathlib import Path
 from typing import Any
