@@ -369,7 +369,8 @@ def diffusion():
 
 @picture
 def gap():
-    synth.gap(photos(25), synth.generate("randaugment", photos(25), magnitude=15), image_size=112, out="gap")
+    real = photos(25).save("real")
+    synth.gap(real, synth.generate("randaugment", real, out="augmented"), image_size=112, out="gap")
     return report_page("gap")
 
 

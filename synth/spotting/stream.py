@@ -1,7 +1,7 @@
 """`synth stream`: how a keyword model does when it listens all the time."""
 
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import pyarrow as pa
@@ -69,7 +69,7 @@ class Stream(Measure):
         chosen = int(np.searchsorted(thresholds, threshold))
 
         by_word = {keywords[i]: share_missed(scores[said == i], threshold) for i in np.unique(said)}
-        by_source = {
+        by_source: dict[str, dict[str, Any]] = {
             dataset.name: {"hours": time, "false_alarms_per_hour": per_hour(int(found), time)}
             for (dataset, _), found, time in zip(negatives, alarms[:, chosen], hours, strict=True)
         }

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import yaml
+from pictures import write_photos
 from samples import write_recordings
 
 import synth
@@ -26,6 +27,7 @@ COMMANDS = [
     "split notes --test 0.2",
     "generate audio --from clips --effects Gain --views 2",
     "generate edits --from notes",
+    "generate mosaic --from photos --size 32 --lazy",
     "mix --real notes --synthetic others.jsonl --fraction 0.3",
     "dedup notes --method minhash",
     "filter notes --min-words 5",
@@ -34,9 +36,11 @@ COMMANDS = [
     f"label-errors notes {VECTORS}",
     f"query pool.jsonl --count 4 {VECTORS}",
     f"pseudo-label pool.jsonl {VECTORS}",
+    f"tune notes --model probe --trials 1 --steps 5 --folds 2 {VECTORS}",
     "run recipe.yaml",
     "audit notes short",
     "export clips --format webdataset",
+    "export photos --format csv",
 ]
 
 
@@ -58,6 +62,7 @@ def write_notes(path, count, labelled):
 def inputs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("inputs")
     write_recordings(folder / "clips", speakers=2, takes=1)
+    write_photos(folder / "photos", each=2, classes=("cat", "dog"))
     notes = synth.ingest(write_notes(folder / "notes.jsonl", 90, 90), out=folder / "notes")
     synth.filter(notes, min_words=5, out=folder / "short")
     write_notes(folder / "others.jsonl", 50, 50)
@@ -80,7 +85,9 @@ def result(out):
     if (out / "dataset.json").exists():
         assert synth.verify(out, sample=0).ok
         return synth.open(out).all_rows.to_pylist(), sorted(p.name for p in out.glob("[!.]*"))
-    return {path.name: path.read_bytes() for path in out.rglob("*") if path.suffix in (".json", ".tar")}
+    return {
+        path.name: path.read_bytes() for path in out.rglob("*") if path.suffix in (".json", ".tar", ".csv")
+    }
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -108,6 +115,35 @@ def test_a_kill_or_a_full_disk_at_any_write_loses_nothing(command, inputs, tmp_p
                 assert "unfinished" in str(error)
         assert run(home)[0] == 0
         assert result(home / "out") == expected
+
+
+@pytest.mark.parametrize("command", ["update", "gc"])
+def test_a_kill_or_a_full_disk_keeps_the_latest_version_whole(command, tmp_path, cli, monkeypatch):
+    home, notes, killed = tmp_path / "watched", tmp_path / "notes.jsonl", []
+    for count in (20, 25):
+        before = result(synth.generate("edits", write_notes(notes, count, count), out=home).path)[0]
+    write_notes(notes, 30, 30)
+    full = shutil.copytree(home, tmp_path / "full")
+
+    def with_a_copy_first(write):
+        def watched(*arguments, **keywords):
+            killed.append(shutil.copytree(home, tmp_path / f"killed-{len(killed)}"))
+            return write(*arguments, **keywords)
+
+        return watched
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", fill_the_disk)
+        assert cli(command, full, "--workers", 1)[0] == (command == "update")
+    with monkeypatch.context() as patch:
+        for name in ("fsync", "unlink"):
+            patch.setattr(os, name, with_a_copy_first(getattr(os, name)))
+        assert cli(command, home, "--workers", 1)[0] == 0
+    after = result(home)[0]
+    assert killed and len(after) >= len(before)
+    for each in (*killed, full):
+        assert result(each)[0] in (before, after)
+        assert cli(command, each)[0] == 0 and result(each)[0] == after
 
 
 @pytest.mark.parametrize("command", [command for command in COMMANDS if not command.startswith("export")])
