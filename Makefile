@@ -17,7 +17,7 @@ test: environment
 pytest: environment
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-# Every CUDA test and GPU benchmark, with no network: see docs/gpu.md. FLAGS=--tiny needs no GPU.
+# Every CUDA test and GPU benchmark, with no network: see docs/development.md. FLAGS=--tiny needs no GPU.
 # With WHEELS=FOLDER, it uses $(PYTHON)'s own libraries and those wheels, and not .venv.
 OUT ?= build/gpu
 ifdef WHEELS

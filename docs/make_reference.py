@@ -40,7 +40,7 @@ def reference():
         for name in registry.registered(group):
             stage = registry.stage_class(name)
             own = {key: field for key, field in stage.model_fields.items() if key not in Stage.model_fields}
-            sections += [f"### synth {prefix}{name}", inspect.getdoc(stage), options(own)]
+            sections += [f"### synth {prefix}{name}", inspect.getdoc(stage), *[options(own)] * bool(own)]
     return "\n\n".join(sections) + "\n"
 
 

@@ -70,13 +70,15 @@ class Study:
     def goes_on(self, trial: optuna.Trial, gain: float, folds: int, of: int) -> bool:
         """Record the gain over the baseline on so many folds, and end the trial if it is weak or done.
 
-        The baseline is never stopped, so that TPE knows its value.
+        The baseline is never stopped, so that TPE knows its value. Nor is the favourite, which follows it.
         """
         trial.set_user_attr(FOLDS, folds)
         trial.report(gain, folds)
         if folds == of:
             self._study.tell(trial, gain)
-        elif trial.should_prune() and not trial.params.items() <= self._space.starts[0].items():
+        elif trial.should_prune() and not any(
+            trial.params.items() <= s.items() for s in self._space.starts[:2]
+        ):
             self._study.tell(trial, state=TrialState.PRUNED)
         else:
             return True

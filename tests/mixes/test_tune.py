@@ -14,6 +14,7 @@ from synth import SynthError
 from synth.generators.audio import Compose
 from synth.generators.audio.stage import default_effects
 from synth.generators.image import LearnedAugment
+from synth.mixes.tuning.evidence import risks
 from synth.mixes.tuning.policies import AudioPolicies
 from synth.mixes.tuning.pool import Pool
 from synth.mixes.tuning.scoring import Scorer
@@ -109,6 +110,12 @@ def test_the_baseline_is_kept_where_nothing_can_help(tmp_path):
     assert report_of(tuned)["verdict"] == "keeps the baseline"
     assert tuned.table["id"] == real.table["id"] and tuned.rows.is_null("soft_labels").all()
     assert "Nothing clearly beats" in tuned.record.reports["tune"]["notes"][-1]
+
+
+@pytest.mark.parametrize("count", [2, 3, 30])
+def test_the_candidates_share_one_risk_and_the_first_has_at_least_half(count):
+    _, favourite, *others = risks(count)
+    assert favourite + sum(others) == pytest.approx(0.05) and favourite >= 0.025
 
 
 def test_a_stopped_search_resumes_and_a_larger_one_goes_on(words, tmp_path, monkeypatch):
