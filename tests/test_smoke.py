@@ -87,3 +87,17 @@ def test_the_app_serves_its_page(tmp_path):
                 assert b"Synth" in page.read()
         finally:
             app.kill()
+
+
+def test_what_libraries_say_as_they_are_torn_down_is_not_shown():
+    program = """
+import ctypes, sys
+from synth.engine.startup import tune_process
+tune_process()
+class Noisy:
+    def __del__(self, write=ctypes.CDLL(None).write): write(2, b"leaked", 6)
+kept = Noisy()
+sys.exit("the cause")
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (1, "the cause\n")

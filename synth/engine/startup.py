@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import gc
+import os
 import platform
 import sys
 
@@ -36,7 +37,17 @@ def _collect_less() -> None:
     as they pile up, and once more at exit.
     """
     gc.set_threshold(10_000, 100, 100)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    """Extensions that are built with nanobind, such as Triton's, then list what was not collected as leaks.
+
+    They do so after the program's last word, so standard error is silenced from here on.
+    """
+    gc.freeze()
+    sys.stderr.flush()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def _keep_pandas_unloaded() -> None:
