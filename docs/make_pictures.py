@@ -65,7 +65,7 @@ def screenshot(html, height):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1000, "height": height})
-        page.set_content(html)
+        page.set_content(html.replace(f"{Path.cwd()}/", ""))
         return Image.open(io.BytesIO(page.screenshot()))
 
 
@@ -88,7 +88,7 @@ def hard_split():
     """Small, noisy and grey, so that a few of them are not enough to learn from."""
     random = np.random.default_rng(0)
     grey = np.stack([Image.fromarray(s.decode()).convert("L").resize((32, 32)) for s in photos(70)])
-    noisy = (grey + random.normal(0, 12, grey.shape)).clip(0, 255).astype("uint8")
+    noisy = (grey + random.normal(0, 45, grey.shape)).clip(0, 255).astype("uint8")
     return synth.split(dataset(noisy, photos(70).table["label"].to_pylist()), test=0.85)
 
 
@@ -267,15 +267,19 @@ def reweighting():
     return as_image(figure)
 
 
+def vector_rows(vectors, classes):
+    return {
+        "text": [*map(str, range(len(classes)))],
+        "label": classes.astype(str),
+        "vector": vectors.tolist(),
+    }
+
+
 @picture
 def selection():
     random, classes = np.random.default_rng(0), np.arange(600) % 2
     points = random.normal(size=(600, 2)) + np.array([[-1.6, 0], [1.6, 0]])[classes]
-    columns = {
-        "text": [*map(str, range(600))],
-        "label": classes.astype(str),
-        "vector": np.c_[points, np.full(600, 9)].tolist(),
-    }
+    columns = vector_rows(np.c_[points, np.full(600, 9)], classes)
     figure, axes = plt.subplots(1, 3, figsize=(9.6, 2.6), layout="constrained")
     for axis, method in zip(axes, ("herding", "k-center", "el2n"), strict=True):
         kept = synth.select(columns, keep=0.08, method=method, embedder="column:vector").table["text"]
@@ -378,19 +382,21 @@ def gap():
 def validation():
     views = synth.generate("affine", hard_split(), views=20, scale=[0.7, 1.4], interpolation="bilinear")
     synth.validate(views, steps=400, out="validation")
-    return report_page("validation")
+    return report_page("validation", 500)
 
 
 @picture
 def tuning():
     synth.tune(hard_split(), steps=200, trials=7, teacher=False, out="tuning")
-    return report_page("tuning")
+    return report_page("tuning", 540)
 
 
 @picture
 def cost():
-    synth.cost(synth.split(photos(70)), image_size=112, model="probe", keep=0.3, out="cost")
-    return report_page("cost")
+    random, classes = np.random.default_rng(0), np.arange(3000) % 10
+    rows = vector_rows(random.normal(size=(3000, 64)) + 3 * np.eye(64)[classes], classes)
+    synth.cost(synth.split(rows), embedder="column:vector", keep=0.3, out="cost")
+    return report_page("cost", 860)
 
 
 @picture

@@ -40,7 +40,7 @@ def tuning_report(outcome: Outcome, scorer: Scorer, space: Space, settings: dict
     )
     shown = [each for place, each in enumerate(listed) if place < MOST_LINES or each["is_baseline"]]
     notes = [*_caveats(scorer, data), *_on_the_probe(data), _verdict(data)]
-    return Report(title=title, data=data, tables=[_table(title, shown)], notes=notes, charts=[_chart(shown)])
+    return Report(title=title, data=data, tables=[_table(shown)], notes=notes, charts=[_chart(shown)])
 
 
 def _listed(found: Comparison, outcome: Outcome, scorer: Scorer, space: Space) -> dict[str, Any]:
@@ -106,7 +106,7 @@ def _verdict(data: dict[str, Any]) -> str:
         return f"Nothing clearly beats the baseline, so it is kept: {chosen['description']}.{tested}"
     found = f"Chosen: {chosen['description']}. In cross-validation it gives {points(chosen['gain'])}"
     if not test:
-        return f"{found}. The interval allows for the winner's luck; the figure itself is likely too high."
+        return f"{found}. The interval allows for the winner's luck; the gain itself is probably too high."
     doubt = {"helps": "", "unclear": " They do not confirm the gain.", "hurts": " There it does worse."}
     return (
         f"{found}. On {test['rows']:,} test rows, which had no say in the choice, it gets "
@@ -115,7 +115,7 @@ def _verdict(data: dict[str, Any]) -> str:
     )
 
 
-def _table(title: str, listed: list[dict[str, Any]]) -> Table:
+def _table(listed: list[dict[str, Any]]) -> Table:
     lines = []
     for rank, each in enumerate(listed, 1):
         marks = [mark for mark in ("baseline", "chosen") if each[f"is_{mark}"]]
@@ -127,8 +127,8 @@ def _table(title: str, listed: list[dict[str, Any]]) -> Table:
         )
         accuracy = "" if each["stopped_early"] else f"{each['accuracy']:.1%}"
         lines.append([name, accuracy, *gains, f"{each['rows']:,}", f"{each['seconds_a_model']:.1f}"])
-    headings = ["candidate", "accuracy", "points added", "Brier gain", "rows", "s a model"]
-    return Table(title=title, headings=headings, rows=lines)
+    headings = ["candidate", "accuracy", "points added", "Brier gain", "rows", "seconds a model"]
+    return Table(title="Candidates, best first", headings=headings, rows=lines)
 
 
 def _chart(listed: list[dict[str, Any]]) -> Chart:

@@ -1,8 +1,7 @@
 """From a dataset's rows to tensors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import repeat
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +19,8 @@ from synth.loading.examples import Examples
 from synth.loading.transform import Transform
 
 BATCH_COLUMNS = ("id", "label", "text", "weight", "height", "width", *PLACE, *SOFT_COLUMNS, *COLUMNS)
+KEPT_BYTES = 128 << 20
+"""The most decoded pixels that a process keeps from one epoch to the next."""
 
 
 def decode_image(data: bytes, channels: int | None = None, reduction: float = 1) -> torch.Tensor:
@@ -50,6 +51,7 @@ class Reader:
     sample_rate: int
     samples: int | None
     """The length that clips are cut or padded to. By default, that of the longest in the batch."""
+    _kept: dict[tuple[str, float], torch.Tensor] = field(default_factory=dict, init=False, compare=False)
 
     def __post_init__(self) -> None:
         if missing := sorted({*class_names(self.rows, "label", "soft_labels")} - {*self.classes}):
@@ -87,11 +89,24 @@ class Reader:
             return replace(examples, media=waves, sample_rate=self.sample_rate), lengths
         sizes = sizes_of(rows)
         reductions = np.min([chain.reductions(sizes) for chain in chains] or [np.ones(len(rows))], 0)
-        images = [*map(decode_image, self.dataset.read(rows), repeat(self.channels), reductions)]
+        images = self._images(rows, reductions)
         examples = replace(examples, objects=self.objects(rows))
         if (reductions > 1).any():  # a crop comes next, so stacking them would be a copy for nothing
             return replace(examples, media=images, full_sizes=sizes), None
         return examples.with_media(images), None
+
+    def _images(self, rows: pa.Table, reductions: Array) -> list[torch.Tensor]:
+        """An image is kept if all the rows would fit at its size, so a small dataset is decoded only once."""
+        keys = [*zip(rows["id"].to_pylist(), reductions.tolist(), strict=True)]
+        images = {place: self._kept[key].clone() for place, key in enumerate(keys) if key in self._kept}
+        missing = [place for place in range(len(keys)) if place not in images]
+        for place, data in zip(
+            missing, self.dataset.read(rows.take(missing)) if missing else (), strict=True
+        ):
+            images[place] = image = decode_image(data, self.channels, reductions[place])
+            if image.nbytes * len(self.rows) <= KEPT_BYTES:
+                self._kept[keys[place]] = image.clone()
+        return [images[place] for place in range(len(keys))]
 
     def _targets(self, rows: pa.Table) -> torch.Tensor:
         labels = self.numbers(rows["label"])

@@ -12,7 +12,7 @@ import synth
 from synth import SynthError
 from synth.engine.draws import Draws
 from synth.generators.image import CutMix, Normalize, RandAugment, RandomResizedCrop
-from synth.loading import work
+from synth.loading import reading, work
 from synth.loading.echo import Timings
 from synth.loading.order import batch_edges, shuffled
 
@@ -231,3 +231,18 @@ def test_a_column_of_positions_is_not_handed_over_with_a_moved_image(tmp_path):
     assert next(iter(synth.loader(tmp_path, transform="ColorJitter", **options)))["nose_x"] == ["12"]
     with pytest.raises(synth.SynthError, match=r"would not update: nose_x\."):
         synth.loader(tmp_path, transform="flip", **options)
+
+
+def test_a_small_dataset_is_decoded_once_and_gives_the_same_batches(photos, monkeypatch):
+    decoded, decode = [], reading.decode_image
+    monkeypatch.setattr(reading, "decode_image", lambda *given: decoded.append(1) or decode(*given))
+
+    def two_epochs():
+        decoded.clear()
+        loader = load(photos, transform=[lambda image: image.add_(1), *CHAIN])
+        return torch.cat([batch["image"] for _ in range(2) for batch in loader]), len(decoded)
+
+    kept, once = two_epochs()
+    monkeypatch.setattr(reading, "KEPT_BYTES", 0)
+    fresh, twice = two_epochs()
+    assert torch.equal(kept, fresh) and (once, twice) == (len(photos), 2 * len(photos))

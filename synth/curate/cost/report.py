@@ -41,7 +41,7 @@ def _add_curves(report: Report, data: Figures) -> None:
             percent(other["accuracy"]),
             f"{100 * point['gain_over_random']['value']:+.1f}",
             f"{point['seconds']:,.2f}",
-            f"{100 * 1000 * point['gain_per_sample']:.3g}",
+            f"{100 * 1000 * point['gain_per_sample']:,.1f}",
             f"{100 * 1e12 * point['gain_per_flop']:,.1f}",
         ]
         for point, other in zip(ours["points"], theirs["points"], strict=True)
