@@ -230,7 +230,8 @@ def augmenter(media: MediaKind, *, keeps_positions: bool | None = None, learned:
     Args:
         media: The kind of sample: "image", "audio" or "text".
         keeps_positions: True if the function moves no pixels, so that boxes and masks are copied to the new
-            image. False leaves them out. It is required for annotated images.
+            image. False leaves them out. It is required for annotated images. For text, True keeps columns
+            such as `tokens` and `ner_tags`, which are otherwise left out.
         learned: True if a trained model makes the samples. They then count as synthetic, and their `depth`
             (the number of models between them and real data) goes up by one.
     """

@@ -5,13 +5,13 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 
-from synth.data.dataset import Dataset
 from synth.data.media import Media
 from synth.data.parts import PLACE
 from synth.data.rows import Rows
+from synth.data.token_columns import ABOUT_THE_TEXT, notes_on_token_columns, token_columns
 from synth.data.words import fold, plain
 from synth.engine.generator import Augmenter, Batch, Prepared, Rendered
-from synth.errors import SynthError, some
+from synth.errors import SynthError
 
 NEGATIONS = ["no", "not", "never", "nor", "none", "nothing", "nobody", "neither", "without", "cannot"]
 NOT_IN_OTHER_LANGUAGES = """
@@ -21,17 +21,6 @@ NOT_IN_OTHER_LANGUAGES = """
 """
 OTHER_NEGATIONS = frozenset(NOT_IN_OTHER_LANGUAGES.split())
 DIGITS = re.compile(r"\d+")
-ABOUT_THE_TEXT = (
-    *("captions", "messages", "json", "parent_similarity", "class_similarity", "probe_label"),
-    *("label_confidence", "prompt_tokens", "answer_tokens", "token_ids", "replayable"),
-)
-"""Columns that are not true of another text."""
-WITHIN_THE_TEXT = re.compile(
-    r"(\w+_)?(tokens|words|spans?|entities|offsets|(ner|pos|chunk|bio|iob)_(tags|labels))"
-    r"|input_ids|attention_mask|token_type_ids|answers|answer_start|(start|end)_char",
-    re.IGNORECASE,
-)
-"""The usual headings of a user's tokens, tags and character offsets."""
 NOT_ALPHANUMERIC = bytes(code for code in range(128) if not chr(code).isalnum())
 
 
@@ -54,17 +43,6 @@ def changed_fact(old: str, new: str) -> str | None:
     if is_negated(old) != is_negated(new):
         return "a negation was lost or added"
     return None if {*DIGITS.findall(old)} == {*DIGITS.findall(new)} else "a number was lost or added"
-
-
-def token_columns(source: Dataset) -> list[str]:
-    names = (name for name in source.rows.column_names if name not in (*ABOUT_THE_TEXT, *source.record.drawn))
-    return [name for name in names if WITHIN_THE_TEXT.fullmatch(name)]
-
-
-def notes_on_token_columns(source: Dataset) -> list[str]:
-    columns = token_columns(source)
-    note = f"These columns refer to a text's words, so they are not copied to its rewrites: {some(columns)}."
-    return [note] if columns else []
 
 
 class Rewriter(Augmenter):

@@ -16,6 +16,7 @@ from synth.data.columns import OWN, Array, Columns
 from synth.data.objects import COLUMNS, SOFT_COLUMNS
 from synth.data.parts import PLACE
 from synth.data.positions import notes_on_leaving_out, position_columns
+from synth.data.token_columns import ABOUT_THE_TEXT, notes_on_token_columns, token_columns
 from synth.engine.draws import Draws
 from synth.engine.generator import Augmenter, Batch, Generator, Prepared, Rendered
 from synth.engine.global_random import SeededIfUsed
@@ -271,8 +272,10 @@ class FunctionAugmenter(FunctionStage, Augmenter):
     @property
     def not_inherited(self) -> tuple[str, ...]:  # type: ignore[override]
         keeps, rows = self.sample_function.keeps_positions, self.source.rows
-        if keeps or self.media != "image":
+        if keeps or self.media == "audio":
             return ()
+        if self.media == "text":
+            return *ABOUT_THE_TEXT, *token_columns(self.source)
         annotations = [name for name in COLUMNS if name in rows.column_names]
         if annotations and keeps is None:
             raise SynthError(
@@ -282,6 +285,8 @@ class FunctionAugmenter(FunctionStage, Augmenter):
         return *annotations, *position_columns(self.source)
 
     def prepare(self) -> Prepared:
+        if self.media == "text" and self.not_inherited:
+            return Prepared(notes=notes_on_token_columns(self.source))
         return Prepared(notes=notes_on_leaving_out(self.not_inherited))
 
     def parents_of(self, batch: Batch) -> Iterator[Parent]:

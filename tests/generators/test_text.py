@@ -155,13 +155,19 @@ def test_transformers_speech_models_are_an_engine(tmp_path, monkeypatch, kind):
     assert synth.verify(made, sample=3)["identical"] == 3
 
 
-def test_a_rewrite_does_not_inherit_the_old_texts_tokens_and_tags():
+@synth.augmenter("text")
+def without_first_word(text):
+    return text.partition(" ")[2]
+
+
+@pytest.mark.parametrize("generator", ["edits", without_first_word])
+def test_a_rewrite_does_not_inherit_the_old_texts_tokens_and_tags(generator):
     row = {
         "text": "Ann walks her dog in Ely",
         "tokens": ["Ann", "walks"],
         "ner_tags": [1, 0],
         "topic": "pets",
     }
-    made = synth.generate("edits", [row], views=1)
+    made = synth.generate(generator, [row], views=1)
     assert {"tokens", "ner_tags", "topic"} & {*made.table.column_names} == {"topic"}
     assert "tokens and ner_tags" in " ".join(made.record.notes).replace(", ", " and ")

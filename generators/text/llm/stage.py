@@ -17,6 +17,7 @@ from synth.data.digest import digest
 from synth.data.objects import COLUMNS as ANNOTATIONS
 from synth.data.record import Model
 from synth.data.rows import Rows
+from synth.data.token_columns import ABOUT_THE_TEXT, notes_on_token_columns, token_columns
 from synth.data.words import plain
 from synth.devices import for_device
 from synth.engine.draws import Draws
@@ -37,7 +38,7 @@ from synth.models.pins import pin, pinned
 from synth.models.pretrained import Pretrained
 
 from ..checks import Checked
-from ..rewriter import ABOUT_THE_TEXT, changed_fact, notes_on_token_columns, token_columns
+from ..rewriter import changed_fact
 from .answers import row_of
 from .chat import MESSAGES, Answer, Request
 from .examples import ExamplePool, real_texts
