@@ -121,7 +121,7 @@ def test_an_address_is_not_taken_for_a_local_folder(cli, recordings, tmp_path, m
     commands = [[name, recordings, "--out", address] for name in ("export", "ingest", "split", "info")]
     for arguments in (*commands, ["run", "my.yaml"], ["info", address], ["ingest", address, "--out", "a"]):
         status, _, said = cli(*arguments)
-        assert status == 2 and f"{address} is a URL" in said
+        assert status == 2 and f"{address} is not a supported URL" in said
     assert sorted(path.name for path in tmp_path.iterdir()) == ["my.yaml", "recordings"]
 
 

@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import shutil
+import threading
 
 import numpy as np
 import pyarrow as pa
@@ -123,12 +124,13 @@ def test_a_kill_or_a_full_disk_keeps_the_latest_version_whole(command, tmp_path,
     for count in (20, 25):
         before = result(synth.generate("edits", write_notes(notes, count, count), out=home).path)[0]
     write_notes(notes, 30, 30)
-    full = shutil.copytree(home, tmp_path / "full")
+    full, one_thread = shutil.copytree(home, tmp_path / "full"), threading.Lock()
 
     def with_a_copy_first(write):
         def watched(*arguments, **keywords):
-            killed.append(shutil.copytree(home, tmp_path / f"killed-{len(killed)}"))
-            return write(*arguments, **keywords)
+            with one_thread:
+                killed.append(shutil.copytree(home, tmp_path / f"killed-{len(killed)}"))
+                return write(*arguments, **keywords)
 
         return watched
 
@@ -138,7 +140,8 @@ def test_a_kill_or_a_full_disk_keeps_the_latest_version_whole(command, tmp_path,
     with monkeypatch.context() as patch:
         for name in ("fsync", "unlink"):
             patch.setattr(os, name, with_a_copy_first(getattr(os, name)))
-        assert cli(command, home, "--workers", 1)[0] == 0
+        status, _, said = cli(command, home, "--workers", 1)
+        assert status == 0, said
     after = result(home)[0]
     assert killed and len(after) >= len(before)
     for each in (*killed, full):

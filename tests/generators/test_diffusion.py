@@ -304,7 +304,7 @@ def test_a_wide_unet_runs_in_int16_close_to_float32_and_alike_in_any_batch(tmp_p
 
 
 def test_classes_that_share_a_name_are_told_apart(tmp_path):
-    model = tiny_models.pixel_model(tmp_path / "model", num_class_embeds=4)
+    model = Path(tiny_models.pixel_model(tmp_path / "model", num_class_embeds=4))
     index = json.loads((model / "model_index.json").read_text())
     names = {"0": "crane", "1": "crane", "2": "ring snake, grass snake", "3": "garter snake, grass snake"}
     (model / "model_index.json").write_text(json.dumps(index | {"id2label": names}))
