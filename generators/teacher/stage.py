@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+from rich.filesize import decimal
 
 from synth.data.columns import Array, Columns, sizes_of, to_numpy
 from synth.data.dataset import Dataset
@@ -187,7 +188,7 @@ class Teacher(Augmenter):
         del prepared.values["layout"]["temperature"]  # it is among the options
         size, form = layout.record.itemsize, layout.form
         prepared.notes.append(
-            f"The cache needs {count * size / 1e6:,.2f} MB: {count:,} {unit} of {size:,} bytes ({form})."
+            f"The cache needs {decimal(count * size)}: {count:,} {unit} of {size:,} bytes ({form})."
         )
 
     @cached_property

@@ -85,7 +85,7 @@ def _devices() -> Iterator[Finding]:
     def found(device: str, detail: str) -> Finding:
         return Finding("Devices", device, f"{detail}; networks in {fast_dtype(device)}".replace("torch.", ""))
 
-    yield found("cpu", f"{usable_cores()} cores, {torch.backends.cpu.get_cpu_capability()}")
+    yield found("cpu", f"cores: {usable_cores()}; {torch.backends.cpu.get_cpu_capability()}")
     for number in range(torch.cuda.device_count()):
         card = torch.cuda.get_device_properties(number)
         yield found(

@@ -81,7 +81,8 @@ class RunRecipe(Stage):
     def advice(self, out: Location) -> list[str]:
         """That of the last dataset's stage, and of each stage that made something else."""
         last = [name for name, stage in self._ran.items() if stage.makes_dataset][-1:]
-        lines = [line for name in last for line in self._ran[name].advice(out)]
+        done = tuple(f"synth {stage.name} " for stage in self._ran.values() if not stage.makes_dataset)
+        lines = [line for name in last for line in self._ran[name].advice(out) if not line.startswith(done)]
         for name, stage in self._ran.items():
             place = out / STAGES / name
             if not stage.makes_dataset and place.exists():

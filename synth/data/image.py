@@ -34,7 +34,7 @@ PNG_BIT_DEPTH, PNG_COLOUR_TYPE = 24, 25
 """Offsets in a PNG file."""
 QUALITY, LEAST_QUALITY = 95, 90
 PLAIN_CONTRAST = 0.05
-"""A picture whose every eighth row varies more than this is far from blank."""
+"""A picture whose every 32nd row varies more than this is far from blank."""
 LOSSY = ("jpg", "heic", "avif")
 REDUCTIONS = (1, 2, 4, 8)
 """A JPEG can be decoded with its sides divided by one of these."""
@@ -264,6 +264,6 @@ def encode(pixels: Array, extension: str = "png", quality: int = QUALITY) -> Med
         ordered = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
     settings = {"jpg": [cv2.IMWRITE_JPEG_QUALITY, quality], "webp": [cv2.IMWRITE_WEBP_QUALITY, quality]}
     data = cv2.imencode(f".{extension}", ordered, settings.get(extension, []))[1].tobytes()
-    sampled = contrast(ordered[::8])
+    sampled = contrast(ordered[::32])
     size = {"width": pixels.shape[1], "height": pixels.shape[0]}
     return Media(data, extension, size, sampled if sampled > PLAIN_CONTRAST else contrast(ordered))
