@@ -263,7 +263,7 @@ def _check_is_plain(source: Location) -> None:
     if holds_parts(source):
         raise damaged_record(source)
     if (source / UNFINISHED).exists():
-        raise SynthError(f"{source} is unfinished. Run the command that started it again to finish it.")
+        raise SynthError(f"{source} is unfinished: its command failed or was stopped. Run that again.")
 
 
 def _not_forgotten(rows: pa.Table, contents: list[Row], forgotten: set[str]) -> Array:

@@ -67,8 +67,7 @@ def decode(data: bytes, sample_rate: int | None = None) -> Array:
         samples.writelines(block.data for block in _stream(tracks, sample_rate or tracks[0].rate))
         return np.frombuffer(samples.getbuffer(), np.float32)
     for track in tracks:
-        # libsndfile seeks between blocks, which changes an MP3's samples.
-        blocks = list(track.blocks(MAX_SECONDS * track.rate if track.subtype else BLOCK))
+        blocks = list(track.blocks(BLOCK))
         weights = channel_weights(blocks, track.subtype)
         wave = _joined([mixed(block, weights) for block in blocks])
         waves.append(resample(wave, track.rate, sample_rate or tracks[0].rate))
@@ -80,9 +79,10 @@ def _joined(waves: list[Array]) -> Array:
 
 
 def is_plain(file: IO[bytes]) -> bool:
-    """Whether the mean of the channels that libsndfile reads is what `decode` gives."""
+    """Whether the mean of the channels that libsndfile reads, from any place on, is what `decode` gives."""
     tracks = tracks_in(file)
-    return _is_widely_read(tracks) and channel_weights(tracks[0].blocks(BLOCK), tracks[0].subtype) is None
+    is_seekable = _is_widely_read(tracks) and tracks[0].extension != "mp3"
+    return is_seekable and channel_weights(tracks[0].blocks(BLOCK), tracks[0].subtype) is None
 
 
 def stream(file: IO[bytes], sample_rate: int) -> Iterator[Array]:

@@ -35,6 +35,13 @@ EXTENSIONS = {"WAVEX": "wav", "RF64": "wav"} | {
 }
 
 
+class _Sequential(soundfile.SoundFile):
+    """soundfile seeks after each read, at which an MP3's decoder loses its state and prints errors."""
+
+    def seekable(self) -> bool:
+        return False
+
+
 @dataclass(frozen=True)
 class Track:
     """A file, or one of several that were joined end to end."""
@@ -57,7 +64,7 @@ class Track:
             return
         self.file.seek(0)
         try:
-            with soundfile.SoundFile(self.file) as sound:
+            with _Sequential(self.file) as sound:
                 while len(block := sound.read(min(size, sound.frames), dtype="float32", always_2d=True)):
                     yield block
                     if len(block) == sound.frames:

@@ -63,7 +63,7 @@ class Dataset:
         """What followed the path where the user named this dataset, such as `@2`."""
         self._ancestors: dict[str, Dataset] = holder._ancestors if holder is not None else {}
         if not self.record.fingerprint:
-            raise SynthError(f"{path} is unfinished. Run the command that started it again to finish it.")
+            raise SynthError(f"{path} is unfinished: its command failed or was stopped. Run that again.")
 
     def __repr__(self) -> str:
         return f"Dataset({self.name!r}, {len(self):,} rows)"

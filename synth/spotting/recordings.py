@@ -8,9 +8,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import IO, Any
 
-import numpy as np
 import soundfile
-import soxr
 
 from synth.data import audio
 from synth.data.cache import discard
@@ -19,23 +17,20 @@ from synth.data.dataset import Dataset
 from synth.data.media_file import MediaFile
 from synth.training.spectrograms import RATE
 
-BLOCK_SECONDS = 20
 Row = dict[str, Any]
 
 
 def blocks(dataset: Dataset, row: Row) -> Iterator[Array]:
     """The whole recording as mono samples at the model's rate."""
-    with _opened(dataset, row) as file:
-        resampler = soxr.ResampleStream(file.samplerate, RATE, 1)
-        while len(block := _mono(file, BLOCK_SECONDS * file.samplerate)):
-            yield resampler.resample_chunk(block)
-        yield resampler.resample_chunk(block, last=True)
+    with MediaFile.of(dataset.home, row).open() as stored:
+        yield from audio.stream(stored, RATE)
 
 
 def excerpt(dataset: Dataset, row: Row, start_s: float, seconds: float) -> Array:
     with _opened(dataset, row) as file:
         file.seek(round(start_s * file.samplerate))
-        return audio.resample(_mono(file, round(seconds * file.samplerate)), file.samplerate, RATE)
+        channels = file.read(round(seconds * file.samplerate), dtype="float32", always_2d=True)
+        return audio.resample(channels.mean(1), file.samplerate, RATE)
 
 
 def clips_at(dataset: Dataset, row: Row, starts: Iterable[int], length: int) -> Iterator[Array]:
@@ -45,10 +40,6 @@ def clips_at(dataset: Dataset, row: Row, starts: Iterable[int], length: int) -> 
         for start in starts:
             file.seek(min(start, file.frames))
             yield file.read(length, dtype="float32", fill_value=0)
-
-
-def _mono(file: soundfile.SoundFile, frames: int) -> Array:
-    return np.asarray(file.read(frames, dtype="float32", always_2d=True).mean(1))
 
 
 @contextmanager

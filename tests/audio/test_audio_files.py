@@ -141,8 +141,9 @@ def test_long_recordings_are_scanned_as_they_are_decoded(tmp_path):
     write(tmp_path / "a.m4a", muxed("ipod", "aac"))
     write(tmp_path / "b.wav", saved(np.column_stack([WAVE, -WAVE])))
     write(tmp_path / "c.mp3", mp3_without_header())
+    write(tmp_path / "d.mp3", saved(WAVE, "MP3"))
     dataset = synth.open(tmp_path)
-    assert len(dataset) == 3
+    assert len(dataset) == 4
     for sample in dataset:
         wave = sample.decode()
         assert np.allclose(np.concatenate([*recordings.blocks(dataset, sample.row)]), wave, atol=1e-5)
@@ -162,3 +163,11 @@ def test_a_click_does_not_make_a_float_recording_quiet(tmp_path):
     wave = tone(440)
     wave[5] = 20
     assert (synth.open(write_audio(tmp_path / "a.wav", wave, subtype="FLOAT"))[0].decode() == wave).all()
+
+
+def test_an_mp3_gives_the_same_samples_in_blocks_as_at_once(monkeypatch, capfd):
+    data = saved(WAVE, "MP3")
+    monkeypatch.setattr(audio, "BLOCK", 3000)
+    in_blocks = np.concatenate([*audio.stream(io.BytesIO(data), RATE)])
+    np.testing.assert_allclose(in_blocks, soundfile.read(io.BytesIO(data), dtype="float32")[0], atol=1e-6)
+    assert not capfd.readouterr().err
