@@ -105,8 +105,9 @@ class FalseAlarms(Augmenter):
         return {name: bases[name] for name in FOUND} | {"label": [None] * len(bases)}
 
     def render(self, batch: Batch) -> Sequence[Rendered]:
-        cuts = zip(batch.parents().to_pylist(), batch["start_s"], strict=True)
-        waves = (
-            excerpt(self.source, parent, start, self.prepared.values["seconds"]) for parent, start in cuts
-        )
-        return [Rendered(audio.encode(w, RATE)) if len(w) else Rendered(rejected="empty") for w in waves]
+        """A recording's clips are cut together, since a compressed one is decoded whole."""
+        parents, starts, results = batch.parents().to_pylist(), batch["start_s"], {}
+        for row in sorted(range(len(batch)), key=lambda row: parents[row]["id"]):
+            wave = excerpt(self.source, parents[row], starts[row], self.prepared.values["seconds"])
+            results[row] = Rendered(audio.encode(wave, RATE)) if len(wave) else Rendered(rejected="empty")
+        return [results[row] for row in range(len(batch))]
