@@ -36,6 +36,7 @@ class FalseAlarms(Augmenter):
     media = "audio"
     libraries = ("onnxruntime", "soxr", "soundfile")
     may_be_blank = True
+    part_size, batch_sizes = 1024, {"cpu": 1024, "cuda": 1024}
 
     model: Annotated[LocalPath, Role.PINNED]
     """The folder that `synth spotter` wrote, or one of its ONNX files. Replay does not need it."""
