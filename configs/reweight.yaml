@@ -1,4 +1,4 @@
-# Weight the rows that `synth filter` kept, to undo its bias.
+# Weight the rows that a filter kept, to undo its bias.
 #   synth run reweight --from data/filtered --out data/weighted
 stages:
   - stage: reweight
