@@ -16,7 +16,6 @@ from synth.engine.draws import Draws
 from synth.engine.options import Input
 from synth.engine.selector import Selection, Selector
 from synth.engine.stage import Run
-from synth.report.terminal import show
 
 WORDS = ["yes", "no", "up", "down", "left", "right", "on", "off", "stop", "go"]
 
@@ -65,7 +64,7 @@ def main():
         made = synth.generate("audio", speech, views=8, out=work / "clips", **effects)
         test = args.data / "commands" / "test"
     out = work / f"sweep-{args.per_class}"
-    show(
+    print(
         synth.sweep(
             real=real,
             synthetic=made,
@@ -74,8 +73,7 @@ def main():
             augment=args.augment,
             seeds=args.seeds,
             out=out,
-        ),
-        [],
+        )
     )
 
 
