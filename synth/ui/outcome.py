@@ -16,7 +16,7 @@ from synth.ui.address import link
 from synth.ui.cards import SIMILARITY, match_of, stored_card
 from synth.ui.facets import facets_of
 from synth.ui.markup import html
-from synth.ui.rows import RowQuery, commonest_reasons, scores_of
+from synth.ui.rows import RowQuery, commonest_reasons, rejected_rows, scores_of
 from synth.ui.workspace import Workspace
 
 SHOWN, MOST_REASONS, MOST_SCORES = 10, 12, 3
@@ -55,6 +55,7 @@ def outcome(workspace: Workspace, out: str, stage: Stage | None = None) -> str:
         "outcome",
         name=out,
         made=made,
+        dropped=len(rejected_rows(made)) if record.recipe else record.rejected,
         found=[*map(Report.model_validate, record.reports.values())],
         examples=[each for each in examples if each.shown],
         notes=[*record.notes, *record.summary],
