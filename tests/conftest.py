@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from contextlib import nullcontext
@@ -22,6 +23,13 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["SYNTH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def small_heap():
+    """Some commands collect garbage. They need not search the libraries that earlier files imported."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,8 @@ from .subgraph import subgraph
 from .vocoder.hifigan import HifiGan, is_hifigan, nodes_after
 from .voice_licences import restriction
 
+KEPT_VOICES = 4
+"""So many stay loaded on a CPU for later stages and calls."""
 SLOW_SHARE, MAX_SPEAKER_SHARE = 0.35, 16
 LEAD_INS = (
     "the word is,",
@@ -147,24 +150,35 @@ class Piper(VocodedVoice):
         return vocoder.decode(inputs) if vocoder else [outputs[0].ravel() for outputs in inputs]
 
     def _load(self, device: str) -> tuple[Any, HifiGan | None]:
-        import onnx
-        from piper import PiperConfig, PiperVoice
-
         file = _model_file(self.pin)
-        try:
-            model = onnx.load(file, load_external_data=False)
-            take_noise_as_input(model.graph)
-            skip_lead_in(model.graph)
-            vocoder = None
-            if self.is_fast and is_hifigan(nodes := nodes_after(model.graph, LATENTS)):
-                vocoder = HifiGan(model.graph, nodes, device)
-                inputs = [value.name for value in model.graph.input]
-                model = subgraph(model, inputs, [*vocoder.inputs, FRAMES])
-            session = onnx_session(model, "cpu" if vocoder else device)
-            config = PiperConfig.from_dict(json.loads(Path(f"{file}.json").read_text(encoding="utf-8-sig")))
-        except Exception as error:
-            raise SynthError(f"{file} is not a usable Piper voice: {error}") from error
-        return PiperVoice(session, config), vocoder
+        if device == "cpu":
+            return _kept_voice(file, self.is_fast, self.pin["revision"])
+        return _voice(file, self.is_fast, device)
+
+
+@lru_cache(KEPT_VOICES)
+def _kept_voice(file: Path, is_fast: bool, _revision: str) -> tuple[Any, HifiGan | None]:
+    return _voice(file, is_fast, "cpu")
+
+
+def _voice(file: Path, is_fast: bool, device: str) -> tuple[Any, HifiGan | None]:
+    import onnx
+    from piper import PiperConfig, PiperVoice
+
+    try:
+        model = onnx.load(file, load_external_data=False)
+        take_noise_as_input(model.graph)
+        skip_lead_in(model.graph)
+        vocoder = None
+        if is_fast and is_hifigan(nodes := nodes_after(model.graph, LATENTS)):
+            vocoder = HifiGan(model.graph, nodes, device)
+            inputs = [value.name for value in model.graph.input]
+            model = subgraph(model, inputs, [*vocoder.inputs, FRAMES])
+        session = onnx_session(model, "cpu" if vocoder else device)
+        config = PiperConfig.from_dict(json.loads(Path(f"{file}.json").read_text(encoding="utf-8-sig")))
+    except Exception as error:
+        raise SynthError(f"{file} is not a usable Piper voice: {error}") from error
+    return PiperVoice(session, config), vocoder
 
 
 def _phonemes(voice: Any, text: str) -> list[str]:

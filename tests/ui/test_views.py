@@ -162,15 +162,15 @@ def test_tune_ends_with_its_report(studio, address):
 
 
 def test_a_ready_recipe_runs_with_a_changed_option(studio, address, workspace):
-    files = shutil.copytree(workspace / "files" / "clips", workspace / "files" / "twice")
+    files = shutil.copytree(workspace / "files" / "clips", workspace / "files" / "repeated")
     shutil.copy(first := min(files.glob("*/*.wav")), first.with_stem(f"{first.stem}0"))
-    clips = synth.ingest(files, out=workspace / "twice")
-    tab = studio.open(f"{address}/?view=recipes&dataset=twice")
+    clips = synth.ingest(files, out=workspace / "repeated")
+    tab = studio.open(f"{address}/?view=recipes&dataset=repeated")
     tab.follow("dedup").enter("split: test", "0.5")
     expect(tab.find("#recipe pre")).to_contain_text("--set split.test=0.5")
-    verdict = tab.finish("twice-dedup").reload().find("#recipe .verdict")
+    verdict = tab.finish("repeated-dedup").reload().find("#recipe .verdict")
     expect(verdict).to_contain_text(f"{len(clips) - 1} rows kept, 1 dropped")
-    assert synth.open(workspace / "twice-dedup").record.options["test"] == 0.5
+    assert synth.open(workspace / "repeated-dedup").record.options["test"] == 0.5
 
 
 def test_a_chat_model_writes_rows(studio, address, workspace):
