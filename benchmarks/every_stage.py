@@ -104,16 +104,25 @@ STAGES = {
     "edits": "--from {s}/notes --count {hundred}",
     "substitute": "--from {s}/notes --count {one} --min-similarity 0 --min-confidence 0",
     "paraphrase": "--from {s}/sentences --count {tenth}",
-    "backtranslate": "--from {s}/sentences --count {tenth}",
+    "backtranslate": "--from {s}/sentences --count {tenth} --min-similarity 0",
     "llm": "--from {s}/sentences --model HuggingFaceTB/SmolLM2-135M-Instruct --count {tenth}",
     "caption": "--from {s}/few --max-tokens 12 --count {fiftieth}",
     "diffusion": "--model google/ddpm-cifar10-32 --count {tenth}",
 }
+IN_PLACE = {
+    "log": "out",
+    "diff": "out@1 out",
+    "update": "out",
+    "gc": "out",
+    "forget": "out --where \"label = 'class 1'\" --yes",
+}
+"""These get a copy of a dataset with two versions, whose source has grown by 1% since."""
+STAGES |= IN_PLACE
 SHARES = {"hundred": 100, "ten": 10, "three": 3, "one": 1, "half": 0.5, "fifth": 0.2, "tenth": 0.1}
 SHARES |= {"fiftieth": 0.02}
 WARM_UP_S = 15
 peaks = {}
-NOT_IN_APP = {"run", "replay", "trace", "info"}
+NOT_IN_APP = {"run", "replay", "trace", "info", "log", "diff"}
 """The page takes no recipes, and answers the others itself: see app_speed.py."""
 
 
@@ -191,6 +200,14 @@ def make_inputs(home, scale):
     (home / "view").write_text(synth.generate("flip", home / "photos", out=home / "views")[0]["id"])
 
 
+def make_history(home):
+    notes, growing = pq.read_table(home / "files" / "notes.parquet"), home / "files" / "growing.parquet"
+    for share in (0.98, 0.99):
+        pq.write_table(notes[: int(share * len(notes))], growing)
+        synth.generate("edits", growing, out=home / "history")
+    pq.write_table(notes, growing)
+
+
 def arguments_of(stage, size):
     amounts = {name: max(2, round(share * SIZES[size])) for name, share in SHARES.items()}
     return shlex.split(STAGES[stage].format(s=size, view=Path(size, "view").read_text(), **amounts))
@@ -201,11 +218,15 @@ def options_of(stage, size):
     return {name: value for name, value in options.items() if name not in ("out", "json")}
 
 
-def fresh(stage):
+def fresh(stage, size):
+    """The value of --out, if the stage takes one."""
     shutil.rmtree("out", ignore_errors=True)
     for folder in Path(os.environ["SYNTH_CACHE"]).glob("*"):
         if folder.name not in ("generated", "ingested", "banks"):
             shutil.rmtree(folder)
+    if stage in IN_PLACE:
+        shutil.copytree(Path(size, "history"), "out")
+        return None
     return "out/sample.jpg" if stage == "replay" else "out"
 
 
@@ -226,7 +247,8 @@ def watched(process, is_running):
 def by_command(stage):
     for size in SIZES:
         words = [*["generate"] * (stage in registry.registered(registry.GENERATORS)), stage]
-        command = [sys.executable, "-m", "synth", *words, *arguments_of(stage, size), "--out", fresh(stage)]
+        command = [sys.executable, "-m", "synth", *words, *arguments_of(stage, size)]
+        command += ["--out", out] if (out := fresh(stage, size)) else []
         with Path("said").open("w") as said:
             process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=said)
             seconds, peak = watched(process, lambda process=process: process.poll() is None)
@@ -238,7 +260,7 @@ def by_command(stage):
 
 def by_python(stage):
     for number, size in enumerate(("small", *SIZES)):
-        options, out, start = options_of(stage, size), fresh(stage), time.perf_counter()
+        out, options, start = fresh(stage, size), options_of(stage, size), time.perf_counter()
         with Path("said").open("w") as said, contextlib.redirect_stderr(said):
             synth.stage(stage, out=out, **options)
         if number:
@@ -255,7 +277,8 @@ def studio():
 
 def by_app(stage):
     for size in () if stage in NOT_IN_APP else SIZES:
-        jobs, task = studio(), Task(stage, options_of(stage, size), fresh(stage))
+        out = fresh(stage, size) or "out"
+        jobs, task = studio(), Task(stage, options_of(stage, size), out)
         start, job = time.perf_counter(), jobs.start(stage, task)
         watched(job.process, lambda job=job: job.state == "running")
         if job.state != "done":
@@ -279,6 +302,8 @@ def main():
     for size, scale in SIZES.items():
         if not Path(size, "view").exists():
             make_inputs(Path(size), scale)
+        if not Path(size, "history").exists():
+            make_history(Path(size))
     synth.spotter("small/wake", steps=20, out="model")
     print(f"| stage | {' | '.join(f'{face}: small, large' for face in given.through)} | peak GB |")
     for stage in given.only:
