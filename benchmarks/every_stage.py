@@ -197,6 +197,7 @@ def make_inputs(home, scale):
     synth.keywords(home / "clips", words=["low"], out=home / "wake")
     ids = synth.open(home / "notes").table["id"][::10].to_pylist()
     (files / "decisions.csv").write_text("id,decision\n" + "".join(f"{each},reject\n" for each in ids))
+    make_history(home)
     (home / "view").write_text(synth.generate("flip", home / "photos", out=home / "views")[0]["id"])
 
 
@@ -302,8 +303,6 @@ def main():
     for size, scale in SIZES.items():
         if not Path(size, "view").exists():
             make_inputs(Path(size), scale)
-        if not Path(size, "history").exists():
-            make_history(Path(size))
     synth.spotter("small/wake", steps=20, out="model")
     print(f"| stage | {' | '.join(f'{face}: small, large' for face in given.through)} | peak GB |")
     for stage in given.only:

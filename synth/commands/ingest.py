@@ -33,6 +33,7 @@ from synth.data.record import (
     damaged_record,
     holds_parts,
     holds_record,
+    unfinished,
 )
 from synth.data.rows import Rows
 from synth.data.shards import StoredRows
@@ -263,7 +264,7 @@ def _check_is_plain(source: Location) -> None:
     if holds_parts(source):
         raise damaged_record(source)
     if (source / UNFINISHED).exists():
-        raise SynthError(f"{source} is unfinished: its command failed or was stopped. Run that again.")
+        raise unfinished(source)
 
 
 def _not_forgotten(rows: pa.Table, contents: list[Row], forgotten: set[str]) -> Array:

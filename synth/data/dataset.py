@@ -14,7 +14,7 @@ from synth.data.deltas import DeltaRows
 from synth.data.keys import IdIndex
 from synth.data.media import codec
 from synth.data.parts import are_lazy, read_all_media
-from synth.data.record import Record, damaged_record, is_cached, read_record
+from synth.data.record import Record, damaged_record, is_cached, read_record, unfinished
 from synth.data.rows import Rows
 from synth.data.shards import StoredRows
 from synth.data.storage import Location
@@ -63,7 +63,7 @@ class Dataset:
         """What followed the path where the user named this dataset, such as `@2`."""
         self._ancestors: dict[str, Dataset] = holder._ancestors if holder is not None else {}
         if not self.record.fingerprint:
-            raise SynthError(f"{path} is unfinished: its command failed or was stopped. Run that again.")
+            raise unfinished(path)
 
     def __repr__(self) -> str:
         return f"Dataset({self.name!r}, {len(self):,} rows)"

@@ -117,6 +117,10 @@ def remedy(dataset: Location, usual: str) -> str:
     return usual
 
 
+def unfinished(path: Location) -> SynthError:
+    return SynthError(f"{path} is unfinished: its command failed or was stopped. Run that again.")
+
+
 def damaged_record(folder: Location, name: str = RECORD) -> SynthError:
     advice = remedy(folder, "Restore it from a copy, or delete the dataset and make it again.")
     return SynthError(f"{folder / name} is damaged, edited or missing. {advice}")

@@ -53,9 +53,13 @@ class StageForm:
         triggers = [name.change, source.change, view.shown_anew]
 
         # Forms are drawn one at a time: Gradio fails if one ends while another has a half-built field.
-        alone: dict[str, Any] = {"concurrency_id": "forms", "concurrency_limit": 1}
-
-        @gr.render([name, source, self.typed], triggers=triggers, show_progress="hidden", **alone)
+        @gr.render(
+            [name, source, self.typed],
+            triggers=triggers,
+            show_progress="hidden",
+            concurrency_id="forms",
+            concurrency_limit=1,
+        )
         def draw(stage: str | None, dataset: str | None, held: str) -> None:
             """Each stage has a place of its own: the browser would reuse what stood there, value and all."""
             for _, choice in name.choices:
