@@ -13,6 +13,8 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 watchers: list[Callable[[str, float, int], None]] = []
 """Each is called with a bar's title, how much is done and the total, whenever the bar moves."""
 REDRAW_SECONDS = 0.25
+LOG_SECONDS = 30
+"""A file shows no bar until it ends, so it gets a line this often."""
 _remarked: set[str] = set()
 _remarking = True
 
@@ -88,12 +90,17 @@ def bar(
         Progress(*columns, console=console, disable=in_cell or not shown, redirect_stdout=False) as progress,
         _cell_output(progress) if in_cell else nullcontext(lambda: None) as redraw,
     ):
-        task = progress.add_task(title, total=None, completed=done)
+        task, logged = progress.add_task(title, total=None, completed=done), time.monotonic()
+        in_file = shown and not (in_cell or console.is_interactive)
 
         def advance(amount: int) -> None:
+            nonlocal logged
             whole = total() if callable(total) else total
             progress.update(task, total=whole, advance=amount)
             redraw()
+            if in_file and time.monotonic() > logged + LOG_SECONDS:
+                logged = time.monotonic()
+                console.print(progress)
             for watch in watchers:
                 watch(title, progress.tasks[0].completed, whole)
 

@@ -16,7 +16,6 @@ from synth.data.columns import Array, Columns, to_numpy
 from synth.data.labels import UNKNOWN
 from synth.data.parts import PLACE
 from synth.engine.draws import Draws
-from synth.engine.executor import torch_map
 from synth.engine.generator import Augmenter, Batch, Prepared, Rendered, Slots
 from synth.engine.options import ONE_OR_MANY
 from synth.engine.processes import current
@@ -24,7 +23,7 @@ from synth.errors import SynthError
 from synth.models.pretrained import Pretrained
 from synth.models.recogniser import Heard, Recogniser, letters_of
 from synth.models.speech_options import NO_RECOGNISER, Language, RecogniserName, recogniser_for
-from synth.parallel import usable_cores
+from synth.parallel import thread_map, usable_cores
 from synth.spotting.background import GENERATOR
 from synth.spotting.recognition import Recognition, recognise
 from synth.spotting.recordings import Row, clips_at
@@ -167,7 +166,7 @@ class Background(Augmenter):
                 )
 
             for (name, said), clips in zip(
-                torch_map(hear, recordings, workers), self._clips[wanted], strict=True
+                thread_map(hear, recordings, workers), self._clips[wanted], strict=True
             ):
                 if numbers := suspects_in(said, clips):
                     found[name] = numbers

@@ -21,6 +21,7 @@ from synth.errors import SynthError
 from synth.models.pretrained import Pretrained
 from synth.models.recogniser import RATE, Recogniser
 from synth.models.speech_options import NO_RECOGNISER, Language, RecogniserName, recogniser_for
+from synth.parallel import thread_map
 from synth.spotting.scanning import audio_rows, saying
 
 from .decoys import holds_keyword
@@ -82,9 +83,9 @@ class NotKeyword(Selector):
     def _heard(self, rows: pa.Table, pretrained: Pretrained) -> Iterator[tuple[str | None, float]]:
         """Each clip's transcript, and the best odds of a keyword in it."""
         recogniser = Recogniser(pretrained, current().device(self.device))
+        waves = (audio.decode(clip, RATE) for clip in read_all_media(self.source.home, rows))
         with progress.bar("guard", len(rows)) as advance:
-            for clip in read_all_media(self.source.home, rows):
-                heard = recogniser.hear(audio.decode(clip, RATE))
+            for heard in thread_map(recogniser.hear, waves, self.workers):
                 spelled = {
                     word: {form for form in forms if not has_phonemes(form) and heard.can_spell(form)}
                     for word, forms in self._forms.items()

@@ -14,7 +14,7 @@ from synth.data import audio
 from synth.data.columns import Array
 from synth.data.media import codec
 from synth.models.encoder_inputs import mean_frames, middle_of
-from synth.models.int8_transformer import CONTRIB, INPUT, Int8Transformer, Layer
+from synth.models.int8_transformer import CONTRIB, INPUT, Int8Transformer
 
 PROJECTIONS = ("query", "key", "value")
 
@@ -93,13 +93,9 @@ class Whisper:
 
     @staticmethod
     def _tokens(add: Int8Transformer) -> str:
-        """The second convolution is a linear layer on every other run of three frames."""
         x = add("Gelu", add("Conv", INPUT, *add.layer("model.encoder.conv1"), pads=[1, 1]), domain=CONTRIB)
-        x = add("Pad", add("Transpose", x, perm=[0, 2, 1]), np.array([0, 1, 0, 0, 2, 0]))
-        taps = [add("Slice", x, *np.array([[tap], [tap - 3], [1], [2]])) for tap in range(3)]
-        weight, bias = add.layer("model.encoder.conv2")
-        linear = Layer(weight.swapaxes(1, 2).reshape(len(weight), -1), bias)
-        return add("Gelu", add.after_gelu(add("Concat", *taps, axis=2), linear), domain=CONTRIB)
+        x = add("Pad", add("Transpose", x, perm=[0, 2, 1]), np.array([0, 1, 0, 0, 1, 0]))
+        return add("Gelu", add.convolution(x, add.layer("model.encoder.conv2"), 2), domain=CONTRIB)
 
     def decode(self, stored: bytes) -> Array:
         return audio.decode(stored, self._rate)

@@ -72,6 +72,18 @@ class Int8Transformer(GraphBuilder):
         """A linear layer. Measured from GELU's least value, its inputs need no sign, which gains a bit."""
         return self._product(self._quantised(self("Sub", x, LEAST_GELU), signed=False), layer, LEAST_GELU)
 
+    def convolution(self, x: str, layer: Layer, stride: int) -> str:
+        """With no padding, and after a GELU. It is a linear layer on runs of tokens."""
+        outputs, _, size = layer.weight.shape
+        ends = [*range(1 - size, 0), 2**31]
+        taps = [self("Slice", x, [tap], [end], [1], [stride]) for tap, end in enumerate(ends)]
+        linear = Layer(layer.weight.swapaxes(1, 2).reshape(outputs, -1), layer.bias)
+        return self.after_gelu(self("Concat", *taps, axis=2), linear)
+
+    def exact(self, x: str, layer: Layer) -> str:
+        """A linear layer in float32."""
+        return self("Add", self("MatMul", x, layer.weight.T), layer.bias)
+
     def _quantised(self, x: str, signed: bool = True) -> tuple[str, str, np.uint8]:
         """Bytes, each token's step between them, and the byte that stands for zero."""
         peaks = self("ReduceMax", self("Abs", x) if signed else x, LAST)

@@ -84,7 +84,7 @@ class Pretrained:
 
     def config(self) -> Any:
         """The contents of its `config.json`."""
-        with self.loading():
+        with self._explained():
             return json.loads((self.folder / "config.json").read_bytes())
 
     def processor(self, auto_class: str) -> Any:
@@ -98,9 +98,13 @@ class Pretrained:
         """Keep transformers quiet, and turn any failure into one line."""
         from transformers.utils import logging
 
+        with self._explained(), silenced(logging):
+            yield
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         try:
-            with silenced(logging):
-                yield
+            yield
         except Exception as error:
             cause = str(error).replace(str(self.folder), self.model.name).strip().partition("\n")[0]
             raise SynthError(

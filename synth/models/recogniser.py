@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -15,7 +16,7 @@ from synth.models.pretrained import Pretrained
 
 DEFAULT_MODEL = "facebook/wav2vec2-base-960h"
 """English only."""
-RATE, GAP = 16_000, "|"
+RATE, GAP, VOCABULARY = 16_000, "|", "vocab.json"
 INT16_MODELS = ("wav2vec2", "hubert")
 """Their code calls its layers, and never reads their weights."""
 UNSPOKEN = "'\u200c\u200d"
@@ -105,26 +106,38 @@ def is_whisper(pretrained: Pretrained) -> bool:
 
 class Recogniser:
     def __init__(self, pretrained: Pretrained, device: str) -> None:
-        from synth.models.int16_layers import use_int16
-
         if is_whisper(pretrained):
             raise SynthError("Whisper cannot search recordings for a keyword. Name a CTC speech recogniser.")
-        self.network, missing = pretrained.network(device, "AutoModelForCTC", exact=device == "cpu")
-        vocabulary = pretrained.folder / "vocab.json"
-        if any("lm_head" in name for name in missing) or not vocabulary.is_file():
-            raise SynthError(f"{pretrained.model.name} is not a speech recogniser trained with CTC.")
-        self.symbols = _folded(json.loads(vocabulary.read_bytes()))
-        self.device = device
-        if device == "cpu" and self.network.config.model_type in INT16_MODELS:
-            use_int16(self.network)
+        if (pretrained.model.name, device) == (DEFAULT_MODEL, "cpu"):
+            from synth.models.int8_wav2vec2 import int8_wav2vec2
+
+            self.logits, self.blank = int8_wav2vec2(pretrained.folder), pretrained.config()["pad_token_id"]
+        else:
+            self.logits, self.blank = _in_torch(pretrained, device)
+        self.symbols = _folded(json.loads((pretrained.folder / VOCABULARY).read_bytes()))
 
     def hear(self, wave: Array) -> Heard:
         """One clip at 16 kHz."""
-        import torch
-
         padded = np.pad(wave, (MARGIN, MARGIN + -(len(wave) + 2 * MARGIN) % STEP))
-        inputs = torch.from_numpy((padded - padded.mean()) / (padded.std() + 1e-7))
+        logits = self.logits((padded - padded.mean()) / (padded.std() + 1e-7))
+        return Heard(logits - logits.max(1, keepdims=True), self.symbols, self.blank)
+
+
+def _in_torch(pretrained: Pretrained, device: str) -> tuple[Callable[[Array], Array], int]:
+    """The function from samples to logits, and the number of the blank symbol."""
+    import torch
+
+    from synth.models.int16_layers import use_int16
+
+    network, missing = pretrained.network(device, "AutoModelForCTC", exact=device == "cpu")
+    if any("lm_head" in name for name in missing) or not (pretrained.folder / VOCABULARY).is_file():
+        raise SynthError(f"{pretrained.model.name} is not a speech recogniser trained with CTC.")
+    if device == "cpu" and network.config.model_type in INT16_MODELS:
+        use_int16(network)
+
+    def logits(samples: Array) -> Array:
         with torch.inference_mode(), one_torch_thread():
-            logits = self.network(inputs[None].to(self.device, self.network.dtype)).logits[0].float().cpu()
-        odds = (logits - logits.amax(1, keepdim=True)).numpy()
-        return Heard(odds, self.symbols, self.network.config.pad_token_id)
+            inputs = torch.from_numpy(samples)[None].to(device, network.dtype)
+            return np.asarray(network(inputs).logits[0].float().cpu())
+
+    return logits, network.config.pad_token_id

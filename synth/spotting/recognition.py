@@ -9,8 +9,8 @@ from synth.data.cache import Arrays, disk_cache
 from synth.data.columns import Array
 from synth.data.dataset import Dataset
 from synth.data.digest import digest
-from synth.engine.executor import torch_map
 from synth.models.recogniser import MARGIN, RATE, STEP, Heard, Recogniser
+from synth.parallel import thread_map
 from synth.spotting.recordings import Row, blocks
 
 CHUNK, CONTEXT = 10 * RATE, RATE // 2
@@ -63,7 +63,7 @@ def recognise(
 
         def odds() -> Iterator[Array]:
             nonlocal seconds
-            for own, when in torch_map(hear, _chunks(blocks(dataset, row)), workers):
+            for own, when in thread_map(hear, _chunks(blocks(dataset, row)), workers):
                 times.append(when)
                 advance(done := min(CHUNK // RATE, seconds))
                 seconds -= done
@@ -76,7 +76,7 @@ def recognise(
         "scores", digest("recognition", revision, row["sha256"], CHUNK, CONTEXT), compute
     )
     advance(seconds)
-    return Recognition(Heard(odds, recogniser.symbols, recogniser.network.config.pad_token_id), times)
+    return Recognition(Heard(odds, recogniser.symbols, recogniser.blank), times)
 
 
 def _chunks(pieces: Iterable[Array]) -> Iterator[tuple[int, int, Array]]:

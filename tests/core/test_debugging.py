@@ -6,6 +6,8 @@ import sys
 
 from pictures import write_photos
 
+from synth import progress
+
 
 def test_debug_shows_the_log_and_tracebacks_for_one_command(cli, tmp_path):
     photos = write_photos(tmp_path / "photos", each=1)
@@ -28,3 +30,10 @@ assert not logging.getLogger().handlers and "HEIF" not in Image.OPEN
 assert Image.DecompressionBombWarning not in [entry[2] for entry in warnings.filters]
 """
     subprocess.run([sys.executable, "-c", program, write_photos(tmp_path, each=1)], check=True)
+
+
+def test_a_log_file_shows_progress_before_the_end(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "LOG_SECONDS", -1)
+    with progress.bar("speech", 10) as advance:
+        advance(4)
+        assert "4/10" in capsys.readouterr().err

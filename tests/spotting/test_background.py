@@ -59,8 +59,7 @@ def ear(monkeypatch):
         said = (frames.max(1) > 0.5) + 2 * (frames.min(1) < -0.5)
         return Heard(np.where(np.arange(3) == said[:, None], 0, -20).astype(np.float32), SYMBOLS, 0)
 
-    network = SimpleNamespace(config=SimpleNamespace(pad_token_id=0))
-    recogniser = SimpleNamespace(hear=hear, symbols=SYMBOLS, network=network)
+    recogniser = SimpleNamespace(hear=hear, symbols=SYMBOLS, blank=0)
     monkeypatch.setattr("synth.generators.speech.background.Recogniser", lambda *_: recogniser)
     return lengths
 
