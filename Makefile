@@ -15,7 +15,7 @@ test: environment
 	$(MAKE) --jobs 2 --output-sync lint docs pytest
 
 pytest: environment
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 # Every CUDA test and GPU benchmark, with no network: see docs/development.md. FLAGS=--tiny needs no GPU.
 # With WHEELS=FOLDER, it uses $(PYTHON)'s own libraries and those wheels, and not .venv.

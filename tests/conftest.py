@@ -2,6 +2,7 @@ import gc
 import os
 import shutil
 from contextlib import nullcontext
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -9,6 +10,8 @@ from samples import write_recordings
 
 from synth.engine.startup import tune_process
 from synth.errors import SynthError
+
+SLOW_FIRST = ("ui", "test_processes.py", "storage", "speech", "spotting", "generators", "lineage", "core")
 
 tune_process()
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
@@ -49,6 +52,19 @@ def cli(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Workers take whole files, the slow ones first. The app's tests stay together, to share a server."""
+
+    def place(item):
+        top = item.path.relative_to(Path(__file__).parent).parts[0]
+        return SLOW_FIRST.index(top) if top in SLOW_FIRST else len(SLOW_FIRST)
+
+    items.sort(key=place)
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("ui" if place(item) == 0 else item.nodeid.partition("::")[0]))
 
 
 def pytest_runtest_setup(item):

@@ -19,7 +19,9 @@ def picture(sample: Sample, side: int, seconds: int = LONGEST_S) -> tuple[str, b
     if sample["media"] == "audio":
         pixels = _spectrogram(audio.decode(sample.data or b"", RATE)[: seconds * RATE], side)
     else:
-        pixels = _with_masks(sample.decode(), Objects.from_row(sample.row))
+        objects, longest = Objects.from_row(sample.row), max(sample["width"], sample["height"])
+        has_masks = objects is not None and (objects.masks is not None or objects.class_mask is not None)
+        pixels = _with_masks(image.decode(sample.data or b"", 1 if has_masks else longest / side), objects)
         if max(pixels.shape[:2]) <= LOSSLESS_SIDE:
             return "image/png", image.encode(pixels).data
         pixels = image.within(pixels, side)

@@ -1,26 +1,37 @@
 """Cards whose media the page fetches from the app."""
 
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlencode
 
 import pyarrow as pa
 
-from synth.data.dataset import Dataset
+from synth.data.dataset import Dataset, Sample
 from synth.data.media import OPAQUE
+from synth.data.parts import PLACE
+from synth.errors import SynthError
 from synth.report.cards import Card, row_of
 
 MATCH, SIMILARITY = "duplicate_of", "similarity"
+INLINE_SIDE = 48
+"""An image this small is sent with the page, since a request for it would cost more than its pixels."""
 
 
 def stored_card(dataset: Dataset, row: dict[str, Any], large: bool = False) -> Card:
     query, has_media = sample_query(dataset, row["id"]), row["pack_bytes"] is not None
+    details = f"studio/sample?{query}"
     if row["media"] == OPAQUE:
-        return card_of(dataset, row["parents"][0], large).standing_for(row, f"studio/sample?{query}")
+        return card_of(dataset, row["parents"][0], large).standing_for(row, details)
+    if has_media and row["media"] == "image" and max(row["width"], row["height"]) <= INLINE_SIDE:
+        with suppress(SynthError):  # a damaged one gets an address, like a larger one
+            [data] = dataset.read(pa.table({name: [row[name]] for name in ("id", *PLACE)}))
+            return replace(Card.fresh(Sample(row, data)), details=details)
     return Card(
         row,
         f"studio/picture?{query}&large={int(large)}" if has_media else "",
         f"studio/sound?{query}" if has_media and row["media"] == "audio" else "",
-        f"studio/sample?{query}",
+        details,
     )
 
 

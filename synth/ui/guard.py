@@ -19,6 +19,8 @@ HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
+LASTING = {"Cache-Control": "private, max-age=31536000, immutable"}
+"""Gradio's scripts and styles, which have a hash in their names."""
 SERVED = re.compile(
     r"/(|config|theme\.css|manifest\.json|favicon\.ico|(studio|assets|static|svelte)/.+"
     r"|gradio_api/(info|upload|upload_progress|cancel|reset|app_id|file=(/|[A-Za-z]:\\)[^/].*"
@@ -41,7 +43,8 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(HEADERS)
+                is_asset = scope["path"].startswith("/assets/") and message["status"] == 200
+                MutableHeaders(scope=message).update(HEADERS | (LASTING if is_asset else {}))
             await send(message)
 
         refusal = None if scope["type"] == "lifespan" else self._refusal(scope)

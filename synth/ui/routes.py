@@ -1,4 +1,4 @@
-"""What the page fetches for itself: media, a sample's details, a replay, a model, its scores, Plotly."""
+"""What the page fetches for itself: jobs, media, sample details, replays, models, scores and Plotly."""
 
 from importlib.resources import files
 from typing import Annotated
@@ -19,6 +19,7 @@ from synth.report import pictures
 from synth.report.cards import LARGE, SMALL, Card, facts_of, row_of
 from synth.ui import listening
 from synth.ui.cards import card_of, sample_query
+from synth.ui.jobs import Jobs
 from synth.ui.markup import explained, html
 from synth.ui.preview import as_sample, rendering, soft_targets
 from synth.ui.workspace import Workspace
@@ -26,8 +27,15 @@ from synth.ui.workspace import Workspace
 FOR_A_DAY = {"Cache-Control": "private, max-age=86400"}
 
 
-def make_routes(workspace: Workspace) -> APIRouter:
+def make_routes(workspace: Workspace, jobs: Jobs) -> APIRouter:
     router = APIRouter(prefix="/studio")
+
+    @router.get("/jobs")
+    async def job_strip() -> Response:
+        ended = jobs.ended  # read first, so that the strip is never older than it
+        return JSONResponse(
+            {"ended": ended, "running": bool(jobs.busy()), "html": html("jobs", jobs=jobs.listed())}
+        )
 
     def media(fingerprint: str, sample_id: str, side: int | None) -> Response:
         try:

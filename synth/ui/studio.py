@@ -2,7 +2,6 @@
 
 import threading
 from pathlib import Path
-from typing import Any
 
 import gradio as gr
 from fastapi import FastAPI
@@ -32,12 +31,12 @@ VIEWS = {
     "review": review.build,
     "recipes": recipes.build,
 }
-POLL_S, WARM_UP_AFTER_S = 0.7, 1
+WARM_UP_AFTER_S = 1
 
 
 def make_app(workspace: Workspace, jobs: Jobs) -> FastAPI:
     app = FastAPI(openapi_url=None)
-    app.include_router(make_routes(workspace))
+    app.include_router(make_routes(workspace, jobs))
     app.include_router(transfer_routes(workspace))
     gr.mount_gradio_app(
         app,
@@ -88,18 +87,11 @@ def _warm_up_soon(jobs: Jobs) -> None:
 
 
 def _job_strip(jobs: Jobs) -> None:
-    strip, drawn, counted = pane("jobs"), gr.State(""), gr.State(lambda: jobs.ended)
-    ended = gr.Number(0, visible="hidden")  # outside the queue, a State does not report its changes
-
-    def poll(before: str, seen: int) -> Any:
-        count, now = jobs.ended, html("jobs", jobs=jobs.listed())
-        return now if now != before else gr.skip(), now, count, count if count != seen else gr.skip()
+    strip = pane("jobs", script="studio.followJobs(props)")
 
     def act(event: gr.EventData) -> None:
         (jobs.resume if event.act == "resume" else jobs.dismiss)(event.job)
 
-    on([gr.Timer(POLL_S).tick], poll, [drawn, counted], [strip, drawn, counted, ended], trigger_mode="once")
-    on([ended.change], None, [], [], js="() => studio.refresh()")
     on([strip.click], act, [], [], trigger_mode="multiple")
 
 

@@ -17,13 +17,13 @@ AT_ONCE: dict[str, Any] = {
 }
 
 
-def pane(name: str | None, **settings: Any) -> gr.HTML:
-    """HTML from a template.
+def pane(name: str | None, script: str = "", **settings: Any) -> gr.HTML:
+    """HTML from a template. The script runs once, when the pane first appears.
 
     A click on an element with `data-act` arrives with its other data attributes, with the page's `query`,
     and with its form's fields as the query `fields`.
     """
-    script = "studio.attach(element, trigger, watch)"
+    script = f"studio.attach(element, trigger, watch); {script}"
     return gr.HTML(elem_id=name, elem_classes="pane", js_on_load=script, apply_default_css=False, **settings)
 
 

@@ -19,10 +19,8 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "gan_plugin"
 
 def test_an_installed_plugin_gets_commands_recipes_provenance_replay_and_resume(tmp_path):
     source = shutil.copytree(EXAMPLE, tmp_path / "source")
-    subprocess.run(
-        [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", tmp_path / "site", source],
-        check=True,
-    )
+    install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-build-isolation"]
+    subprocess.run([*install, "--target", tmp_path / "site", source], check=True)
     torch.manual_seed(0)
     save_file(
         runpy.run_path(str(source / "synth_gan.py"))["network"]().state_dict(), tmp_path / "g.safetensors"

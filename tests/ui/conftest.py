@@ -27,14 +27,13 @@ COUNTING = """{
     const send = window.fetch;
     Object.assign(window, {asking: 0, answered: 0});
     window.fetch = async (address, options) => {
-        const step = options?.body?.includes?.(`"fn_index":${window.polling}`) ? 0 : 1;
+        const step = address === "studio/jobs" ? 0 : 1;
         window.asking += step;
         try { return await send(address, options); }
         finally { window.asking -= step; if (step) window.answered = performance.now(); }
     };
 }"""
 SETTLED = """async () => {
-    window.polling = gradio_config.dependencies.find(each => each.targets[0]?.[1] === "tick").id + ",";
     window.answered = performance.now();
     while (asking || performance.now() < answered + 200) await new Promise(done => setTimeout(done, 20));
 }"""
@@ -102,13 +101,18 @@ def address(workspace):
 
 
 @pytest.fixture(scope="package")
-def browser():
-    if not (chromium := shutil.which("chromium")):
+def context():
+    """The tests share its cache of Gradio's scripts. The studio keeps nothing else in a browser."""
+    if not (chromium := shutil.which("chromium-headless-shell") or shutil.which("chromium")):
         pytest.skip("The studio's browser tests need `chromium` on the PATH.")
     expect.set_options(timeout=PATIENCE_MS)
     microphone = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=microphone)
+        browser = playwright.chromium.launch(executable_path=chromium, args=microphone)
+        shared = browser.new_context(viewport={"width": 1440, "height": 1000}, reduced_motion="reduce")
+        shared.set_default_timeout(PATIENCE_MS)
+        shared.add_init_script(COUNTING)
+        yield shared
 
 
 class Tab:
@@ -184,12 +188,9 @@ class Tab:
 
 
 @pytest.fixture
-def studio(browser):
+def studio(context):
     """`open(address)` gives a tab. No page may fail, run a user's text, or ask another host for anything."""
-    context, seen = browser.new_context(viewport={"width": 1440, "height": 1000}, reduced_motion="reduce"), []
-    context.set_default_timeout(PATIENCE_MS)
-
-    context.add_init_script(COUNTING)
+    seen = []
 
     def open_tab(address):
         page = context.new_page()
@@ -203,7 +204,8 @@ def studio(browser):
 
     yield SimpleNamespace(open=open_tab, markup=MARKUP)
     hacked = [page.evaluate("window.hacked") for page in context.pages]
-    context.close()
+    for page in context.pages:
+        page.close()
     assert not any(hacked) and seen == []
 
 

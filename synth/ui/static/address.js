@@ -26,7 +26,7 @@ window.studio ??= {};
     left.set(studio.view(), location.search);
   }
 
-  studio.refresh = () => announce(false);
+  studio.refresh = () => studio.view() in triggers && announce(false);
   studio.go = (query, { replace = false, moved = false } = {}) => {
     write(query, replace);
     announce(true, moved);

@@ -34,6 +34,7 @@ window.studio ??= {};
     } finally {
       clearTimeout(timer);
       if (late) mark(-1);
+      if (request[1]?.method === "POST") dispatchEvent(new Event("answered"));
     }
   };
 
