@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := build/uv/bin/uv
 
-# pip compiles nothing, so Python keeps the bytecode of the modules that are used.
+# uv compiles nothing, so Python keeps the bytecode of the modules that are used.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test pytest gpu lint docs environment lock lowest
@@ -41,9 +41,9 @@ docs: environment
 
 environment: .venv/installed
 
-.venv/installed: pyproject.toml requirements.lock
+.venv/installed: pyproject.toml requirements.lock | $(UV)
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --no-deps --requirement requirements.lock
+	$(UV) pip install --quiet --python .venv --no-deps --requirement requirements.lock
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@
 

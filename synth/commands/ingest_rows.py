@@ -33,7 +33,7 @@ from synth.errors import SynthError
 from synth.formats.cell_table import Row, rows_of
 from synth.formats.listing import PROBLEM, Entry, media_extension
 from synth.formats.segments import Clip
-from synth.formats.text_rows import DEFAULTS, repeats_in, text_rows
+from synth.formats.text_rows import DEFAULTS, briefly, repeats_in, text_rows
 from synth.parallel import Once
 
 Stored = dict[tuple[str | None, str | None], Row]
@@ -48,7 +48,8 @@ def listing_digest(entries: list[Entry], *further: object) -> str:
     def items() -> Iterator[str]:
         for are_files, some in groupby(entries, lambda entry: not entry.table):
             if are_files:
-                yield json.dumps([(e.name, e.columns) for e in some], sort_keys=True, default=str)[1:-1]
+                listed = [(e.name, {name: briefly(cell) for name, cell in e.columns.items()}) for e in some]
+                yield json.dumps(listed, sort_keys=True, default=str)[1:-1]
             else:
                 yield from (rows.listed() for entry in some for rows in text_rows(entry))
 

@@ -46,7 +46,8 @@ REPAIR = "Restore it from a copy, or run the command that made the dataset again
 PLACE = ("pack", "pack_offset", "pack_bytes", "sha256")
 """The columns that it takes to read a row's media."""
 READ_AHEAD_BYTES = 16 << 20
-PARQUET = {"compression": "zstd", "write_page_checksum": True}
+PARQUET = {"compression": "zstd", "write_page_checksum": True, "dictionary_pagesize_limit": 32 << 10}
+"""Ids, hashes and embeddings never repeat, and a small limit stops their dictionaries early."""
 
 
 class Damaged(SynthError):

@@ -25,7 +25,7 @@ Batch = dict[str, list[Any]]
 """Some rows' cells, by heading."""
 ABSENT = ...
 """In a batch, the cell of a row that lacks the heading."""
-BATCH_ROWS = 1024
+BATCH_ROWS, SHORTEST_VECTOR = 1024, 32
 MOST_BYTES_HELD = 32 << 20
 Kept = TypeVar("Kept", list[Any], bytes)
 
@@ -55,6 +55,11 @@ def size_of(batch: Batch) -> int:
 
 def with_nulls(cells: list[Any]) -> list[Any]:
     return [None if cell is ABSENT else cell for cell in cells] if ABSENT in cells else cells
+
+
+def is_vector(cell: Any) -> bool:
+    """Whether a cell is a long list of floats, such as an embedding."""
+    return isinstance(cell, list) and len(cell) >= SHORTEST_VECTOR and {*map(type, cell)} == {float}
 
 
 def keys_of(values: Iterable[str | tuple[str, ...] | None]) -> Array:

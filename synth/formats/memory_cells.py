@@ -13,6 +13,7 @@ import numpy as np
 from synth.data import audio
 from synth.data.columns import Array
 from synth.errors import SynthError
+from synth.formats.cell_table import is_vector
 from synth.formats.embedded import BINARY_NAMES, MASKS
 from synth.formats.in_memory import is_a, is_array
 
@@ -153,7 +154,7 @@ def plain(cell: Any) -> Any:
     if isinstance(cell, Mapping):
         return {str(name): plain(item) for name, item in cell.items()}
     if isinstance(cell, list | tuple):
-        return [*map(plain, cell)]
+        return [*cell] if is_vector(cell) and not math.isnan(sum(cell)) else [*map(plain, cell)]
     if isinstance(cell, os.PathLike):
         return os.fspath(cell)
     return cell if cell is None or isinstance(cell, STORABLE) else str(cell)

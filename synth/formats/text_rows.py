@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from synth.data.columns import CORE, Array, Columns
-from synth.data.digest import digest_text
-from synth.formats.cell_table import Batch, keys_of, rows_of, size_of, with_nulls
+from synth.data.digest import digest_text, sha256
+from synth.formats.cell_table import Batch, is_vector, keys_of, rows_of, size_of, with_nulls
 from synth.formats.embedded import media_column
 from synth.formats.listing import PROBLEM, Entry
 from synth.formats.readers import list_source
@@ -29,12 +30,11 @@ class TextRows:
     start: int
 
     def listed(self) -> str:
-        """Each row's name and cells, as items of a JSON list. They are what `digest` would write."""
+        """Each row's name and cells, as items of a JSON list. A vector is listed by its hash."""
         types = {type(cell) for cells in self.cells.values() for cell in cells}
         if not types <= {str, int, float, bool, type(None)}:
-            return json.dumps(
-                [*zip(self.names, rows_of(self.cells), strict=True)], sort_keys=True, default=str
-            )[1:-1]
+            listed = rows_of({name: [*map(briefly, cells)] for name, cells in self.cells.items()})
+            return json.dumps([*zip(self.names, listed, strict=True)], sort_keys=True, default=str)[1:-1]
         headings = sorted(self.cells)
         item = ", ".join(f"{json.dumps(heading).replace('%', '%%')}: %s" for heading in headings)
         rows = zip(_as_json(self.names), *(_as_json(self.cells[name]) for name in headings), strict=True)
@@ -54,6 +54,11 @@ class TextRows:
         named = (f"{table}\0{hashed}\0{repeat}" for hashed, repeat in zip(hashes, own, strict=True))
         ids = [*map(digest_text, named)]
         return columns | {"id": ids, "file": self.names, "rejected": self.problems, "sha256": hashes}
+
+
+def briefly(cell: Any) -> Any:
+    """Writing an embedding's numbers as text would take most of an ingest's time."""
+    return sha256(struct.pack(f"<{len(cell)}d", *cell)) if is_vector(cell) else cell
 
 
 def _as_json(cells: list[Any]) -> list[str]:

@@ -234,3 +234,14 @@ def test_text_comes_back_from_our_shards_unless_they_are_damaged(tmp_path):
     shard = next(tmp_path.glob("parquet/data/*")).read_bytes()
     with pytest.raises(SynthError, match="not a readable Parquet"):
         synth.open(write(tmp_path / "damaged.parquet", shard.replace(b"Two", b"Ten")))
+
+
+def test_every_number_of_an_embedding_counts_toward_the_fingerprint(tmp_path):
+    def ingested(last):
+        vectors = [[0.5] * 64, [0.25] * 63 + [last]]
+        pq.write_table(pa.table({"text": ["a", "b"], "vector": vectors}), tmp_path / "rows.parquet")
+        dataset = synth.ingest(tmp_path / "rows.parquet", out=tmp_path / "out")
+        assert dataset.table["vector"].to_pylist() == vectors
+        return dataset.fingerprint
+
+    assert ingested(1.0) == ingested(1.0) != ingested(1 + 2**-52)
