@@ -1307,6 +1307,7 @@ def keywords(
 ) -> Dataset: ...
 def run(
     recipe: PathLike,
+    source: Data | None = None,
     *,
     out: PathLike | None = None,
     seed: int | None = 0,
@@ -1314,7 +1315,6 @@ def run(
     batch_size: int | None = None,
     workers: int | None = None,
     where: str | None = None,
-    source: PathLike | Data | None = None,
     set: str | Sequence[str] | None = ...,
 ) -> Dataset: ...
 def recipe(

@@ -581,15 +581,18 @@ def keywords(source: Data, *, words: Sequence[str], out: PathLike | None = None,
     return _dataset("keywords", source=source, words=words, out=out, **options)
 
 
-def run(recipe: PathLike, *, out: PathLike | None = None, **options: Any) -> Dataset:
+def run(
+    recipe: PathLike, source: Data | None = None, *, out: PathLike | None = None, **options: Any
+) -> Dataset:
     """Run a YAML recipe.
 
     Args:
         recipe: A YAML file, or the name of a built-in recipe.
+        source: The input of the first stage, replacing the one that the recipe gives.
         out: The folder or URL to write the result to. By default, the recipe's own `out`.
         options: Any other option of `synth run`, as a keyword argument.
     """
-    return _dataset("run", recipe=recipe, out=out, **options)
+    return _dataset("run", recipe=recipe, source=source, out=out, **options)
 
 
 def recipe(name: PathLike, *, out: PathLike | None = None, **options: Any) -> Report:

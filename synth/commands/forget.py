@@ -1,7 +1,7 @@
 """`synth forget`: erasing rows, and all that was made from them, for good."""
 
 from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -114,6 +114,11 @@ class Forget(Measure):
                 "The other results are not changed. Run `synth forget` on the datasets among them too. "
                 "Delete the exports, models and reports, and make them again."
             )
+        if unchecked := _unchecked(erasure):
+            report.notes.append(
+                f"Synth cannot load the generator {some(unchecked)}, so it goes by the parents that its rows "
+                "name. If every sample draws on the whole input, erase the generator's other rows too."
+            )
         if files:
             report.notes.append(f"The rows came from: {some(files, 10)}. Your own files are never changed.")
         if real + generated and not self.yes:
@@ -135,6 +140,19 @@ def _pools_any(maker: Dataset, erasure: Erasure) -> bool:
     """Whether every row of a generator may hold something of an erased one."""
     if maker.record.kind != "generator":
         return False
-    with suppress(SynthError):  # a plug-in that is not installed
-        return any(erasure.mask(pool.training_rows).any() for pool in generator_of(maker).pools())
-    return False
+    return any(erasure.mask(pool.training_rows).any() for pool in _pools_of(maker) or ())
+
+
+def _pools_of(maker: Dataset) -> list[Dataset] | None:
+    """None if its generator cannot be loaded, as when a plug-in is not installed."""
+    try:
+        return generator_of(maker).pools()
+    except SynthError:
+        return None
+
+
+def _unchecked(erasure: Erasure) -> list[str]:
+    """The generators that were given an erased row, and cannot be asked what they did with it."""
+    makers = (member for member in lineage_of(erasure.datasets) if member.record.kind == "generator")
+    given = (maker for maker in makers if any(erasure.mask(each.rows).any() for each in maker.inputs))
+    return sorted({maker.record.stage for maker in given if _pools_of(maker) is None})

@@ -86,7 +86,7 @@ def is_plain(file: IO[bytes]) -> bool:
 
 
 def stream(file: IO[bytes], sample_rate: int) -> Iterator[Array]:
-    """As `decode`, a block at a time. The file is read twice."""
+    """As `decode`, a block at a time. The file is read twice, unless it is mono PCM."""
     yield from _stream(tracks_in(file), sample_rate)
 
 

@@ -14,7 +14,7 @@ OPPOSED = -0.4
 LOUDEST_FLOAT = 8
 INTEGER_SCALES = {2**7: 2**7, 2**17: 2**15, 2**25: 2**23, math.inf: 2**31}
 """For floats that peak above `LOUDEST_FLOAT`: the highest peak that is taken for each full scale."""
-FLOATS = ("FLOAT", "DOUBLE", None)
+FLOATS, NARROW_INTEGERS = ("FLOAT", "DOUBLE", None), ("PCM_U8", "PCM_S8", "PCM_16", "PCM_24")
 CLICKS = 0.01
 """If a smaller share of the samples passes full scale, they are clicks in an ordinary recording."""
 UNSHIFTED = 2**-16
@@ -26,6 +26,8 @@ def channel_weights(blocks: Iterable[Array], subtype: str | None) -> Array | Non
     count, peak, sums, products = 0, 0.0, np.zeros(1), np.zeros((1, 1))
     sounding = over = 0
     for block in blocks:
+        if block.shape[1] == 1 and subtype in NARROW_INTEGERS:
+            return None
         if subtype in FLOATS:
             sounding += int(np.count_nonzero(block))
             over += int(np.count_nonzero(np.abs(block) > 1))

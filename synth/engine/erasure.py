@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from synth.data.columns import Array
 from synth.data.dataset import ANCESTORS, Dataset, lineage_of
+from synth.data.decoded_copies import with_decoded_copies
 from synth.data.digest import digest, sha256
 from synth.data.garbage import WORK, delete, files_in, unneeded_files
 from synth.data.keys import KeySet, hash_keys
@@ -37,6 +38,18 @@ QUOTED = ("id", "file", "group", "label", "text")
 """What a note may quote of a row."""
 
 
+def _with_arrays(named: KeySet, ingests: Sequence[Dataset]) -> KeySet:
+    """The keys of these ids, and of the rows that hold the same media as an array or as its file."""
+    if not any(member.record.is_from_memory for member in ingests):
+        return named
+    media = [member.rows.subset(~member.rows.is_null("pack")) for member in ingests]
+    keys = [
+        (id_keys(rows), rows.compute(lambda batch: hash_keys(batch["sha256"]), "sha256")) for rows in media
+    ]
+    same = with_decoded_copies(KeySet(content[named.contains(ids)] for ids, content in keys), ingests)
+    return KeySet([named.keys, *(ids[same.contains(content)] for ids, content in keys)])
+
+
 @dataclass(frozen=True)
 class Erasure:
     """The rows to erase from some datasets."""
@@ -53,6 +66,7 @@ class Erasure:
         ingested = [member.stored_rows for member in members if member.record.kind == "ingest"]
         selected = (member.stored_rows for member in members if member.record.kind == "selector")
         ingested += [rows.subset(rows.is_null("parents")) for rows in selected]  # as a split remembers them
+        named = _with_arrays(named, [member for member in members if member.record.kind == "ingest"])
         chosen = (rows.subset(named.contains(id_keys(rows))) for rows in ingested)
         found = {tombstone(row) for rows in chosen for b in rows.batches(KNOWN_BY) for row in b.to_pylist()}
         tombstones = {*known, *found}

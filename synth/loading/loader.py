@@ -17,6 +17,7 @@ from synth.data.media import OPAQUE
 from synth.data.objects import COLUMNS
 from synth.data.positions import position_columns
 from synth.engine.held_out_inputs import without_held_out
+from synth.engine.options import Options
 from synth.engine.processes import Processes
 from synth.engine.replay import generator_of
 from synth.errors import SynthError, some, unknown
@@ -122,14 +123,16 @@ class Loader(DataLoader[dict[str, Any]]):
         """The position after the last batch, for resuming. Only recorded losses differ between processes."""
         stream = self.dataset
         place = {"epoch": stream.epoch, "step": stream.step, "echo": stream.echo, "order": self._order()}
+        place["sampler"] = self._sampler()
         return place | (stream.losses.state() if stream.losses else {})
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Continue from a position that `state_dict` gave."""
-        if state["step"] and state["order"] != self._order():
+        sampler = self._sampler()
+        if state["step"] and (state["order"], state.get("sampler", sampler)) != (self._order(), sampler):
             raise SynthError(
-                "This state was saved mid-epoch with other data, order, batch size, echo or number of "
-                "processes. Use the same settings, or restart the epoch with "
+                "This state was saved mid-epoch with other data, order, sampler, batch size, echo or number "
+                "of processes. Use the same settings, or restart the epoch with "
                 f"loader.set_epoch({state['epoch']})."
             )
         stream = self.dataset
@@ -140,6 +143,10 @@ class Loader(DataLoader[dict[str, Any]]):
         stream.epoch, stream.step, stream.abandoned = state["epoch"], state["step"], False
         if stream.settings.echo == "auto":
             stream.echo = state["echo"]
+
+    def _sampler(self) -> str:
+        sampler = self.dataset.sampler
+        return digest(type(sampler).__name__, isinstance(sampler, Options) and sampler.model_dump())
 
     def _order(self) -> str:
         stream = self.dataset

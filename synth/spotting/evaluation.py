@@ -157,7 +157,7 @@ class Evaluation:
             f"{main.threshold:g}, {self._threshold_source()}. Each model file stores its own threshold, "
             "which you can test on real audio with `synth stream`."
         )
-        title = f"Trained a model for {some(metadata['keywords'])} on {len(self.training):,} clips"
+        title = f"Trained a model for {some(map(repr, metadata['keywords']))} on {len(self.training):,} clips"
         if hours := hours_in(self.background.training):
             title += f" and {hours:.3g} hours of background"
         if main.on_background:

@@ -117,6 +117,22 @@ def test_a_teacher_cache_keeps_only_views_that_are_still_true(photos, tmp_path, 
     assert len(synth.open(made.path)) == left
 
 
+def test_an_array_goes_with_the_file_that_it_was_decoded_from(photos, tmp_path):
+    files = synth.ingest(photos, out=tmp_path / "files")
+    arrays = synth.ingest([files[0].decode(), files[1].decode()], out=tmp_path / "arrays")
+    assert arrays[0]["sha256"] != files[0]["sha256"]
+    kept = arrays[1]["id"]
+    synth.forget([files, arrays], where=f"id = '{files[0]['id']}'", yes=True)
+    assert synth.open(arrays.path).table["id"].to_pylist() == [kept]
+
+
+def test_a_generator_that_cannot_be_loaded_is_named(photos, tmp_path):
+    views = synth.generate("flip", photos, out=tmp_path / "views")
+    assert "cannot load" not in str(synth.forget(views, where="file = 'cat/0.png'"))
+    views.record.model_copy(update={"stage": "absent"}).write(views.path)
+    assert "cannot load the generator absent" in str(synth.forget(views.path, where="file = 'cat/0.png'"))
+
+
 def test_one_generated_row_stays_erased(photos, tmp_path):
     views = synth.generate("flip", photos, out=tmp_path / "views")
     sample = views[3]["id"]

@@ -1,5 +1,6 @@
 from collections import Counter
 from itertools import islice
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -90,6 +91,9 @@ def test_a_state_from_another_order_is_refused(photos):
     next(iter(loader))
     with pytest.raises(SynthError, match="batch size"):
         load(photos, 4).load_state_dict(loader.state_dict())
+    reverse = SimpleNamespace(epoch=lambda rows, epoch, draws: range(len(rows))[::-1])
+    with pytest.raises(SynthError, match="other data, order, sampler"):
+        load(photos, sampler=reverse).load_state_dict(loader.state_dict())
 
 
 def test_echoes_share_a_decoding_and_nothing_else(photos, monkeypatch):

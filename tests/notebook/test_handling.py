@@ -55,11 +55,7 @@ def test_a_result_is_saved_without_being_made_again_and_a_recipe_takes_a_view(ph
     with pytest.raises(synth.SynthError, match="already holds other files"):
         kept.save(tmp_path / "photos")
     recipe = write(tmp_path / "r.yaml", "stages:\n  - {stage: ingest, from: x}\n  - {stage: flip}\n")
-    assert (
-        len(synth.run(recipe, source=photos[:2]))
-        == len(synth.run(recipe, source=[picture(), picture(1)]))
-        == 2
-    )
+    assert len(synth.run(recipe, photos[:2])) == len(synth.run(recipe, source=[picture(), picture(1)])) == 2
 
 
 def test_a_view_of_the_training_rows_still_knows_what_is_held_out(photos):
