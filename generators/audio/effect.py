@@ -75,6 +75,8 @@ class Effect(Fusable, AudioTransform):
     log_uniform: ClassVar[tuple[str, ...]] = ()
     """The ranges that are drawn from on a logarithmic scale."""
     shares_fft: ClassVar[bool] = False
+    sorted_by: ClassVar[str | None] = None
+    """The drawn value that sets the size of a clip's FFT. Several FFTs of one size run faster together."""
 
     p: float = Field(0.5, ge=0, le=1)
     """The probability that a clip gets the effect."""

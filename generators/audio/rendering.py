@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -55,12 +55,25 @@ def render(steps: Sequence[Step], waves: Values, rate: int, on: Backend, lost: A
     """
     clips, result = Clips(on, rate, waves.shape[1]), on.xp.empty_like(waves)
     size = max(1, on.samples_at_once // clips.length)
-    for start in range(0, len(waves), size):
-        rows = slice(start, start + size)
-        result[rows] = _render(
-            steps_of(steps, rows), waves[rows], clips, None if lost is None else lost[rows]
-        )
+    if len(waves) <= size:
+        result[:] = _render(steps, waves, clips, lost)
+        return result
+    for some, order in _passes(steps, len(waves)):
+        for rows in np.split(order, range(size, len(order), size)):
+            own, silenced = on.put(rows), None if lost is None else lost[rows]
+            result[own] = _render(steps_of(some, rows), waves[own], clips, silenced)
+            if lost is not None:
+                lost[rows] = silenced
+        waves = result
     return result
+
+
+def _passes(steps: Sequence[Step], count: int) -> Iterator[tuple[Sequence[Step], Array]]:
+    """Runs of effects, each with the order of clips that is quickest for its first effect."""
+    starts = sorted({0, *(number for number, (effect, _) in enumerate(steps) if effect.sorted_by)})
+    for start, stop in pairwise([*starts, len(steps)]):
+        keys = [plan[effect.sorted_by] for effect, plan in steps[start : start + 1] if effect.sorted_by]
+        yield steps[start:stop], np.argsort(keys[0]) if keys else np.arange(count)
 
 
 def render_long(steps: Sequence[Step], recording: Recording) -> tuple[Recording, bool]:

@@ -87,6 +87,7 @@ class Audio(Augmenter):
     reads_other_columns = False
     media = "audio"
     libraries = ("scipy", "soxr", "soundfile", "audiomentations")
+    batch_sizes = {"cpu": 256, "cuda": 256}
 
     noise: Input | None = None
     """Recordings of background noise. By default, coloured noise, hum and babble are generated."""

@@ -20,7 +20,7 @@ class Speed(TimeDomainEffect):
     """Play a clip faster or slower, as a tape does: tempo, pitch and formants move together."""
 
     energy_floor = ENERGY_FLOOR_AFTER_CUT
-    log_uniform, piecewise = ("rate",), True
+    log_uniform, piecewise, sorted_by = ("rate",), True, "rate"
 
     min_rate: Ratio = 0.9
     """The range of the playback speed, as a multiple of the original."""
@@ -37,7 +37,7 @@ class Speed(TimeDomainEffect):
 class PitchShift(TimeDomainEffect):
     """Shift the pitch, and the formants with it, without changing the tempo."""
 
-    piecewise = True
+    piecewise, sorted_by = True, "semitones"
 
     min_semitones: Semitones = -4
     """The range of the shift in pitch, in semitones."""

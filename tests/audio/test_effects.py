@@ -13,7 +13,7 @@ from synth.engine.draws import Draws
 from synth.generators import audio as fx
 from synth.generators.audio.backends import NUMPY, TorchBackend
 from synth.generators.audio.rendering import render, steps_of
-from synth.generators.audio.stage import with_sounds
+from synth.generators.audio.stage import default_effects, with_sounds
 from synth.loading.chain import part_of
 
 OURS = [getattr(fx, name) for name in fx.__all__ if name not in ("Compose", "Audiomentations")]
@@ -304,3 +304,12 @@ def test_a_telephone_keeps_the_voice_and_loses_what_is_above_4_khz():
     heard = fx.Telephone(p=1)(np.tile(low + high, (12, 1)).astype(np.float32))
     assert decibels(heard - low, low).max() < -15
     assert not fx.Telephone(p=1)(np.zeros((1, RATE), np.float32)).any()
+
+
+def test_a_large_batch_is_rendered_in_any_order_to_the_same_clips(monkeypatch):
+    chain, waves = fx.Compose(default_effects()), hiss(12, 4000)
+    plan = chain.plan(Draws(np.arange(12)), np.full(12, 0.25))
+    steps = [(effect, part_of(name, plan)) for name, effect in chain.items()]
+    together = render(steps, waves, RATE, NUMPY)
+    monkeypatch.setattr(NUMPY, "samples_at_once", 5 * 4000)
+    assert np.array_equal(render(steps, waves, RATE, NUMPY), together)
