@@ -28,6 +28,14 @@ def private_cache(tmp_path_factory):
     os.environ["SYNTH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_waiting_for_the_disk():
+    """Only a power cut could tell, and no test makes one. Tests of kills and full disks still hook it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        yield
+
+
 @pytest.fixture(scope="module", autouse=True)
 def small_heap():
     """Some commands collect garbage. They need not search the libraries that earlier files imported."""
