@@ -5,7 +5,7 @@ import numpy as np
 from synth.data.columns import Array
 from synth.training.spectrograms import BANDS
 
-WARP_BANDS, SHIFT_BANDS, EQUALISER_DB, GAIN_DB, MASK_BANDS = 1.5, 1.0, 4.0, 5.0, 5
+GAIN_DB, MASK_BANDS = 5.0, 5
 LOW_PASS_SHARE, LOW_PASS_BANDS, LOW_PASS_DB = 0.25, (28, 38), 15
 """From a telephone's bandwidth up, so that no recording's bandwidth gives its label away."""
 _BANDS = np.arange(BANDS)
@@ -17,19 +17,21 @@ def _smooth_curves(count: int, knots: int, random: np.random.Generator) -> Array
     return np.asarray(random.uniform(-1, 1, (count, knots)) @ shares)
 
 
-def warps(power: Array, piece: Array, random: np.random.Generator) -> Array:
+def warps(
+    power: Array, piece: Array, warp_bands: float, shift_bands: float, random: np.random.Generator
+) -> Array:
     """Vocal tract length perturbation, which also moves each formant on its own."""
     count = piece[-1] + 1
-    shift = random.uniform(-SHIFT_BANDS, SHIFT_BANDS, (count, 1)) * np.minimum(_BANDS / 12, 1)
-    source = (_BANDS + WARP_BANDS * _smooth_curves(count, 5, random) + shift).clip(0, BANDS - 1.001)
+    shift = random.uniform(-shift_bands, shift_bands, (count, 1)) * np.minimum(_BANDS / 12, 1)
+    source = (_BANDS + warp_bands * _smooth_curves(count, 5, random) + shift).clip(0, BANDS - 1.001)
     below = np.arange(len(power))[:, None] * BANDS + source.astype(int)[piece]
     low, high = power.take(below), power.take(below + 1)
     return np.asarray(low + (high - low) * (source % 1).astype(np.float32)[piece])
 
 
-def equalisers(count: int, random: np.random.Generator) -> Array:
+def equalisers(count: int, most_db: float, random: np.random.Generator) -> Array:
     """`[count, BANDS]`: gains."""
-    decibels = EQUALISER_DB * _smooth_curves(count, 8, random) + random.uniform(-GAIN_DB, GAIN_DB, (count, 1))
+    decibels = most_db * _smooth_curves(count, 8, random) + random.uniform(-GAIN_DB, GAIN_DB, (count, 1))
     beyond = (_BANDS - random.uniform(*LOW_PASS_BANDS, (count, 1))).clip(0)
     decibels -= LOW_PASS_DB * beyond * (random.random((count, 1)) < LOW_PASS_SHARE)
     return np.asarray(10 ** (decibels / 10), np.float32)

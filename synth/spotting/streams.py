@@ -17,14 +17,32 @@ from synth.training.spectrograms import EPSILON
 FRAMES, PIECES = 6400, 160
 """Of a stream. More pieces are drawn than usually fit."""
 RUNNING, KEYWORD, OTHER, PART, BACKWARDS, SYLLABLE = range(6)
-SHARES = np.array([0.35, 0.3, 0.22, 0.1, 0.03])
-"""Of the first five kinds of piece. Without running speech, some syllables of any clips stand in for it."""
 RUNNING_FRAMES, SYLLABLE_FRAMES, SYLLABLES = (90, 130), (5, 18), 5
 PAUSE_BEFORE, PAUSE_AFTER = (4, 30), (8, 26)
 NO_PAUSE, PART_NO_PAUSE, GATED, OVER_TALK, OVER_NOISE = 0.2, 0.5, 0.12, 0.2, 0.6
 TEMPO, UNEVEN_FRAMES = 0.2, 1.5
 LATEST, UNSURE_AFTER = 17, 30
 """Frames after a keyword's end: by which it must have been found, and from which it must not be any more."""
+
+
+@dataclass(frozen=True)
+class TrainingSettings:
+    shares: tuple[float, ...]
+    """Of the first five kinds of piece. Without running speech, syllables of any clips stand in for it."""
+    warp_bands: float
+    shift_bands: float
+    equaliser_db: float
+    imitation: float
+    """The weight of the teacher's targets in the loss."""
+
+
+WITH_TALK = TrainingSettings(
+    (0.6, 0.2, 0.12, 0.06, 0.02), warp_bands=3.2, shift_bands=2, equaliser_db=9, imitation=120
+)
+WORDS_ALONE = TrainingSettings(
+    (0.35, 0.3, 0.22, 0.1, 0.03), warp_bands=1.5, shift_bands=1, equaliser_db=4, imitation=60
+)
+"""Strong perturbation helps to find a wake word in talk, but blurs short commands with other words."""
 
 
 @dataclass(frozen=True)
@@ -63,8 +81,12 @@ class StreamSampler:
     """The class of the negatives that are made here."""
     seed: int
 
+    @property
+    def settings(self) -> TrainingSettings:
+        return WITH_TALK if self.running else WORDS_ALONE
+
     def stream(self, step: int) -> Stream:
-        random, words = np.random.default_rng([self.seed, step]), self.words
+        random, words, settings = np.random.default_rng([self.seed, step]), self.words, self.settings
         pieces = self._pieces(random)
         kind, count = pieces.kind, len(pieces.kind)
         tempo = np.exp(random.uniform(-TEMPO, TEMPO, count))
@@ -103,15 +125,16 @@ class StreamSampler:
 
         power = levelled(frames["power"] * (own | (random.random(count) > GATED)[piece])[:, None])
         beneath, gains = self._beneath(kind, piece, np.arange(FRAMES) - firsts[piece], random)
-        power = warps(power, piece, random) + levelled(beneath) * gains[piece, None]
-        power *= equalisers(count, random)[piece]
+        power = warps(power, piece, settings.warp_bands, settings.shift_bands, random)
+        power = power + levelled(beneath) * gains[piece, None]
+        power *= equalisers(count, settings.equaliser_db, random)[piece]
         is_taught = (is_running | in_clip) & (kind[piece] != BACKWARDS)
         labels = self._labels(pieces, firsts + before, length, piece[STRIDE - 1 :: STRIDE])
         return Stream(power, band_masks(count, random)[piece], frames["target"], is_taught, *labels)
 
     def _pieces(self, random: np.random.Generator) -> _Pieces:
         words = self.words
-        shares = SHARES * [1, 1, bool(words.others), 1, 1]
+        shares = np.array(self.settings.shares) * [1, 1, bool(words.others), 1, 1]
         kind = np.r_[KEYWORD, random.choice(len(shares), PIECES, p=shares / shares.sum())]
         if not self.running:
             kind = np.where(kind == RUNNING, SYLLABLE, kind).repeat(np.where(kind == RUNNING, SYLLABLES, 1))

@@ -14,8 +14,8 @@ from synth.spotting.network import StreamingNetwork, log_mel
 from synth.spotting.streams import Stream, StreamSampler
 from synth.training.loop import fit, to_tensor, warmup_cosine
 
-IMITATION, DELAY = 60, 5
-"""The weight of the teacher's targets, and the steps of the encoder that may pass before one is due."""
+DELAY = 5
+"""The steps of the encoder that may pass before a teacher's target is due."""
 ALARM_WEIGHT, ALARM_RAMP = 1.0, 0.3
 """The weight of each piece's worst false alarm, and the share of the training over which it comes in."""
 
@@ -45,7 +45,7 @@ def train_small(
         if guesses is not None:
             due = slice(1, -2 * DELAY, 2)
             errors = mse_loss(guesses.float(), put(stream.targets[due].copy()).float(), reduction="none")
-            total += IMITATION * (errors.mean(1) * put(stream.is_taught[due].copy())).mean()
+            total += sampler.settings.imitation * (errors.mean(1) * put(stream.is_taught[due].copy())).mean()
         return total
 
     build = partial(StreamingNetwork, classes, sampler.words.clips.length)
