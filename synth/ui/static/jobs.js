@@ -1,4 +1,4 @@
-// The strip of jobs. A Gradio timer would keep a quarter of a core busy for every open tab.
+// The strip of jobs. A plain request is cheap enough to repeat more often than a Gradio timer.
 window.studio ??= {};
 (() => {
   const RUNNING_MS = 200;
