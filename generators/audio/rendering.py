@@ -98,7 +98,7 @@ def _groups(steps: Sequence[Step]) -> Iterator[list[Step]]:
         yield from [group] if shares_fft else ([step] for step in group)
 
 
-def _render(steps: list[Step], waves: Values, clips: Clips, lost: Array | None) -> Values:
+def _render(steps: Sequence[Step], waves: Values, clips: Clips, lost: Array | None) -> Values:
     given, on = waves, clips.on
     for group in _groups(steps):
         chosen = np.logical_or.reduce([plan[APPLIED] for _, plan in group])
