@@ -110,6 +110,7 @@ def main():
                 page.goto(re.search(r"http://\S+", studio.stderr.readline())[0] + "/?dataset=many")
                 page.wait_for_function(SHOWN, arg=["#grid", ""])
                 report(f"launch to a page of {arguments.rows:,} rows", [time.perf_counter() - start])
+                assert page.inner_text("#about h2") == "many"
                 page.wait_for_timeout(WARM_UP_MS)
                 browse(page, labels)
                 previews(page)

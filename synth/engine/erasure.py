@@ -63,10 +63,10 @@ class Erasure:
     def of(cls, datasets: Sequence[Dataset], named: KeySet, known: Collection[str] = ()) -> "Erasure":
         """These rows, those that the known tombstones stand for, their copies, and all descendants."""
         members = lineage_of(datasets)
-        ingested = [member.stored_rows for member in members if member.record.kind == "ingest"]
+        ingests = [member for member in members if member.record.kind == "ingest"]
+        named, ingested = _with_arrays(named, ingests), [member.stored_rows for member in ingests]
         selected = (member.stored_rows for member in members if member.record.kind == "selector")
         ingested += [rows.subset(rows.is_null("parents")) for rows in selected]  # as a split remembers them
-        named = _with_arrays(named, [member for member in members if member.record.kind == "ingest"])
         chosen = (rows.subset(named.contains(id_keys(rows))) for rows in ingested)
         found = {tombstone(row) for rows in chosen for b in rows.batches(KNOWN_BY) for row in b.to_pylist()}
         tombstones = {*known, *found}
